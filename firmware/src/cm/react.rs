@@ -1,0 +1,208 @@
+//! What the connection manager does about each of the engine's events.
+
+use super::negotiate::conclude;
+use super::{CloseReason, Cm, ConnectError, Endpoint, Event, Phase};
+use crate::engine::Event as Below;
+use crate::gate::Note;
+use crate::mpa::{REPLY_KEY, REQUEST_KEY, Startup};
+use crate::terminate::{Code, Fault, Site};
+use crate::{ConnId, Env, tcp};
+
+impl Cm {
+    pub(super) fn react(&mut self, env: &mut Env) {
+        while let Some(event) = self.engine.next_event() {
+            self.react_to(event, env);
+        }
+    }
+
+    fn react_to(&mut self, event: Below, env: &mut Env) {
+        match event {
+            Below::Completion(completion) => self.events.push_back(Event::Completion(completion)),
+            Below::Syn { conn, listener, flow, hop, .. } => {
+                let options = self.tcp_options(flow);
+                self.engine.accept(conn, hop, options, env.now);
+                let (phase, listener) = (Phase::Accepting, Some(listener));
+                self.endpoints.insert(
+                    conn,
+                    Endpoint { phase, since: env.now, deadline: None, flow, qp: None, listener },
+                );
+            }
+            Below::Established { conn, .. } => {
+                match self.endpoints.get(&conn).map(|endpoint| &endpoint.phase) {
+                    Some(Phase::Connecting(params)) => {
+                        self.engine
+                            .send_startup(conn, self.offer.request(params).emit(REQUEST_KEY));
+                        self.enter(conn, Phase::AwaitingReply(params.clone(), Vec::new()), env);
+                    }
+                    _ => self.enter(conn, Phase::AwaitingRequest(Vec::new()), env),
+                }
+            }
+            Below::Startup { conn, bytes } => self.startup_bytes(conn, &bytes, env),
+            Below::StartupAcked { .. } => {}
+            Below::PeerClosed { conn } => self.half_closed(conn, true, env),
+            Below::FinAcked { conn } => self.half_closed(conn, false, env),
+            Below::Failed { conn, error, .. } => match error {
+                tcp::Error::Refused => {
+                    self.end(conn, ConnectError::Refused, CloseReason::Reset, env)
+                }
+                tcp::Error::Reset => self.end(conn, ConnectError::Reset, CloseReason::Reset, env),
+                tcp::Error::TimedOut => {
+                    self.end(conn, ConnectError::TimedOut, CloseReason::Lost, env)
+                }
+            },
+            Below::Fault { conn, qp, fault } if self.endpoints.contains_key(&conn) => {
+                self.events.push_back(Event::Fault { qp, fault });
+                self.engine.terminate(conn, fault.code());
+                self.close_badly(conn, env);
+            }
+            Below::Fault { .. } => {}
+            Below::Terminated { conn, code } => self.terminated(conn, code, env),
+        }
+    }
+
+    fn terminated(&mut self, conn: ConnId, code: Code, env: &mut Env) {
+        if let Some(qp) = self.endpoints.get(&conn).and_then(|endpoint| endpoint.qp) {
+            self.events.push_back(Event::Terminated { qp, code });
+            self.close_badly(conn, env);
+        }
+    }
+
+    fn close_badly(&mut self, conn: ConnId, env: &mut Env) {
+        match &mut self.endpoints[&conn].phase {
+            Phase::Closing { reason, .. } => *reason = CloseReason::Bad,
+            _ => self.begin_close(conn, CloseReason::Bad, env),
+        }
+    }
+
+    fn startup_bytes(&mut self, conn: ConnId, bytes: &[u8], env: &mut Env) {
+        let (received, key) =
+            match self.endpoints.get_mut(&conn).map(|endpoint| &mut endpoint.phase) {
+                Some(Phase::AwaitingReply(_, received)) => (received, REPLY_KEY),
+                Some(Phase::AwaitingRequest(received)) => (received, REQUEST_KEY),
+                _ => return,
+            };
+        received.extend_from_slice(bytes);
+        let outcome = match Startup::parse(received, key) {
+            Ok(None) => Ok(()),
+            Ok(Some(reply)) if key == REPLY_KEY => self.replied(conn, reply, env),
+            Ok(Some(request)) => self.requested(conn, request, env),
+            Err(why) => Err(why),
+        };
+        if let Err(why) = outcome {
+            env.gate.note(
+                Note::State,
+                Some(conn),
+                format_args!("the peer's MPA frame is refused: {why}"),
+            );
+            self.end(conn, ConnectError::Protocol, CloseReason::Bad, env);
+        }
+    }
+
+    /// A refusal resets the connection, which is what makes iw_cxgb4 try an older revision.
+    fn requested(
+        &mut self,
+        conn: ConnId,
+        request: Startup,
+        env: &mut Env,
+    ) -> Result<(), &'static str> {
+        let Endpoint { flow, listener, .. } = self.endpoints[&conn];
+        let listener =
+            listener.filter(|id| self.listeners.contains_key(id)).ok_or("its listener is gone")?;
+        if !self.offer.can_answer(&request) {
+            return Err("its revision is too new");
+        }
+        self.events.push_back(Event::Request {
+            conn,
+            listener,
+            flow,
+            private_data: request.private_data.clone(),
+        });
+        self.enter(conn, Phase::AwaitingAccept(request), env);
+        Ok(())
+    }
+
+    fn replied(&mut self, conn: ConnId, reply: Startup, env: &mut Env) -> Result<(), &'static str> {
+        let Endpoint { phase: Phase::AwaitingReply(params, _), flow, qp: Some(qp), .. } =
+            &self.endpoints[&conn]
+        else {
+            return Ok(());
+        };
+        let (flow, qp, request) = (*flow, *qp, self.offer.request(params));
+        let (options, objection) = conclude(&request, &reply, params);
+        if reply.reject {
+            self.give_up_politely(conn, ConnectError::Rejected, env);
+        } else if reply.revision > request.revision.max(1) {
+            return Err("its revision is newer than the request's");
+        } else if !self.engine.start_rdma(conn, qp, &options, env) {
+            self.fail_connect(conn, ConnectError::Reset, env);
+        } else if let Some(cause) = objection {
+            self.engine.terminate(conn, Fault { site: Site::Stream, cause }.code());
+            self.engine.stop_rdma(conn);
+            self.give_up_politely(conn, ConnectError::Protocol, env);
+        } else {
+            self.enter(conn, Phase::Established, env);
+            self.events.push_back(Event::Connected {
+                qp,
+                conn: Some(conn),
+                result: Ok((flow, reply.private_data)),
+            });
+        }
+        Ok(())
+    }
+
+    /// Fails a connect at once, and closes its connection in order.
+    fn give_up_politely(&mut self, conn: ConnId, error: ConnectError, env: &mut Env) {
+        self.report_failure(conn, error);
+        self.begin_close(conn, CloseReason::Orderly, env);
+    }
+
+    pub(super) fn fail_connect(&mut self, conn: ConnId, error: ConnectError, env: &mut Env) {
+        self.report_failure(conn, error);
+        self.forget(conn, env);
+    }
+
+    fn report_failure(&mut self, conn: ConnId, error: ConnectError) {
+        if let Some(qp) = self.endpoints[&conn].qp.take() {
+            self.by_qp.swap_remove(&qp);
+            self.events.push_back(Event::Connected { qp, conn: Some(conn), result: Err(error) });
+        }
+    }
+
+    fn half_closed(&mut self, conn: ConnId, by_peer: bool, env: &mut Env) {
+        match self.endpoints.get(&conn).map(|endpoint| &endpoint.phase) {
+            None => return,
+            Some(Phase::Closing { .. }) => {}
+            Some(_) if self.is_connecting(conn) => {
+                self.give_up_politely(conn, ConnectError::Reset, env)
+            }
+            Some(_) => self.begin_close(conn, CloseReason::Orderly, env),
+        }
+        if let Phase::Closing { peer_closed, fin_acked, reason } = &mut self.endpoints[&conn].phase
+        {
+            *if by_peer { &mut *peer_closed } else { &mut *fin_acked } = true;
+            if *peer_closed && *fin_acked {
+                let reason = *reason;
+                self.end(conn, ConnectError::Reset, reason, env);
+            }
+        }
+    }
+
+    /// Ends a connection in any phase, with the event that its QP is owed.
+    pub(super) fn end(
+        &mut self,
+        conn: ConnId,
+        error: ConnectError,
+        reason: CloseReason,
+        env: &mut Env,
+    ) {
+        let Some(qp) = self.endpoints.get(&conn).map(|endpoint| endpoint.qp) else { return };
+        if self.is_connecting(conn) {
+            return self.fail_connect(conn, error, env);
+        }
+        self.forget(conn, env);
+        if let Some(qp) = qp {
+            self.flush(qp);
+            self.events.push_back(Event::Closed { qp, conn, reason });
+        }
+    }
+}

@@ -1,0 +1,289 @@
+//! One established connection above TCP: the framer, the two lanes through the gate, and the RDMA stream.
+
+use super::pdu::{Body, Pdu};
+use super::{Event, RdmaOptions, Shared};
+use crate::gate::{Lane, Verdict};
+use crate::mpa::{Cutter, Deframer, Framer, REPLY_KEY, Startup};
+use crate::rdmap::{Resources, Segment, Stream, terminate_segment};
+use crate::tcp::Tcp;
+use crate::terminate::{self, Code};
+use crate::{ConnId, Env, QpId};
+use std::collections::VecDeque;
+
+/// Segments made for one connection in one step, and start-up frames that may wait on it.
+const SLICE: usize = 256;
+
+/// How the peer's bytes are read.
+#[derive(Debug)]
+enum Reading {
+    Startup(Cutter),
+    /// The start-up frame is in; what follows waits for the switch to RDMA.
+    Paused,
+    Fpdus(Deframer),
+    Discarding,
+    Ended,
+}
+
+#[derive(Debug)]
+pub(super) struct Link {
+    id: ConnId,
+    initiator: bool,
+    reading: Reading,
+    framer: Framer,
+    pub stream: Option<Stream>,
+    inbound: Lane<Pdu>,
+    outbound: Lane<Pdu>,
+    startup_dropped: bool,
+    pub startup_sent: bool,
+    /// Where each start-up frame that is not acknowledged yet ends in the stream.
+    unacknowledged: VecDeque<u64>,
+    /// The owner has closed, and the FIN has taken its place in the lane.
+    pub closing: bool,
+    end_queued: bool,
+    pub muted: bool,
+    /// The slice ran out with more to send.
+    pub has_more: bool,
+}
+
+impl Link {
+    pub fn new(id: ConnId, initiator: bool) -> Link {
+        Link {
+            id,
+            initiator,
+            reading: Reading::Startup(Cutter::default()),
+            framer: Framer::new(Default::default()),
+            stream: None,
+            inbound: Lane::default(),
+            outbound: Lane::default(),
+            startup_dropped: false,
+            startup_sent: false,
+            unacknowledged: VecDeque::new(),
+            closing: false,
+            end_queued: false,
+            muted: false,
+            has_more: false,
+        }
+    }
+
+    pub fn is_held(&self) -> bool {
+        !self.muted && self.inbound.len() + self.outbound.len() > 0
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.reading, Reading::Ended)
+    }
+
+    pub fn is_starting(&self) -> bool {
+        matches!(self.reading, Reading::Startup(_) | Reading::Paused)
+    }
+
+    fn queue(&mut self, body: Body) {
+        self.outbound.push(Pdu { conn: self.id, sending: true, body });
+    }
+
+    fn with_stream<R>(
+        &mut self,
+        shared: &mut Shared,
+        act: impl FnOnce(&mut Stream, &mut Resources) -> R,
+    ) -> Option<R> {
+        let stream = self.stream.as_mut()?;
+        let Shared { qps, srqs, regions, events, .. } = shared;
+        let qp = qps.get_mut(&stream.qp)?;
+        Some(act(stream, &mut Resources { qp, srqs, regions, events }))
+    }
+
+    pub fn send_startup(&mut self, bytes: Vec<u8>) {
+        if let (Some(stream), Ok(Some(reply))) =
+            (&mut self.stream, Startup::parse(&bytes, REPLY_KEY))
+        {
+            stream.expected_rtr =
+                reply.enhanced.filter(|enhanced| enhanced.preferred_rtr().is_some());
+        }
+        self.startup_sent = true;
+        if self.outbound.len() < SLICE {
+            self.queue(Body::Startup { bytes, request: self.initiator });
+        }
+    }
+
+    pub fn start_rdma(&mut self, qp: QpId, options: &RdmaOptions, mss: u16) {
+        self.framer = Framer::new(options.send);
+        self.stream = Some(Stream::new(self.id, qp, options, mss));
+        if self.is_starting() {
+            self.reading = Reading::Fpdus(Deframer::new(options.receive));
+        }
+    }
+
+    /// Lets go of the QP. The peer's bytes are thrown away from here on.
+    pub fn stop_rdma(&mut self) -> Option<QpId> {
+        self.discard_input();
+        self.stream.take().map(|stream| stream.qp)
+    }
+
+    fn discard_input(&mut self) {
+        if !self.has_ended() {
+            self.reading = Reading::Discarding;
+        }
+    }
+
+    pub fn close(&mut self) {
+        self.closing = true;
+        if self.stream.is_none() {
+            self.discard_input();
+        }
+    }
+
+    /// Sends the Terminate that our own fault calls for, or else one with `code`.
+    pub fn terminate(&mut self, code: Code) {
+        let own = self.stream.as_mut().and_then(|stream| {
+            stream.halt();
+            stream.terminate.take()
+        });
+        if !self.end_queued && self.outbound.len() < SLICE {
+            let payload = own.unwrap_or_else(|| terminate::payload(code, &[]));
+            self.queue(Body::ToSend { segment: terminate_segment(&payload), crc: None });
+        }
+    }
+
+    /// Writes a Terminate ahead of whatever waits at the gate.
+    pub fn inject_terminate(&mut self, code: Code, tcp: &mut Tcp) {
+        let segment = terminate_segment(&terminate::payload(code, &[]));
+        tcp.write(self.framer.frame(segment.buffer, None).into());
+    }
+
+    /// Takes the stream as closed by the peer, though it is not.
+    pub fn end_input(&mut self, events: &mut VecDeque<Event>) {
+        self.inbound = Lane::default();
+        if !self.has_ended() {
+            self.reading = Reading::Ended;
+            events.push_back(Event::PeerClosed { conn: self.id });
+        }
+    }
+
+    /// Completes whatever TCP's acknowledgements allow.
+    pub fn retire(&mut self, tcp: &Tcp, shared: &mut Shared) {
+        while self.unacknowledged.pop_front_if(|end| *end <= tcp.acked()).is_some() {
+            shared.events.push_back(Event::StartupAcked { conn: self.id });
+        }
+        self.with_stream(shared, |stream, res| stream.retire(tcp.acked(), res));
+    }
+
+    pub fn receive(&mut self, tcp: &mut Tcp, shared: &mut Shared, env: &mut Env) {
+        while !self.muted {
+            if self.inbound.is_empty() {
+                let Some(body) = self.cut(tcp) else { return };
+                self.inbound.push(Pdu { conn: self.id, sending: false, body });
+            }
+            let Some((pdu, verdict)) = self.inbound.cross(env.gate) else { return };
+            match pdu.body {
+                Body::Startup { .. } if verdict != Verdict::Pass => self.startup_dropped = true,
+                Body::Startup { bytes, .. } | Body::StartupRest(bytes) if !self.startup_dropped => {
+                    shared.events.push_back(Event::Startup { conn: self.id, bytes });
+                }
+                Body::Received(ulpdu) if verdict == Verdict::Pass => {
+                    self.with_stream(shared, |stream, res| {
+                        stream.receive(&ulpdu, res, env);
+                        stream.retire(tcp.acked(), res);
+                    });
+                }
+                Body::End => self.end_input(&mut shared.events),
+                _ => {}
+            }
+        }
+    }
+
+    /// The next thing in the peer's stream.
+    fn cut(&mut self, tcp: &mut Tcp) -> Option<Body> {
+        let body = match &mut self.reading {
+            Reading::Startup(cutter) => {
+                let (is_rest, mut bytes) = (cutter.has_begun(), Vec::new());
+                while let Some(piece) = tcp.read(cutter.wanted()) {
+                    cutter.take(&piece);
+                    bytes.extend_from_slice(&piece);
+                }
+                if cutter.wanted() == 0 {
+                    self.reading = Reading::Paused;
+                }
+                match bytes {
+                    _ if bytes.is_empty() => None,
+                    _ if is_rest => Some(Body::StartupRest(bytes)),
+                    _ => Some(Body::Startup { bytes, request: !self.initiator }),
+                }
+            }
+            Reading::Paused if !self.startup_dropped => None,
+            Reading::Fpdus(deframer) => deframer.next(|| tcp.read(usize::MAX)).map(Body::Received),
+            Reading::Paused | Reading::Discarding | Reading::Ended => {
+                while tcp.read(usize::MAX).is_some() {}
+                None
+            }
+        };
+        body.or_else(|| (tcp.is_at_end() && !self.has_ended()).then_some(Body::End))
+    }
+
+    pub fn transmit(&mut self, tcp: &mut Tcp, shared: &mut Shared, env: &mut Env) {
+        self.has_more = false;
+        for _ in 0..SLICE {
+            if self.muted || self.outbound.is_empty() && !self.refill(tcp, shared, env) {
+                return;
+            }
+            let Some((pdu, verdict)) = self.outbound.cross(env.gate) else { return };
+            self.write(pdu.body, verdict, tcp, shared);
+        }
+        self.has_more = true;
+    }
+
+    /// Puts the next thing to send in the lane. False if there is none.
+    fn refill(&mut self, tcp: &Tcp, shared: &mut Shared, env: &mut Env) -> bool {
+        if self.end_queued || !tcp.has_room() {
+            return false;
+        }
+        let mut segment = None;
+        if self.startup_sent {
+            self.with_stream(shared, |stream, res| {
+                // Completing a request that sent nothing can lift a fence.
+                while segment.is_none() {
+                    let before = res.qp.depths().0;
+                    segment = stream.next_segment(res, env);
+                    stream.retire(tcp.acked(), res);
+                    if res.qp.depths().0 == before {
+                        break;
+                    }
+                }
+            });
+        }
+        match segment {
+            Some(segment) => self.queue(Body::ToSend { segment, crc: None }),
+            None if self.closing => {
+                self.end_queued = true;
+                self.queue(Body::End);
+            }
+            None => return false,
+        }
+        true
+    }
+
+    fn write(&mut self, body: Body, verdict: Verdict, tcp: &mut Tcp, shared: &mut Shared) {
+        let mut put = |bytes: &mut dyn FnMut() -> Vec<u8>| {
+            match verdict {
+                Verdict::Pass => tcp.write(bytes().into()),
+                Verdict::Truncate(len) => tcp.write(bytes().into_iter().take(len).collect()),
+                Verdict::Drop | Verdict::Hold(_) => {}
+            }
+            tcp.written()
+        };
+        match body {
+            Body::Startup { mut bytes, .. } => {
+                self.unacknowledged.push_back(put(&mut || std::mem::take(&mut bytes)))
+            }
+            Body::ToSend { segment: Segment { mut buffer, ends }, crc } => {
+                let written = put(&mut || self.framer.frame(std::mem::take(&mut buffer), crc));
+                if let Some(request) = ends {
+                    self.with_stream(shared, |stream, res| {
+                        stream.handed_over(res.qp, request, written)
+                    });
+                }
+            }
+            Body::End => tcp.close(),
+            Body::StartupRest(_) | Body::Received(_) => {}
+        }
+    }
+}

@@ -1,0 +1,471 @@
+//! The offload engine: connections, and the QPs that run over them.
+//!
+//! Its owner makes calls, then calls [`Engine::poll`], then takes the events. A connection stays
+//! the owner's, whatever happens to it, until [`Engine::release`]. A call that names an unknown
+//! connection or QP does nothing: cards check their drivers' handles themselves.
+
+mod conn;
+mod demux;
+mod inspect;
+mod intervene;
+mod link;
+mod pdu;
+
+pub use intervene::{Intervention, Target};
+pub use pdu::STREAM_POINTS;
+
+use crate::gate::Note;
+use crate::mpa::{Framing, Rtr};
+use crate::net::host::Host;
+use crate::net::{Flow, Frame, Hop, Mac};
+use crate::qp::{Completion, Posted, Progress, Qp, RecvRequest, SendRequest};
+use crate::region::{Owner, Regions};
+use crate::tcp::{self, Tcp};
+use crate::terminate::{Code, Fault};
+use crate::time::{Deadlines, Time, Timeouts};
+use crate::{ConnId, Env, ListenerId, Map, QpId, SrqId};
+use conn::{Conn, Stage};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+/// Connections of one node, those that only linger included.
+pub const MAX_CONNECTIONS: usize = 1 << 16;
+/// Connections served in one step.
+const SLICE: usize = 16;
+
+/// What every node is given.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Config {
+    pub mac: Mac,
+    pub mtu: u16,
+    pub timeouts: Timeouts,
+}
+
+/// What the MPA negotiation came to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RdmaOptions {
+    pub send: Framing,
+    pub receive: Framing,
+    pub ord: u32,
+    pub ird: u32,
+    /// The message that an initiator begins with.
+    pub rtr: Option<Rtr>,
+    pub await_first_fpdu: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// Answer with [`Engine::accept`] or [`Engine::release`].
+    Syn {
+        conn: ConnId,
+        listener: ListenerId,
+        flow: Flow,
+        hop: Hop,
+        frame: Box<Frame>,
+    },
+    /// `numbers` are the sequence numbers of the first bytes sent and received.
+    Established {
+        conn: ConnId,
+        numbers: (u32, u32),
+        mss: u16,
+        scale: Option<u8>,
+    },
+    /// Bytes of the peer's MPA request or reply.
+    Startup {
+        conn: ConnId,
+        bytes: Vec<u8>,
+    },
+    StartupAcked {
+        conn: ConnId,
+    },
+    PeerClosed {
+        conn: ConnId,
+    },
+    FinAcked {
+        conn: ConnId,
+    },
+    Failed {
+        conn: ConnId,
+        error: tcp::Error,
+        was_open: bool,
+    },
+    /// The stream has halted on a fault that we found. [`Engine::terminate`] tells the peer.
+    Fault {
+        conn: ConnId,
+        qp: QpId,
+        fault: Fault,
+    },
+    /// The stream has halted on the peer's Terminate.
+    Terminated {
+        conn: ConnId,
+        code: Code,
+    },
+    Completion(Completion),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConnectError {
+    InUse,
+    TableFull,
+}
+
+/// What all connections work on.
+struct Shared {
+    mac: Mac,
+    timeouts: Timeouts,
+    qps: Map<QpId, Qp>,
+    srqs: Map<SrqId, VecDeque<RecvRequest>>,
+    regions: Regions,
+    events: VecDeque<Event>,
+}
+
+impl Shared {
+    fn detach(&mut self, qp: Option<QpId>) {
+        if let Some(qp) = qp.and_then(|qp| self.qps.get_mut(&qp)) {
+            qp.conn = None;
+        }
+    }
+}
+
+#[derive(Default)]
+struct Counters {
+    segments: u64,
+    bad_checksums: u64,
+    refused_syns: u64,
+    connections: u64,
+}
+
+pub struct Engine {
+    config: Config,
+    shared: Shared,
+    host: Host,
+    listeners: BTreeMap<SocketAddr, ListenerId>,
+    conns: Map<ConnId, Box<Conn>>,
+    flows: Map<Flow, ConnId>,
+    resolving: BTreeSet<(IpAddr, ConnId)>,
+    ready: VecDeque<ConnId>,
+    /// Connections with a message at the gate.
+    held: BTreeSet<ConnId>,
+    deadlines: Deadlines<ConnId>,
+    counters: Counters,
+}
+
+impl Engine {
+    pub fn new(config: Config) -> Engine {
+        let Config { mac, timeouts, .. } = config;
+        let (qps, srqs, regions, events) = Default::default();
+        Engine {
+            config,
+            shared: Shared { mac, timeouts, qps, srqs, regions, events },
+            host: Host::default(),
+            listeners: BTreeMap::new(),
+            conns: Map::default(),
+            flows: Map::default(),
+            resolving: BTreeSet::new(),
+            ready: VecDeque::new(),
+            held: BTreeSet::new(),
+            deadlines: Deadlines::default(),
+            counters: Counters::default(),
+        }
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    pub fn set_mac(&mut self, mac: Mac) {
+        (self.config.mac, self.shared.mac) = (mac, mac);
+    }
+
+    pub fn regions(&mut self) -> &mut Regions {
+        &mut self.shared.regions
+    }
+
+    /// The engine answers ARP and ping at this address, and refuses connections that it does not know.
+    pub fn add_address(&mut self, address: Ipv4Addr, mask: Ipv4Addr) -> bool {
+        self.host.add_address(address, mask)
+    }
+
+    pub fn remove_address(&mut self, address: Ipv4Addr) {
+        self.host.remove_address(address);
+    }
+
+    pub fn source_for(&self, remote: Ipv4Addr) -> Option<Ipv4Addr> {
+        self.host.source_for(remote)
+    }
+
+    /// False if the address is taken. An unspecified address stands for all of its family.
+    pub fn listen(&mut self, id: ListenerId, address: SocketAddr) -> bool {
+        *self.listeners.entry(address).or_insert(id) == id
+    }
+
+    pub fn unlisten(&mut self, address: SocketAddr) {
+        self.listeners.remove(&address);
+    }
+
+    pub fn is_listening(&self, port: u16) -> bool {
+        self.listeners.keys().any(|address| address.port() == port)
+    }
+
+    /// Without a `hop`, the engine finds the peer by ARP.
+    pub fn connect(
+        &mut self,
+        flow: Flow,
+        hop: Option<Hop>,
+        options: tcp::Options,
+        env: &mut Env,
+    ) -> Result<ConnId, ConnectError> {
+        let known = hop.map(|hop| hop.mac).or(match flow.remote.ip() {
+            remote if self.host.owns(remote) => Some(self.config.mac),
+            IpAddr::V4(remote) => self.host.neighbour(remote),
+            IpAddr::V6(_) => None,
+        });
+        let hop = Hop { mac: known.unwrap_or_default(), ..hop.unwrap_or_default() };
+        let stage = if known.is_some() { Stage::Opening } else { Stage::Resolving(env.now) };
+        let id = self.add(flow, hop, stage, options, env.now)?;
+        if known.is_none() {
+            self.resolving.insert((flow.remote.ip(), id));
+        }
+        env.gate.note(Note::State, Some(id), format_args!("connecting: {flow}"));
+        Ok(id)
+    }
+
+    fn add(
+        &mut self,
+        flow: Flow,
+        hop: Hop,
+        stage: Stage,
+        options: tcp::Options,
+        now: Time,
+    ) -> Result<ConnId, ConnectError> {
+        if self.live(flow).is_some() {
+            return Err(ConnectError::InUse);
+        }
+        if self.conns.len() >= MAX_CONNECTIONS {
+            return Err(ConnectError::TableFull);
+        }
+        self.counters.connections += 1;
+        let id = ConnId(self.counters.connections as u32);
+        self.conns.insert(id, Box::new(Conn::new(id, flow, hop, stage, options, now)));
+        self.flows.insert(flow, id);
+        self.wake(id);
+        Ok(id)
+    }
+
+    /// The connection that has `flow`, unless it has ended and a new one may take its place.
+    fn live(&self, flow: Flow) -> Option<ConnId> {
+        let conn = self.conns.get(self.flows.get(&flow)?)?;
+        let ended =
+            matches!(conn.stage, Stage::Closed | Stage::Failed) || conn.lingers_until.is_some();
+        (!ended).then_some(conn.id)
+    }
+
+    /// Queues a connection for the next poll, and gives access to it.
+    fn wake(&mut self, id: ConnId) -> Option<(&mut Conn, &mut Shared)> {
+        let conn = self.conns.get_mut(&id)?;
+        if !std::mem::replace(&mut conn.queued, true) {
+            self.ready.push_back(id);
+        }
+        Some((conn, &mut self.shared))
+    }
+
+    /// Answers the SYN of [`Event::Syn`].
+    pub fn accept(&mut self, id: ConnId, hop: Hop, options: tcp::Options, now: Time) {
+        if let Some((conn, _)) = self.wake(id)
+            && let Stage::Offered(syn) = &conn.stage
+            && conn.tcp.state() == tcp::State::SynSent
+        {
+            (conn.tcp, conn.hop, conn.opened) = (Tcp::accept(options, syn), hop, now);
+            conn.stage = Stage::Opening;
+        }
+    }
+
+    /// Sends an MPA request or reply, as it is.
+    pub fn send_startup(&mut self, id: ConnId, bytes: Vec<u8>) {
+        if let Some((conn, _)) = self.wake(id) {
+            conn.link.send_startup(bytes);
+        }
+    }
+
+    /// Switches an open connection to RDMA. No FPDU leaves before our start-up frame. False if it cannot be done.
+    pub fn start_rdma(
+        &mut self,
+        id: ConnId,
+        qp: QpId,
+        options: &RdmaOptions,
+        env: &mut Env,
+    ) -> bool {
+        let Some((conn, shared)) = self.wake(id) else { return false };
+        let usable = matches!(conn.stage, Stage::Open) && conn.link.stream.is_none();
+        let Some(queues) = shared.qps.get_mut(&qp).filter(|queues| usable && queues.conn.is_none())
+        else {
+            return false;
+        };
+        queues.conn = Some(id);
+        queues.sq.iter_mut().for_each(|posted| posted.progress = Progress::Issuing(0));
+        conn.link.start_rdma(qp, options, conn.tcp.mss());
+        env.gate.note(Note::State, Some(id), format_args!("RDMA with QP {qp}"));
+        true
+    }
+
+    /// From here on the connection touches neither its QP nor memory.
+    pub fn stop_rdma(&mut self, id: ConnId) {
+        if let Some((conn, shared)) = self.wake(id) {
+            shared.detach(conn.link.stop_rdma());
+        }
+    }
+
+    /// Sends the Terminate for the fault that halted the stream, or else one with `code`.
+    pub fn terminate(&mut self, id: ConnId, code: Code) {
+        if let Some((conn, _)) = self.wake(id) {
+            conn.link.terminate(code);
+        }
+    }
+
+    /// Sends a FIN behind all that can be sent.
+    pub fn close(&mut self, id: ConnId) {
+        if let Some((conn, _)) = self.wake(id) {
+            conn.link.close();
+        }
+    }
+
+    /// Ends a connection at once, with a reset if `tell_peer`.
+    pub fn abort(&mut self, id: ConnId, tell_peer: bool, env: &mut Env) {
+        if let Some((conn, shared)) = self.wake(id) {
+            conn.abort(tell_peer, shared, env);
+        }
+    }
+
+    /// Gives a connection up. If it has not ended, it is reset.
+    pub fn release(&mut self, id: ConnId, env: &mut Env) {
+        if let Some((conn, shared)) = self.wake(id) {
+            conn.release(shared, env);
+        }
+    }
+
+    /// Replaces any QP of that number.
+    pub fn create_qp(&mut self, id: QpId, owner: Owner, srq: Option<SrqId>) {
+        self.destroy_qp(id);
+        self.shared.qps.insert(id, Qp { id, owner, srq, ..Qp::default() });
+    }
+
+    /// Its requests vanish without completions, but for a half-filled shared receive, which goes back.
+    pub fn destroy_qp(&mut self, id: QpId) {
+        let Some(mut qp) = self.shared.qps.swap_remove(&id) else { return };
+        if let Some((shared, receive)) =
+            qp.srq.and_then(|srq| self.shared.srqs.get_mut(&srq)).zip(qp.rq.pop_front())
+        {
+            shared.push_front(receive);
+        }
+        if let Some(conn) = qp.conn {
+            self.stop_rdma(conn);
+        }
+    }
+
+    pub fn qp(&self, id: QpId) -> Option<&Qp> {
+        self.shared.qps.get(&id)
+    }
+
+    pub fn post_send(&mut self, id: QpId, request: SendRequest) {
+        let Some(qp) = self.shared.qps.get_mut(&id) else { return };
+        qp.sq.push_back(Posted { request, progress: Progress::Issuing(0) });
+        if let Some(conn) = qp.conn {
+            self.wake(conn);
+        }
+    }
+
+    pub fn post_recv(&mut self, id: QpId, request: RecvRequest) {
+        if let Some(qp) = self.shared.qps.get_mut(&id) {
+            qp.rq.push_back(request);
+        }
+    }
+
+    /// The receives of a shared queue, which this creates if need be.
+    pub fn srq(&mut self, id: SrqId) -> &mut VecDeque<RecvRequest> {
+        self.shared.srqs.entry(id).or_default()
+    }
+
+    pub fn destroy_srq(&mut self, id: SrqId) {
+        self.shared.srqs.swap_remove(&id);
+    }
+
+    /// Takes the QP off its connection, and returns all its completions that were not taken yet.
+    /// Requests that are not done come last, as flushed.
+    pub fn flush(&mut self, id: QpId) -> Vec<Completion> {
+        if let Some(conn) = self.qp(id).and_then(|qp| qp.conn) {
+            self.stop_rdma(conn);
+        }
+        let mut completions = Vec::new();
+        if let Some(qp) = self.shared.qps.get_mut(&id) {
+            self.shared.events.retain(|event| match event {
+                Event::Completion(completion) if completion.qp == id => {
+                    completions.push(*completion);
+                    false
+                }
+                _ => true,
+            });
+            completions.extend(std::iter::from_fn(|| qp.flush_one()));
+        }
+        completions
+    }
+
+    /// Serves one slice of the connections that have work.
+    pub fn poll(&mut self, env: &mut Env) {
+        while let Some(id) = self.deadlines.pop_due(env.now) {
+            if let Some((conn, _)) = self.wake(id) {
+                conn.scheduled = None;
+            }
+        }
+        for _ in 0..self.ready.len().min(SLICE) {
+            let Some(id) = self.ready.pop_front() else { break };
+            self.service(id, env);
+        }
+    }
+
+    /// Looks again at the connections that have a message at the gate.
+    pub fn retry_held(&mut self) {
+        for id in std::mem::take(&mut self.held) {
+            self.wake(id);
+        }
+    }
+
+    fn service(&mut self, id: ConnId, env: &mut Env) {
+        let Some(conn) = self.conns.get_mut(&id) else { return };
+        conn.service(&mut self.shared, env);
+        if conn.is_over(env.now) {
+            self.deadlines.set(id, &mut conn.scheduled, None);
+            self.resolving.remove(&(conn.flow.remote.ip(), id));
+            if self.flows.get(&conn.flow) == Some(&id) {
+                self.flows.swap_remove(&conn.flow);
+            }
+            self.conns.swap_remove(&id);
+            return;
+        }
+        // A busy connection's timer only moves later, so its entry is left until it comes up.
+        let deadline = conn.deadline(&self.shared);
+        if deadline.is_none() || conn.scheduled.is_none() || deadline < conn.scheduled {
+            self.deadlines.set(id, &mut conn.scheduled, deadline);
+        }
+        let open = matches!(conn.stage, Stage::Open);
+        if open && conn.link.is_held() {
+            self.held.insert(id);
+        }
+        conn.queued = open && conn.link.has_more;
+        if conn.queued {
+            self.ready.push_back(id);
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Time> {
+        if self.ready.is_empty() && self.shared.events.is_empty() {
+            self.deadlines.next()
+        } else {
+            Some(Time::ZERO)
+        }
+    }
+
+    pub fn next_event(&mut self) -> Option<Event> {
+        self.shared.events.pop_front()
+    }
+}

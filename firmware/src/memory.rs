@@ -1,0 +1,36 @@
+//! Memory that a node reaches by DMA.
+
+use std::ops::Range;
+
+/// Part of the range is not mapped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unmapped;
+
+/// Bytes are copied in and out: the core never borrows them. Writes become visible in order.
+pub trait GuestMemory {
+    fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), Unmapped>;
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Unmapped>;
+}
+
+/// Plain memory from address 0.
+#[derive(Default)]
+pub struct Ram(pub Vec<u8>);
+
+impl Ram {
+    fn range(address: u64, len: usize) -> Result<Range<usize>, Unmapped> {
+        let start = usize::try_from(address).map_err(|_| Unmapped)?;
+        Ok(start..start.checked_add(len).ok_or(Unmapped)?)
+    }
+}
+
+impl GuestMemory for Ram {
+    fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), Unmapped> {
+        into.copy_from_slice(self.0.get(Self::range(address, into.len())?).ok_or(Unmapped)?);
+        Ok(())
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Unmapped> {
+        self.0.get_mut(Self::range(address, bytes.len())?).ok_or(Unmapped)?.copy_from_slice(bytes);
+        Ok(())
+    }
+}

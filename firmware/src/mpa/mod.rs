@@ -1,0 +1,9 @@
+//! MPA (RFC 5044, RFC 6581): the start-up frames, and FPDUs in the TCP stream.
+
+mod fpdu;
+mod startup;
+
+pub use fpdu::{Deframer, Framer, Framing, LENGTH_FIELD, Ulpdu};
+pub use startup::{
+    Cutter, Enhanced, Header, KEY_LEN, MAX_PRIVATE_DATA, REPLY_KEY, REQUEST_KEY, Rtr, Startup,
+};

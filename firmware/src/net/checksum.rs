@@ -1,0 +1,74 @@
+//! The Internet checksum (RFC 1071).
+
+use std::net::IpAddr;
+
+/// A running sum. Every part but the last must have an even length.
+#[derive(Clone, Copy, Default)]
+pub struct Checksum(u64);
+
+impl Checksum {
+    /// The sum of the pseudo-header of a TCP or UDP packet of `len` bytes.
+    pub fn pseudo(src: IpAddr, dst: IpAddr, protocol: u8, len: usize) -> Checksum {
+        let address = |sum: Checksum, ip: IpAddr| match ip {
+            IpAddr::V4(ip) => sum.with(&ip.octets()),
+            IpAddr::V6(ip) => sum.with(&ip.octets()),
+        };
+        address(address(Checksum(0), src), dst)
+            .with(&[0, protocol])
+            .with(&(len as u32).to_be_bytes())
+    }
+
+    /// The sum is the same in either byte order (RFC 1071 section 2), so words are added as the
+    /// machine has them, in lanes that the compiler turns into vector additions.
+    #[inline]
+    pub fn with(self, bytes: &[u8]) -> Checksum {
+        const LANES: usize = 8;
+        let (blocks, rest) = bytes.as_chunks::<{ LANES * 8 }>();
+        let (mut wrapped, mut high) = ([0u64; LANES], [0u64; LANES]);
+        for block in blocks {
+            for (lane, word) in block.as_chunks::<8>().0.iter().enumerate() {
+                let word = u64::from_le_bytes(*word);
+                wrapped[lane] = wrapped[lane].wrapping_add(word);
+                high[lane] += word >> 32;
+            }
+        }
+        let (wrapped, high) =
+            (wrapped.into_iter().fold(0, u64::wrapping_add), high.iter().sum::<u64>());
+        let mut sum = self.0 + wrapped.wrapping_sub(high << 32) + high;
+        let (pairs, odd) = rest.as_chunks::<2>();
+        sum += pairs.iter().map(|pair| u64::from(u16::from_le_bytes(*pair))).sum::<u64>();
+        Checksum(sum + odd.first().map_or(0, |&byte| u64::from(byte)))
+    }
+
+    /// The header field's value; 0 if the sum covered a correct field.
+    pub fn finish(self) -> u16 {
+        let mut sum = self.0;
+        while sum > 0xffff {
+            sum = (sum & 0xffff) + (sum >> 16);
+        }
+        !(sum as u16).swap_bytes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_example_of_rfc_1071() {
+        let bytes = [0x00, 0x01, 0xf2, 0x03, 0xf4, 0xf5, 0xf6, 0xf7];
+        assert_eq!(Checksum::default().with(&bytes).finish(), !0xddf2);
+    }
+
+    #[test]
+    fn every_length_agrees_with_the_plain_sum() {
+        let bytes: Vec<u8> = (0..700u32).map(|i| (i * 197 + 131) as u8 | 0x80).collect();
+        for len in 1..bytes.len() {
+            let words = bytes[..len]
+                .chunks(2)
+                .map(|c| u32::from(c[0]) << 8 | u32::from(*c.get(1).unwrap_or(&0)));
+            let plain = (words.sum::<u32>() - 1) % 0xffff + 1;
+            assert_eq!(Checksum::default().with(&bytes[..len]).finish(), !(plain as u16), "{len}");
+        }
+    }
+}

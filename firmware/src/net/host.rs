@@ -1,0 +1,110 @@
+//! ARP and ping, for a node that has addresses of its own.
+
+use super::checksum::Checksum;
+use super::headers::{self, Arp, Icmp};
+use super::packet::{put_ethernet, put_ip};
+use super::{Frame, Hop, MAX_HEAD, Mac, Packet};
+use crate::Map;
+use crate::layout::Layout;
+use std::net::{IpAddr, Ipv4Addr};
+
+const ARP_IPV4_OVER_ETHERNET: u64 = 0x0001_0800_0604;
+const ARP_REQUEST: u16 = 1;
+const ARP_REPLY: u16 = 2;
+const ECHO_REPLY: u8 = 0;
+const ECHO_REQUEST: u8 = 8;
+const MAX_NEIGHBOURS: usize = 4096;
+const MAX_ADDRESSES: usize = 64;
+
+#[derive(Default)]
+pub struct Host {
+    /// Each with its network mask.
+    addresses: Vec<(Ipv4Addr, Ipv4Addr)>,
+    neighbours: Map<Ipv4Addr, Mac>,
+}
+
+impl Host {
+    /// False if the table is full.
+    pub fn add_address(&mut self, address: Ipv4Addr, mask: Ipv4Addr) -> bool {
+        self.remove_address(address);
+        let fits = self.addresses.len() < MAX_ADDRESSES;
+        if fits {
+            self.addresses.push((address, mask));
+        }
+        fits
+    }
+
+    pub fn remove_address(&mut self, address: Ipv4Addr) {
+        self.addresses.retain(|entry| entry.0 != address);
+    }
+
+    pub fn owns(&self, ip: IpAddr) -> bool {
+        self.addresses.iter().any(|entry| IpAddr::V4(entry.0) == ip)
+    }
+
+    /// Our address on the network of `remote`. There are no routers.
+    pub fn source_for(&self, remote: Ipv4Addr) -> Option<Ipv4Addr> {
+        self.addresses.iter().find(|(own, mask)| own & mask == remote & mask).map(|entry| entry.0)
+    }
+
+    pub fn neighbour(&self, ip: Ipv4Addr) -> Option<Mac> {
+        self.neighbours.get(&ip).copied()
+    }
+
+    pub fn request(mac: Mac, sender: Ipv4Addr, target: Ipv4Addr) -> Frame {
+        let arp = Arp { operation: ARP_REQUEST, sender, target, ..Arp::zero() };
+        arp_frame(mac, Hop { mac: Mac::BROADCAST, vlan: None }, arp)
+    }
+
+    /// Answers a request for our address. Returns the neighbour that the frame told us of.
+    pub fn receive_arp(
+        &mut self,
+        mac: Mac,
+        packet: &Packet,
+        frame: &Frame,
+        out: &mut Vec<Frame>,
+    ) -> Option<Ipv4Addr> {
+        let arp = Arp::parse(&frame.headers()[packet.start..])?;
+        if arp.format != ARP_IPV4_OVER_ETHERNET || !self.owns(arp.target.into()) {
+            return None;
+        }
+        if arp.operation == ARP_REQUEST {
+            let (sender, target, target_mac) = (arp.target, arp.sender, arp.sender_mac);
+            out.push(arp_frame(
+                mac,
+                packet.from,
+                Arp { operation: ARP_REPLY, sender, target, target_mac, ..arp },
+            ));
+        }
+        if self.neighbours.len() >= MAX_NEIGHBOURS {
+            self.neighbours.clear();
+        }
+        self.neighbours.insert(arp.sender, arp.sender_mac);
+        Some(arp.sender)
+    }
+
+    /// The answer, if `frame` is a ping.
+    pub fn echo(mac: Mac, packet: &Packet, frame: &Frame) -> Option<Frame> {
+        let ip = packet.ip.filter(|ip| ip.protocol == headers::ICMP && ip.src.is_ipv4())?;
+        let mut message = frame.payload(ip.start, ip.end)?.to_vec();
+        if Icmp::parse(&message)?.r#type != ECHO_REQUEST
+            || Checksum::default().with(&message).finish() != 0
+        {
+            return None;
+        }
+        Icmp { r#type: ECHO_REPLY, checksum: 0 }.store(&mut message);
+        Icmp { r#type: ECHO_REPLY, checksum: Checksum::default().with(&message).finish() }
+            .store(&mut message);
+        let mut head = [0; MAX_HEAD];
+        let len =
+            put_ip(&mut head, mac, packet.from, (ip.dst, ip.src), headers::ICMP, message.len());
+        Some([&head[..len], &message].concat().into())
+    }
+}
+
+fn arp_frame(mac: Mac, hop: Hop, arp: Arp) -> Frame {
+    let mut head = [0; MAX_HEAD];
+    let len = put_ethernet(&mut head, mac, hop, headers::ARP);
+    let arp = Arp { format: ARP_IPV4_OVER_ETHERNET, sender_mac: mac, ..arp };
+    [&head[..len], &arp.to_vec()].concat().into()
+}

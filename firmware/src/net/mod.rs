@@ -1,0 +1,98 @@
+//! Ethernet, ARP and IP.
+
+pub mod checksum;
+mod headers;
+pub(crate) mod host;
+pub mod offload;
+mod packet;
+
+pub use packet::{Flow, Hop, Ip, Packet};
+
+use crate::layout::Scalar;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Mac(pub [u8; 6]);
+
+impl Mac {
+    pub const BROADCAST: Mac = Mac([0xff; 6]);
+
+    pub fn is_group(self) -> bool {
+        self.0[0] & 1 != 0
+    }
+}
+
+impl fmt::Display for Mac {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0.map(|byte| format!("{byte:02x}")).join(":"))
+    }
+}
+
+impl Scalar for Mac {
+    fn from_bits(bits: u64) -> Self {
+        let [_, _, mac @ ..] = bits.to_be_bytes();
+        Mac(mac)
+    }
+
+    fn to_bits(self) -> u64 {
+        let mut word = [0; 8];
+        word[2..].copy_from_slice(&self.0);
+        u64::from_be_bytes(word)
+    }
+}
+
+/// Ethernet with a VLAN tag, IPv6, and TCP with the options of a SYN.
+const MAX_HEAD: usize = 18 + 40 + 28;
+
+/// An Ethernet frame, without its FCS.
+///
+/// It is one run of bytes kept in two parts, so that a TCP segment shares its payload with the
+/// sender's retransmission queue. If the first part is not empty, it holds all the headers.
+#[derive(Clone, Debug)]
+pub struct Frame {
+    head: [u8; MAX_HEAD],
+    head_len: u8,
+    body: Bytes,
+}
+
+impl From<Vec<u8>> for Frame {
+    fn from(bytes: Vec<u8>) -> Frame {
+        Frame { head: [0; MAX_HEAD], head_len: 0, body: bytes.into() }
+    }
+}
+
+impl Frame {
+    pub fn parts(&self) -> [&[u8]; 2] {
+        [&self.head[..self.head_len.into()], &self.body]
+    }
+
+    pub fn size(&self) -> usize {
+        usize::from(self.head_len) + self.body.len()
+    }
+
+    pub fn to_vec(&self) -> Vec<u8> {
+        self.parts().concat()
+    }
+
+    /// The start of the frame, as far as its headers go at least.
+    pub fn headers(&self) -> &[u8] {
+        self.parts()[usize::from(self.head_len == 0)]
+    }
+
+    /// The destination and the source.
+    pub fn addresses(&self) -> Option<(Mac, Mac)> {
+        let ethernet = <headers::Ethernet as crate::layout::Layout>::parse(self.headers())?;
+        Some((ethernet.dst, ethernet.src))
+    }
+
+    /// The bytes `start..end`, which lie behind the headers.
+    fn payload(&self, start: usize, end: usize) -> Option<Bytes> {
+        let skip = usize::from(self.head_len);
+        let (start, end) = (start.checked_sub(skip)?, end.checked_sub(skip)?);
+        (start <= end && end <= self.body.len()).then(|| self.body.slice(start..end))
+    }
+}

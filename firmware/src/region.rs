@@ -1,0 +1,261 @@
+//! Memory regions: who may touch which bytes, and where those bytes are.
+
+use crate::terminate::Cause;
+use crate::{Env, Map, Pd, Stag};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rights {
+    pub local_write: bool,
+    pub remote_read: bool,
+    pub remote_write: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    LocalRead,
+    LocalWrite,
+    RemoteRead,
+    RemoteWrite,
+}
+
+/// Where a region's page list is.
+#[derive(Clone, Debug)]
+pub enum Pages {
+    /// There is none: the region is contiguous from this bus address.
+    Contiguous(u64),
+    Own(Vec<u64>),
+    /// In [`Regions::pool`], from this index.
+    Pooled(usize),
+}
+
+#[derive(Clone, Debug)]
+pub struct Region {
+    pub stag: Stag,
+    pub pd: Pd,
+    /// False between an invalidation and the next fast registration.
+    pub valid: bool,
+    /// Whether it was made for fast registration, and so may be invalidated.
+    pub reusable: bool,
+    pub rights: Rights,
+    pub base: u64,
+    pub len: u64,
+    /// How far into its first page the region starts.
+    pub first_byte: u64,
+    pub page_shift: u32,
+    pub pages: Pages,
+}
+
+/// What a fast registration says.
+#[derive(Clone, Debug)]
+pub struct Registration {
+    pub stag: Stag,
+    pub rights: Rights,
+    pub base: u64,
+    pub len: u64,
+    pub page_shift: u32,
+    pub pages: Vec<u64>,
+}
+
+/// A range of a region.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sge {
+    pub stag: Stag,
+    pub offset: u64,
+    pub len: u32,
+}
+
+/// The QP on whose behalf memory is touched.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Owner {
+    pub pd: Pd,
+    /// It may use STag 0 for plain bus addresses, and register memory.
+    pub privileged: bool,
+}
+
+impl Stag {
+    pub fn index(self) -> u32 {
+        self.0 >> 8
+    }
+}
+
+/// What STag 0 stands for.
+static BUS: Region = Region {
+    stag: Stag(0),
+    pd: Pd(0),
+    valid: true,
+    reusable: false,
+    rights: Rights { local_write: true, remote_read: false, remote_write: false },
+    base: 0,
+    len: u64::MAX,
+    first_byte: 0,
+    page_shift: 0,
+    pages: Pages::Contiguous(0),
+};
+
+#[derive(Debug, Default)]
+pub struct Regions {
+    table: Map<u32, Region>,
+    /// Page lists in card memory that the driver manages.
+    pub pool: Vec<u64>,
+}
+
+impl Regions {
+    /// Replaces whatever has the same index.
+    pub fn insert(&mut self, region: Region) {
+        self.table.insert(region.stag.index(), region);
+    }
+
+    pub fn remove(&mut self, index: u32) -> Option<Region> {
+        self.table.swap_remove(&index)
+    }
+
+    pub fn get_mut(&mut self, stag: Stag) -> Option<&mut Region> {
+        self.table.get_mut(&stag.index()).filter(|region| region.stag == stag)
+    }
+
+    pub fn has_index(&self, index: u32) -> bool {
+        self.table.contains_key(&index)
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Region> {
+        self.table.values()
+    }
+
+    /// The region, if `owner` may have this access to all of `range`.
+    pub fn check(&self, owner: Owner, range: Sge, access: Access) -> Result<&Region, Cause> {
+        let local = matches!(access, Access::LocalRead | Access::LocalWrite);
+        let region = if range.stag == Stag(0) {
+            Some(&BUS).filter(|_| local && owner.privileged).ok_or(Cause::InvalidStag)?
+        } else {
+            let found = self
+                .table
+                .get(&range.stag.index())
+                .filter(|region| region.stag == range.stag && region.valid);
+            Some(found.ok_or(Cause::InvalidStag)?)
+                .filter(|region| region.pd == owner.pd)
+                .ok_or(Cause::WrongDomain)?
+        };
+        let Rights { local_write, remote_read, remote_write } = region.rights;
+        if ![true, local_write, remote_read, remote_write][access as usize] {
+            return Err(Cause::NoRights);
+        }
+        let end = range.offset.checked_add(range.len.into()).ok_or(Cause::Wrap)?;
+        if range.offset < region.base || end - region.base > region.len {
+            return Err(Cause::OutOfBounds);
+        }
+        Ok(region)
+    }
+
+    pub fn read(
+        &self,
+        owner: Owner,
+        range: Sge,
+        access: Access,
+        into: &mut [u8],
+        env: &mut Env,
+    ) -> Result<(), Cause> {
+        self.walk(owner, range, access, |address, part| {
+            env.read(address, &mut into[part], "a memory region")
+        })
+    }
+
+    pub fn write(
+        &self,
+        owner: Owner,
+        range: Sge,
+        access: Access,
+        bytes: &[u8],
+        env: &mut Env,
+    ) -> Result<(), Cause> {
+        self.walk(owner, range, access, |address, part| {
+            env.write(address, &bytes[part], "a memory region")
+        })
+    }
+
+    /// Calls `copy` with each contiguous run of `range`. An empty range is not checked (RFC 5041 section 7.1).
+    fn walk(
+        &self,
+        owner: Owner,
+        range: Sge,
+        access: Access,
+        mut copy: impl FnMut(u64, std::ops::Range<usize>) -> bool,
+    ) -> Result<(), Cause> {
+        if range.len == 0 {
+            return Ok(());
+        }
+        let region = self.check(owner, range, access)?;
+        let (mut done, len) = (0, u64::from(range.len));
+        while done < len {
+            let (address, room) =
+                self.locate(region, range.offset - region.base + done).ok_or(Cause::OutOfBounds)?;
+            let end = done + room.min(len - done);
+            if !copy(address, done as usize..end as usize) {
+                return Err(Cause::Dma);
+            }
+            done = end;
+        }
+        Ok(())
+    }
+
+    /// The bus address of byte `at` of a region, and how many bytes are contiguous from there.
+    fn locate(&self, region: &Region, at: u64) -> Option<(u64, u64)> {
+        let pages = match &region.pages {
+            Pages::Contiguous(start) => return Some((start.checked_add(at)?, u64::MAX)),
+            Pages::Own(pages) => pages,
+            Pages::Pooled(first) => self.pool.get(*first..)?,
+        };
+        let (at, size) = (at.checked_add(region.first_byte)?, 1u64.checked_shl(region.page_shift)?);
+        let page = pages.get(usize::try_from(at >> region.page_shift).ok()?)?;
+        let within = at & (size - 1);
+        Some((page.checked_add(within)?, size - within))
+    }
+
+    pub fn invalidate(&mut self, owner: Owner, stag: Stag) -> Result<(), Cause> {
+        let region = self.table.get_mut(&stag.index()).ok_or(Cause::InvalidStag)?;
+        match region {
+            _ if region.pd != owner.pd => Err(Cause::WrongDomain),
+            _ if !region.reusable => Err(Cause::CannotInvalidate),
+            _ if region.valid && region.stag != stag => Err(Cause::InvalidStag),
+            _ => {
+                region.valid = false;
+                Ok(())
+            }
+        }
+    }
+
+    pub fn register(&mut self, owner: Owner, new: &Registration) -> Result<(), Cause> {
+        let region = self
+            .table
+            .get_mut(&new.stag.index())
+            .filter(|region| region.reusable)
+            .ok_or(Cause::InvalidStag)?;
+        let Pages::Pooled(first) = region.pages else { return Err(Cause::InvalidStag) };
+        if !owner.privileged {
+            return Err(Cause::NoRights);
+        }
+        if region.pd != owner.pd {
+            return Err(Cause::WrongDomain);
+        }
+        let size = 1u64.checked_shl(new.page_shift).ok_or(Cause::BadRequest)?;
+        let first_byte = new.base % size;
+        if new.len.saturating_add(first_byte).div_ceil(size) > new.pages.len() as u64 {
+            return Err(Cause::OutOfBounds);
+        }
+        self.pool
+            .get_mut(first..first + new.pages.len())
+            .ok_or(Cause::OutOfBounds)?
+            .copy_from_slice(&new.pages);
+        let Registration { stag, rights, base, len, page_shift, .. } = *new;
+        *region = Region {
+            stag,
+            valid: true,
+            rights,
+            base,
+            len,
+            first_byte,
+            page_shift,
+            ..region.clone()
+        };
+        Ok(())
+    }
+}

@@ -1,0 +1,84 @@
+//! A node's state, for people to look at.
+
+use serde::Serialize;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Snapshot {
+    pub connections: Vec<Connection>,
+    pub listeners: Vec<Listener>,
+    pub qps: Vec<Qp>,
+    pub cqs: Vec<Cq>,
+    pub regions: Vec<Region>,
+    pub timers: Vec<Timer>,
+    pub counters: Vec<Counter>,
+    /// What the driver is waiting for, and why.
+    pub owed: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Connection {
+    pub id: u32,
+    pub local: String,
+    pub remote: String,
+    pub state: &'static str,
+    pub qp: Option<u32>,
+    pub muted: bool,
+    pub sent: u64,
+    pub unacknowledged: u64,
+    pub retransmissions: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Listener {
+    pub id: u32,
+    pub address: String,
+    pub port: u16,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Qp {
+    pub id: u32,
+    pub pd: u32,
+    pub connection: Option<u32>,
+    pub sends: usize,
+    pub receives: usize,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Cq {
+    pub id: u32,
+    pub size: u32,
+    pub armed: bool,
+    /// Completions that are not in the ring yet.
+    pub waiting: usize,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Region {
+    pub stag: String,
+    pub pd: u32,
+    pub valid: bool,
+    pub base: String,
+    pub length: u64,
+    pub rights: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Timer {
+    pub name: &'static str,
+    pub connection: u32,
+    /// Seconds until it fires; none for a timer that is set to never.
+    pub left: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Counter {
+    pub name: &'static str,
+    pub value: u64,
+}
+
+impl Snapshot {
+    pub fn count(&mut self, name: &'static str, value: u64) {
+        self.counters.push(Counter { name, value });
+    }
+}

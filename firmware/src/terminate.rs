@@ -1,0 +1,132 @@
+//! Why an RDMA stream fails, and what its Terminate says (RFC 5040 section 4.8).
+
+use crate::ddp::{Control, ReadRequest, Tagged, TerminateControl, Untagged};
+use crate::layout::Layout;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    InvalidStag,
+    WrongDomain,
+    NoRights,
+    OutOfBounds,
+    Wrap,
+    CannotInvalidate,
+    /// A registered page is not mapped.
+    Dma,
+    /// A work request that makes no sense.
+    BadRequest,
+    NoReceive,
+    TooLong,
+    Msn,
+    MessageOffset,
+    QueueNumber,
+    DdpVersion,
+    RdmapVersion,
+    Opcode,
+    IrdExceeded,
+    /// A segment too short for its headers.
+    Length,
+    Crc,
+    Marker,
+    WrongRtr,
+    InsufficientIrd,
+}
+
+/// What was being done when the fault showed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Site {
+    /// One of our own work requests.
+    Local,
+    Write,
+    ReadResponse,
+    ReadRequest,
+    Send,
+    /// A segment that could not be told apart.
+    Stream,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fault {
+    pub site: Site,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Code {
+    pub layer: u8,
+    pub kind: u8,
+    pub code: u8,
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "layer {}, type {}, code {}", self.layer, self.kind, self.code)
+    }
+}
+
+impl Fault {
+    /// From RFC 5040 figure 9, RFC 5041 section 7.2, RFC 5044 section 8 and RFC 6581 section 8.
+    pub fn code(self) -> Code {
+        let family = |layer, kind| move |code| Code { layer, kind, code };
+        let (protection, operation) = (family(0, 1), family(0, 2));
+        let (tagged, untagged, mpa) = (family(1, 1), family(1, 2), family(2, 0));
+        let placing = matches!(self.site, Site::Write | Site::ReadResponse);
+        match self.cause {
+            _ if self.site == Site::Local => Code::default(),
+            Cause::Dma | Cause::BadRequest => Code::default(),
+            Cause::InvalidStag if placing => tagged(0x00),
+            Cause::OutOfBounds if placing => tagged(0x01),
+            Cause::WrongDomain if placing => tagged(0x02),
+            Cause::Wrap if placing => tagged(0x03),
+            Cause::DdpVersion if placing => tagged(0x04),
+            Cause::InvalidStag => protection(0x00),
+            Cause::OutOfBounds => protection(0x01),
+            Cause::NoRights => protection(0x02),
+            Cause::WrongDomain => protection(0x03),
+            Cause::Wrap => protection(0x04),
+            Cause::CannotInvalidate => protection(0x09),
+            Cause::RdmapVersion => operation(0x05),
+            Cause::Opcode => operation(0x06),
+            Cause::Length => operation(0x07),
+            Cause::QueueNumber => untagged(0x01),
+            Cause::NoReceive | Cause::IrdExceeded => untagged(0x02),
+            Cause::Msn => untagged(0x03),
+            Cause::MessageOffset => untagged(0x04),
+            Cause::TooLong => untagged(0x05),
+            Cause::DdpVersion => untagged(0x06),
+            Cause::Crc => mpa(0x02),
+            Cause::Marker => mpa(0x03),
+            Cause::InsufficientIrd => mpa(0x06),
+            Cause::WrongRtr => mpa(0x07),
+        }
+    }
+}
+
+/// The payload of a Terminate, quoting the headers of the segment that is to blame.
+pub(crate) fn payload(code: Code, culprit: &[u8]) -> Vec<u8> {
+    let header = if Control::parse(culprit).is_some_and(|control| control.tagged) {
+        Tagged::SIZE
+    } else {
+        Untagged::SIZE
+    };
+    let is_read = Control::parse(culprit)
+        .is_some_and(|c| !c.tagged && c.opcode == crate::ddp::opcode::READ_REQUEST);
+    let has_read_request = is_read && culprit.len() >= header + ReadRequest::SIZE;
+    let quoted = culprit.get(..header + if has_read_request { ReadRequest::SIZE } else { 0 });
+    let mut bytes = TerminateControl {
+        layer: code.layer,
+        r#type: code.kind,
+        code: code.code,
+        has_length: quoted.is_some(),
+        has_ddp_header: quoted.is_some(),
+        has_read_request,
+    }
+    .to_vec();
+    if let Some(quoted) = quoted {
+        bytes.extend((culprit.len() as u16).to_be_bytes());
+        bytes.extend(quoted);
+    }
+    bytes
+}
