@@ -1,0 +1,159 @@
+//! The client's memory, as far as it has mapped it for the device.
+
+use rustix::fs::SealFlags;
+use rustix::io::Errno;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::rc::{Rc, Weak};
+use std::sync::atomic::{Ordering, fence};
+use vfio_bindings::bindings::vfio::{VFIO_DMA_MAP_FLAG_READ, VFIO_DMA_MAP_FLAG_WRITE};
+use vm_memory::{FileOffset, MmapRegion, VolatileMemory};
+
+/// With a guest IOMMU each page is a map of its own.
+pub const MAX_MAPS: usize = 1 << 20;
+const MAX_FILES: usize = 64;
+
+enum Backing {
+    Mapped(MmapRegion),
+    /// A file that can shrink. Touching a mapping of it could kill the process with SIGBUS.
+    Unsealed(File),
+}
+
+impl Backing {
+    fn open(file: File, len: u64) -> Backing {
+        let _ = rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK);
+        let sealed =
+            rustix::fs::fcntl_get_seals(&file).is_ok_and(|seals| seals.contains(SealFlags::SHRINK));
+        // The length must be read again behind the seal.
+        let copy = file
+            .try_clone()
+            .ok()
+            .filter(|file| sealed && file.metadata().is_ok_and(|now| now.len() >= len));
+        match copy
+            .and_then(|copy| MmapRegion::from_file(FileOffset::new(copy, 0), len as usize).ok())
+        {
+            Some(region) => Backing::Mapped(region),
+            None => Backing::Unsealed(file),
+        }
+    }
+
+    fn read(&self, offset: u64, into: &mut [u8]) -> Option<()> {
+        match self {
+            Backing::Mapped(region) => region
+                .get_slice(offset as usize, into.len())
+                .ok()
+                .map(|slice| _ = slice.copy_to(into)),
+            Backing::Unsealed(file) => file.read_exact_at(into, offset).ok(),
+        }
+    }
+
+    fn write(&self, offset: u64, bytes: &[u8]) -> Option<()> {
+        match self {
+            Backing::Mapped(region) => region
+                .get_slice(offset as usize, bytes.len())
+                .ok()
+                .map(|slice| slice.copy_from(bytes)),
+            Backing::Unsealed(file) => {
+                let inside =
+                    file.metadata().is_ok_and(|now| offset + bytes.len() as u64 <= now.len());
+                inside.then(|| file.write_all_at(bytes, offset).ok())?
+            }
+        }
+    }
+}
+
+struct Map {
+    len: u64,
+    flags: u32,
+    backing: Rc<Backing>,
+    offset: u64,
+}
+
+#[derive(Default)]
+pub struct Dma {
+    maps: BTreeMap<u64, Map>,
+    /// Each file is opened once, however many maps it has. Keyed by device, inode and length.
+    files: BTreeMap<(u64, u64, u64), Weak<Backing>>,
+}
+
+impl Dma {
+    pub fn is_empty(&self) -> bool {
+        self.maps.is_empty()
+    }
+
+    pub(super) fn map(
+        &mut self,
+        address: u64,
+        len: u64,
+        flags: u32,
+        file: File,
+        offset: u64,
+    ) -> Result<(), Errno> {
+        let metadata = file.metadata().map_err(|_| Errno::BADF)?;
+        let end = address.checked_add(len).filter(|_| len > 0).ok_or(Errno::INVAL)?;
+        if !metadata.is_file() || offset.checked_add(len).is_none_or(|last| last > metadata.len()) {
+            return Err(Errno::INVAL);
+        }
+        if self.maps.range(..end).next_back().is_some_and(|(start, map)| start + map.len > address)
+        {
+            return Err(Errno::EXIST);
+        }
+        self.files.retain(|_, backing| backing.strong_count() > 0);
+        let key = (metadata.dev(), metadata.ino(), metadata.len());
+        let known = self.files.get(&key).and_then(Weak::upgrade);
+        if self.maps.len() >= MAX_MAPS || known.is_none() && self.files.len() >= MAX_FILES {
+            return Err(Errno::NOSPC);
+        }
+        let backing = known.unwrap_or_else(|| Rc::new(Backing::open(file, metadata.len())));
+        self.files.insert(key, Rc::downgrade(&backing));
+        self.maps.insert(address, Map { len, flags, backing, offset });
+        Ok(())
+    }
+
+    /// Drops every map that the range touches.
+    pub(super) fn unmap(&mut self, address: u64, len: u64) {
+        let end = address.saturating_add(len);
+        while let Some((&start, _)) =
+            self.maps.range(..end).next_back().filter(|(start, map)| *start + map.len > address)
+        {
+            self.maps.remove(&start);
+        }
+    }
+
+    /// Calls `copy` for the part of the access that lies in each map.
+    fn walk(
+        &self,
+        address: u64,
+        len: usize,
+        right: u32,
+        mut copy: impl FnMut(&Backing, u64, Range<usize>) -> Option<()>,
+    ) -> Option<()> {
+        let mut done = 0;
+        while done < len {
+            let at = address.checked_add(done as u64)?;
+            let (start, map) =
+                self.maps.range(..=at).next_back().filter(|(_, map)| map.flags & right != 0)?;
+            let room = map.len.checked_sub(at - start).filter(|&room| room > 0)?;
+            let end = done + room.min((len - done) as u64) as usize;
+            copy(&map.backing, map.offset + (at - start), done..end)?;
+            done = end;
+        }
+        Some(())
+    }
+
+    pub fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
+        self.walk(address, into.len(), VFIO_DMA_MAP_FLAG_READ, |backing, offset, part| {
+            backing.read(offset, &mut into[part])
+        })
+    }
+
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Option<()> {
+        // A driver that sees a generation bit must see the entry written before it.
+        fence(Ordering::Release);
+        self.walk(address, bytes.len(), VFIO_DMA_MAP_FLAG_WRITE, |backing, offset, part| {
+            backing.write(offset, &bytes[part])
+        })
+    }
+}
