@@ -1,7 +1,6 @@
 //! FPDUs: length, padding, CRC and markers (RFC 5044 section 4).
 
 use bytes::Bytes;
-use crc32c::crc32c;
 
 pub const LENGTH_FIELD: usize = 2;
 const CRC_FIELD: usize = 4;
@@ -21,6 +20,11 @@ impl Framing {
         let markers = if self.markers { MARKER * mss.div_ceil(MARKER_INTERVAL) } else { 0 };
         mss - (LENGTH_FIELD + CRC_FIELD + markers + mss % 4)
     }
+}
+
+/// The CRC32C of `bytes`, in the wire's byte order.
+pub fn crc(bytes: &[u8]) -> [u8; CRC_FIELD] {
+    crc32c::crc32c(bytes).to_le_bytes()
 }
 
 /// The size of an FPDU without its markers.
@@ -81,7 +85,7 @@ impl Framer {
         }
         let covered = bytes.len() - CRC_FIELD;
         let right = || {
-            if self.framing.crc { crc32c(&bytes[..covered]).to_le_bytes() } else { [0; CRC_FIELD] }
+            if self.framing.crc { self::crc(&bytes[..covered]) } else { [0; CRC_FIELD] }
         };
         let word = crc.map_or_else(right, u32::to_be_bytes);
         bytes[covered..].copy_from_slice(&word);
@@ -169,7 +173,7 @@ impl Deframer {
     fn open(&mut self, mut fpdu: Bytes, ulpdu: usize) -> Ulpdu {
         let (covered, word) = fpdu.split_last_chunk().expect("an FPDU is longer than its CRC");
         let (crc, right_crc) =
-            (u32::from_be_bytes(*word), self.framing.crc.then(|| crc32c(covered).swap_bytes()));
+            (u32::from_be_bytes(*word), self.framing.crc.then(|| u32::from_be_bytes(crc(covered))));
         let mut markers_good = true;
         if self.framing.markers {
             let (mut plain, mut at) = (Vec::with_capacity(fpdu.len()), 0);

@@ -1,0 +1,21 @@
+//! The firmware against the RFCs' vectors, other implementations, and itself.
+
+mod captures;
+mod framing;
+mod handshake;
+mod offload;
+mod pair;
+mod smoltcp_peer;
+mod tcp;
+mod terminates;
+mod timers;
+mod verbs;
+
+use rand_core::{RngCore, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+
+fn noise(seed: u64, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    Pcg64Mcg::seed_from_u64(seed).fill_bytes(&mut bytes);
+    bytes
+}

@@ -1,0 +1,81 @@
+//! INTx is a level that masks itself; MSI-X is an edge that waits for its eventfd.
+
+use crate::rig::*;
+use rnicsim_pci::Interrupt::{Intx, Msix};
+use rnicsim_pci::vfio_user::Request;
+use rustix::io::Errno;
+use std::os::fd::{AsFd, BorrowedFd};
+
+const INTX: u32 = 0;
+const MSIX: u32 = 2;
+const MASK: u32 = 0x09;
+const UNMASK: u32 = 0x11;
+const DISABLE: u32 = 0x21;
+const ATTACH: u32 = 0x24;
+
+fn set(rig: &mut Rig, flags: u32, index: u32, range: [u32; 2], eventfds: &[BorrowedFd]) -> Answer {
+    rig.call(SET_IRQS, &words(&[20, flags, index, range[0], range[1]]), eventfds)
+}
+
+#[test]
+fn intx_is_signalled_again_on_unmasking_only_while_its_cause_lasts() {
+    let (mut rig, line) = (Rig::new(), eventfd());
+    set(&mut rig, ATTACH, INTX, [0, 1], &[line.as_fd()]).unwrap();
+    [true, false, true].into_iter().for_each(|level| rig.server.signal(Intx(level)));
+    assert_eq!(signals(&line), 1);
+    set(&mut rig, UNMASK, INTX, [0, 1], &[]).unwrap();
+    assert_eq!(signals(&line), 1);
+    rig.server.signal(Intx(false));
+    set(&mut rig, UNMASK, INTX, [0, 1], &[]).unwrap();
+    set(&mut rig, MASK, INTX, [0, 1], &[]).unwrap();
+    rig.server.signal(Intx(true));
+    assert_eq!(signals(&line), 0);
+    set(&mut rig, UNMASK, INTX, [0, 1], &[]).unwrap();
+    assert_eq!(signals(&line), 1);
+}
+
+#[test]
+fn a_vector_that_fires_before_its_eventfd_comes_is_not_lost() {
+    let (mut rig, vectors) = (Rig::new(), [eventfd(), eventfd()]);
+    set(&mut rig, ATTACH, MSIX, [2, 1], &[]).unwrap();
+    rig.server.signal(Msix(2));
+    set(&mut rig, ATTACH, MSIX, [1, 2], &vectors.each_ref().map(AsFd::as_fd)).unwrap();
+    assert_eq!(vectors.each_ref().map(signals), [0, 1]);
+    [1, 1, 4, u16::MAX].into_iter().for_each(|vector| rig.server.signal(Msix(vector)));
+    assert_eq!(vectors.each_ref().map(signals), [2, 0]);
+    set(&mut rig, DISABLE, MSIX, [0, 0], &[]).unwrap();
+    rig.server.signal(Msix(1));
+    assert_eq!(signals(&vectors[0]), 0);
+}
+
+#[test]
+fn a_reset_forgets_what_was_pending() {
+    let (mut rig, line) = (Rig::new(), eventfd());
+    rig.server.signal(Intx(true));
+    rig.server.signal(Msix(0));
+    rig.call(RESET, &[], &[]).unwrap();
+    for index in [INTX, MSIX] {
+        set(&mut rig, ATTACH, index, [0, 1], &[line.as_fd()]).unwrap();
+    }
+    assert_eq!((signals(&line), rig.requests), (0, vec![Request::Reset]));
+}
+
+#[test]
+fn vectors_that_the_function_lacks_are_refused() {
+    let mut rig = Rig::new();
+    for (index, range) in
+        [(MSIX, [3, 2]), (MSIX, [u32::MAX; 2]), (INTX, [1, 1]), (1, [0, 1]), (9, [0, 1])]
+    {
+        assert_eq!(set(&mut rig, ATTACH, index, range, &[]), Err(Errno::INVAL));
+    }
+}
+
+#[test]
+fn a_full_eventfd_does_not_block_the_server() {
+    let mut rig = Rig::new();
+    let line = rustix::event::eventfd(0, rustix::event::EventfdFlags::empty()).unwrap();
+    rustix::io::write(&line, &(u64::MAX - 1).to_ne_bytes()).unwrap();
+    set(&mut rig, ATTACH, MSIX, [0, 1], &[line.as_fd()]).unwrap();
+    rig.server.signal(Msix(0));
+    assert_eq!(signals(&line), u64::MAX - 1);
+}
