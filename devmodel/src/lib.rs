@@ -4,6 +4,7 @@
 #![doc(hidden)]
 #![forbid(unsafe_code)]
 
+pub mod amso1100;
 pub mod chelsio;
 mod refusal;
 
@@ -14,7 +15,7 @@ use firmware::time::Timer;
 use firmware::{ConnId, Env, Node};
 use serde::{Deserialize, Serialize};
 
-pub static MODELS: &[&Model] = &[&chelsio::MODEL];
+pub static MODELS: &[&Model] = &[&chelsio::MODEL, &amso1100::MODEL];
 
 pub fn model(name: &str) -> Option<&'static Model> {
     MODELS.iter().copied().find(|model| model.name == name)
@@ -61,6 +62,8 @@ pub struct Linux {
 pub struct Settings {
     pub config: Config,
     pub offer: Offer,
+    /// An index into [`Model::firmwares`]. The timers that it lacks are already off in `config`.
+    pub firmware: usize,
     pub seed: u32,
 }
 

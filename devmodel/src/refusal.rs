@@ -28,6 +28,10 @@ impl Refusal {
         Refusal { kind: Violation::WrongState, why: why.to_string() }
     }
 
+    pub fn overrun(why: impl Display) -> Refusal {
+        Refusal { kind: Violation::DoorbellOverrun, why: why.to_string() }
+    }
+
     pub fn report(&self, command: impl Display, gate: &mut dyn Gate) {
         gate.violation(self.kind, format_args!("{command}: {}", self.why));
     }

@@ -88,6 +88,11 @@ impl<T> CompletionQueue<T> {
         !self.lane.is_empty()
     }
 
+    /// Whether a completion has ever found the ring full.
+    pub fn has_overflowed(&self) -> bool {
+        self.overflowed
+    }
+
     /// Passes what it can through the gate, and returns the followers whose turn has come.
     /// The card acts on them after it has written what [`CompletionQueue::next_entry`] gives.
     pub fn cross(&mut self, gate: &mut dyn Gate) -> Vec<T> {
