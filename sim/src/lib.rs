@@ -1,0 +1,28 @@
+//! The world around the cards: a virtual clock, one Ethernet, built-in peers, faults and the trace.
+//!
+//! [`World`] is a pure state machine. All that enters is an [`Input`] or the result of a DMA, and all
+//! that leaves goes through [`Outside`], so a [`recording`] of those two repeats a run.
+//!
+//! This crate is a part of the `rnicsim` program and offers no interface to others.
+#![doc(hidden)]
+#![forbid(unsafe_code)]
+
+mod act;
+pub mod faults;
+mod gate;
+mod io;
+pub mod names;
+mod peers;
+pub mod recording;
+mod spec;
+mod station;
+mod switch;
+mod trace;
+mod wire;
+mod world;
+
+pub use gate::Breach;
+pub use io::{Input, Output, Outside, Remark};
+pub use peers::MAX_PING_SIZE;
+pub use spec::{Address, NodeKind, NodeSpec, PeerKind, PeerSpec, Spec};
+pub use world::World;

@@ -1,0 +1,173 @@
+//! Both sides of `rping`.
+//!
+//! In each ping the client advertises a source, which the server reads, and then a sink, to which
+//! the server writes the same text. After each transfer the server sends a message as a go-ahead.
+
+use super::verbs::Verbs;
+use super::{Flow, Session};
+use firmware::cm::ConnectError;
+use firmware::layout::{Layout, be};
+use firmware::qp::{Completion, Op, Payload, Work};
+use firmware::region::Sge;
+use firmware::{Stag, layout};
+
+pub const MAX_PING_SIZE: u32 = 16 << 20;
+pub const CONNECT_FAILED: i32 = 255;
+/// How much of a ping's text the client prints, and for how many pings.
+const SHOWN_BYTES: usize = 48;
+const SHOWN_PINGS: u64 = 100_000;
+
+layout! {
+    struct Advert[16] { offset: u64 = be(0, 8), stag: Stag = be(8, 4), len: u32 = be(12, 4) }
+}
+
+/// In the words of rdma-core's program, so that one expectation fits both.
+pub fn connect_failure(error: ConnectError) -> String {
+    let (event, errno) = match error {
+        ConnectError::NoRoute => ("ADDR_ERROR", 101),
+        ConnectError::TimedOut => ("UNREACHABLE", 110),
+        ConnectError::Refused | ConnectError::Reset => ("REJECTED", 104),
+        ConnectError::Rejected => ("REJECTED", 111),
+        ConnectError::Protocol => ("CONNECT_ERROR", 71),
+        ConnectError::NoResources | ConnectError::Cancelled => ("CONNECT_ERROR", 12),
+    };
+    format!("cma event RDMA_CM_EVENT_{event}, error -{errno}")
+}
+
+fn inbox(verbs: &mut Verbs) -> Sge {
+    let inbox = verbs.allocate(Advert::SIZE as u32, false);
+    verbs.receive(inbox);
+    inbox
+}
+
+pub struct Server {
+    inbox: Sge,
+    buffer: Sge,
+    /// The length of the text that was read, until it is written back.
+    text: Option<u32>,
+}
+
+impl Server {
+    pub fn new(verbs: &mut Verbs) -> Server {
+        Server { inbox: inbox(verbs), buffer: Sge::default(), text: None }
+    }
+
+    fn advertised(&mut self, Advert { stag, offset, len }: Advert, verbs: &mut Verbs) {
+        if let Some(text) = self.text.take() {
+            let payload = Payload::Gather(vec![Sge { len: text.min(len), ..self.buffer }]);
+            verbs.post(Work::Write { payload, stag, offset });
+            return verbs.send(vec![0; Advert::SIZE]);
+        }
+        if len > self.buffer.len {
+            // Doubling bounds what a client with ever larger pings makes us keep.
+            self.buffer = verbs.allocate(len.next_power_of_two(), false);
+        }
+        verbs.post(Work::Read {
+            sink: Sge { len, ..self.buffer },
+            stag,
+            offset,
+            invalidate: false,
+        });
+    }
+}
+
+impl Session for Server {
+    fn established(&mut self, _: &mut Verbs) {}
+
+    fn completed(&mut self, completion: Completion, verbs: &mut Verbs) -> Flow {
+        match completion.op {
+            Op::Receive { .. } => {
+                let advert = Advert::parse(&verbs.bytes(self.inbox)[..completion.len as usize]);
+                let Some(advert) = advert.filter(|advert| advert.len <= MAX_PING_SIZE) else {
+                    return Flow::Disconnect;
+                };
+                verbs.receive(self.inbox);
+                self.advertised(advert, verbs);
+            }
+            Op::Read { .. } => {
+                let read = &verbs.bytes(self.buffer)[..completion.len as usize];
+                let text = std::ffi::CStr::from_bytes_until_nul(read)
+                    .map_or(read.len(), |text| text.count_bytes() + 1);
+                self.text = Some(text as u32);
+                verbs.send(vec![0; Advert::SIZE]);
+            }
+            _ => {}
+        }
+        Flow::GoOn
+    }
+
+    fn is_done(&self) -> bool {
+        self.text.is_none()
+    }
+}
+
+pub struct Client {
+    inbox: Sge,
+    source: Sge,
+    sink: Sge,
+    count: u64,
+    done: u64,
+    sink_advertised: bool,
+}
+
+impl Client {
+    pub fn new(count: u64, size: u32, verbs: &mut Verbs) -> Client {
+        let size = size.clamp(1, MAX_PING_SIZE);
+        let (source, sink) = (verbs.allocate(size, true), verbs.allocate(size, true));
+        Client { inbox: inbox(verbs), source, sink, count, done: 0, sink_advertised: false }
+    }
+
+    fn advertise(buffer: Sge, verbs: &mut Verbs) {
+        verbs.send(Advert { offset: buffer.offset, stag: buffer.stag, len: buffer.len }.to_vec());
+    }
+
+    /// The text differs from ping to ping, and has no NUL before its end.
+    fn ping(&mut self, verbs: &mut Verbs) {
+        let letters = (b'A'..=b'z').cycle().skip((self.done % 58) as usize);
+        let text = format!("rdma-ping-{}: ", self.done).into_bytes().into_iter().chain(letters);
+        if let Some((end, body)) = verbs.bytes(self.source).split_last_mut() {
+            body.iter_mut().zip(text).for_each(|(place, byte)| *place = byte);
+            *end = 0;
+        }
+        Client::advertise(self.source, verbs);
+    }
+}
+
+impl Session for Client {
+    fn established(&mut self, verbs: &mut Verbs) {
+        self.ping(verbs);
+    }
+
+    fn completed(&mut self, completion: Completion, verbs: &mut Verbs) -> Flow {
+        if !matches!(completion.op, Op::Receive { .. }) || self.is_done() {
+            return Flow::GoOn;
+        }
+        verbs.receive(self.inbox);
+        self.sink_advertised = !self.sink_advertised;
+        if self.sink_advertised {
+            Client::advertise(self.sink, verbs);
+            return Flow::GoOn;
+        }
+        let echo = verbs.bytes(self.sink).to_vec();
+        if echo != verbs.bytes(self.source) {
+            verbs.printed.push_str("data mismatch!\n");
+            return Flow::Disconnect;
+        }
+        if self.done < SHOWN_PINGS {
+            *verbs.printed += &format!(
+                "ping data: {}\n",
+                String::from_utf8_lossy(&echo[..SHOWN_BYTES.min(echo.len() - 1)])
+            );
+        }
+        self.done += 1;
+        if self.is_done() {
+            return Flow::Disconnect;
+        }
+        self.ping(verbs);
+        Flow::GoOn
+    }
+
+    fn is_done(&self) -> bool {
+        self.done >= self.count
+    }
+}

@@ -1,0 +1,107 @@
+//! A peer's memory, and the verbs of one of its QPs.
+
+use firmware::cm::Params;
+use firmware::engine::Engine;
+use firmware::memory::{GuestMemory, Ram, Unmapped};
+use firmware::qp::{RecvRequest, SendRequest, Work};
+use firmware::region::{Owner, Pages, Region, Rights, Sge};
+use firmware::{Map, Pd, QpId, Stag};
+
+/// A buffer's number is above this bit of its address.
+const BUFFER_SHIFT: u32 = 32;
+
+pub fn params() -> Params {
+    Params { ord: 1, ird: 16, private_data: Vec::new() }
+}
+
+/// Buffers by number, and the numbers that each QP has.
+#[derive(Default)]
+pub struct Heap {
+    buffers: Map<u32, Ram>,
+    owned: Map<QpId, Vec<u32>>,
+    last: u32,
+}
+
+impl Heap {
+    fn find(&mut self, address: u64) -> Result<(&mut Ram, u64), Unmapped> {
+        Ok((
+            self.buffers.get_mut(&((address >> BUFFER_SHIFT) as u32)).ok_or(Unmapped)?,
+            (address as u32).into(),
+        ))
+    }
+}
+
+impl GuestMemory for Heap {
+    fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), Unmapped> {
+        self.find(address).and_then(|(buffer, offset)| buffer.read(offset, into))
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Unmapped> {
+        self.find(address).and_then(|(buffer, offset)| buffer.write(offset, bytes))
+    }
+}
+
+pub struct Verbs<'a> {
+    pub engine: &'a mut Engine,
+    pub heap: &'a mut Heap,
+    pub qp: QpId,
+    pub printed: &'a mut String,
+}
+
+impl Verbs<'_> {
+    /// Each QP has a domain of its own.
+    pub fn create_qp(&mut self) {
+        self.engine.create_qp(self.qp, Owner { pd: Pd(self.qp.0), privileged: false }, None);
+    }
+
+    pub fn destroy_qp(&mut self) {
+        self.engine.destroy_qp(self.qp);
+        for number in self.heap.owned.swap_remove(&self.qp).unwrap_or_default() {
+            self.heap.buffers.swap_remove(&number);
+            self.engine.regions().remove(number);
+        }
+    }
+
+    /// A registered buffer. `shared` lets the peer read and write it.
+    pub fn allocate(&mut self, len: u32, shared: bool) -> Sge {
+        // An STag has 24 bits for its index, and STag 1 is the ready-to-receive message's.
+        self.heap.last = self.heap.last % 0xff_ffff + 1;
+        let number = self.heap.last;
+        let (stag, base) = (Stag(number << 8), u64::from(number) << BUFFER_SHIFT);
+        self.heap.buffers.insert(number, Ram(vec![0; len as usize]));
+        self.heap.owned.entry(self.qp).or_default().push(number);
+        self.engine.regions().insert(Region {
+            stag,
+            pd: Pd(self.qp.0),
+            valid: true,
+            reusable: false,
+            rights: Rights { local_write: true, remote_read: shared, remote_write: shared },
+            base,
+            len: len.into(),
+            first_byte: 0,
+            page_shift: 0,
+            pages: Pages::Contiguous(base),
+        });
+        Sge { stag, offset: base, len }
+    }
+
+    pub fn bytes(&mut self, buffer: Sge) -> &mut [u8] {
+        self.heap.buffers.get_mut(&buffer.stag.index()).map_or(&mut [], |ram| &mut ram.0)
+    }
+
+    pub fn post(&mut self, work: Work) {
+        self.engine.post_send(self.qp, SendRequest::signalled(0, work));
+    }
+
+    pub fn send(&mut self, bytes: Vec<u8>) {
+        self.post(Work::Send {
+            payload: firmware::qp::Payload::Inline(bytes),
+            solicited: false,
+            invalidate: None,
+        });
+    }
+
+    pub fn receive(&mut self, buffer: Sge) {
+        self.engine.post_recv(self.qp, RecvRequest { id: 0, sges: vec![buffer] });
+    }
+}

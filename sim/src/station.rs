@@ -1,0 +1,148 @@
+//! What is plugged into one port of the switch, and the state that faults put it in.
+
+use crate::faults::IRQ;
+use crate::io::Outside;
+use crate::peers::Peer;
+use crate::spec::{NodeKind, Spec};
+use devmodel::{Card, Model, Settings};
+use firmware::Node;
+use firmware::engine::Config;
+use firmware::gate::{Gate, Lane, Raw};
+use firmware::memory::{GuestMemory, Unmapped};
+use firmware::time::Time;
+use pci::{ConfigSpace, Interrupt};
+
+/// Interrupts that can wait behind a held one. Further ones say nothing new.
+const MAX_INTERRUPTS: usize = 1024;
+
+/// A card in its PCI slot.
+pub struct Slot {
+    pub model: &'static Model,
+    pub card: Box<dyn Card>,
+    pub config: ConfigSpace,
+    /// Whether its BARs were touched since power-on. Until then a reset changes nothing.
+    pub used: bool,
+    interrupts: Lane<Raw>,
+    intx: bool,
+}
+
+pub enum Body {
+    Slot(Box<Slot>),
+    Peer(Box<Peer>),
+    Port,
+}
+
+pub struct Station {
+    pub body: Body,
+    pub dead: bool,
+    pub link_down: bool,
+    pub stalled: bool,
+    pub vanished: bool,
+    pub scheduled: Option<Time>,
+    /// It has had an input since its last poll.
+    pub woken: bool,
+}
+
+impl Station {
+    pub fn new(spec: &Spec, index: usize) -> Result<Station, String> {
+        let node = &spec.nodes[index];
+        let config = Config { mac: spec.mac(index), mtu: spec.mtu, timeouts: node.timeouts };
+        let seed =
+            (spec.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32 ^ (index as u32) << 10;
+        let settings = Settings { config, offer: node.offer, seed };
+        let body = match &node.kind {
+            NodeKind::Card(name) => {
+                let model = node.model().ok_or_else(|| format!("there is no card `{name}`"))?;
+                let (card, config) = ((model.build)(settings), ConfigSpace::new(model.function));
+                Body::Slot(Box::new(Slot {
+                    model,
+                    card,
+                    config,
+                    used: false,
+                    interrupts: Lane::default(),
+                    intx: false,
+                }))
+            }
+            NodeKind::Peer(peer) => Body::Peer(Box::new(Peer::new(peer.clone(), settings))),
+            NodeKind::Port => Body::Port,
+        };
+        Ok(Station {
+            body,
+            dead: false,
+            link_down: false,
+            stalled: false,
+            vanished: false,
+            scheduled: None,
+            woken: false,
+        })
+    }
+
+    pub fn node(&mut self) -> Option<&mut dyn Node> {
+        match &mut self.body {
+            Body::Slot(slot) => Some(slot.card.as_mut()),
+            Body::Peer(peer) => Some(peer.as_mut()),
+            Body::Port => None,
+        }
+    }
+
+    pub fn slot(&mut self) -> Option<&mut Slot> {
+        if let Body::Slot(slot) = &mut self.body { Some(slot) } else { None }
+    }
+
+    pub fn is_running(&self) -> bool {
+        !self.stalled && !self.vanished
+    }
+
+    pub fn is_linked(&self) -> bool {
+        !(self.dead || self.link_down || self.vanished)
+    }
+
+    /// What faults have done to it, in words.
+    pub fn conditions(&self) -> impl Iterator<Item = &'static str> {
+        let all = [
+            (self.dead, "the node is dead"),
+            (self.link_down, "its link is down"),
+            (self.stalled, "its firmware is stalled"),
+            (self.vanished, "the card has left the bus"),
+        ];
+        all.into_iter().filter(|entry| entry.0).map(|entry| entry.1)
+    }
+}
+
+impl Slot {
+    /// The next interrupt that the gate lets through. Lowering INTx is no message.
+    pub fn next_interrupt(&mut self, gate: &mut dyn Gate) -> Option<Interrupt> {
+        while let Some(interrupt) = self.card.next_interrupt() {
+            let vector = if let Interrupt::Msix(vector) = interrupt { vector } else { 0 };
+            self.intx = interrupt == Interrupt::Intx(true);
+            if interrupt == Interrupt::Intx(false) {
+                return Some(interrupt);
+            }
+            if self.interrupts.len() < MAX_INTERRUPTS {
+                self.interrupts.push(Raw::new(&IRQ, vector.to_be_bytes().into()));
+            }
+        }
+        let vector = IRQ.fields[0].get(&self.interrupts.pop(gate)?.bytes)?;
+        Some(if self.model.function.intx {
+            Interrupt::Intx(self.intx)
+        } else {
+            Interrupt::Msix(vector as u16)
+        })
+    }
+}
+
+/// One node's view of its guest's memory.
+pub struct Memory<'a> {
+    pub outside: &'a mut dyn Outside,
+    pub node: usize,
+}
+
+impl GuestMemory for Memory<'_> {
+    fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), Unmapped> {
+        self.outside.dma_read(self.node, address, into).then_some(()).ok_or(Unmapped)
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Unmapped> {
+        self.outside.dma_write(self.node, address, bytes).then_some(()).ok_or(Unmapped)
+    }
+}

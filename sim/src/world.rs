@@ -1,0 +1,428 @@
+//! The world: takes inputs, keeps the clock, and moves frames between stations.
+
+use crate::faults::{FaultSpec, Rule};
+use crate::gate::{Breach, Gates, NodeGate, Subject};
+use crate::io::{Input, Output, Outside, Remark};
+use crate::spec::Spec;
+use crate::station::{Body, Memory, Station};
+use crate::switch::{Destination, Switch};
+use crate::wire::WireMessage;
+use firmware::gate::{Boundary, HoldId, Verdict, Violation};
+use firmware::net::Frame;
+use firmware::snapshot::Snapshot;
+use firmware::time::{Deadlines, Time, earliest};
+use firmware::{Env, Node};
+use pci::{Interrupt, Space};
+use std::collections::{BTreeMap, VecDeque};
+
+/// Frames delivered and nodes polled for one [`Input::Advance`].
+const SLICE: usize = 1024;
+const MAX_HELD_FRAMES: usize = 1 << 16;
+const MAX_NODES: usize = 1 << 14;
+
+pub(crate) struct HeldFrame {
+    pub sending: bool,
+    pub frame: Frame,
+}
+
+pub struct World {
+    pub(crate) spec: Spec,
+    pub(crate) stations: Vec<Station>,
+    pub(crate) gates: Gates,
+    switch: Switch,
+    deadlines: Deadlines<usize>,
+    woken: VecDeque<usize>,
+    pub(crate) held_frames: BTreeMap<HoldId, HeldFrame>,
+    /// A spare buffer for the frames of a step.
+    frames: Vec<Frame>,
+}
+
+impl World {
+    pub fn new(spec: Spec) -> Result<World, String> {
+        if spec.nodes.len() > MAX_NODES {
+            return Err(format!("a world has at most {MAX_NODES} nodes"));
+        }
+        let stations = (0..spec.nodes.len())
+            .map(|index| Station::new(&spec, index))
+            .collect::<Result<_, _>>()?;
+        let (mut gates, mut switch) = (Gates::new(&spec), Switch::default());
+        spec.faults.iter().try_for_each(|fault| gates.add_rule(fault, &spec.nodes))?;
+        gates.power_on();
+        (0..spec.nodes.len()).for_each(|node| switch.learn(spec.mac(node), node));
+        let (deadlines, woken, held_frames, frames) = Default::default();
+        Ok(World { spec, stations, gates, switch, deadlines, woken, held_frames, frames })
+    }
+
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    pub fn now(&self) -> Time {
+        self.gates.now
+    }
+
+    /// When an [`Input::Advance`] has something to do. Never before [`World::now`].
+    pub fn deadline(&self) -> Option<Time> {
+        if !self.woken.is_empty() || !self.gates.jobs.is_empty() {
+            return Some(self.now());
+        }
+        let job = self.gates.later.first_key_value().map(|(key, _)| key.0);
+        earliest(earliest(self.switch.deadline(), self.deadlines.next()), job)
+            .map(|due| due.max(self.now()))
+    }
+
+    pub fn rules(&self) -> &[Rule] {
+        &self.gates.rules
+    }
+
+    /// The first few violations of each kind.
+    pub fn breaches(&self) -> &[Breach] {
+        &self.gates.breaches
+    }
+
+    pub fn marks(&self) -> impl Iterator<Item = &str> {
+        self.gates.marks.iter().map(String::as_str)
+    }
+
+    pub fn is_listening(&mut self, node: usize, port: u16) -> bool {
+        self.stations[node].node().is_some_and(|node| node.engine().is_listening(port))
+    }
+
+    pub fn snapshot(&mut self, node: usize) -> Snapshot {
+        let now = self.now();
+        let mut snapshot =
+            self.stations[node].node().map(|node| node.snapshot(now)).unwrap_or_default();
+        snapshot.owed.extend(self.stations[node].conditions().map(String::from));
+        let holds = self.gates.holds.values().filter(|hold| hold.node == node).take(16);
+        snapshot.owed.extend(holds.map(|hold| {
+            format!(
+                "fault {} has held `{}` for {} s",
+                hold.rule + 1,
+                hold.what,
+                now.since(hold.since).as_secs()
+            )
+        }));
+        for kind in Violation::ALL {
+            snapshot.count(
+                kind.name(),
+                self.gates.breach_counts.get(&(node, kind)).copied().unwrap_or(0),
+            );
+        }
+        snapshot
+    }
+
+    pub fn handle(&mut self, input: Input, outside: &mut dyn Outside) {
+        self.run_jobs(outside);
+        match input {
+            Input::Advance(time) => self.advance(time, outside),
+            Input::Read { node, .. }
+            | Input::Write { node, .. }
+            | Input::Reset { node }
+            | Input::Frame { node, .. }
+            | Input::Remark { node, .. }
+                if node >= self.stations.len() => {}
+            Input::Read { node, space, offset, len } => {
+                self.read(node, space, offset, len, outside)
+            }
+            Input::Write { node, space, offset, bytes } => {
+                self.write(node, space, offset, &bytes, outside)
+            }
+            Input::Reset { node } => self.reset(node, outside),
+            Input::Frame { node, bytes } => self.transmit(node, bytes.into(), outside),
+            Input::Start => {
+                self.gates.start();
+                self.run_jobs(outside);
+                self.start_clients(None);
+            }
+            Input::Mark(name) => self.gates.set_mark(&name),
+            Input::AddFault(fault) => _ = self.gates.add_rule(&fault, &self.spec.nodes),
+            Input::ClearFault(index) => self.gates.clear_rule(index),
+            Input::Remark { node, kind, text } => {
+                let kind = if matches!(kind, Remark::Kernel) { "kernel" } else { "script" };
+                self.gates
+                    .trace
+                    .line(self.gates.now, Some(node), kind, None)
+                    .map(|line| line.text("text", text));
+            }
+            Input::Rearm(faults) => self.rearm(&faults),
+        }
+        self.run_jobs(outside);
+        self.poll_woken(outside);
+        if !self.gates.trace.text.is_empty() {
+            outside.output(self.gates.now, Output::Trace(&self.gates.trace.text));
+            self.gates.trace.text.clear();
+        }
+    }
+
+    /// Work that does not fit the slice is done late: the clock always gets to `time`.
+    fn advance(&mut self, time: Time, outside: &mut dyn Outside) {
+        let mut work = 0;
+        while let Some(now) =
+            self.deadline().filter(|&due| due <= time.max(self.now()) && work < SLICE)
+        {
+            self.gates.now = now;
+            while let Some(entry) =
+                self.gates.later.first_entry().filter(|entry| entry.key().0 <= now)
+            {
+                let job = entry.remove();
+                self.run_late(job, outside);
+            }
+            while let Some((destination, frame)) = self.switch.pop_due(now) {
+                self.deliver(destination, frame, outside);
+                work += 1;
+                if work >= SLICE {
+                    break;
+                }
+            }
+            while let Some(node) = self.deadlines.pop_due(now) {
+                self.stations[node].scheduled = None;
+                self.wake(node);
+            }
+            self.run_jobs(outside);
+            work += 16 * self.poll_woken(outside) + 1;
+        }
+        self.gates.now = time.max(self.now());
+    }
+
+    pub(crate) fn wake(&mut self, node: usize) {
+        if !std::mem::replace(&mut self.stations[node].woken, true) {
+            self.woken.push_back(node);
+        }
+    }
+
+    /// Polls each node that has had an input, once. Returns how many there were.
+    fn poll_woken(&mut self, outside: &mut dyn Outside) -> usize {
+        let count = self.woken.len();
+        for _ in 0..count {
+            let Some(index) = self.woken.pop_front() else { break };
+            self.stations[index].woken = false;
+            if self.stations[index].is_running() {
+                self.step(index, outside, |station, env| station.node().map(|node| node.poll(env)));
+            }
+            let station = &mut self.stations[index];
+            let running = station.is_running();
+            let deadline = station.node().filter(|_| running).and_then(|node| node.deadline());
+            self.deadlines.set(index, &mut station.scheduled, deadline);
+        }
+        count
+    }
+
+    /// Runs `act` on a station, sends what that made, and then does what the gate asked for meanwhile.
+    pub(crate) fn step<R>(
+        &mut self,
+        node: usize,
+        outside: &mut dyn Outside,
+        act: impl FnOnce(&mut Station, &mut Env) -> R,
+    ) -> R {
+        let (now, mut frames, station) =
+            (self.gates.now, std::mem::take(&mut self.frames), &mut self.stations[node]);
+        let mut gate = NodeGate { gates: &mut self.gates, node };
+        let result = act(
+            station,
+            &mut Env {
+                now,
+                gate: &mut gate,
+                memory: &mut Memory { outside, node },
+                frames: &mut frames,
+            },
+        );
+        match &mut station.body {
+            Body::Slot(slot) if !station.vanished => {
+                while let Some(interrupt) = slot.next_interrupt(&mut gate) {
+                    outside.output(now, Output::Interrupt { node, interrupt });
+                }
+            }
+            Body::Peer(peer) => peer.report(node, now, outside),
+            _ => {}
+        }
+        if !frames.is_empty() {
+            // These frames were made before anything that the step triggered.
+            let mut jobs = std::mem::take(&mut self.gates.jobs);
+            frames.drain(..).for_each(|frame| self.transmit(node, frame, outside));
+            self.gates.jobs.append(&mut jobs);
+        }
+        self.frames = frames;
+        self.run_jobs(outside);
+        result
+    }
+
+    /// Takes a frame through a node's wire gate. `None` if it was dropped or is held.
+    fn cross(&mut self, node: usize, sending: bool, mut frame: Frame) -> Option<Frame> {
+        if !self.gates.is_watched(node, if sending { Boundary::WireTx } else { Boundary::WireRx }) {
+            return Some(frame);
+        }
+        let received = (!sending).then(|| frame.clone());
+        let mut message = WireMessage::new(&mut frame, sending);
+        let flow = message.flow();
+        if self.gates.trace.on {
+            message.conn = flow.and_then(|flow| self.stations[node].node()?.engine().conn_of(flow));
+        }
+        match self.gates.inspect(node, &mut message, |_| {
+            flow.map_or(Subject::All, |flow| Subject::Flow(flow, received.clone().map(Box::new)))
+        }) {
+            Verdict::Pass => return Some(frame),
+            Verdict::Hold(hold) if self.held_frames.len() < MAX_HELD_FRAMES => {
+                _ = self.held_frames.insert(hold, HeldFrame { sending, frame })
+            }
+            Verdict::Hold(hold) => _ = self.gates.holds.remove(&hold),
+            Verdict::Drop | Verdict::Truncate(_) => {}
+        }
+        None
+    }
+
+    fn transmit(&mut self, node: usize, frame: Frame, outside: &mut dyn Outside) {
+        if self.stations[node].is_linked() {
+            if let Some(frame) = self.cross(node, true, frame) {
+                self.enter_switch(node, frame, outside);
+            }
+            self.run_jobs(outside);
+        }
+    }
+
+    pub(crate) fn enter_switch(&mut self, node: usize, frame: Frame, outside: &mut dyn Outside) {
+        if self.spec.traced {
+            outside.output(self.gates.now, Output::Wire(&frame));
+        }
+        self.switch.send(node, frame, self.gates.now);
+    }
+
+    fn deliver(&mut self, destination: Destination, frame: Frame, outside: &mut dyn Outside) {
+        match destination {
+            Destination::Port(node) => self.arrive(node, frame, outside),
+            Destination::Others(sender) => {
+                for node in (0..self.stations.len()).filter(|&node| node != sender) {
+                    // A built-in peer's port filters what is not for it, so that many peers cost no more than few.
+                    if !matches!(&self.stations[node].body, Body::Peer(peer) if peer.ignores(&frame))
+                    {
+                        self.arrive(node, frame.clone(), outside);
+                    }
+                }
+            }
+        }
+    }
+
+    fn arrive(&mut self, node: usize, frame: Frame, outside: &mut dyn Outside) {
+        if self.stations[node].is_linked() && self.stations[node].is_running() {
+            if let Some(frame) = self.cross(node, false, frame) {
+                self.hand_over(node, &frame, outside);
+            }
+            self.run_jobs(outside);
+        }
+    }
+
+    pub(crate) fn hand_over(&mut self, node: usize, frame: &Frame, outside: &mut dyn Outside) {
+        if matches!(self.stations[node].body, Body::Port) {
+            return outside.output(self.gates.now, Output::Frame { node, frame });
+        }
+        self.step(node, outside, |station, env| {
+            station.node().map(|node| node.receive(frame, env))
+        });
+        self.wake(node);
+    }
+
+    fn read(
+        &mut self,
+        node: usize,
+        space: Space,
+        offset: u64,
+        len: usize,
+        outside: &mut dyn Outside,
+    ) {
+        let bytes = self.step(node, outside, |station, _| {
+            let vanished = station.vanished;
+            let slot = station.slot().filter(|slot| {
+                len <= 1 << 16 && slot.model.function.contains(space, offset, len)
+            })?;
+            let mut bytes = vec![0xff; len];
+            match space {
+                _ if vanished => {}
+                Space::Config => slot.config.read(offset, &mut bytes),
+                Space::Bar(bar) => slot.card.read(bar, offset, &mut bytes),
+            }
+            Some(bytes)
+        });
+        outside.output(self.gates.now, Output::Read(&bytes.unwrap_or_default()));
+    }
+
+    fn write(
+        &mut self,
+        node: usize,
+        space: Space,
+        offset: u64,
+        bytes: &[u8],
+        outside: &mut dyn Outside,
+    ) {
+        let resets = self.step(node, outside, |station, env| {
+            let present = !station.vanished;
+            let slot = station.slot().filter(|slot| {
+                present && slot.model.function.contains(space, offset, bytes.len())
+            })?;
+            let Space::Bar(bar) = space else { return Some(slot.config.write(offset, bytes)) };
+            slot.used = true;
+            slot.card.write(bar, offset, bytes, env);
+            None
+        });
+        if resets == Some(true) {
+            self.reset(node, outside);
+        }
+        self.wake(node);
+    }
+
+    /// The card is as new. Its cable stays as it was.
+    fn reset(&mut self, node: usize, outside: &mut dyn Outside) {
+        let Some(slot) = self.stations[node].slot() else { return };
+        slot.config = pci::ConfigSpace::new(slot.model.function);
+        if let (true, Ok(fresh)) = (slot.used, Station::new(&self.spec, node)) {
+            let station = &mut self.stations[node];
+            (station.body, station.stalled, station.vanished) = (fresh.body, false, false);
+            let up = !station.link_down;
+            if let Some(slot) = station.slot() {
+                slot.card.set_link(up)
+            }
+            self.gates.holds.retain(|_, hold| hold.node != node);
+            self.gates
+                .trace
+                .line(self.gates.now, Some(node), "state", None)
+                .map(|line| line.text("text", "reset"));
+            outside.output(
+                self.gates.now,
+                Output::Interrupt { node, interrupt: Interrupt::Intx(false) },
+            );
+            self.wake(node);
+        }
+    }
+
+    /// Starts the built-in clients whose time has come: all that can at the start, or those that wait for `mark`.
+    pub(crate) fn start_clients(&mut self, mark: Option<&str>) {
+        for node in 0..self.stations.len() {
+            let Body::Peer(peer) = &mut self.stations[node].body else { continue };
+            let due = peer
+                .waits_for()
+                .map_or(mark.is_none(), |awaited| self.gates.marks.contains(awaited));
+            if due && self.gates.is_started() && peer.start() {
+                self.wake(node);
+            }
+        }
+    }
+
+    fn rearm(&mut self, faults: &[FaultSpec]) {
+        self.gates.disarm();
+        // New ports and sequence numbers for the peers, under the same Ethernet addresses.
+        self.spec.seed = self.spec.seed.wrapping_add(1 << 16);
+        for node in 0..self.stations.len() {
+            let station = &mut self.stations[node];
+            if let (Body::Peer(_), Ok(fresh)) = (&station.body, Station::new(&self.spec, node)) {
+                station.body = fresh.body;
+            }
+            (station.dead, station.stalled) = (false, false);
+            self.set_link(node, true);
+            self.retry(node);
+        }
+        faults.iter().for_each(|fault| _ = self.gates.add_rule(fault, &self.spec.nodes));
+    }
+
+    pub(crate) fn retry(&mut self, node: usize) {
+        self.stations[node].node().map(Node::retry_held);
+        self.wake(node);
+    }
+}
