@@ -63,10 +63,10 @@ impl World {
 
     pub(crate) fn set_link(&mut self, node: usize, up: bool) {
         let station = &mut self.stations[node];
-        if std::mem::replace(&mut station.link_down, !up) == up {
-            if let Some(slot) = station.slot() {
-                slot.card.set_link(up)
-            }
+        if std::mem::replace(&mut station.link_down, !up) == up
+            && let Some(slot) = station.slot()
+        {
+            slot.card.set_link(up)
         }
     }
 

@@ -25,6 +25,8 @@ pub struct NodeSpec {
     pub kind: NodeKind,
     pub timeouts: Timeouts,
     pub offer: Offer,
+    /// For a card, the place of its firmware in its model's list.
+    pub firmware: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -114,6 +116,7 @@ impl NodeSpec {
             kind,
             timeouts: Timeouts::default(),
             offer: Offer::default(),
+            firmware: 0,
         };
         node.offer = node.model().and_then(|model| model.mpa).map(|mpa| mpa.0).unwrap_or_default();
         node

@@ -49,7 +49,7 @@ impl Station {
         let config = Config { mac: spec.mac(index), mtu: spec.mtu, timeouts: node.timeouts };
         let seed =
             (spec.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32 ^ (index as u32) << 10;
-        let settings = Settings { config, offer: node.offer, seed };
+        let settings = Settings { config, offer: node.offer, seed, firmware: node.firmware };
         let body = match &node.kind {
             NodeKind::Card(name) => {
                 let model = node.model().ok_or_else(|| format!("there is no card `{name}`"))?;

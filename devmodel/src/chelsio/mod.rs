@@ -45,7 +45,7 @@ static FUNCTION: Function = Function {
     intx: false,
     msix: Some(Msix { vectors: limits::VECTORS, bar: 4, pba_offset: 0x1000 }),
     vpd: Some(Vpd {
-        name: "T520-CR (rnicsim)",
+        name: "T520-CR",
         keywords: &[("PN", "RNICSIM-T5"), ("EC", "0"), ("SN", "0"), ("NA", "000000000000")],
         period: 0x400,
     }),

@@ -73,6 +73,23 @@ impl FaultSpec {
 }
 
 impl Action {
+    /// Those that take no keys of their own.
+    pub const PLAIN: [Action; 13] = [
+        Action::Pass,
+        Action::Drop,
+        Action::Connection(Intervention::Mute),
+        Action::Connection(Intervention::Fin),
+        Action::Connection(Intervention::Rst),
+        Action::Die,
+        Action::LinkDown,
+        Action::LinkUp,
+        Action::Stall,
+        Action::Resume,
+        Action::Fatal,
+        Action::Vanish,
+        Action::Unplug,
+    ];
+
     /// The word after `do`.
     pub fn name(&self) -> &'static str {
         match self {

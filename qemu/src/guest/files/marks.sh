@@ -1,0 +1,36 @@
+#!/bin/sh
+# `mark`, `wait-mark` and `wait-listen`, by the name that this is called by.
+
+fail() {
+    printf '%s: %s\n' "${0##*/}" "$1" >&2
+    exit 2
+}
+
+# Waits for the mark $1, after saying the rest to the host.
+await() {
+    name=$1 waiter=/run/waiters/$1=$$
+    shift
+    mkfifo "$waiter"
+    exec 3<>"$waiter"
+    [ $# = 0 ] || printf '%s\n' "$*" >/dev/ttyS1
+    [ -e "/run/marks/$name" ] || read -r _ <&3
+    rm -f "$waiter"
+}
+
+[ $# = 1 ] || fail "takes one argument"
+case ${0##*/}:$1 in
+wait-listen: | wait-listen:*[!0-9]*) fail "'$1' is not a port" ;;
+wait-listen:*)
+    if [ -z "$SIW" ]; then
+        await "@$$" await "@$$" "$1"
+    else
+        # siw listens with a socket of the guest's own TCP.
+        until grep -qs ":$(printf %04X "$1") 0*:0000 0A" /proc/net/tcp /proc/net/tcp6; do
+            sleep 0.05
+        done
+    fi
+    ;;
+*: | *:[!A-Za-z0-9]* | *:*[!A-Za-z0-9._-]*) fail "'$1' cannot name a mark: use letters, digits and ._-" ;;
+mark:*) await "$1" mark "$1" ;;
+*) await "$1" ;;
+esac

@@ -1,0 +1,45 @@
+//! Finds or makes what a guest needs: QEMU, a kernel, and a root file system. All of it is cached.
+
+pub mod cache;
+mod cpio;
+mod debian;
+mod emulator;
+mod image;
+mod kernel;
+mod modules;
+pub mod registry;
+mod toolchain;
+mod tree;
+
+pub use emulator::Emulator;
+pub use image::Image;
+pub use kernel::{DEBIAN_KERNELS, Kernel, STOCK};
+
+use crate::Result;
+use cache::Cache;
+use std::path::PathBuf;
+
+/// What the user can choose about the set-up.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub qemu: Option<PathBuf>,
+    pub mirror: Option<String>,
+    /// A folder to use as the guest's root file system, in place of Debian's packages.
+    pub rootfs: Option<PathBuf>,
+}
+
+pub struct Setup {
+    pub cache: Cache,
+    options: Options,
+    emulator: std::sync::OnceLock<Result<Emulator>>,
+}
+
+impl Setup {
+    pub fn new(options: Options) -> Result<Setup> {
+        Ok(Setup { cache: Cache::locate()?, options, emulator: Default::default() })
+    }
+
+    pub fn emulator(&self) -> Result<&Emulator> {
+        self.emulator.get_or_init(|| Emulator::find(self)).as_ref().map_err(Clone::clone)
+    }
+}

@@ -1,0 +1,260 @@
+//! The command line.
+
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+/// Emulates iWARP RDMA cards for QEMU, and makes them fail on cue.
+#[derive(Parser)]
+#[command(
+    name = "rnicsim",
+    version,
+    after_help = "\
+Examples:
+  rnicsim run                        boot Linux, and kill its peer mid-handshake
+  rnicsim run my.toml --module iw_cxgb4.ko
+  rnicsim shell                      a prompt in a guest whose card is up
+  rnicsim list                       bundled scenarios, cards and fault points
+
+Exit status: 0 all passed, 1 a scenario failed, 2 bad input or usage, 3 this machine lacks something."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// The QEMU to use, 10.1 or later [default: the host's if it is new enough, or else Debian's]
+    #[arg(long, global = true, value_name = "PATH", env = "RNICSIM_QEMU", help_heading = "Set-up")]
+    pub qemu: Option<PathBuf>,
+    /// The Debian mirror [default: the one that the host's apt uses]
+    #[arg(
+        long,
+        global = true,
+        value_name = "URL",
+        env = "RNICSIM_MIRROR",
+        help_heading = "Set-up"
+    )]
+    pub mirror: Option<String>,
+    /// A folder to use as the guests' root file system, in place of Debian's packages
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Set-up")]
+    pub rootfs: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run scenarios, after setting up what is missing
+    #[command(after_help = "\
+Examples:
+  rnicsim run dead-peer two-guests
+  rnicsim run tests/ --junit junit.xml --shard 1/4
+  rnicsim run race.toml --repeat 20 --kernel ~/linux")]
+    Run(Run),
+    /// Validate scenarios without running them
+    Check {
+        /// Files, folders or bundled names
+        #[arg(required = true, value_name = "SCENARIO")]
+        scenarios: Vec<PathBuf>,
+    },
+    /// List the bundled scenarios, the cards, and their fault points
+    List {
+        /// Print this bundled scenario's file, to start your own from
+        #[arg(value_name = "SCENARIO")]
+        name: Option<String>,
+    },
+    /// Serve a card to your own QEMU or libvirt
+    #[command(
+        after_help = "Example:\n  rnicsim serve --card chelsio-t5 --socket-path /tmp/card.sock dead-peer"
+    )]
+    Serve(Serve),
+    /// Fetch and build what guests need, and report what this machine can do
+    Setup {
+        /// Also set up all that these need, so that they run offline
+        #[arg(value_name = "SCENARIO")]
+        scenarios: Vec<PathBuf>,
+        #[command(flatten)]
+        guest: GuestOptions,
+    },
+    /// Name kernels, and build modules for Debian's
+    #[command(subcommand)]
+    Kernel(Kernel),
+    /// Inspect a running card, add a fault, or set a mark
+    #[command(after_help = "\
+Examples:
+  rnicsim ctl show connections
+  rnicsim ctl fault add 'node = \"server\", on = \"rx.fpdu\", do = \"rst\"'
+  rnicsim ctl mark go")]
+    Ctl(Ctl),
+    /// Show or clear the cache
+    Cache {
+        #[arg(default_value = "show")]
+        action: CacheAction,
+    },
+    /// Print the JSON schema of scenario files
+    Schema,
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum CacheAction {
+    Show,
+    /// Print only its path
+    Path,
+    Clear,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct GuestOptions {
+    /// The kernel of every guest: a name, a build tree, an image with its modules, or a Debian package
+    #[arg(long, value_name = "NAME|PATH")]
+    pub kernel: Option<String>,
+    /// A module to load in every guest, in place of the kernel's own of that name
+    #[arg(long = "module", value_name = "FILE.ko")]
+    pub modules: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// Files, folders or bundled names; `quick` and `slow` are the two bundled sets
+    #[arg(value_name = "SCENARIO", default_value = "dead-peer")]
+    pub scenarios: Vec<PathBuf>,
+    /// Where the files go; with several runs, one folder each below it [default: rnicsim-out/NAME]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// In place of each scenario's seed
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    #[command(flatten)]
+    pub guest: GuestOptions,
+    /// Write the results as JUnit XML too
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// Print the results as KTAP
+    #[arg(long)]
+    pub ktap: bool,
+    /// Run only part I of N, counted from 1
+    #[arg(long, value_name = "I/N")]
+    pub shard: Option<Shard>,
+    /// Run so many scenarios at once
+    #[arg(long, short, value_name = "N", default_value = "1")]
+    pub jobs: NonZeroUsize,
+    /// Run each scenario so many times, and count the flaky ones
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub repeat: NonZeroUsize,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("socket").required(true)))]
+pub struct Serve {
+    /// chelsio-t5 or amso1100; or virtio-net, for a vhost-user port
+    #[arg(long, value_name = "NAME")]
+    pub card: String,
+    /// Listen here, and serve one QEMU after another
+    #[arg(long, value_name = "PATH", group = "socket")]
+    pub socket_path: Option<PathBuf>,
+    /// Use this inherited socket, listening or connected
+    #[arg(long, value_name = "N", group = "socket", value_parser = clap::value_parser!(i32).range(0..))]
+    pub fd: Option<i32>,
+    /// The peers and faults around the card [default: an rping-server at 192.0.2.2, unless there is a --tap]
+    #[arg(value_name = "SCENARIO")]
+    pub scenario: Option<PathBuf>,
+    /// Join the simulated Ethernet to this TAP interface
+    #[arg(long, value_name = "INTERFACE")]
+    pub tap: Option<String>,
+    /// Write the trace, the capture and the recording here
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// In place of the scenario's seed. Ethernet addresses follow from it [default with --tap: a random one]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+}
+
+#[derive(Subcommand)]
+pub enum Kernel {
+    /// Name a build tree, an image with its modules, or a Debian package
+    Add { name: String, path: PathBuf },
+    /// List the kernels that have names
+    List,
+    /// Forget a name. The kernel itself is left alone
+    Remove { name: String },
+    /// Copy the RDMA drivers' source of one of Debian's kernels into a new folder
+    Source {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        #[arg(long, value_name = "NAME", default_value = qemu::setup::STOCK)]
+        kernel: String,
+    },
+    /// Build the modules in a folder for one of Debian's kernels, with its own compiler
+    #[command(after_help = "Example:\n  rnicsim kernel make src/drivers/infiniband/hw/cxgb4")]
+    Make {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        #[arg(long, value_name = "NAME", default_value = qemu::setup::STOCK)]
+        kernel: String,
+        /// More arguments for make
+        #[arg(last = true)]
+        arguments: Vec<String>,
+    },
+}
+
+#[derive(Args)]
+pub struct Ctl {
+    /// Which rnicsim, if several run: its process id, as `ctl list` shows it
+    #[arg(long, global = true, value_name = "ID")]
+    pub pid: Option<String>,
+    /// Print JSON in place of tables
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Option<CtlCommand>,
+}
+
+#[derive(Subcommand)]
+pub enum CtlCommand {
+    /// Show the state of the nodes (the default)
+    Show {
+        #[arg(value_parser = crate::report::tables::TOPICS)]
+        topics: Vec<String>,
+        /// Only this node's
+        #[arg(long, value_name = "NAME")]
+        node: Option<String>,
+    },
+    /// Add or clear a fault
+    #[command(subcommand)]
+    Fault(CtlFault),
+    /// Set a mark
+    Mark { name: String },
+    /// List this user's running instances
+    List,
+}
+
+#[derive(Subcommand)]
+pub enum CtlFault {
+    /// Add a fault, written as in a scenario, with commas or line breaks between its keys
+    Add { fault: String },
+    /// Clear the fault with this number, or all, and release what it holds
+    Clear { number: Option<usize> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shard {
+    index: usize,
+    count: usize,
+}
+
+impl Shard {
+    pub fn has(shard: Option<Shard>, item: usize) -> bool {
+        shard.is_none_or(|shard| item % shard.count + 1 == shard.index)
+    }
+}
+
+impl std::str::FromStr for Shard {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Shard, Self::Err> {
+        let parts = text.split_once('/').and_then(|(index, count)| {
+            Some(Shard { index: index.parse().ok()?, count: count.parse().ok()? })
+        });
+        parts
+            .filter(|shard| (1..=shard.count).contains(&shard.index))
+            .ok_or("write it as I/N, with I from 1 to N")
+    }
+}

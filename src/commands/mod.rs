@@ -1,0 +1,39 @@
+//! One module a command.
+
+mod ctl;
+mod kernel;
+mod list;
+mod run;
+mod serve;
+mod setup;
+
+use crate::Status;
+use crate::cli::{Cli, Command};
+use crate::report::text::one_line;
+use crate::scenario::{Scenario, keys};
+use clap::CommandFactory;
+use qemu::Result;
+use qemu::setup::{Options, Setup};
+
+pub fn dispatch(Cli { command, qemu, mirror, rootfs }: Cli) -> Result<Status> {
+    let setup = || Setup::new(Options { qemu, mirror, rootfs });
+    match command {
+        Command::Run(options) => return run::run(&options, &setup()?),
+        Command::Kernel(command) => return kernel::kernel(command, &setup()?),
+        Command::Check { scenarios } => Scenario::load_all(&scenarios)?
+            .iter()
+            .for_each(|scenario| say!("ok {}", one_line(&scenario.source.shown))),
+        Command::List { name } => list::list(name.as_deref())?,
+        Command::Serve(options) => serve::serve(&options)?,
+        Command::Setup { scenarios, guest } => setup::setup(&scenarios, &guest, &setup()?)?,
+        Command::Cache { action } => setup::cache(action, &setup()?)?,
+        Command::Ctl(options) => ctl::ctl(options)?,
+        Command::Schema => say!("{:#}", keys::schema()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "rnicsim", &mut script);
+            say!("{}", String::from_utf8_lossy(&script));
+        }
+    }
+    Ok(Status::Passed)
+}

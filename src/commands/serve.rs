@@ -1,0 +1,168 @@
+//! `rnicsim serve`: a vfio-user or vhost-user back end for the user's own VM.
+
+use crate::cli::Serve;
+use crate::report::text::{one_line, printable};
+use crate::scenario::{Scenario, Source, keys};
+use crate::verdict::{Report, Verdict};
+use qemu::guest::{Nic, agent, arguments};
+use qemu::live::vhost_user::VhostUser;
+use qemu::live::{Door, Inherited, Live, Notice, is_interrupted};
+use qemu::{Context, Error, Result};
+use sim::{Input, NodeKind, NodeSpec};
+use std::hash::{BuildHasher, RandomState};
+
+const MEMORY: u64 = 1024;
+
+/// A guest with `card` at 192.0.2.1, and perhaps a server for it.
+pub fn default_scenario(card: &str, with_server: bool) -> Result<Scenario> {
+    let card =
+        keys::cards()[sim::names::choose("card", card, &keys::cards()).map_err(Error::Input)?];
+    let siw = if card == keys::VIRTIO_NET { "soft-rdma = \"siw\"\n" } else { "" };
+    let server = if with_server {
+        "[node.server]\npeer = \"rping-server\"\naddress = \"192.0.2.2/24\"\n"
+    } else {
+        ""
+    };
+    let text =
+        format!("[node.guest]\ncard = \"{card}\"\naddress = \"192.0.2.1/24\"\n{siw}{server}");
+    Source::new(card, "the default scenario", "".as_ref(), text.as_bytes())?.parse()
+}
+
+fn card_name(nic: Nic) -> &'static str {
+    if let Nic::Card(model) = nic { model.name } else { keys::VIRTIO_NET }
+}
+
+fn scenario(options: &Serve) -> Result<Scenario> {
+    let mut scenario = default_scenario(&options.card, options.tap.is_none())?;
+    let card = card_name(scenario.layout.guests[0].nic);
+    if let Some(path) = &options.scenario {
+        scenario = Source::find_one(path)?.parse()?;
+        if !matches!(&scenario.layout.guests[..], [guest] if card_name(guest.nic) == card) {
+            return Err(Error::Input(format!(
+                "to be served, {} must have one guest, and that with `card = \"{card}\"`",
+                scenario.source.shown
+            )));
+        }
+    }
+    let spec = &mut scenario.layout.spec;
+    if let Some(interface) = &options.tap {
+        scenario.layout.taps.push((spec.nodes.len(), interface.clone()));
+        spec.nodes.push(NodeSpec::new(&format!("tap {interface}"), NodeKind::Port));
+        // Two of us on one network must not have the same Ethernet addresses.
+        spec.seed = RandomState::new().hash_one(0) >> 32;
+    }
+    spec.seed = options.seed.unwrap_or(spec.seed);
+    Ok(scenario)
+}
+
+pub fn serve(options: &Serve) -> Result<()> {
+    // Taken first, while no descriptor of our own can have its number.
+    let inherited = options.fd.map(Inherited::take).transpose()?;
+    let scenario = scenario(options)?;
+    let (guest, spec) = (&scenario.layout.guests[0], &scenario.layout.spec);
+    let path = options
+        .socket_path
+        .as_ref()
+        .map(std::path::absolute)
+        .transpose()
+        .input("use the socket's path")?;
+    let socket = match inherited {
+        Some(socket) => socket,
+        None => {
+            Inherited::Listening(Door::at(options.socket_path.as_deref().unwrap_or("".as_ref()))?)
+        }
+    };
+    options.out.as_deref().map(crate::report::prepare_folder).transpose()?;
+    let mut live = Live::new(
+        spec.clone(),
+        options.out.as_ref().and_then(|folder| scenario.destination(folder)).as_ref(),
+        true,
+    )?;
+    scenario.layout.open_taps(&mut live)?;
+    let once = matches!(socket, Inherited::Connected(_));
+    match (guest.nic, socket) {
+        (Nic::Card(_), Inherited::Listening(door)) => live.open(guest.node, door)?,
+        (Nic::Card(_), Inherited::Connected(socket)) => live.attach(guest.node, socket)?,
+        (_, Inherited::Listening(door)) => {
+            live.plug(guest.node, Box::new(VhostUser::serve(door)?))?
+        }
+        (_, Inherited::Connected(_)) => {
+            return Err(Error::Input("a virtio-net port needs a listening socket".into()));
+        }
+    }
+    let shown = path.map_or("SOCKET".into(), |path| path.to_string_lossy().into_owned());
+    let link = match guest.nic {
+        Nic::Card(model) => arguments::card(model.function, &shown),
+        Nic::VirtioNet { .. } => arguments::virtio_net(&shown, spec.mac(guest.node), spec.mtu),
+    };
+    eprintln!(
+        "Serving {}. Give the guest the address {}, and start QEMU 10.1 or later with:",
+        card_name(guest.nic),
+        guest.address
+    );
+    let plain =
+        |word: &String| word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=,./:".contains(c));
+    let words: Vec<_> = arguments::memory(MEMORY)
+        .into_iter()
+        .chain(link)
+        .map(|word| if plain(&word) { word } else { agent::quote(&word) })
+        .collect();
+    say!("{}", words.join(" "));
+    live.input(Input::Start);
+    attend(&mut live, once)?;
+    let notes = live.close_files();
+    notes.iter().for_each(|note| eprintln!("{note}"));
+    let Some(folder) = &options.out else { return Ok(()) };
+    let mut report =
+        Report { notes, seconds: live.now().0 as f64 / 1e9, ..Report::new(&scenario, folder) };
+    report.note_world(&live.world);
+    if !report.violations.is_empty() {
+        (report.verdict, report.reasons) =
+            (Verdict::Fail, vec!["the driver broke its contract".into()]);
+    }
+    crate::report::save(&report)
+}
+
+/// Serves until a signal comes, or with `once` until the client has gone.
+fn attend(live: &mut Live, once: bool) -> Result<()> {
+    let mut told = 0;
+    while !is_interrupted() {
+        while let Some(notice) = live.next_notice() {
+            let name = |node: usize| one_line(&live.world.spec().nodes[node].name);
+            match notice {
+                Notice::Attached(_) => eprintln!("A client has connected"),
+                Notice::Detached(node, why) => {
+                    eprintln!(
+                        "{}: {}",
+                        name(node),
+                        why.as_deref().unwrap_or("the client has gone, and the card is reset")
+                    );
+                    if once && live.world.spec().nodes[node].model().is_some() {
+                        return Ok(());
+                    }
+                }
+                Notice::Warning(node, text) => eprintln!("warning: {}: {text}", name(node)),
+                Notice::Print(node, text) => {
+                    printable(&text).lines().for_each(|line| eprintln!("{}: {line}", name(node)))
+                }
+                Notice::Exit(node, status) => eprintln!("{} exited with {status}", name(node)),
+                Notice::Mark(mark) => eprintln!("The mark {} is set", one_line(&mark)),
+                Notice::Unplug(_) => eprintln!(
+                    "A fault asks for the card's removal: in the guest, write 1 to its `remove` file in /sys/bus/pci/devices"
+                ),
+                Notice::Ready(_) => {}
+            }
+        }
+        for breach in &live.world.breaches()[told..] {
+            eprintln!(
+                "The driver broke its contract at {} ({}): {}",
+                breach.time,
+                breach.kind.name(),
+                breach.text
+            );
+        }
+        told = live.world.breaches().len();
+        live.turn(None)?;
+    }
+    Ok(())
+}

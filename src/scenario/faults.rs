@@ -1,0 +1,177 @@
+//! The `[[fault]]` tables, read and written.
+
+use super::reader::{Item, Read, Table};
+use super::{Source, keys, units, with_document};
+use firmware::engine::Intervention;
+use firmware::gate::Value;
+use firmware::terminate::Code;
+use sim::NodeSpec;
+use sim::faults::{Action, Assignments, FaultSpec, POWER_ON, Rule};
+use std::fmt::Write;
+use std::time::Duration;
+
+fn assignments(table: &Table, key: &str) -> Read<Assignments> {
+    table.map(key, |item| {
+        let value = match (item.as_text(), item.as_flag()) {
+            (_, Some(flag)) => Value::Number(flag.into()),
+            (Some(text), _) if item.as_number().is_none() => {
+                let hex =
+                    text.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok());
+                hex.map_or_else(|| Value::Text(text.into()), Value::Number)
+            }
+            _ => Value::Number(item.number(0..=u64::MAX)?),
+        };
+        Ok((item.name.into(), value))
+    })
+}
+
+fn action(table: &Table) -> Read<Action> {
+    let (name, own_keys) =
+        keys::ACTIONS[table.require("do")?.choice("action", &keys::actions())?];
+    let is_actions = |key: &str| keys::ACTIONS.iter().any(|action| action.1.contains(&key));
+    table.only(&format!("`do = \"{name}\"`"), |key| own_keys.contains(&key) || !is_actions(key))?;
+    let part = |key, most| Ok(table.optional(key, |item| item.number(0..=most))?.unwrap_or(0));
+    Ok(match name {
+        "hold" => {
+            match (table.optional("for", Item::duration)?, table.optional("until", Item::mark)?) {
+                (Some(span), None) => Action::HoldFor(span),
+                (None, Some(mark)) => Action::HoldUntil(mark),
+                _ => {
+                    return Err(table
+                        .require("do")?
+                        .problem("`hold` takes either `for` or `until`"));
+                }
+            }
+        }
+        "edit" => table.require("set").and(assignments(table, "set")).map(Action::Edit)?,
+        "truncate" => Action::Truncate(table.require("bytes")?.number(0..=usize::from(u16::MAX))?),
+        "terminate" => Action::Connection(Intervention::Terminate(Code {
+            layer: part("layer", 15)?,
+            kind: part("type", 15)?,
+            code: part("code", 255)?,
+        })),
+        "inject" => {
+            Action::Connection(Intervention::Inject(table.require("hex")?.parsed(units::hex)?))
+        }
+        "raise" => Action::Raise {
+            event: table.require("event")?.text()?.into(),
+            set: assignments(table, "set")?,
+        },
+        _ => Action::PLAIN
+            .iter()
+            .find(|action| action.name() == name)
+            .cloned()
+            .unwrap_or(Action::Pass),
+    })
+}
+
+pub(super) fn read(item: Item, nodes: &[NodeSpec]) -> Read<FaultSpec> {
+    let table = item.table(keys::FAULT)?;
+    let names: Vec<_> = nodes.iter().map(|node| &node.name[..]).collect();
+    let times = table.optional("times", |item| {
+        if item.is_word("all") { Ok(None) } else { item.number(1..=u64::MAX).map(Some) }
+    })?;
+    let expect = table.optional("expect", |item| item.table(keys::FAULT_EXPECT))?;
+    let fault = FaultSpec {
+        node: table.require("node")?.choice("node", &names)?,
+        on: table.require("on")?.text()?.trim().into(),
+        action: action(&table)?,
+        matches: assignments(&table, "match")?,
+        nth: table.optional("nth", |item| item.number(1..=u64::MAX))?.unwrap_or(1),
+        times: times.unwrap_or(Some(1)),
+        chance: table.optional("chance", Item::fraction)?,
+        after: table.optional("after", |item| {
+            if item.is_word(POWER_ON) { Ok(POWER_ON.into()) } else { item.mark() }
+        })?,
+        delay: table.optional("delay", Item::duration)?,
+        mark: table.optional("mark", Item::mark)?,
+        expect_seen: expect
+            .map(|expect| expect.optional("seen", |item| item.number(0..=u64::MAX)))
+            .transpose()?
+            .flatten(),
+    };
+    let Err(error) = Rule::compile(&fault, nodes) else { return Ok(fault) };
+    let outer = table.get(&error.key[0]).unwrap_or(item);
+    let inner = outer
+        .entries()
+        .unwrap_or_default()
+        .into_iter()
+        .find(|entry| error.key.get(1).is_some_and(|key| key == entry.name));
+    Err(inner
+        .map_or_else(|| outer.problem(&error.message), |inner| inner.key_problem(&error.message)))
+}
+
+/// One fault from the command line: its keys with line breaks or commas between them.
+pub fn parse_one(text: &str, nodes: &[NodeSpec]) -> qemu::Result<FaultSpec> {
+    let keys = text.trim().trim_start_matches("[[fault]]").trim();
+    let document = match keys {
+        _ if keys.starts_with('{') => format!("fault = {keys}"),
+        _ if keys.contains('\n') => format!("[fault]\n{keys}"),
+        _ => format!("fault = {{ {keys} }}"),
+    };
+    let source = Source::new("fault", "the fault", "".as_ref(), document.as_bytes())?;
+    with_document(&source, |root| match root.entries()?[..] {
+        [fault] => read(fault, nodes),
+        _ => Err(root.problem("give one fault")),
+    })
+}
+
+pub fn quote(text: &str) -> String {
+    toml::Value::from(text).to_string()
+}
+
+/// The fault's keys, a line each.
+pub fn write(fault: &FaultSpec, nodes: &[NodeSpec]) -> String {
+    let span = |span: Duration| quote(&humantime::format_duration(span).to_string());
+    let table = |fields: &Assignments| {
+        let field = |(name, value): &(String, Value)| match value {
+            Value::Number(number) => format!("{name} = {number}"),
+            Value::Text(text) => format!("{name} = {}", quote(text)),
+        };
+        (!fields.is_empty())
+            .then(|| format!("{{ {} }}", fields.iter().map(field).collect::<Vec<_>>().join(", ")))
+    };
+    let mut keys = vec![
+        ("node", Some(quote(&nodes[fault.node].name))),
+        ("on", Some(quote(&fault.on))),
+        ("match", table(&fault.matches)),
+        ("nth", (fault.nth != 1).then(|| fault.nth.to_string())),
+        (
+            "times",
+            fault.times.map_or(Some(quote("all")), |times| (times != 1).then(|| times.to_string())),
+        ),
+        ("chance", fault.chance.map(|chance| format!("{chance:?}"))),
+        ("after", fault.after.as_deref().map(quote)),
+        ("delay", fault.delay.map(span)),
+        ("mark", fault.mark.as_deref().map(quote)),
+        ("expect.seen", fault.expect_seen.map(|seen| seen.to_string())),
+        ("do", Some(quote(fault.action.name()))),
+    ];
+    match &fault.action {
+        Action::HoldFor(length) => keys.push(("for", Some(span(*length)))),
+        Action::HoldUntil(mark) => keys.push(("until", Some(quote(mark)))),
+        Action::Edit(set) => keys.push(("set", table(set))),
+        Action::Truncate(bytes) => keys.push(("bytes", Some(bytes.to_string()))),
+        Action::Raise { event, set } => {
+            keys.extend([("event", Some(quote(event))), ("set", table(set))])
+        }
+        Action::Connection(Intervention::Inject(bytes)) => keys.push((
+            "hex",
+            Some(quote(&bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())),
+        )),
+        Action::Connection(Intervention::Terminate(code)) => {
+            keys.extend(
+                [("layer", code.layer), ("type", code.kind), ("code", code.code)]
+                    .map(|(key, part)| (key, Some(part.to_string()))),
+            );
+        }
+        _ => {}
+    }
+    keys.into_iter().filter_map(|(key, value)| Some((key, value?))).fold(
+        String::new(),
+        |mut text, (key, value)| {
+            let _ = writeln!(text, "{key} = {value}");
+            text
+        },
+    )
+}
