@@ -3,7 +3,7 @@
 //! The card owns TCP and the RDMA stream. Its driver owns ARP, routing and the MPA negotiation.
 //! What the firmware does is inferred from that driver.
 
-pub(crate) mod abi;
+pub mod abi;
 mod completions;
 mod connections;
 mod egress;

@@ -1,0 +1,41 @@
+//! Memory is measured in a process of its own, which has freed nothing that it could use again.
+
+use crate::work;
+use rnicsim_testkit::host::Card;
+use rnicsim_testkit::rig::Rig;
+use std::process::Command;
+
+/// Names what the new process is to measure: a card's idle connections, or a number of clients.
+pub const VARIABLE: &str = "RNICSIM_BENCH_MEMORY";
+const CONNECTIONS: usize = 4000;
+
+/// In KiB.
+pub fn in_new_process(what: &str) -> f64 {
+    let output =
+        Command::new(std::env::current_exe().unwrap()).env(VARIABLE, what).output().unwrap();
+    let text = String::from_utf8_lossy(&output.stdout);
+    text.trim().parse().unwrap_or_else(|_| panic!("{output:?}"))
+}
+
+/// The resident memory that is no file's, in KiB.
+fn resident() -> f64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+    line.trim().trim_end_matches(" kB").parse().unwrap()
+}
+
+pub fn measure(what: &str) -> f64 {
+    let Some(card) = Card::BOTH.into_iter().find(|card| card.name() == what) else {
+        let (before, mut peak) = (resident(), 0f64);
+        work::clients_watched(what.parse().unwrap(), || peak = peak.max(resident()));
+        return peak - before;
+    };
+    let mut rig = Rig::new(&[card; 2]);
+    let beside_guests = |rig: &Rig| {
+        resident()
+            - (0..2).map(|node| rig.lab.machine(node).ram.len()).sum::<usize>() as f64 / 1024.0
+    };
+    let before = beside_guests(&rig);
+    work::open_idle(&mut rig, CONNECTIONS);
+    (beside_guests(&rig) - before) / (2 * CONNECTIONS) as f64
+}

@@ -1,0 +1,120 @@
+//! Sessions of the test drivers, kept as steps that can be done again with changes.
+
+use crate::amso1100::Ethernet;
+use crate::host::{ALL, Card, PD, read, send, write};
+use crate::lab::{Lab, Step};
+use crate::rig::{self, Rig, noise};
+use crate::schedule::Schedules;
+use crate::t5::T5;
+use firmware::net::{Flow, Frame, Hop, Mac};
+use firmware::qp::{Payload, RecvRequest, Work};
+use firmware::region::{Registration, Sge};
+use firmware::tcp::Segment;
+use sim::Spec;
+use std::net::{IpAddr, Ipv6Addr};
+
+pub struct Tour {
+    pub spec: Spec,
+    pub steps: Vec<Step>,
+}
+
+impl Tour {
+    fn of(lab: &Lab) -> Tour {
+        let spec = lab.world().spec().clone();
+        Tour { spec, steps: lab.inside().journal.take().expect("a journal") }
+    }
+}
+
+fn packet(len: usize) -> Vec<u8> {
+    let flow = Flow { local: rig::server(5), remote: rig::server(6) };
+    let segment = Segment { payload: noise(1, len).into(), ..Segment::default() };
+    Frame::tcp(Mac([2; 6]), Hop { mac: Mac::BROADCAST, vlan: None }, flow, segment).to_vec()
+}
+
+/// What the schedules leave out on a T5: large sends, IPv6, a shared queue and fast registration.
+fn t5_extras(rig: &mut Rig) {
+    let large = rig.hosts[0].region_of(&packet(6000));
+    let pieces = [(large.offset, 100), (large.offset + 100, large.len as usize - 100)];
+    rig.hosts[0].as_driver::<T5>().transmit_large(pieces, 5000, Some(7)).unwrap();
+    let [ours, theirs] =
+        [1, 2].map(|last| IpAddr::from(Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, last)));
+    let server = rig.hosts[1].as_driver::<T5>();
+    server.address = theirs;
+    let (mac, far, qp) = (server.mac, rig.hosts[1].region(100), rig.hosts[1].qp(4));
+    let (near, cq) = (rig.hosts[0].region(100), rig.hosts[0].cq);
+    let driver = rig.hosts[0].as_driver::<T5>();
+    driver.address = ours;
+    driver.neighbours.insert(theirs, mac);
+    let (srq, stag) = (driver.create_srq(4).unwrap(), driver.allocate_stag(PD, 4).unwrap());
+    driver.post_shared(srq, RecvRequest { id: 1, sges: vec![near] }).unwrap();
+    let shared = driver.make_qp(PD, cq, 8, Some(srq)).unwrap();
+    rig.hosts[0].qps.push(shared);
+    rig.join((0, shared), (1, qp), (theirs, rig::PORT).into());
+
+    let pages = vec![near.offset & !0xfff];
+    let register = Work::Register(Box::new(Registration {
+        stag,
+        rights: ALL,
+        base: near.offset,
+        len: 100,
+        page_shift: 12,
+        pages,
+    }));
+    let inline =
+        Work::Write { payload: Payload::Inline(vec![1; 20]), stag: far.stag, offset: far.offset };
+    let fast = Sge { stag, ..near };
+    for work in [
+        register.clone(),
+        write(fast, far),
+        Work::Invalidate(stag),
+        register,
+        read(fast, far),
+        inline,
+    ] {
+        rig.hosts[0].post(shared, 0, work);
+    }
+    rig.settle();
+    let payload = Payload::Gather(vec![far]);
+    rig.hosts[1].post(qp, 0, Work::Send { payload, solicited: true, invalidate: Some(stag) });
+    rig.hosts[1].post(qp, 0, send(far));
+    rig.settle();
+    rig.hosts[0].clear();
+    rig.hosts[0].driver.deregister(stag).unwrap();
+    rig.hosts[0].as_driver::<T5>().destroy_srq(srq).unwrap();
+}
+
+/// And on an AMSO1100: a long page list, and the Ethernet function.
+fn amso_extras(rig: &mut Rig) {
+    let [qp, _] = rig.connect(4);
+    let [near, far] = [0, 1].map(|node| rig.hosts[node].region(300_000));
+    rig.hosts[0].post(qp, 0, read(Sge { len: 9000, ..near }, far));
+    let mut ports = [0, 1].map(|node| Ethernet::up(rig.hosts[node].driver.bus()));
+    for from in [0, 1, 0] {
+        ports[from].transmit(rig.hosts[from].driver.bus(), &packet(100));
+        rig.settle();
+        ports[1 - from].receive(rig.hosts[1 - from].driver.bus()).expect("a frame");
+    }
+    (0..2).for_each(|node| rig.hosts[node].driver.bus().free(ports[node].memory));
+}
+
+/// Sessions in which node 0 is `card`. The one with the extras comes several times.
+pub fn tours(card: Card) -> Vec<Tour> {
+    let keep_journal = |lab: &Lab| lab.inside().journal = Some(Vec::new());
+    let extras = |_| {
+        let lab = Lab::new(rig::spec(&[card; 2], &[]));
+        keep_journal(&lab);
+        let mut rig = Rig::on(lab, 15);
+        if card == Card::T5 {
+            t5_extras(&mut rig)
+        } else {
+            amso_extras(&mut rig)
+        }
+        rig.finish();
+        Tour::of(&rig.lab)
+    };
+    let schedules = Schedules::learn();
+    let played = (0..).map(|seed| Tour::of(&schedules.run_with(seed, false, keep_journal).0));
+    let has_card =
+        |tour: &Tour| tour.spec.nodes[0].model().is_some_and(|model| model.name == card.name());
+    (0..8).map(extras).chain(played.filter(has_card).take(24)).collect()
+}

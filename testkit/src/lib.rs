@@ -1,0 +1,14 @@
+//! Drivers of our own for both cards, and what tests, fuzz targets and the benchmark do with them.
+//!
+//! They follow the Linux drivers' order of commands, and prove nothing about those drivers.
+
+pub mod amso1100;
+pub mod bus;
+pub mod fuzz;
+pub mod host;
+pub mod lab;
+pub mod rig;
+pub mod schedule;
+pub mod socket;
+pub mod t5;
+pub mod verbs;

@@ -1,0 +1,172 @@
+//! A lab whose first nodes are cards with their drivers loaded.
+
+use crate::host::{Card, Host};
+use crate::lab::Lab;
+use crate::verbs::Event;
+use firmware::QpId;
+use firmware::gate::Violation;
+use firmware::time::{Time, earliest};
+use rand_core::{RngCore, SeedableRng};
+use sim::faults::FaultSpec;
+use sim::{Address, Input, NodeKind, NodeSpec, PeerKind, PeerSpec, Spec};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+pub const PORT: u16 = 7174;
+
+pub fn noise(seed: u64, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    rand_pcg::Pcg64Mcg::seed_from_u64(seed).fill_bytes(&mut bytes);
+    bytes
+}
+
+/// In the block for benchmarks of RFC 2544.
+pub fn address(node: usize) -> Ipv4Addr {
+    Ipv4Addr::from_bits(Ipv4Addr::new(198, 18, 0, 1).to_bits() + node as u32)
+}
+
+pub fn server(node: usize) -> SocketAddr {
+    (address(node), PORT).into()
+}
+
+/// An untraced world of these cards, and then of these peers. A client's server is node 0.
+pub fn spec(cards: &[Card], peers: &[PeerKind]) -> Spec {
+    let peer = |(node, &kind)| {
+        let defaults = PeerSpec::new(kind, Address { ip: address(node), prefix: 16 });
+        NodeKind::Peer(PeerSpec { port: PORT, server: address(0), ..defaults })
+    };
+    let kinds = cards.iter().map(|card| NodeKind::Card(card.name().into()));
+    let kinds = kinds.chain((cards.len()..).zip(peers).map(peer));
+    let nodes = kinds.enumerate().map(|(node, kind)| NodeSpec::new(&format!("n{node}"), kind));
+    Spec { traced: false, ..Spec::new(nodes.collect()) }
+}
+
+pub struct Rig {
+    pub lab: Lab,
+    pub hosts: Vec<Host>,
+}
+
+impl Rig {
+    pub fn new(cards: &[Card]) -> Rig {
+        Rig::on(Lab::new(spec(cards, &[])), 255)
+    }
+
+    pub fn on(lab: Lab, cq_entries: u32) -> Rig {
+        let spec = lab.world().spec().clone();
+        let card = |node: &NodeSpec| {
+            Card::BOTH
+                .into_iter()
+                .find(|card| node.model().is_some_and(|model| model.name == card.name()))
+        };
+        let load =
+            |(node, card)| Host::load(card, lab.bus(node), address(node), spec.mtu, cq_entries);
+        let hosts = spec.nodes.iter().map_while(card).enumerate().map(load).collect();
+        Rig { lab, hosts }
+    }
+
+    /// Adds a fault, which counts from now.
+    pub fn fault(&self, fault: FaultSpec) {
+        let before = self.lab.world().rules().len();
+        self.lab.handle(Input::AddFault(Box::new(fault.clone())));
+        assert_eq!(self.lab.world().rules().len(), before + 1, "{fault:?} is not valid");
+        self.lab.handle(Input::Start);
+    }
+
+    /// Runs until a host has a new event. False if `until` comes first.
+    pub fn step(&mut self, until: Time) -> bool {
+        loop {
+            if self.hosts.iter_mut().fold(false, |news, host| host.poll() | news) {
+                return true;
+            }
+            if (0..self.hosts.len()).any(|node| self.lab.machine(node).wants_service()) {
+                continue;
+            }
+            let timer = self.hosts.iter().map(|host| host.driver.deadline()).fold(None, earliest);
+            let timer = timer.filter(|&due| due <= until);
+            if !self.lab.advance(timer.unwrap_or(until)) && timer.is_none() {
+                return false;
+            }
+        }
+    }
+
+    pub fn run(&mut self, span: Duration) {
+        let until = self.lab.now() + span;
+        while self.step(until) {}
+    }
+
+    /// Runs for less than any timer.
+    pub fn settle(&mut self) {
+        self.run(Duration::from_millis(20));
+    }
+
+    /// Connects a QP of one host to a QP of another, which listens from then on.
+    pub fn join(
+        &mut self,
+        (client, ours): (usize, QpId),
+        (host, theirs): (usize, QpId),
+        to: SocketAddr,
+    ) {
+        if self.hosts[host].listeners.is_empty() {
+            self.hosts[host].listen(PORT);
+        }
+        self.hosts[client].driver.connect(ours, to, b"hello").unwrap();
+        self.settle();
+        let requests = self.hosts[host].take(|event| match event {
+            Event::Request(request, data) if data == b"hello" => Some(*request),
+            _ => None,
+        });
+        let [request] = requests[..] else {
+            panic!("no request, but {:?}", self.hosts[client].events)
+        };
+        self.hosts[host].driver.accept(request, theirs, b"welcome").unwrap();
+        self.settle();
+        let connected = Event::Connected(ours, Ok(b"welcome".to_vec()));
+        assert_eq!(self.hosts[client].take(|event| (*event == connected).then_some(())).len(), 1);
+    }
+
+    /// A new connection from host 0 to host 1.
+    pub fn connect(&mut self, depth: u32) -> [QpId; 2] {
+        let qps = [0, 1].map(|node| self.hosts[node].qp(depth));
+        self.join((0, qps[0]), (1, qps[1]), server(1));
+        qps
+    }
+
+    pub fn violations(&self) -> Vec<Violation> {
+        let mut kinds: Vec<_> =
+            self.lab.world().breaches().iter().map(|breach| breach.kind).collect();
+        kinds.dedup();
+        kinds
+    }
+
+    pub fn counter(&self, node: usize, name: &str) -> u64 {
+        let counters = self.lab.world().snapshot(node).counters;
+        counters.iter().find(|counter| counter.name == name).expect("a counter of that name").value
+    }
+
+    /// Tears all down, and checks that no card keeps anything and that none has seen a violation.
+    pub fn finish(&mut self) {
+        self.hosts.iter_mut().for_each(Host::clear);
+        // Longer than any timer, and than a mute connection lingers.
+        self.run(Duration::from_secs(4000));
+        for (node, host) in self.hosts.iter_mut().enumerate() {
+            let mut left = self.lab.world().snapshot(node);
+            left.owed.retain(|line| line != "the node is dead");
+            left.counters.clear();
+            let counts = [
+                left.connections.len(),
+                left.listeners.len(),
+                left.qps.len(),
+                left.regions.len(),
+                left.timers.len(),
+                left.owed.len(),
+            ];
+            assert!(counts == [0; 6] && left.cqs.len() == 1, "node {node} keeps {left:?}");
+            host.unload();
+            assert_eq!(self.lab.machine(node).allocations.in_use(), 0);
+        }
+        while self.lab.advance(self.lab.now() + Duration::from_secs(4000)) {}
+        let world = self.lab.world();
+        assert!(world.breaches().is_empty(), "{:?}", world.breaches());
+        assert_eq!(world.deadline(), None);
+    }
+}

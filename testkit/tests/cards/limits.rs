@@ -1,0 +1,163 @@
+//! Work is bounded, and past each limit comes the card's own error.
+
+use crate::SECOND;
+use crate::t5::neglect;
+use devmodel::chelsio::abi::{Iq, mailbox};
+use firmware::engine::MAX_CONNECTIONS;
+use firmware::net::{Flow, Frame, Hop, Mac};
+use firmware::tcp::{Segment, flag};
+use rnicsim_testkit::amso1100::{Amso1100, abi};
+use rnicsim_testkit::host::{ALL, Card, PD, part, write};
+use rnicsim_testkit::lab::Lab;
+use rnicsim_testkit::rig::{self, PORT, Rig, address, server};
+use rnicsim_testkit::t5::rings::Egress;
+use rnicsim_testkit::verbs::{ConnectError, Error, Event, Status};
+use sim::{Input, NodeKind, NodeSpec};
+use std::net::Ipv4Addr;
+
+#[test]
+fn one_doorbell_does_a_slice_of_a_long_write() {
+    for card in Card::BOTH {
+        let mut rig = Rig::new(&[card; 2]);
+        let [qp, _] = rig.connect(1);
+        let [near, far] = [0, 1].map(|node| rig.hosts[node].region(16 << 20));
+        let before = rig.lab.machine(0).dma_count;
+        rig.hosts[0].post(qp, 1, write(near, far));
+        assert!(rig.lab.machine(0).dma_count - before < 600);
+        // However far the clock is asked to go, one input moves a bounded number of frames.
+        rig.lab.handle(Input::Advance(rig.lab.now() + SECOND / 100));
+        assert!(rig.counter(1, "segments-received") < 1100);
+        rig.run(SECOND);
+        assert_eq!(rig.hosts[0].statuses(), [(1, Status::Done)]);
+    }
+}
+
+#[test]
+fn a_long_write_does_not_keep_a_short_one_on_another_qp_waiting() {
+    for card in Card::BOTH {
+        let mut rig = Rig::new(&[card; 2]);
+        let ([long, _], [short, _]) = (rig.connect(1), rig.connect(1));
+        let [near, far] = [0, 1].map(|node| rig.hosts[node].region(16 << 20));
+        rig.hosts[0].post(long, 1, write(near, far));
+        rig.run(SECOND / 5000);
+        rig.hosts[0].post(short, 2, write(part(near, 0, 8), far));
+        rig.run(SECOND / 25_000);
+        assert_eq!(rig.hosts[0].statuses(), [(2, Status::Done)]);
+    }
+}
+
+/// Two cards with a connection, and a bare port as node 2.
+fn with_port(card: Card) -> (Rig, firmware::QpId) {
+    let mut spec = rig::spec(&[card; 2], &[]);
+    spec.nodes.push(NodeSpec::new("port", NodeKind::Port));
+    let mut rig = Rig::on(Lab::new(spec), 15);
+    let [qp, _] = rig.connect(1);
+    (rig, qp)
+}
+
+fn syn(rig: &Rig, number: u32) -> Input {
+    let hop = Hop { mac: rig.lab.world().spec().mac(1), vlan: None };
+    let flow = Flow {
+        local: (Ipv4Addr::from_bits(0xc613_0000 + number / 1000), 1 + (number % 1000) as u16)
+            .into(),
+        remote: server(1),
+    };
+    let frame =
+        Frame::tcp(Mac([2; 6]), hop, flow, Segment { flags: flag::SYN, ..Segment::default() });
+    Input::Frame { node: 2, bytes: frame.to_vec() }
+}
+
+#[test]
+fn a_syn_flood_fills_the_table_spares_other_connections_and_passes() {
+    for (card, table) in [(Card::T5, 8192), (Card::Amso1100, MAX_CONNECTIONS)] {
+        let (mut rig, qp) = with_port(card);
+        let [near, far] = [0, 1].map(|node| rig.hosts[node].region(100_000));
+        for number in 0..table as u32 + 100 {
+            rig.lab.handle(syn(&rig, number));
+            if number % 1000 == 0 {
+                rig.run(SECOND / 50_000);
+            }
+        }
+        rig.hosts[0].post(qp, 1, write(near, far));
+        rig.settle();
+        assert_eq!(rig.hosts[0].statuses(), [(1, Status::Done)]);
+        assert_eq!(rig.lab.world().snapshot(1).connections.len(), table);
+        rig.run(11 * SECOND);
+        assert_eq!(rig.lab.world().snapshot(1).connections.len(), 1);
+        rig.connect(1);
+        rig.finish();
+    }
+}
+
+#[test]
+fn the_switch_drops_what_it_cannot_hold() {
+    let (rig, _) = with_port(Card::Amso1100);
+    let mac = rig.lab.world().spec().mac(2);
+    let to_port = [&mac.0[..], &mac.0, &[2; 48]].concat();
+    rig.lab.machine(2).frames.clear();
+    (0..70_000).for_each(|_| rig.lab.handle(Input::Frame { node: 2, bytes: to_port.clone() }));
+    neglect(&rig);
+    assert_eq!(rig.lab.machine(2).frames.len(), 1 << 16);
+}
+
+#[test]
+fn a_t5_without_a_free_tid_fails_the_connect() {
+    let mut rig = Rig::new(&[Card::T5]);
+    let silent = Mac([2; 6]);
+    rig.hosts[0]
+        .as_driver::<rnicsim_testkit::t5::T5>()
+        .neighbours
+        .insert(address(1).into(), silent);
+    // The card learns of a QP only once it is connected, so one will do.
+    let qp = rig.hosts[0].qp(1);
+    (0..=8192).for_each(|_| rig.hosts[0].driver.connect(qp, server(1), &[]).unwrap());
+    rig.settle();
+    assert_eq!(rig.hosts[0].events, [Event::Connected(qp, Err(ConnectError::Other))]);
+    assert_eq!(rig.violations(), []);
+}
+
+/// How often `make` succeeds before the card refuses it with `code`.
+fn until_refused<T>(code: u8, mut make: impl FnMut(usize) -> Result<T, Error>) -> usize {
+    let (count, error) = (0..1 << 20).find_map(|n| Some((n, make(n).err()?))).expect("a limit");
+    assert_eq!(error, Error::Refused(code));
+    count
+}
+
+#[test]
+fn a_t5_runs_out_of_queues_with_an_errno() {
+    let mut rig = Rig::new(&[Card::T5]);
+    let (driver, einval) = (&mut rig.hosts[0].driver, mailbox::EINVAL);
+    // The driver has five egress queues and one CQ already.
+    assert_eq!(
+        until_refused(mailbox::ENOMEM, |_| Egress::allocate(
+            driver.bus(),
+            mailbox::EQ_ETH,
+            4,
+            Iq(0)
+        )),
+        256 - 5
+    );
+    assert_eq!(until_refused(einval, |_| driver.create_cq(2)), 16_384 - 1);
+    let t5 = rig.hosts[0].as_driver::<rnicsim_testkit::t5::T5>();
+    assert_eq!(until_refused(einval, |_| t5.create_srq(1)), 0, "an SRQ needs a queue id too");
+}
+
+#[test]
+fn an_amso1100_runs_out_of_each_thing_with_a_result() {
+    const NO_RESOURCES: u8 = 1;
+    let mut rig = Rig::new(&[Card::Amso1100]);
+    let driver = &mut rig.hosts[0].driver;
+    let counts = [
+        1 + until_refused(NO_RESOURCES, |_| driver.create_cq(1)),
+        until_refused(NO_RESOURCES, |_| driver.register(PD, 0, 1, ALL)),
+        until_refused(NO_RESOURCES, |n| driver.listen(PORT + n as u16)),
+        1 + until_refused(NO_RESOURCES, |n| {
+            let driver =
+                (&mut **driver as &mut dyn std::any::Any).downcast_mut::<Amso1100>().unwrap();
+            let (ip, mask) = (address(1 + n), Ipv4Addr::BROADCAST);
+            let request = abi::SetConfig { rnic: driver.rnic, option: abi::ADD_ADDRESS, ip, mask };
+            driver.call(abi::SETCONFIG, firmware::layout::Layout::to_vec(&request))
+        }),
+    ];
+    assert_eq!((counts, rig.violations()), ([8192, 65_536, 4096, 64], vec![]));
+}
