@@ -1,8 +1,10 @@
 //! The command line.
 
+use crate::scenario::units;
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 /// Emulates iWARP RDMA cards for QEMU, and makes them fail on cue.
 #[derive(Parser)]
@@ -64,6 +66,17 @@ Examples:
         after_help = "Example:\n  rnicsim serve --card chelsio-t5 --socket-path /tmp/card.sock dead-peer"
     )]
     Serve(Serve),
+    /// Open a shell in a guest whose card is up, with this folder at /mnt
+    #[command(
+        after_help = "Examples:\n  rnicsim shell\n  rnicsim shell --module iw_cxgb4.ko --gdb"
+    )]
+    Shell(Shell),
+    /// Repeat a recorded run without QEMU, check that it comes out the same, and render its report
+    #[command(after_help = "Example:\n  rnicsim replay rnicsim-out/dead-peer --until 9.5s")]
+    Replay(Replay),
+    /// Search for faults that break the driver
+    #[command(after_help = "Example:\n  rnicsim explore ping.toml --budget 30m --out search")]
+    Explore(Explore),
     /// Fetch and build what guests need, and report what this machine can do
     Setup {
         /// Also set up all that these need, so that they run offline
@@ -165,6 +178,61 @@ pub struct Serve {
     /// In place of the scenario's seed. Ethernet addresses follow from it [default with --tap: a random one]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
+}
+
+#[derive(Args)]
+pub struct Shell {
+    /// The nodes and faults; the shell takes the place of its first guest's script [default: an rping-server at 192.0.2.2]
+    #[arg(value_name = "SCENARIO")]
+    pub scenario: Option<PathBuf>,
+    /// The guest's card, without a scenario
+    #[arg(long, value_name = "NAME", default_value = "chelsio-t5", conflicts_with = "scenario")]
+    pub card: String,
+    #[command(flatten)]
+    pub guest: GuestOptions,
+    /// Wait for a debugger before the prompt, and print the command that attaches it
+    #[arg(long)]
+    pub gdb: bool,
+    /// Where the files go
+    #[arg(long, value_name = "DIR", default_value = "rnicsim-out/shell")]
+    pub out: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Replay {
+    /// The folder of a run
+    #[arg(value_name = "DIR")]
+    pub folder: PathBuf,
+    /// Stop at this virtual time, and show the nodes' state
+    #[arg(long, value_name = "DURATION", value_parser = units::duration)]
+    pub until: Option<Duration>,
+    /// Stop after this line of trace.jsonl, and show the nodes' state
+    #[arg(long, value_name = "N", conflicts_with = "until")]
+    pub event: Option<NonZeroUsize>,
+    /// Print the state as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Explore {
+    /// A scenario that passes
+    #[arg(value_name = "SCENARIO")]
+    pub scenario: PathBuf,
+    /// Start no trial after this long
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = units::duration)]
+    pub budget: Duration,
+    /// Where the findings go. A search that was begun there goes on [default: rnicsim-out/NAME-explore]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Do only part I of N of the trials, counted from 1
+    #[arg(long, value_name = "I/N")]
+    pub shard: Option<Shard>,
+    /// Stop at the first new finding
+    #[arg(long)]
+    pub first: bool,
+    #[command(flatten)]
+    pub guest: GuestOptions,
 }
 
 #[derive(Subcommand)]

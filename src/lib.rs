@@ -13,6 +13,7 @@ macro_rules! say {
 
 mod cli;
 mod commands;
+mod explore;
 mod report;
 mod scenario;
 mod verdict;

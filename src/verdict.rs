@@ -1,6 +1,7 @@
 //! Judges a run against what its scenario expects.
 
 use crate::scenario::{Expectations, Scenario};
+use firmware::snapshot::Snapshot;
 use qemu::guest::kernel_log;
 use qemu::session::{Ending, Exit, NodeOutcome, Session, Task};
 use serde::Serialize;
@@ -154,13 +155,7 @@ impl Report {
             let exit = node.exit.map_or(Value::Null, |exit| {
                 if let Exit::Status(status) = exit { status.into() } else { "killed".into() }
             });
-            let held = json!({
-                "connections": snapshot.connections.len(),
-                "listeners": snapshot.listeners.len(),
-                "qps": snapshot.qps.len(),
-                "cqs": snapshot.cqs.len(),
-                "regions": snapshot.regions.len(),
-            });
+            let held = holdings(&snapshot).into_iter().collect();
             let NodeOutcome { kernel, accelerator, tainted, stuck, .. } = node.clone();
             self.nodes.push(NodeReport {
                 name: name.clone(),
@@ -208,6 +203,18 @@ impl Report {
             ));
         }
     }
+}
+
+/// How many of each kind of object a node has.
+pub fn holdings(snapshot: &Snapshot) -> [(&'static str, usize); 5] {
+    let Snapshot { connections, listeners, qps, cqs, regions, .. } = snapshot;
+    [
+        ("connections", connections.len()),
+        ("listeners", listeners.len()),
+        ("qps", qps.len()),
+        ("cqs", cqs.len()),
+        ("regions", regions.len()),
+    ]
 }
 
 /// What went wrong though nothing expected it.

@@ -54,6 +54,8 @@ pub struct Linux {
     /// The interface that gets the node's address, and the Ethernet function's.
     pub netdev: &'static str,
     pub ethdev: &'static str,
+    /// The module and parameter that give the driver's own time-outs in seconds, if it has any.
+    pub timeout_parameter: Option<(&'static str, &'static str)>,
     /// The name and C source of an rdma-core provider, if rdma-core has none.
     pub provider: Option<(&'static str, &'static str)>,
 }

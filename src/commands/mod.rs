@@ -3,9 +3,11 @@
 mod ctl;
 mod kernel;
 mod list;
-mod run;
+mod replay;
+pub mod run;
 mod serve;
 mod setup;
+mod shell;
 
 use crate::Status;
 use crate::cli::{Cli, Command};
@@ -19,6 +21,9 @@ pub fn dispatch(Cli { command, qemu, mirror, rootfs }: Cli) -> Result<Status> {
     let setup = || Setup::new(Options { qemu, mirror, rootfs });
     match command {
         Command::Run(options) => return run::run(&options, &setup()?),
+        Command::Shell(options) => return shell::shell(&options, &setup()?),
+        Command::Replay(options) => return replay::replay(&options),
+        Command::Explore(options) => return crate::explore::explore(&options, &setup()?),
         Command::Kernel(command) => return kernel::kernel(command, &setup()?),
         Command::Check { scenarios } => Scenario::load_all(&scenarios)?
             .iter()

@@ -2,6 +2,7 @@
 
 use crate::cli::Serve;
 use crate::report::text::{one_line, printable};
+use crate::scenario::keys::card_name;
 use crate::scenario::{Scenario, Source, keys};
 use crate::verdict::{Report, Verdict};
 use qemu::guest::{Nic, agent, arguments};
@@ -26,10 +27,6 @@ pub fn default_scenario(card: &str, with_server: bool) -> Result<Scenario> {
     let text =
         format!("[node.guest]\ncard = \"{card}\"\naddress = \"192.0.2.1/24\"\n{siw}{server}");
     Source::new(card, "the default scenario", "".as_ref(), text.as_bytes())?.parse()
-}
-
-fn card_name(nic: Nic) -> &'static str {
-    if let Nic::Card(model) = nic { model.name } else { keys::VIRTIO_NET }
 }
 
 fn scenario(options: &Serve) -> Result<Scenario> {

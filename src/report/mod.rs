@@ -1,10 +1,12 @@
 //! Results, for people and for programs.
 
 pub mod ci;
+pub mod page;
 pub mod tables;
 pub mod text;
 
 use crate::verdict::Report;
+use qemu::live::files::{CAPTURE, RECORDING, TRACE};
 use qemu::{Context, Result};
 use std::path::Path;
 
@@ -13,7 +15,6 @@ pub const PAGE: &str = "report.html";
 
 /// Makes a run's folder, and takes an earlier run's files out of it, so that none is mistaken for this run's.
 pub fn prepare_folder(folder: &Path) -> Result<()> {
-    use qemu::live::files::{CAPTURE, RECORDING, TRACE};
     std::fs::create_dir_all(folder)
         .input(format_args!("create the folder {}", folder.display()))?;
     let earlier: serde_json::Value = std::fs::read(folder.join(RESULT))
@@ -38,7 +39,12 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
 
 /// Writes the files that come at a run's end.
 pub fn save(report: &Report) -> Result<()> {
-    write(&report.folder.join(RESULT), format!("{:#}\n", serde_json::json!(report)))?;
+    let result = serde_json::json!(report);
+    write(&report.folder.join(RESULT), format!("{result:#}\n"))?;
+    write(
+        &report.folder.join(PAGE),
+        page::render(&result, page::Rows::read(&report.folder.join(TRACE)).unwrap_or_default()),
+    )?;
     // Guests' output is written as it comes.
     for node in report.nodes.iter().filter(|node| node.kernel.is_none() && !node.output.is_empty())
     {

@@ -1,4 +1,4 @@
-//! The `[[fault]]` tables, read and written.
+//! The `[[fault]]` tables.
 
 use super::reader::{Item, Read, Table};
 use super::{Source, keys, units, with_document};
@@ -7,8 +7,6 @@ use firmware::gate::Value;
 use firmware::terminate::Code;
 use sim::NodeSpec;
 use sim::faults::{Action, Assignments, FaultSpec, POWER_ON, Rule};
-use std::fmt::Write;
-use std::time::Duration;
 
 fn assignments(table: &Table, key: &str) -> Read<Assignments> {
     table.map(key, |item| {
@@ -114,64 +112,4 @@ pub fn parse_one(text: &str, nodes: &[NodeSpec]) -> qemu::Result<FaultSpec> {
         [fault] => read(fault, nodes),
         _ => Err(root.problem("give one fault")),
     })
-}
-
-pub fn quote(text: &str) -> String {
-    toml::Value::from(text).to_string()
-}
-
-/// The fault's keys, a line each.
-pub fn write(fault: &FaultSpec, nodes: &[NodeSpec]) -> String {
-    let span = |span: Duration| quote(&humantime::format_duration(span).to_string());
-    let table = |fields: &Assignments| {
-        let field = |(name, value): &(String, Value)| match value {
-            Value::Number(number) => format!("{name} = {number}"),
-            Value::Text(text) => format!("{name} = {}", quote(text)),
-        };
-        (!fields.is_empty())
-            .then(|| format!("{{ {} }}", fields.iter().map(field).collect::<Vec<_>>().join(", ")))
-    };
-    let mut keys = vec![
-        ("node", Some(quote(&nodes[fault.node].name))),
-        ("on", Some(quote(&fault.on))),
-        ("match", table(&fault.matches)),
-        ("nth", (fault.nth != 1).then(|| fault.nth.to_string())),
-        (
-            "times",
-            fault.times.map_or(Some(quote("all")), |times| (times != 1).then(|| times.to_string())),
-        ),
-        ("chance", fault.chance.map(|chance| format!("{chance:?}"))),
-        ("after", fault.after.as_deref().map(quote)),
-        ("delay", fault.delay.map(span)),
-        ("mark", fault.mark.as_deref().map(quote)),
-        ("expect.seen", fault.expect_seen.map(|seen| seen.to_string())),
-        ("do", Some(quote(fault.action.name()))),
-    ];
-    match &fault.action {
-        Action::HoldFor(length) => keys.push(("for", Some(span(*length)))),
-        Action::HoldUntil(mark) => keys.push(("until", Some(quote(mark)))),
-        Action::Edit(set) => keys.push(("set", table(set))),
-        Action::Truncate(bytes) => keys.push(("bytes", Some(bytes.to_string()))),
-        Action::Raise { event, set } => {
-            keys.extend([("event", Some(quote(event))), ("set", table(set))])
-        }
-        Action::Connection(Intervention::Inject(bytes)) => keys.push((
-            "hex",
-            Some(quote(&bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())),
-        )),
-        Action::Connection(Intervention::Terminate(code)) => {
-            keys.extend(
-                [("layer", code.layer), ("type", code.kind), ("code", code.code)]
-                    .map(|(key, part)| (key, Some(part.to_string()))),
-            );
-        }
-        _ => {}
-    }
-    keys.into_iter().filter_map(|(key, value)| Some((key, value?))).fold(
-        String::new(),
-        |mut text, (key, value)| {
-            let _ = writeln!(text, "{key} = {value}");
-            text
-        },
-    )
 }

@@ -2,6 +2,7 @@
 
 use firmware::gate::Violation;
 use firmware::time::Timer;
+use qemu::guest::Nic;
 use serde_json::{Value, json};
 
 pub struct Key {
@@ -36,6 +37,10 @@ pub const VIRTIO_NET: &str = "virtio-net";
 
 pub fn cards() -> Vec<&'static str> {
     devmodel::MODELS.iter().map(|model| model.name).chain([VIRTIO_NET]).collect()
+}
+
+pub fn card_name(nic: Nic) -> &'static str {
+    if let Nic::Card(model) = nic { model.name } else { VIRTIO_NET }
 }
 
 pub fn peers() -> Vec<&'static str> {

@@ -6,6 +6,7 @@ mod nodes;
 mod reader;
 mod source;
 pub mod units;
+pub mod write;
 
 pub use source::Source;
 
@@ -140,6 +141,11 @@ impl Scenario {
 
     /// Sets up all that the guests need.
     pub fn prepare(&self, setup: &Setup) -> Result<Prepared> {
+        self.layout_on_disk(setup)?.prepare(setup)
+    }
+
+    /// Its layout, with the files of a bundled scenario in the cache.
+    pub fn layout_on_disk(&self, setup: &Setup) -> Result<Layout> {
         let mut layout = self.layout.clone();
         for guest in layout.guests.iter_mut().filter(|_| self.source.is_bundled) {
             for path in
@@ -148,7 +154,7 @@ impl Scenario {
                 *path = setup.cache.keep(&Source::bundled_files())?.join(&*path);
             }
         }
-        layout.prepare(setup)
+        Ok(layout)
     }
 
     pub fn destination(&self, folder: &Path) -> Option<Destination> {

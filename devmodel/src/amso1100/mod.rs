@@ -69,6 +69,7 @@ pub static MODEL: Model = Model {
         modules: &[("iw_c2", "INFINIBAND_AMSO1100")],
         netdev: "iw0",
         ethdev: "eth0",
+        timeout_parameter: None,
         provider: Some(("amso", include_str!("provider.c"))),
     },
     build: |settings| Box::new(Amso::new(settings)),

@@ -66,6 +66,7 @@ pub static MODEL: Model = Model {
         modules: &[("cxgb4", "CHELSIO_T4"), ("iw_cxgb4", "INFINIBAND_CXGB4")],
         netdev: "eth0",
         ethdev: "eth0",
+        timeout_parameter: Some(("iw_cxgb4", "ep_timeout_secs")),
         provider: None,
     },
     build: |settings| Box::new(T5::new(settings)),

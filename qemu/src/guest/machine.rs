@@ -36,7 +36,7 @@ impl Channel {
 /// A guest that is ready to start: all that can fail for its input's sake is done.
 pub struct Plan {
     command: Command,
-    image: OwnedFd,
+    inherited: Vec<OwnedFd>,
     pub kernel: Kernel,
     pub accelerator: &'static str,
 }
@@ -99,16 +99,17 @@ impl Plan {
                 ),
             ]);
         }
-        if let Some(socket) = &guest.debugger {
+        let mut inherited = Vec::new();
+        if let Some(listener) = &guest.debugger {
+            let socket =
+                OwnedFd::from(listener.try_clone().machine("pass on the debugger's socket")?);
             command.args([
                 "-chardev",
-                &format!(
-                    "socket,id=gdb,path={},server=on,wait=off",
-                    escape(&socket.to_string_lossy())
-                ),
+                &format!("socket,id=gdb,fd={},server=on,wait=off", socket.as_raw_fd()),
                 "-gdb",
                 "chardev:gdb",
             ]);
+            inherited.push(socket);
             line += " nokaslr rcupdate.rcu_cpu_stall_suppress=1 nowatchdog";
         }
         let image = OwnedFd::from(image.file);
@@ -118,13 +119,14 @@ impl Plan {
             "-append",
             &line,
         ]);
-        Ok(Plan { command, image, kernel, accelerator })
+        inherited.push(image);
+        Ok(Plan { command, inherited, kernel, accelerator })
     }
 
     /// `link` has the arguments that attach its card.
     pub fn start(self, link: &[String]) -> Result<Machine> {
-        let Plan { mut command, image, .. } = self;
-        let (mut sockets, mut inherited) = (Vec::new(), vec![image]);
+        let Plan { mut command, mut inherited, .. } = self;
+        let mut sockets = Vec::new();
         for channel in Channel::ALL {
             let (ours, theirs) = UnixStream::pair().machine("make a socket")?;
             sockets.push(ours);

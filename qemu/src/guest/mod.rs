@@ -7,8 +7,12 @@ mod machine;
 
 pub(crate) use machine::{Channel, Machine, Plan};
 
+pub use crate::setup::module_name;
+
 use devmodel::Model;
+use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 #[derive(Clone, Copy)]
@@ -45,7 +49,7 @@ pub struct GuestSpec {
     /// A folder of the host, to appear at `/mnt`.
     pub share: Option<PathBuf>,
     /// A socket on which QEMU is to serve a debugger.
-    pub debugger: Option<PathBuf>,
+    pub debugger: Option<Arc<UnixListener>>,
     /// More arguments for QEMU. A `virtio-net` guest that has some is not plugged into the world.
     pub own_link: Vec<String>,
 }

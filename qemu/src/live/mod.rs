@@ -88,6 +88,10 @@ impl Live {
         self.clock.iter_mut().for_each(|clock| clock.set_paused(paused));
     }
 
+    pub fn is_paused(&self) -> bool {
+        self.clock.as_ref().is_some_and(Clock::is_paused)
+    }
+
     pub fn input(&mut self, input: Input) {
         match &mut self.recorder {
             Some(recorder) => recorder.handle(&mut self.world, input, &mut self.ports),

@@ -67,7 +67,10 @@ impl Outside for Ports {
         let notice = match output {
             Output::Read(bytes) => return bytes.clone_into(&mut self.read),
             Output::Interrupt { node, interrupt } => {
-                return self.all[node].server.iter_mut().for_each(|server| server.signal(interrupt));
+                return self.all[node]
+                    .server
+                    .iter_mut()
+                    .for_each(|server| server.signal(interrupt));
             }
             Output::Frame { node, frame } => {
                 if !self.unflushed.contains(&node) {

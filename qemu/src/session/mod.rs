@@ -218,7 +218,7 @@ impl Session {
         self.nodes[node].exit.is_none() && (is_client || self.nodes[node].kernel.is_some())
     }
 
-    fn start_scripts(&mut self) {
+    pub fn start_scripts(&mut self) {
         self.running = (0..self.nodes.len()).filter(|&node| self.is_running(node)).count();
         self.live.input(Input::Start);
         self.take_notices();

@@ -209,7 +209,6 @@ impl Session {
         // A plain file cannot be watched, and is always ready.
         let watched = self.live.watch(&keyboard, OWNERS).is_ok();
         let (node, mut open, mut typed) = (self.guests[guest].spec.node, true, Vec::new());
-        self.start_scripts();
         self.until(None, |session| {
             show(&std::mem::take(&mut session.nodes[node].output));
             if open && (session.ready.pop().is_some() || !watched) {

@@ -59,8 +59,10 @@ pub struct Image {
     pub size: u64,
 }
 
+/// rdma-core keeps its tests with its documentation.
 fn is_wanted(path: &Path) -> bool {
-    !LEFT_OUT.iter().any(|folder| path.starts_with(folder))
+    path.starts_with("usr/share/doc/rdma-core/tests")
+        || !LEFT_OUT.iter().any(|folder| path.starts_with(folder))
 }
 
 impl Setup {
@@ -191,6 +193,12 @@ impl Setup {
                 if siw && !modules.has("siw") && kernel.debian.is_some() {
                     modules.replace(&self.siw(kernel)?)?;
                 }
+                // siw asks for its CRC by an alias.
+                needed.extend(
+                    [("crc32c_generic", "CRYPTO_CRC32C")]
+                        .into_iter()
+                        .filter(|(name, _)| siw && modules.has(name)),
+                );
                 needed.extend(VIRTIO_NET.iter().chain(siw.then_some(&("siw", "RDMA_SIW"))));
             }
         }

@@ -33,7 +33,7 @@ pub struct Kernel {
     pub(super) debian: Option<(&'static [&'static str], String)>,
 }
 
-pub(super) fn module_name(path: &Path) -> Option<String> {
+pub fn module_name(path: &Path) -> Option<String> {
     let name = path.file_name()?.to_str()?;
     let stem = [".ko", ".ko.xz", ".ko.zst", ".ko.gz"]
         .into_iter()

@@ -13,7 +13,7 @@ mod tree;
 
 pub use emulator::Emulator;
 pub use image::Image;
-pub use kernel::{DEBIAN_KERNELS, Kernel, STOCK};
+pub use kernel::{DEBIAN_KERNELS, Kernel, STOCK, module_name};
 
 use crate::Result;
 use cache::Cache;

@@ -1,0 +1,29 @@
+#!/bin/sh
+# rping and perftest between two guests. Both functions take a round's name and the server's address.
+set -e
+
+serve() {
+    rping -s -a "$2" -C 20 -S 30000 -V &
+    wait-listen 7174
+    mark "$1-rping"
+    wait $!
+    port=18515
+    for verb in send write read; do
+        port=$((port + 1))
+        "ib_${verb}_bw" -R -F -s 65536 -n 20 -p $port >/dev/null &
+        wait-listen $port
+        mark "$1-$verb"
+        wait $!
+    done
+}
+
+call() {
+    wait-mark "$1-rping"
+    rping -c -a "$2" -C 20 -S 30000 -V -v | cut -c 1-26
+    port=18515
+    for verb in send write read; do
+        port=$((port + 1))
+        wait-mark "$1-$verb"
+        "ib_${verb}_bw" -R -F -s 65536 -n 20 -p $port "$2"
+    done
+}

@@ -1,0 +1,181 @@
+//! `rnicsim shell`.
+
+use super::serve::default_scenario;
+use crate::Status;
+use crate::cli::Shell;
+use crate::report::{self, text};
+use crate::scenario::{Expectations, Source};
+use crate::verdict::{Report, Verdict};
+use qemu::guest::agent::quote;
+use qemu::guest::{GuestSpec, module_name};
+use qemu::session::{Ending, Exit, Session};
+use qemu::setup::Setup;
+use qemu::{Context, Error, Result};
+use rustix::termios::{self, OptionalActions, Termios};
+use std::io::{IsTerminal, Write, stdin, stdout};
+use std::path::Path;
+use std::time::Duration;
+
+const ATTACHED: &str = "debugger-attached";
+const END_OF_SECTIONS: &str = "end of sections\n";
+const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
+
+/// The host's terminal in raw mode, until this is dropped.
+struct Raw(Termios);
+
+impl Raw {
+    fn enter() -> Option<Raw> {
+        let before = termios::tcgetattr(stdin()).ok()?;
+        let mut raw = before.clone();
+        raw.make_raw();
+        termios::tcsetattr(stdin(), OptionalActions::Drain, &raw).ok().map(|()| Raw(before))
+    }
+}
+
+impl Drop for Raw {
+    fn drop(&mut self) {
+        let _ = termios::tcsetattr(stdin(), OptionalActions::Drain, &self.0);
+    }
+}
+
+fn script(guest: &GuestSpec) -> String {
+    let mut script = String::from("cd /mnt\n");
+    if guest.debugger.is_some() {
+        for name in guest.module_files.iter().filter_map(|path| module_name(path)) {
+            script += &format!(
+                "(cd /sys/module/{}/sections && grep -H . .[a-z]* | sed 's/^/section /'; echo next module)\n",
+                quote(&name)
+            );
+        }
+        script += &format!("printf {}\nwait-mark {ATTACHED}\n", quote(END_OF_SECTIONS));
+    }
+    if !stdin().is_terminal() {
+        return script + "exec sh </dev/ttyS2\n";
+    }
+    let size = termios::tcgetwinsize(stdin()).map_or((24, 80), |size| (size.ws_row, size.ws_col));
+    let term = quote(&std::env::var("TERM").unwrap_or_default());
+    // A session of its own makes the port its terminal, which gives it job control.
+    script
+        + &format!(
+            "stty -F /dev/ttyS2 sane rows {} cols {}\nTERM={term} setsid sh -c 'exec ash -i <>/dev/ttyS2 >&0 2>&0'\n",
+            size.0, size.1
+        )
+}
+
+/// gdb's commands: the symbols of each of the user's modules where the guest has loaded it, and then the target.
+fn debugger_commands(guest: &GuestSpec, listing: &str, socket: &Path) -> String {
+    let mut commands = String::from("set architecture i386:x86-64\nset confirm off\n");
+    let is_plain = |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || "._".contains(c));
+    for (path, sections) in guest.module_files.iter().zip(listing.split("next module\n")) {
+        let sections =
+            sections.lines().filter_map(|line| line.strip_prefix("section ")?.split_once(':'));
+        let loaded = sections.filter(|(name, address)| {
+            is_plain(name)
+                && is_plain(address)
+                && [".text", ".data", ".bss", ".rodata"].iter().any(|kind| name.starts_with(kind))
+        });
+        let places: String =
+            loaded.map(|(name, address)| format!(" -s {name} {address}")).collect();
+        commands += &format!(
+            "add-symbol-file {:?}{places}\n",
+            std::path::absolute(path).unwrap_or(path.clone())
+        );
+    }
+    commands + &format!("target remote {}\n", socket.display())
+}
+
+fn await_debugger(
+    session: &mut Session,
+    guest: &GuestSpec,
+    socket: &Path,
+    folder: &Path,
+) -> Result<Ending> {
+    let listed = session.wait(FOREVER, |session| {
+        session.nodes[guest.node].output.ends_with(END_OF_SECTIONS.as_bytes())
+    })?;
+    if listed != Ending::Finished {
+        return Ok(listed);
+    }
+    let (listing, file) =
+        (std::mem::take(&mut session.nodes[guest.node].output), folder.join("gdb-commands"));
+    report::write(&file, debugger_commands(guest, &String::from_utf8_lossy(&listing), socket))?;
+    let file = std::path::absolute(&file).unwrap_or(file);
+    eprintln!(
+        "Waiting for a debugger. Run this, set your breakpoints, and `continue`:\n  gdb -x {}",
+        text::one_line(&quote(&file.to_string_lossy()))
+    );
+    let ending = session.wait(FOREVER, |session| session.live.is_paused())?;
+    session.live.input(sim::Input::Mark(ATTACHED.into()));
+    Ok(ending)
+}
+
+fn converse(session: &mut Session) -> Result<Ending> {
+    let _raw = Raw::enter();
+    let keys = || {
+        let mut bytes = vec![0; 4096];
+        let len = rustix::io::read(stdin(), &mut bytes[..]).ok().filter(|&len| len > 0)?;
+        Some(bytes[..len].to_vec())
+    };
+    session.converse(0, stdin(), keys, |bytes| {
+        _ = stdout().write_all(bytes).and_then(|()| stdout().flush())
+    })
+}
+
+pub fn shell(options: &Shell, setup: &Setup) -> Result<Status> {
+    let mut scenario = match &options.scenario {
+        Some(path) => Source::find_one(path)?.parse()?,
+        None => default_scenario(&options.card, true)?,
+    };
+    scenario.apply(&options.guest);
+    // Only what fails any run is told afterwards.
+    scenario.expectations.fill(Expectations::default());
+    scenario.expected_trace.clear();
+    let debugger = options.gdb.then(qemu::live::Door::private).transpose()?;
+    let guest = scenario
+        .layout
+        .guests
+        .first_mut()
+        .ok_or_else(|| Error::Input("this scenario has no guest to open a shell in".into()))?;
+    guest.share = Some(std::env::current_dir().machine("share the current folder")?);
+    guest.debugger = debugger
+        .as_ref()
+        .map(|(door, _)| door.listener.try_clone().map(std::sync::Arc::new))
+        .transpose()
+        .machine("make the debugger's socket")?;
+    (guest.run, guest.wait_for_device) = (script(guest), false);
+    let (guest, prepared) = (guest.clone(), scenario.prepare(setup)?);
+    report::prepare_folder(&options.out)?;
+    let mut session = Session::start(
+        &scenario.layout,
+        prepared,
+        Some(&options.out),
+        scenario.destination(&options.out).as_ref(),
+    )?;
+    let mut ending = session.boot()?;
+    if ending == Ending::Finished {
+        session.nodes[guest.node]
+            .problems
+            .iter()
+            .for_each(|problem| eprintln!("warning: {}", text::one_line(problem)));
+        let server =
+            if options.scenario.is_none() { "; try `rping -c -a 192.0.2.2 -C 3 -v`" } else { "" };
+        eprintln!(
+            "The guest is {}, and this folder is its /mnt{server}. `exit` ends it.",
+            guest.address
+        );
+        session.start_scripts();
+    }
+    if let Some((_, socket)) = debugger.as_ref().filter(|_| ending == Ending::Finished) {
+        ending = await_debugger(&mut session, &guest, socket.as_ref(), &options.out)?;
+    }
+    if ending == Ending::Finished {
+        ending = converse(&mut session)?;
+    }
+    let mut report = Report { notes: session.finish(), ..Report::new(&scenario, &options.out) };
+    report.judge(&scenario, &mut session, &ending, false);
+    report::save(&report)?;
+    report.reasons.iter().for_each(|reason| eprintln!("{}", text::printable(reason)));
+    let clean =
+        report.verdict == Verdict::Pass && session.nodes[guest.node].exit == Some(Exit::Status(0));
+    Ok(if clean { Status::Passed } else { Status::Failed })
+}

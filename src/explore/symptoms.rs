@@ -1,0 +1,87 @@
+//! What counts as a finding, and the signature by which findings are the same.
+
+use qemu::guest::kernel_log;
+use qemu::session::{Ending, Session};
+use regex::Regex;
+use std::sync::LazyLock;
+
+/// Frames at the top of every sleeping task's stack.
+const SLEEPING: [&str; 6] =
+    ["schedule", "wait_for_co", "msleep", "mutex_lock", "__flush_work", "down"];
+
+pub struct Symptom {
+    pub signature: String,
+    pub evidence: String,
+}
+
+/// Without what differs from run to run: numbers, addresses, offsets and the name of the task.
+fn general(text: &str) -> String {
+    static VARYING: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"CPU: \d+ |CPU#\d+: |PID: \d+ |\S+/\d+$|\+0x[0-9a-f]+/0x[0-9a-f]+| ?\b(0x)?[0-9a-f]*[0-9][0-9a-f]*\b").expect("it is well formed")
+    });
+    VARYING.replace_all(text, "").trim().to_owned()
+}
+
+/// A clean error or a time-out is none.
+pub fn find(session: &Session, ending: &Ending) -> Vec<Symptom> {
+    let mut found = Vec::new();
+    for (node, spec) in session.nodes.iter().zip(&session.live.world.spec().nodes) {
+        let mut add = |what: String, evidence: String| {
+            found.push(Symptom { signature: format!("{}: {what}", spec.name), evidence })
+        };
+        if let Some(report) = kernel_log::reports(&node.console).first() {
+            let place = report
+                .lines()
+                .find(|line| line.starts_with("RIP:") && !report.starts_with("WARNING"))
+                .unwrap_or_default();
+            add(
+                general(&format!("{} {place}", report.lines().next().unwrap_or_default())),
+                node.console.clone(),
+            );
+            // What follows an oops is its consequence.
+            continue;
+        }
+        let culprit = |stack: &[String]| {
+            stack
+                .iter()
+                .find(|frame| !SLEEPING.iter().any(|name| frame.contains(name)))
+                .map(|frame| general(frame))
+        };
+        let mut places: Vec<_> = node
+            .stuck
+            .iter()
+            .map(|task| culprit(&task.stack).unwrap_or_else(|| "the kernel".into()))
+            .collect();
+        places.sort();
+        places.dedup();
+        if !places.is_empty() {
+            let stacks: String = node
+                .stuck
+                .iter()
+                .map(|task| {
+                    format!(
+                        "task {} ({}):\n  {}\n",
+                        task.name,
+                        task.thread,
+                        task.stack.join("\n  ")
+                    )
+                })
+                .collect();
+            add(format!("stuck in {}", places.join(" and ")), stacks + &node.console);
+        }
+    }
+    for breach in session.live.world.breaches().iter().take(1) {
+        let name = &session.live.world.spec().nodes[breach.node].name;
+        found.push(Symptom {
+            signature: format!("{name}: {}: {}", breach.kind.name(), general(&breach.text)),
+            evidence: breach.text.clone(),
+        });
+    }
+    if let (Ending::Broken(why), true) = (ending, found.is_empty()) {
+        found.push(Symptom {
+            signature: general(why),
+            evidence: session.nodes.iter().map(|node| &node.console[..]).collect(),
+        });
+    }
+    found
+}
