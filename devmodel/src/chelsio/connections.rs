@@ -16,6 +16,8 @@ use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
 /// An active open's id has its reply queue from this bit up.
 const QUEUE_SHIFT: u32 = 14;
+/// iw_cxgb4 releases this tid, which it was never given, when ARP fails during a connect. No connection gets it.
+const NO_TID: Tid = Tid(0);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -59,7 +61,7 @@ impl Connections {
     pub fn unused_tid(&mut self) -> Option<Tid> {
         let tid = (1..=TIDS)
             .map(|step| Tid((self.last_tid + step) % TIDS))
-            .find(|tid| !self.table.contains_key(tid))?;
+            .find(|tid| *tid != NO_TID && !self.table.contains_key(tid))?;
         self.last_tid = tid.0;
         Some(tid)
     }
@@ -199,6 +201,7 @@ impl T5 {
                 );
                 Ok(())
             }
+            cpl::TID_RELEASE if tid == NO_TID => Ok(()),
             cpl::TID_RELEASE => self.release(tid, env),
             _ => Err(Refusal::bad(format_args!("the card has no CPL request {opcode:#x}"))),
         }
@@ -299,7 +302,7 @@ impl T5 {
             // The driver releases no tid after these three.
             Err(status) => {
                 let reply =
-                    Notice::event(cpl::ACT_OPEN_RPL, cpl::ActOpenRpl { tid: Tid(0), atid, status });
+                    Notice::event(cpl::ACT_OPEN_RPL, cpl::ActOpenRpl { tid: NO_TID, atid, status });
                 self.ingress.post(Iq(atid >> QUEUE_SHIFT), reply);
             }
         }

@@ -106,6 +106,7 @@ impl T5 {
         let status = match (error, connection.state) {
             (tcp::Error::Refused | tcp::Error::Reset, _) => cpl::ERR_CONN_RESET,
             (tcp::Error::TimedOut, State::Connecting | State::Accepting) => cpl::ERR_CONN_TIMEDOUT,
+            (tcp::Error::TimedOut, _) if connection.closing => cpl::ERR_FINWAIT2_TIMEDOUT,
             (tcp::Error::TimedOut, _) => cpl::ERR_XMIT_TIMEDOUT,
         };
         if connection.state == State::Connecting {

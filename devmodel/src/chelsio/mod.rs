@@ -56,7 +56,7 @@ pub static MODEL: Model = Model {
     about: "Chelsio T520-CR, for cxgb4 and iw_cxgb4 in stock kernels",
     function: &FUNCTION,
     points: points::all,
-    timers: &[Timer::Connect, Timer::Retransmit],
+    timers: &[Timer::Connect, Timer::Close, Timer::Retransmit],
     firmwares: &[],
     mpa: None,
     reports_death: true,

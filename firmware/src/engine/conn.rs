@@ -40,6 +40,8 @@ pub(super) struct Conn {
     pub link: Link,
     pub opened: Time,
     fin_reported: bool,
+    /// Since when the owner has wanted it closed.
+    closing_since: Option<Time>,
     /// The owner has let go; the connection stays until then for the peer's sake.
     pub lingers_until: Option<Time>,
     pub queued: bool,
@@ -66,6 +68,7 @@ impl Conn {
             link,
             opened: now,
             fin_reported: false,
+            closing_since: None,
             lingers_until: None,
             queued: false,
             scheduled: None,
@@ -171,6 +174,13 @@ impl Conn {
             expire(Timer::Connect);
             return self.tcp.fail(tcp::Error::TimedOut);
         }
+        if self.link.closing {
+            self.closing_since.get_or_insert(now);
+        }
+        if self.close_deadline(shared).is_some_and(|end| end <= now) {
+            expire(Timer::Close);
+            return self.tcp.fail(tcp::Error::TimedOut);
+        }
         let patience = shared.timeouts[Timer::Retransmit];
         if self.tcp.deadline(patience).is_some_and(|deadline| deadline <= now) {
             if self.tcp.handle_timeout(now, patience) {
@@ -228,6 +238,12 @@ impl Conn {
         self.lingers_until = Some(env.now + if self.link.muted { MUTE_WAIT } else { TIME_WAIT });
     }
 
+    /// iw_cxgb4 gives up on a close without aborting it, and its QP cannot be destroyed until the card ends it.
+    fn close_deadline(&self, shared: &Shared) -> Option<Time> {
+        let waiting = matches!(self.stage, Stage::Open) && self.lingers_until.is_none();
+        shared.timeouts.deadline(Timer::Close, self.closing_since.filter(|_| waiting)?)
+    }
+
     pub fn is_over(&self, now: Time) -> bool {
         self.lingers_until.is_some_and(|end| end <= now || matches!(self.stage, Stage::Failed))
     }
@@ -237,6 +253,8 @@ impl Conn {
             shared.timeouts.deadline(Timer::Connect, self.opened).filter(|_| self.is_opening());
         let arp = if let Stage::Resolving(due) = self.stage { Some(due) } else { None };
         let tcp = self.tcp.deadline(shared.timeouts[Timer::Retransmit]);
-        [arp, tcp, self.lingers_until].into_iter().fold(connect, earliest)
+        [arp, tcp, self.close_deadline(shared), self.lingers_until]
+            .into_iter()
+            .fold(connect, earliest)
     }
 }

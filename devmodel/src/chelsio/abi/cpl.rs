@@ -46,6 +46,7 @@ pub const ERR_CONN_EXIST: u8 = 22;
 pub const ERR_ARP_MISS: u8 = 23;
 pub const ERR_CONN_TIMEDOUT: u8 = 30;
 pub const ERR_XMIT_TIMEDOUT: u8 = 31;
+pub const ERR_FINWAIT2_TIMEDOUT: u8 = 33;
 /// Statuses that are advice, and end nothing.
 pub const NEGATIVE_ADVICE: std::ops::RangeInclusive<u64> = 35..=37;
 
