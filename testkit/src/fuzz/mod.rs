@@ -2,12 +2,16 @@
 
 mod card;
 mod recording;
+#[cfg(feature = "scenarios")]
+mod scenario;
 mod tours;
 mod vfio_user;
 mod wire;
 
 pub use card::{amso1100, chelsio};
 pub use recording::{record, recording};
+#[cfg(feature = "scenarios")]
+pub use scenario::scenario;
 pub use vfio_user::vfio_user;
 pub use wire::wire;
 

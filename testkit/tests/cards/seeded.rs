@@ -59,6 +59,12 @@ fn the_amso1100_survives() {
 }
 
 #[test]
+#[cfg(feature = "scenarios")]
+fn the_scenario_parser_survives() {
+    each_seed(2000, |seed| fuzz::scenario(&noise(seed, 2 + seed as usize % 16)));
+}
+
+#[test]
 fn replay_survives() {
     survives(fuzz::recording, 1000);
 }
