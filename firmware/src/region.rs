@@ -24,7 +24,7 @@ pub enum Pages {
     /// There is none: the region is contiguous from this bus address.
     Contiguous(u64),
     Own(Vec<u64>),
-    /// In [`Regions::pool`], from this index.
+    /// In the card memory of [`Regions::store_pages`], from this index.
     Pooled(usize),
 }
 
@@ -95,8 +95,10 @@ static BUS: Region = Region {
 #[derive(Debug, Default)]
 pub struct Regions {
     table: Map<u32, Region>,
-    /// Page lists in card memory that the driver manages.
-    pub pool: Vec<u64>,
+    /// Page lists in card memory that the driver manages, as far as it has written them.
+    pool: Vec<u64>,
+    /// How many pages that memory has room for.
+    pub pool_size: usize,
 }
 
 impl Regions {
@@ -119,6 +121,16 @@ impl Regions {
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &Region> {
         self.table.values()
+    }
+
+    /// Writes pages into card memory from index `first`. False if they do not fit.
+    pub fn store_pages(&mut self, first: usize, pages: &[u64]) -> bool {
+        let Some(end) = first.checked_add(pages.len()).filter(|&end| end <= self.pool_size) else {
+            return false;
+        };
+        self.pool.resize(end.max(self.pool.len()), 0);
+        self.pool[first..end].copy_from_slice(pages);
+        true
     }
 
     /// The region, if `owner` may have this access to all of `range`.
@@ -186,8 +198,9 @@ impl Regions {
         let region = self.check(owner, range, access)?;
         let (mut done, len) = (0, u64::from(range.len));
         while done < len {
-            let (address, room) =
-                self.locate(region, range.offset - region.base + done).ok_or(Cause::OutOfBounds)?;
+            let (address, room) = self
+                .locate(region, range.offset - region.base + done, len - done)
+                .ok_or(Cause::OutOfBounds)?;
             let end = done + room.min(len - done);
             if !copy(address, done as usize..end as usize) {
                 return Err(Cause::Dma);
@@ -198,16 +211,25 @@ impl Regions {
     }
 
     /// The bus address of byte `at` of a region, and how many bytes are contiguous from there.
-    fn locate(&self, region: &Region, at: u64) -> Option<(u64, u64)> {
+    /// It looks no further than `wanted` bytes.
+    fn locate(&self, region: &Region, at: u64, wanted: u64) -> Option<(u64, u64)> {
         let pages = match &region.pages {
             Pages::Contiguous(start) => return Some((start.checked_add(at)?, u64::MAX)),
             Pages::Own(pages) => pages,
             Pages::Pooled(first) => self.pool.get(*first..)?,
         };
         let (at, size) = (at.checked_add(region.first_byte)?, 1u64.checked_shl(region.page_shift)?);
-        let page = pages.get(usize::try_from(at >> region.page_shift).ok()?)?;
+        let (first, later) =
+            pages.get(usize::try_from(at >> region.page_shift).ok()?..)?.split_first()?;
         let within = at & (size - 1);
-        Some((page.checked_add(within)?, size - within))
+        let (address, mut room) = (first.checked_add(within)?, size - within);
+        for &page in later {
+            if room >= wanted || address.checked_add(room) != Some(page) {
+                break;
+            }
+            room = room.saturating_add(size);
+        }
+        Some((address, room))
     }
 
     pub fn invalidate(&mut self, owner: Owner, stag: Stag) -> Result<(), Cause> {
@@ -226,7 +248,7 @@ impl Regions {
     pub fn register(&mut self, owner: Owner, new: &Registration) -> Result<(), Cause> {
         let region = self
             .table
-            .get_mut(&new.stag.index())
+            .get(&new.stag.index())
             .filter(|region| region.reusable)
             .ok_or(Cause::InvalidStag)?;
         let Pages::Pooled(first) = region.pages else { return Err(Cause::InvalidStag) };
@@ -241,10 +263,8 @@ impl Regions {
         if new.len.saturating_add(first_byte).div_ceil(size) > new.pages.len() as u64 {
             return Err(Cause::OutOfBounds);
         }
-        self.pool
-            .get_mut(first..first + new.pages.len())
-            .ok_or(Cause::OutOfBounds)?
-            .copy_from_slice(&new.pages);
+        self.store_pages(first, &new.pages).then_some(()).ok_or(Cause::OutOfBounds)?;
+        let region = &mut self.table[&new.stag.index()];
         let Registration { stag, rights, base, len, page_shift, .. } = *new;
         *region = Region {
             stag,

@@ -36,7 +36,29 @@ pub struct Machine {
     pub exit: Option<i32>,
 }
 
+thread_local! {
+    /// The memory of machines that have gone. Fresh pages would cost a schedule more than all else.
+    static SPARE_RAM: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        if (1..=4 << 20).contains(&self.ram.capacity()) {
+            self.ram.clear();
+            SPARE_RAM.with_borrow_mut(|spare| spare.push(std::mem::take(&mut self.ram)));
+        }
+    }
+}
+
 impl Machine {
+    fn new() -> Machine {
+        let mut machine = Machine::default();
+        // Page 0 stays unmapped.
+        machine.allocations = Ranges::from(PAGE);
+        machine.ram = SPARE_RAM.with_borrow_mut(Vec::pop).unwrap_or_default();
+        machine
+    }
+
     fn reach(&mut self, address: u64, len: usize) -> Option<Range<usize>> {
         self.dma_count += 1;
         let end = address.checked_add(len as u64)?;
@@ -137,10 +159,10 @@ pub struct Lab(Rc<RefCell<Inside>>);
 
 impl Lab {
     pub fn new(spec: Spec) -> Lab {
-        // Page 0 stays unmapped.
-        let machine = |_| Machine { allocations: Ranges::from(PAGE), ..Machine::default() };
-        let machines =
-            Machines { all: spec.nodes.iter().map(machine).collect(), ..Machines::default() };
+        let machines = Machines {
+            all: spec.nodes.iter().map(|_| Machine::new()).collect(),
+            ..Machines::default()
+        };
         let world = World::new(spec).expect("a valid world");
         Lab(Rc::new(RefCell::new(Inside { world, machines, journal: None, recorder: None })))
     }

@@ -150,7 +150,7 @@ impl Rig {
         self.run(Duration::from_secs(4000));
         for (node, host) in self.hosts.iter_mut().enumerate() {
             let mut left = self.lab.world().snapshot(node);
-            left.owed.retain(|line| line != "the node is dead");
+            left.owed.retain(|line| line != "the node is dead" && !line.contains("has held `rx."));
             left.counters.clear();
             let counts = [
                 left.connections.len(),

@@ -60,9 +60,7 @@ impl T5 {
             ),
         }
         let regions = self.engine.regions();
-        if regions.pool.is_empty() {
-            regions.pool = vec![0; POOL];
-        }
+        regions.pool_size = POOL;
         for (unit, bytes) in (request.addr..).zip(content.chunks_exact(MEMORY_UNIT)) {
             let address = (unit * MEMORY_UNIT) as u32;
             if STAG_MEMORY.contains(&address) {
@@ -74,10 +72,7 @@ impl T5 {
                 }
             } else if PBL_MEMORY.contains(&address) {
                 let first = (address - PBL_MEMORY.start()) as usize / ADDRESS;
-                regions.pool[first..]
-                    .iter_mut()
-                    .zip(addresses(bytes))
-                    .for_each(|(place, page)| *place = page);
+                regions.store_pages(first, &Vec::from_iter(addresses(bytes)));
             } else {
                 return Err(Refusal::bad(format_args!(
                     "`addr` {address:#x} is in neither the STAG nor the PBL range"

@@ -105,6 +105,7 @@ impl Conn {
             Stage::Offered(_) => {}
             Stage::Opening | Stage::Open | Stage::Closed => {
                 self.tcp.handle_segment(segment, env.now);
+                self.tcp.take_spent().for_each(|record| shared.spares.give(record));
                 self.read(shared, env);
                 if let Some(ack) = self.tcp.poll_urgent_ack() {
                     self.send(ack, shared, env);

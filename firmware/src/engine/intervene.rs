@@ -50,6 +50,7 @@ impl Engine {
             _ if matches!(conn.stage, Stage::Failed | Stage::Closed) => {}
             Intervention::Mute => conn.link.muted = true,
             Intervention::Rst => {
+                conn.link.drop_input();
                 let opening = conn.tcp.state() == tcp::State::SynSent;
                 if let Some(reset) = conn.tcp.reset_segment() {
                     conn.send(reset, shared, env);

@@ -8,6 +8,7 @@ use crate::rdmap::{Resources, Segment, Stream, terminate_segment};
 use crate::tcp::Tcp;
 use crate::terminate::{self, Code};
 use crate::{ConnId, Env, QpId};
+use bytes::Bytes;
 use std::collections::VecDeque;
 
 /// Segments made for one connection in one step, and start-up frames that may wait on it.
@@ -87,9 +88,9 @@ impl Link {
         act: impl FnOnce(&mut Stream, &mut Resources) -> R,
     ) -> Option<R> {
         let stream = self.stream.as_mut()?;
-        let Shared { qps, srqs, regions, events, .. } = shared;
+        let Shared { qps, srqs, regions, spares, events, .. } = shared;
         let qp = qps.get_mut(&stream.qp)?;
-        Some(act(stream, &mut Resources { qp, srqs, regions, events }))
+        Some(act(stream, &mut Resources { qp, srqs, regions, spares, events }))
     }
 
     pub fn send_startup(&mut self, bytes: Vec<u8>) {
@@ -125,6 +126,12 @@ impl Link {
         }
     }
 
+    /// Throws away what waits at the gate too: it may lie behind a message that was not handled.
+    pub fn drop_input(&mut self) {
+        self.inbound = Lane::default();
+        self.reading = Reading::Ended;
+    }
+
     pub fn close(&mut self) {
         self.closing = true;
         if self.stream.is_none() {
@@ -147,16 +154,15 @@ impl Link {
     /// Writes a Terminate ahead of whatever waits at the gate.
     pub fn inject_terminate(&mut self, code: Code, tcp: &mut Tcp) {
         let segment = terminate_segment(&terminate::payload(code, &[]));
-        tcp.write(self.framer.frame(segment.buffer, None).into());
+        tcp.write(self.framer.frame(segment.buffer, None));
     }
 
     /// Takes the stream as closed by the peer, though it is not.
     pub fn end_input(&mut self, events: &mut VecDeque<Event>) {
-        self.inbound = Lane::default();
         if !self.has_ended() {
-            self.reading = Reading::Ended;
             events.push_back(Event::PeerClosed { conn: self.id });
         }
+        self.drop_input();
     }
 
     /// Completes whatever TCP's acknowledgements allow.
@@ -262,23 +268,16 @@ impl Link {
     }
 
     fn write(&mut self, body: Body, verdict: Verdict, tcp: &mut Tcp, shared: &mut Shared) {
-        let mut put = |bytes: &mut dyn FnMut() -> Vec<u8>| {
-            match verdict {
-                Verdict::Pass => tcp.write(bytes().into()),
-                Verdict::Truncate(len) => tcp.write(bytes().into_iter().take(len).collect()),
-                Verdict::Drop | Verdict::Hold(_) => {}
-            }
-            tcp.written()
-        };
         match body {
-            Body::Startup { mut bytes, .. } => {
-                self.unacknowledged.push_back(put(&mut || std::mem::take(&mut bytes)))
+            Body::Startup { bytes, .. } => {
+                put(|| bytes.into(), verdict, tcp);
+                self.unacknowledged.push_back(tcp.written());
             }
-            Body::ToSend { segment: Segment { mut buffer, ends }, crc } => {
-                let written = put(&mut || self.framer.frame(std::mem::take(&mut buffer), crc));
+            Body::ToSend { segment: Segment { buffer, ends }, crc } => {
+                put(|| self.framer.frame(buffer, crc), verdict, tcp);
                 if let Some(request) = ends {
                     self.with_stream(shared, |stream, res| {
-                        stream.handed_over(res.qp, request, written)
+                        stream.handed_over(res.qp, request, tcp.written())
                     });
                 }
             }
@@ -286,4 +285,16 @@ impl Link {
             Body::StartupRest(_) | Body::Received(_) => {}
         }
     }
+}
+
+/// What is dropped is not even framed, so that the markers stay in their places.
+fn put(bytes: impl FnOnce() -> Bytes, verdict: Verdict, tcp: &mut Tcp) {
+    let most = match verdict {
+        Verdict::Pass => usize::MAX,
+        Verdict::Truncate(len) => len,
+        Verdict::Drop | Verdict::Hold(_) => return,
+    };
+    let mut bytes = bytes();
+    bytes.truncate(most);
+    tcp.write(bytes);
 }

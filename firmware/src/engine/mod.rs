@@ -15,7 +15,7 @@ pub use intervene::{Intervention, Target};
 pub use pdu::STREAM_POINTS;
 
 use crate::gate::Note;
-use crate::mpa::{Framing, Rtr};
+use crate::mpa::{Framing, Rtr, Spares};
 use crate::net::host::Host;
 use crate::net::{Flow, Frame, Hop, Mac};
 use crate::qp::{Completion, Posted, Progress, Qp, RecvRequest, SendRequest};
@@ -117,6 +117,7 @@ struct Shared {
     qps: Map<QpId, Qp>,
     srqs: Map<SrqId, VecDeque<RecvRequest>>,
     regions: Regions,
+    spares: Spares,
     events: VecDeque<Event>,
 }
 
@@ -154,10 +155,10 @@ pub struct Engine {
 impl Engine {
     pub fn new(config: Config) -> Engine {
         let Config { mac, timeouts, .. } = config;
-        let (qps, srqs, regions, events) = Default::default();
+        let (qps, srqs, regions, spares, events) = Default::default();
         Engine {
             config,
-            shared: Shared { mac, timeouts, qps, srqs, regions, events },
+            shared: Shared { mac, timeouts, qps, srqs, regions, spares, events },
             host: Host::default(),
             listeners: BTreeMap::new(),
             conns: Map::default(),

@@ -30,6 +30,7 @@ const MPA_FIELDS: &[Field] = &[
 ];
 const FIRST_ENHANCED: usize = 1 + mpa::Header::FIELDS.len();
 
+const OPCODE: usize = 0;
 const STAG: usize = 1;
 const OFFSET: usize = 2;
 const MSN: usize = 3;
@@ -105,6 +106,26 @@ pub(super) struct Pdu {
 }
 
 impl Pdu {
+    #[inline(never)]
+    fn get_any(&self, field: usize) -> Option<Value> {
+        let number = match (&self.body, field) {
+            (Body::Startup { bytes, .. }, KEY) => return key(bytes),
+            (Body::Startup { bytes, .. }, _) => {
+                MPA_FIELDS[field].get(bytes).filter(|_| has_startup_field(bytes, field))
+            }
+            (Body::Received(ulpdu), CRC) => Some(ulpdu.crc.into()),
+            (Body::ToSend { crc, .. }, CRC) => crc.map(u64::from),
+            (_, LENGTH) => {
+                let ulpdu = self.ulpdu()?;
+                let header =
+                    if Control::parse(ulpdu)?.tagged { Tagged::SIZE } else { Untagged::SIZE };
+                Some(ulpdu.len().saturating_sub(header) as u64)
+            }
+            _ => self.ulpdu().and_then(|ulpdu| place(ulpdu, field)?.get(ulpdu)),
+        };
+        number.map(Value::Number)
+    }
+
     fn ulpdu(&self) -> Option<&[u8]> {
         match &self.body {
             Body::Received(ulpdu) => Some(&ulpdu.bytes),
@@ -112,6 +133,11 @@ impl Pdu {
             _ => None,
         }
     }
+}
+
+#[cold]
+fn key(startup: &[u8]) -> Option<Value> {
+    Some(Value::Text(String::from_utf8_lossy(startup.get(..KEY_LEN)?).into_owned()))
 }
 
 fn has_startup_field(bytes: &[u8], field: usize) -> bool {
@@ -129,27 +155,15 @@ impl Message for Pdu {
         }
     }
 
+    /// Rules mostly ask for the first few fields of an FPDU, and each of these arms is a plain load.
     fn get(&self, field: usize) -> Option<Value> {
-        let number = match (&self.body, field) {
-            (Body::Startup { bytes, .. }, KEY) => {
-                return Some(Value::Text(
-                    String::from_utf8_lossy(bytes.get(..KEY_LEN)?).into_owned(),
-                ));
-            }
-            (Body::Startup { bytes, .. }, _) => {
-                MPA_FIELDS[field].get(bytes).filter(|_| has_startup_field(bytes, field))
-            }
-            (Body::Received(ulpdu), CRC) => Some(ulpdu.crc.into()),
-            (Body::ToSend { crc, .. }, CRC) => crc.map(u64::from),
-            (_, LENGTH) => {
-                let ulpdu = self.ulpdu()?;
-                let header =
-                    if Control::parse(ulpdu)?.tagged { Tagged::SIZE } else { Untagged::SIZE };
-                Some(ulpdu.len().saturating_sub(header) as u64)
-            }
-            _ => self.ulpdu().and_then(|ulpdu| place(ulpdu, field)?.get(ulpdu)),
+        let number = match (self.ulpdu().and_then(Control::parse), field) {
+            (Some(control), OPCODE) => control.opcode.into(),
+            (Some(control), STAG) if control.tagged => Tagged::parse(self.ulpdu()?)?.stag.0.into(),
+            (Some(control), OFFSET) if control.tagged => Tagged::parse(self.ulpdu()?)?.offset,
+            _ => return self.get_any(field),
         };
-        number.map(Value::Number)
+        Some(Value::Number(number))
     }
 
     fn set(&mut self, field: usize, value: &Value) {

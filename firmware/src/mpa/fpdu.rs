@@ -1,6 +1,6 @@
 //! FPDUs: length, padding, CRC and markers (RFC 5044 section 4).
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 
 pub const LENGTH_FIELD: usize = 2;
 const CRC_FIELD: usize = 4;
@@ -24,7 +24,7 @@ impl Framing {
 
 /// The CRC32C of `bytes`, in the wire's byte order.
 pub fn crc(bytes: &[u8]) -> [u8; CRC_FIELD] {
-    crc32c::crc32c(bytes).to_le_bytes()
+    crc_fast::crc32_iscsi(bytes).to_le_bytes()
 }
 
 /// The size of an FPDU without its markers.
@@ -48,6 +48,40 @@ fn pointer(phase: usize, at: usize) -> u16 {
     at.saturating_sub(if phase == 0 { MARKER } else { 0 }) as u16
 }
 
+/// The buffers of FPDUs that were acknowledged. Using one again spares its allocation and zeroing.
+#[derive(Debug, Default)]
+pub struct Spares(Vec<BytesMut>);
+
+impl Spares {
+    /// Enough for one connection's flight at an MTU of 1500.
+    const MOST: usize = 256;
+    /// Smaller ones are cheap to allocate.
+    const LEAST_SIZE: usize = 1024;
+
+    pub fn give(&mut self, spent: Bytes) {
+        if spent.len() >= Self::LEAST_SIZE && self.0.len() < Self::MOST {
+            self.0.extend(spent.try_into_mut());
+        }
+    }
+
+    /// As [`Framer::buffer`], but the ULPDU's place may hold old bytes: all of it must be written.
+    pub fn buffer(&mut self, ulpdu: usize) -> BytesMut {
+        let size = plain_size(ulpdu);
+        // One of the wrong size goes, so that they follow a change of the MSS.
+        let spare = self.0.pop_if(|_| size >= Self::LEAST_SIZE);
+        let spare = spare.filter(|spare| (size..2 * size).contains(&spare.capacity()));
+        let mut bytes = spare.unwrap_or_else(|| {
+            // Splitting gives it a reference count for good, which saves an allocation each round.
+            let mut bytes = BytesMut::with_capacity(size);
+            drop(bytes.split_off(size));
+            bytes
+        });
+        bytes.resize(LENGTH_FIELD + ulpdu, 0);
+        bytes[..LENGTH_FIELD].copy_from_slice(&(ulpdu as u16).to_be_bytes());
+        bytes
+    }
+}
+
 #[derive(Debug)]
 pub struct Framer {
     framing: Framing,
@@ -60,22 +94,21 @@ impl Framer {
     }
 
     /// A zeroed buffer for [`Framer::frame`]: the length field, then the place for a ULPDU.
-    pub fn buffer(ulpdu: usize) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(plain_size(ulpdu));
-        bytes.extend((ulpdu as u16).to_be_bytes());
-        bytes.resize(LENGTH_FIELD + ulpdu, 0);
-        bytes
+    pub fn buffer(ulpdu: usize) -> BytesMut {
+        Spares::default().buffer(ulpdu)
     }
 
     /// The FPDU's bytes on the wire. `crc` replaces the right CRC, and is in the wire's byte order.
-    pub fn frame(&mut self, mut bytes: Vec<u8>, crc: Option<u32>) -> Vec<u8> {
+    pub fn frame(&mut self, mut bytes: BytesMut, crc: Option<u32>) -> Bytes {
         bytes.resize(plain_size(bytes.len() - LENGTH_FIELD), 0);
         if self.framing.markers {
             let (mut marked, mut rest) =
-                (Vec::with_capacity(bytes.len() + bytes.len() / 64 + MARKER), &bytes[..]);
+                (BytesMut::with_capacity(bytes.len() + bytes.len() / 64 + MARKER), &bytes[..]);
             for (marker, len) in runs(self.phase, bytes.len()) {
                 if marker {
-                    marked.extend(u32::from(pointer(self.phase, marked.len())).to_be_bytes());
+                    marked.extend_from_slice(
+                        &u32::from(pointer(self.phase, marked.len())).to_be_bytes(),
+                    );
                 }
                 marked.extend_from_slice(&rest[..len]);
                 rest = &rest[len..];
@@ -89,7 +122,7 @@ impl Framer {
         };
         let word = crc.map_or_else(right, u32::to_be_bytes);
         bytes[covered..].copy_from_slice(&word);
-        bytes
+        bytes.freeze()
     }
 }
 

@@ -2,12 +2,28 @@
 
 use std::net::IpAddr;
 
+/// Less than this is not worth the call.
+const BLOCK: usize = 64;
+
+/// The sum of all 32-bit words. The compiler makes the widest vector additions of this that the
+/// processor has: the low halves are what is left of the wrapped sum without the high halves.
+#[multiversion::multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+fn sum_blocks(blocks: &[[u8; BLOCK]]) -> u64 {
+    let (mut wrapped, mut high) = (0u64, 0u64);
+    for word in blocks.as_flattened().as_chunks().0 {
+        let word = u64::from_le_bytes(*word);
+        (wrapped, high) = (wrapped.wrapping_add(word), high.wrapping_add(word >> 32));
+    }
+    wrapped.wrapping_sub(high << 32) + high
+}
+
 /// A running sum. Every part but the last must have an even length.
 #[derive(Clone, Copy, Default)]
 pub struct Checksum(u64);
 
 impl Checksum {
     /// The sum of the pseudo-header of a TCP or UDP packet of `len` bytes.
+    #[inline]
     pub fn pseudo(src: IpAddr, dst: IpAddr, protocol: u8, len: usize) -> Checksum {
         let address = |sum: Checksum, ip: IpAddr| match ip {
             IpAddr::V4(ip) => sum.with(&ip.octets()),
@@ -18,26 +34,15 @@ impl Checksum {
             .with(&(len as u32).to_be_bytes())
     }
 
-    /// The sum is the same in either byte order (RFC 1071 section 2), so words are added as the
-    /// machine has them, in lanes that the compiler turns into vector additions.
-    #[inline]
+    /// The sum is the same in either byte order and in words of any width (RFC 1071 section 2), so
+    /// words are added as the machine has them.
+    #[inline(always)]
     pub fn with(self, bytes: &[u8]) -> Checksum {
-        const LANES: usize = 8;
-        let (blocks, rest) = bytes.as_chunks::<{ LANES * 8 }>();
-        let (mut wrapped, mut high) = ([0u64; LANES], [0u64; LANES]);
-        for block in blocks {
-            for (lane, word) in block.as_chunks::<8>().0.iter().enumerate() {
-                let word = u64::from_le_bytes(*word);
-                wrapped[lane] = wrapped[lane].wrapping_add(word);
-                high[lane] += word >> 32;
-            }
-        }
-        let (wrapped, high) =
-            (wrapped.into_iter().fold(0, u64::wrapping_add), high.iter().sum::<u64>());
-        let mut sum = self.0 + wrapped.wrapping_sub(high << 32) + high;
-        let (pairs, odd) = rest.as_chunks::<2>();
-        sum += pairs.iter().map(|pair| u64::from(u16::from_le_bytes(*pair))).sum::<u64>();
-        Checksum(sum + odd.first().map_or(0, |&byte| u64::from(byte)))
+        let (blocks, rest) = bytes.as_chunks::<BLOCK>();
+        let (words, rest) = rest.as_chunks::<4>();
+        let mut sum = self.0 + if blocks.is_empty() { 0 } else { sum_blocks(blocks) };
+        sum += words.iter().map(|word| u64::from(u32::from_le_bytes(*word))).sum::<u64>();
+        Checksum(sum + rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
     }
 
     /// The header field's value; 0 if the sum covered a correct field.

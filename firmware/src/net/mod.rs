@@ -6,6 +6,7 @@ pub(crate) mod host;
 pub mod offload;
 mod packet;
 
+pub use headers::Tcp as TcpHeader;
 pub use packet::{Flow, Hop, Ip, Packet};
 
 use crate::layout::Scalar;
@@ -33,11 +34,13 @@ impl fmt::Display for Mac {
 }
 
 impl Scalar for Mac {
+    #[inline]
     fn from_bits(bits: u64) -> Self {
         let [_, _, mac @ ..] = bits.to_be_bytes();
         Mac(mac)
     }
 
+    #[inline]
     fn to_bits(self) -> u64 {
         let mut word = [0; 8];
         word[2..].copy_from_slice(&self.0);
@@ -66,10 +69,12 @@ impl From<Vec<u8>> for Frame {
 }
 
 impl Frame {
+    #[inline]
     pub fn parts(&self) -> [&[u8]; 2] {
         [&self.head[..self.head_len.into()], &self.body]
     }
 
+    #[inline]
     pub fn size(&self) -> usize {
         usize::from(self.head_len) + self.body.len()
     }
@@ -79,11 +84,13 @@ impl Frame {
     }
 
     /// The start of the frame, as far as its headers go at least.
+    #[inline]
     pub fn headers(&self) -> &[u8] {
-        self.parts()[usize::from(self.head_len == 0)]
+        if self.head_len == 0 { &self.body } else { &self.head[..self.head_len.into()] }
     }
 
     /// The destination and the source.
+    #[inline]
     pub fn addresses(&self) -> Option<(Mac, Mac)> {
         let ethernet = <headers::Ethernet as crate::layout::Layout>::parse(self.headers())?;
         Some((ethernet.dst, ethernet.src))

@@ -1,12 +1,12 @@
 //! Reads frames, and builds those that carry TCP.
 
 use super::checksum::Checksum;
-use super::headers::{self, Ethernet, Ipv4, Ipv6, Tcp, VlanTag};
+use super::headers::{self, Arp, Ethernet, Ipv4, Ipv6, Tcp, VlanTag};
 use super::{Frame, MAX_HEAD, Mac};
 use crate::layout::Layout;
 use crate::tcp::Segment;
 use std::fmt;
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 const OPTION_END: u8 = 0;
 const OPTION_NOP: u8 = 1;
@@ -69,6 +69,7 @@ pub struct Packet {
 }
 
 impl Packet {
+    #[inline(always)]
     pub fn parse(headers: &[u8]) -> Option<Packet> {
         let (ethernet, mut rest) = Ethernet::split(headers)?;
         let (mut ethertype, mut vlan) = (ethernet.ethertype, None);
@@ -88,6 +89,7 @@ impl Packet {
         })
     }
 
+    #[inline(always)]
     fn parse_ip(ethertype: u16, bytes: &[u8], at: usize) -> Option<Ip> {
         match ethertype {
             headers::IPV4 => {
@@ -116,16 +118,33 @@ impl Packet {
         }
     }
 
+    #[inline]
     pub fn is_arp(&self) -> bool {
         self.ethertype == headers::ARP
     }
 
+    /// The address that an ARP frame asks for or answers to.
+    pub fn arp_target(&self, frame: &Frame) -> Option<Ipv4Addr> {
+        Arp::parse(frame.headers().get(self.start..).filter(|_| self.is_arp())?)
+            .map(|arp| arp.target)
+    }
+
+    /// The fixed part of the TCP header in `frame`, and the length of the payload.
+    #[inline(always)]
+    pub fn tcp(&self, frame: &Frame) -> Option<(Tcp, usize)> {
+        let ip = self.ip.as_ref().filter(|ip| ip.protocol == headers::TCP)?;
+        let tcp = Tcp::parse(frame.headers().get(ip.start..)?)?;
+        let start = ip.start + tcp.words * 4;
+        let whole =
+            tcp.words * 4 >= Tcp::SIZE && start <= frame.headers().len() && ip.end <= frame.size();
+        Some((tcp, ip.end.checked_sub(start).filter(|_| whole)?))
+    }
+
     /// The TCP segment in `frame`, and its flow as the receiver sees it. Checksums are not checked.
+    #[inline]
     pub fn segment(&self, frame: &Frame) -> Option<(Flow, Segment)> {
-        let ip = self.ip.filter(|ip| ip.protocol == headers::TCP)?;
-        let bytes = frame.headers().get(ip.start..)?;
-        let tcp = Tcp::parse(bytes)?;
-        let mut options = bytes.get(Tcp::SIZE..tcp.words * 4)?;
+        let (ip, (tcp, len)) = (self.ip.as_ref()?, self.tcp(frame)?);
+        let mut options = &frame.headers()[ip.start + Tcp::SIZE..ip.end - len];
         let mut segment = Segment {
             seq: tcp.seq,
             ack: tcp.ack,
@@ -133,7 +152,7 @@ impl Packet {
             window: tcp.window,
             mss: None,
             scale: None,
-            payload: frame.payload(ip.start + tcp.words * 4, ip.end)?,
+            payload: frame.payload(ip.end - len, ip.end)?,
         };
         loop {
             options = match *options {
@@ -180,6 +199,7 @@ pub(super) fn put_ethernet(into: &mut [u8], src: Mac, hop: Hop, ethertype: u16) 
 }
 
 /// Stores the checksum of the IPv4 header that is all of `header`.
+#[inline]
 pub(super) fn seal_ipv4(header: &mut [u8], ip: Ipv4) {
     Ipv4 { checksum: 0, ..ip }.store(header);
     Ipv4 { checksum: Checksum::default().with(header).finish(), ..ip }.store(header);

@@ -7,7 +7,7 @@ pub(crate) use transmit::{Segment, terminate_segment};
 
 use crate::ddp::ReadRequest;
 use crate::engine::{Event, RdmaOptions};
-use crate::mpa::{Enhanced, Rtr};
+use crate::mpa::{Enhanced, Rtr, Spares};
 use crate::qp::{Progress, Qp, RecvRequest, Status};
 use crate::region::{Regions, Sge};
 use crate::terminate::{self, Cause, Fault, Site};
@@ -19,6 +19,7 @@ pub(crate) struct Resources<'a> {
     pub qp: &'a mut Qp,
     pub srqs: &'a mut Map<SrqId, VecDeque<RecvRequest>>,
     pub regions: &'a mut Regions,
+    pub spares: &'a mut Spares,
     pub events: &'a mut VecDeque<Event>,
 }
 

@@ -3,26 +3,35 @@
 use super::{OutstandingRead, Resources, Stream};
 use crate::ddp::{Control, ReadRequest, Tagged, Untagged, VERSION, opcode, queue};
 use crate::layout::Layout;
-use crate::mpa::{Framer, LENGTH_FIELD, Rtr};
+use crate::mpa::{LENGTH_FIELD, Rtr, Spares};
 use crate::qp::{self, Payload, Progress, Status, Work};
 use crate::region::{Access, Owner, Regions, Sge};
 use crate::terminate::{Cause, Site};
 use crate::{Env, Stag};
+use bytes::BytesMut;
 
 /// What ready-to-receive messages name. Some cards refuse STag 0 even at length 0.
 const RTR_TARGET: Sge = Sge { stag: Stag(1), offset: 1, len: 0 };
 
-/// A DDP segment in a buffer for [`Framer::frame`].
+/// A DDP segment in a buffer for [`Framer::frame`](crate::mpa::Framer::frame).
 #[derive(Debug)]
 pub(crate) struct Segment {
-    pub buffer: Vec<u8>,
+    pub buffer: BytesMut,
     /// The request that is done once this segment is acknowledged.
     pub ends: Option<u64>,
 }
 
 impl Segment {
-    fn new<H: Layout>(opcode: u8, last: bool, header: H, payload: usize) -> Segment {
-        let mut buffer = Framer::buffer(H::SIZE + payload);
+    /// The caller fills all of the payload.
+    fn new<H: Layout>(
+        opcode: u8,
+        last: bool,
+        header: H,
+        payload: usize,
+        spares: &mut Spares,
+    ) -> Segment {
+        let mut buffer = spares.buffer(H::SIZE + payload);
+        buffer[LENGTH_FIELD..][..H::SIZE].fill(0);
         let tagged = matches!(opcode, opcode::WRITE | opcode::READ_RESPONSE);
         Control { tagged, last, ddp_version: VERSION, rdmap_version: VERSION, opcode }
             .store(&mut buffer[LENGTH_FIELD..]);
@@ -31,8 +40,13 @@ impl Segment {
     }
 
     fn whole(opcode: u8, queue: u32, msn: u32, payload: &[u8]) -> Segment {
-        let mut segment =
-            Segment::new(opcode, true, Untagged { queue, msn, ..Untagged::zero() }, payload.len());
+        let mut segment = Segment::new(
+            opcode,
+            true,
+            Untagged { queue, msn, ..Untagged::zero() },
+            payload.len(),
+            &mut Spares::default(),
+        );
         segment.payload(payload.len()).copy_from_slice(payload);
         segment
     }
@@ -74,7 +88,13 @@ impl Stream {
             Rtr::Send => {
                 Segment::whole(opcode::SEND, queue::SEND, take_msn(&mut self.send_msn), &[])
             }
-            Rtr::Write => Segment::new(opcode::WRITE, true, Tagged { stag, offset }, 0),
+            Rtr::Write => Segment::new(
+                opcode::WRITE,
+                true,
+                Tagged { stag, offset },
+                0,
+                &mut Spares::default(),
+            ),
             Rtr::Read => self.read_request(RTR_TARGET, stag, offset, None),
         }
     }
@@ -107,7 +127,7 @@ impl Stream {
         let len = read.len.min((self.max_ulpdu - Tagged::SIZE) as u32);
         let header = Tagged { stag: read.sink_stag, offset: read.sink_offset };
         let mut segment =
-            Segment::new(opcode::READ_RESPONSE, len == read.len, header, len as usize);
+            Segment::new(opcode::READ_RESPONSE, len == read.len, header, len as usize, res.spares);
         let source = Sge { stag: read.stag, offset: read.offset, len };
         if let Err(cause) = res.regions.read(
             res.qp.owner,
@@ -144,7 +164,7 @@ impl Stream {
                 return None;
             }
             let (progress, segment) =
-                match self.step(&request.work, done, res.qp.owner, res.regions, env) {
+                match self.step(&request.work, done, res.qp.owner, res.regions, res.spares, env) {
                     Ok(step) => step,
                     Err(cause) => {
                         // It stays the next to issue, so that nothing behind it starts.
@@ -169,6 +189,7 @@ impl Stream {
         done: u32,
         owner: Owner,
         regions: &mut Regions,
+        spares: &mut Spares,
         env: &mut Env,
     ) -> Result<(Progress, Option<Segment>), Cause> {
         let local =
@@ -199,6 +220,7 @@ impl Stream {
                 last,
                 Tagged { stag, offset: offset.wrapping_add(done.into()) },
                 len,
+                spares,
             ),
             Work::Send { solicited, invalidate, .. } => {
                 let opcode =
@@ -210,7 +232,7 @@ impl Stream {
                     queue: queue::SEND,
                 };
                 self.send_msn = self.send_msn.wrapping_add(last.into());
-                Segment::new(opcode, last, header, len)
+                Segment::new(opcode, last, header, len, spares)
             }
             _ => return Err(Cause::BadRequest),
         };

@@ -273,6 +273,7 @@ impl Tcp {
                     Some(self.segment(piece.offset, flags, piece.payload))
                 }
                 None => {
+                    self.tx.rest();
                     self.rx.owes_ack().then(|| self.segment(self.tx.highest(), 0, Bytes::new()))
                 }
             },
@@ -315,6 +316,11 @@ impl Tcp {
     /// Queues `record`. It starts a segment and ends one, in retransmissions too (RFC 5044 section 5.1).
     pub fn write(&mut self, record: Bytes) {
         self.tx.write(record);
+    }
+
+    /// The records that the last segment acknowledged.
+    pub fn take_spent(&mut self) -> impl Iterator<Item = Bytes> {
+        self.tx.spent.drain(..)
     }
 
     pub fn has_room(&self) -> bool {

@@ -21,6 +21,8 @@ pub struct Piece {
 pub struct Sender {
     /// Unacknowledged records of at most one segment each, with their offsets.
     records: VecDeque<(u64, Bytes)>,
+    /// The records that the last acknowledgement has freed.
+    pub spent: Vec<Bytes>,
     /// The record that holds `next`.
     cursor: usize,
     acked: u64,
@@ -74,6 +76,14 @@ impl Sender {
             let start = self.written;
             self.written += piece.len() as u64;
             self.records.push_back((start, piece));
+        }
+    }
+
+    /// Gives back the room that a burst has taken, if that is over.
+    pub fn rest(&mut self) {
+        if self.records.is_empty() {
+            self.records.shrink_to(8);
+            self.spent = Vec::new();
         }
     }
 
@@ -137,15 +147,12 @@ impl Sender {
 
     fn advance(&mut self, ack: u64, now: Time) {
         let newly = ack - std::mem::replace(&mut self.acked, ack);
-        while self
-            .records
-            .pop_front_if(|(start, bytes)| *start + bytes.len() as u64 <= ack)
-            .is_some()
+        self.spent.clear();
+        while let Some((_, bytes)) =
+            self.records.pop_front_if(|(start, bytes)| *start + bytes.len() as u64 <= ack)
         {
+            self.spent.push(bytes);
             self.cursor = self.cursor.saturating_sub(1);
-        }
-        if self.records.is_empty() {
-            self.records.shrink_to(8);
         }
         self.next = self.next.max(ack);
         self.duplicates = 0;

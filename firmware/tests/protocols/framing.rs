@@ -10,7 +10,7 @@ const BOTH: Framing = Framing { crc: true, markers: true };
 pub fn frame(framer: &mut Framer, ulpdu: &[u8]) -> Vec<u8> {
     let mut buffer = Framer::buffer(ulpdu.len());
     buffer[LENGTH_FIELD..].copy_from_slice(ulpdu);
-    framer.frame(buffer, None)
+    framer.frame(buffer, None).into()
 }
 
 pub fn deframe(framing: Framing, stream: &[u8], piece: usize) -> Vec<Ulpdu> {

@@ -17,7 +17,8 @@ const FAST: Stag = Stag(0x0277);
 
 fn allocate_fast(station: &mut Station, valid: bool) {
     let regions = station.cm.engine.regions();
-    regions.pool = vec![0; 8];
+    regions.pool_size = 8;
+    assert!(regions.store_pages(2, &[0]));
     regions.insert(Region {
         valid,
         reusable: true,

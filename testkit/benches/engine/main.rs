@@ -2,7 +2,7 @@
 //!
 //! Times are the thread's CPU time. An argument picks the rows whose names contain it.
 
-mod memory;
+mod apart;
 mod work;
 
 use rnicsim_testkit::host::Card;
@@ -60,9 +60,9 @@ fn rates(name: &str, goal: Goal, work: impl FnMut() -> f64, baseline: impl FnMut
     report(name, "MiB/s", 1.0 / work, Some(1.0 / baseline), goal);
 }
 
-fn growth(name: &str, most: f64, large: impl FnMut() -> f64, small: impl FnMut() -> f64) {
+fn growth(name: &str, goal: Goal, large: impl FnMut() -> f64, small: impl FnMut() -> f64) {
     let [large, small] = medians(11, large, small);
-    report(name, "ms", large * 1e3, Some(small * 1e3), Goal::AtMost(most));
+    report(name, "ms", large * 1e3, Some(small * 1e3), goal);
 }
 
 fn card_rows(card: Card, wanted: &dyn Fn(&str) -> Option<String>) {
@@ -88,16 +88,27 @@ fn card_rows(card: Card, wanted: &dyn Fn(&str) -> Option<String>) {
         );
     }
     if let Some(name) = named("10,000 connects against 1,000") {
-        growth(&name, 11.0, || work::connects(card, 10_000), || work::connects(card, 1000));
+        growth(
+            &name,
+            Goal::AtMost(11.0),
+            || work::connects(card, 10_000),
+            || work::connects(card, 1000),
+        );
     }
     if let Some(name) = named("an idle connection") {
-        report(&name, "KiB", memory::in_new_process(card.name()), None, Goal::AtMost(16.0));
+        report(
+            &name,
+            "KiB",
+            apart::in_new_process(&format!("idle {}", card.name())),
+            None,
+            Goal::AtMost(16.0),
+        );
     }
 }
 
 fn main() {
-    if let Ok(what) = std::env::var(memory::VARIABLE) {
-        return println!("{}", memory::measure(&what));
+    if let Ok(what) = std::env::var(apart::VARIABLE) {
+        return println!("{}", apart::measure(&what));
     }
     let filter =
         std::env::args().skip(1).find(|argument| argument != "--bench").unwrap_or_default();
@@ -105,11 +116,22 @@ fn main() {
     println!("{:<48} {:>12} {:>12} {:>6}", "", "median", "baseline", "ratio");
     Card::BOTH.into_iter().for_each(|card| card_rows(card, &wanted));
     if let Some(name) = wanted("1,000 clients against 100: time") {
-        growth(&name, 12.0, || cpu(|| work::clients(1000)), || cpu(|| work::clients(100)));
+        growth(
+            &name,
+            Goal::AtMost(12.0),
+            || apart::in_new_process("time 1000"),
+            || apart::in_new_process("time 100"),
+        );
+    }
+    if let Some(name) = wanted("1,000 clients against 100: time, warm caches") {
+        growth(&name, Goal::None, || cpu(|| work::clients(1000)), || cpu(|| work::clients(100)));
     }
     if let Some(name) = wanted("1,000 clients against 100: memory") {
-        let [large, small] =
-            medians(5, || memory::in_new_process("1000"), || memory::in_new_process("100"));
+        let [large, small] = medians(
+            5,
+            || apart::in_new_process("memory 1000"),
+            || apart::in_new_process("memory 100"),
+        );
         report(&name, "KiB", large, Some(small), Goal::AtMost(12.0));
     }
     if let Some(name) = wanted("a 60 s time-out between peers") {

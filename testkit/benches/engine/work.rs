@@ -106,7 +106,9 @@ impl Writer {
             assert!(rig.step(rig.lab.now() + Duration::from_secs(1)));
             assert_eq!(rig.hosts[0].statuses(), [(0, Status::Done)]);
         });
-        assert!(rig.hosts[0].bytes(*source) == rig.hosts[1].bytes(*sink));
+        let [ours, theirs] = [(0, source), (1, sink)]
+            .map(|(node, region)| crc(&rig.lab.machine(node).ram[region.offset as usize..][..MIB]));
+        assert_eq!(ours, theirs);
         time
     }
 

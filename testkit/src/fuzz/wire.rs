@@ -235,7 +235,7 @@ impl Duel {
         damage(&mut ulpdu, input);
         let mut buffer = Framer::buffer(ulpdu.len());
         buffer[LENGTH_FIELD..].copy_from_slice(&ulpdu);
-        let mut first = self.framer.frame(buffer, None);
+        let mut first = self.framer.frame(buffer, None).to_vec();
         let rest = first.split_off(input.around(first.len() as u64) as usize % (first.len() + 1));
         [first, rest].into_iter().for_each(|part| self.stream(flag::ACK, part));
     }

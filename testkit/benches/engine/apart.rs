@@ -1,15 +1,14 @@
-//! Memory is measured in a process of its own, which has freed nothing that it could use again.
+//! What is measured in a process of its own: like a real run, it has no freed memory to use again.
 
 use crate::work;
 use rnicsim_testkit::host::Card;
 use rnicsim_testkit::rig::Rig;
 use std::process::Command;
 
-/// Names what the new process is to measure: a card's idle connections, or a number of clients.
-pub const VARIABLE: &str = "RNICSIM_BENCH_MEMORY";
+/// Names what the new process is to measure.
+pub const VARIABLE: &str = "RNICSIM_BENCH_PART";
 const CONNECTIONS: usize = 4000;
 
-/// In KiB.
 pub fn in_new_process(what: &str) -> f64 {
     let output =
         Command::new(std::env::current_exe().unwrap()).env(VARIABLE, what).output().unwrap();
@@ -24,12 +23,22 @@ fn resident() -> f64 {
     line.trim().trim_end_matches(" kB").parse().unwrap()
 }
 
+/// Gives seconds or KiB.
 pub fn measure(what: &str) -> f64 {
-    let Some(card) = Card::BOTH.into_iter().find(|card| card.name() == what) else {
-        let (before, mut peak) = (resident(), 0f64);
-        work::clients_watched(what.parse().unwrap(), || peak = peak.max(resident()));
-        return peak - before;
-    };
+    match what.split_once(' ').unwrap() {
+        ("time", count) => crate::cpu(|| work::clients(count.parse().unwrap())),
+        ("memory", count) => {
+            let (before, mut peak) = (resident(), 0f64);
+            work::clients_watched(count.parse().unwrap(), || peak = peak.max(resident()));
+            peak - before
+        }
+        (_, name) => {
+            idle_connection(Card::BOTH.into_iter().find(|card| card.name() == name).unwrap())
+        }
+    }
+}
+
+fn idle_connection(card: Card) -> f64 {
     let mut rig = Rig::new(&[card; 2]);
     let beside_guests = |rig: &Rig| {
         resident()
