@@ -59,6 +59,9 @@ pub struct Connections {
 impl Connections {
     /// Tids go round, so that a stale one is seen for what it is.
     pub fn unused_tid(&mut self) -> Option<Tid> {
+        if self.table.len() >= TIDS as usize - 1 {
+            return None;
+        }
         let tid = (1..=TIDS)
             .map(|step| Tid((self.last_tid + step) % TIDS))
             .find(|tid| *tid != NO_TID && !self.table.contains_key(tid))?;

@@ -3,6 +3,7 @@
 use super::T5;
 use super::abi::Eq;
 use super::abi::ri::{self, Data, FrNsmrWr, RiSge, Wqe};
+use super::abi::sge::SLOT;
 use super::egress::Kind;
 use super::ethernet::gather;
 use super::memory::{addresses, rights};
@@ -84,6 +85,11 @@ fn work(wqe: Wqe, bytes: &[u8], env: &mut Env) -> Option<Work> {
     })
 }
 
+/// The card keeps a copy of each request that is outstanding, so none may be longer than a real one.
+fn fitting(request: &[u8], slots: u32) -> Option<&[u8]> {
+    Some(request).filter(|request| request.len() <= slots as usize * SLOT)
+}
+
 fn overrun(what: std::fmt::Arguments, slots: u32) -> Refusal {
     Refusal {
         kind: Violation::DoorbellOverrun,
@@ -101,7 +107,9 @@ impl T5 {
         if self.engine.qp(qp).is_some_and(|qp| qp.depths().0 >= slots as usize) {
             return Err(overrun(format_args!("the send queue of QP {qp}"), slots));
         }
-        let work = work(wqe, bytes, env).unwrap_or(Work::Malformed);
+        let work = fitting(bytes, ri::SQ_SLOTS)
+            .and_then(|bytes| work(wqe, bytes, env))
+            .unwrap_or(Work::Malformed);
         let Wqe { completion: signalled, read_fence, local_fence, .. } = wqe;
         self.engine.post_send(
             qp,
@@ -112,8 +120,10 @@ impl T5 {
 
     /// A malformed receive has no room, and fails when a message meets it.
     pub(super) fn post_receive(&mut self, ring: Eq, kind: Kind, bytes: &[u8]) -> Checked {
-        let sges =
-            sges(&bytes[Wqe::SIZE..]).filter(|_| bytes[0] == ri::RECV_WR).unwrap_or_default();
+        let sges = fitting(bytes, ri::RQ_SLOTS)
+            .filter(|bytes| bytes[0] == ri::RECV_WR)
+            .and_then(|bytes| sges(&bytes[Wqe::SIZE..]))
+            .unwrap_or_default();
         let (slots, serial) =
             self.egress.get(ring).map_or((0, 0), |ring| (ring.slots, ring.requests - 1));
         match kind {

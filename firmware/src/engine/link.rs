@@ -41,6 +41,7 @@ pub(super) struct Link {
     /// The owner has closed, and the FIN has taken its place in the lane.
     pub closing: bool,
     end_queued: bool,
+    terminated: bool,
     pub muted: bool,
     /// The slice ran out with more to send.
     pub has_more: bool,
@@ -61,6 +62,7 @@ impl Link {
             unacknowledged: VecDeque::new(),
             closing: false,
             end_queued: false,
+            terminated: false,
             muted: false,
             has_more: false,
         }
@@ -101,7 +103,7 @@ impl Link {
                 reply.enhanced.filter(|enhanced| enhanced.preferred_rtr().is_some());
         }
         self.startup_sent = true;
-        if self.outbound.len() < SLICE {
+        if self.outbound.len() + self.unacknowledged.len() < SLICE {
             self.queue(Body::Startup { bytes, request: self.initiator });
         }
     }
@@ -145,7 +147,7 @@ impl Link {
             stream.halt();
             stream.terminate.take()
         });
-        if !self.end_queued && self.outbound.len() < SLICE {
+        if !self.end_queued && !std::mem::replace(&mut self.terminated, true) {
             let payload = own.unwrap_or_else(|| terminate::payload(code, &[]));
             self.queue(Body::ToSend { segment: terminate_segment(&payload), crc: None });
         }

@@ -282,9 +282,9 @@ impl Engine {
         }
     }
 
-    /// Sends an MPA request or reply, as it is.
+    /// Sends an MPA request or reply, as it is. It is lost if earlier ones have filled TCP's buffer.
     pub fn send_startup(&mut self, id: ConnId, bytes: Vec<u8>) {
-        if let Some((conn, _)) = self.wake(id) {
+        if let Some((conn, _)) = self.wake(id).filter(|(conn, _)| conn.tcp.has_room()) {
             conn.link.send_startup(bytes);
         }
     }
@@ -317,7 +317,7 @@ impl Engine {
         }
     }
 
-    /// Sends the Terminate for the fault that halted the stream, or else one with `code`.
+    /// Sends the Terminate for the fault that halted the stream, or else one with `code`. There is only one.
     pub fn terminate(&mut self, id: ConnId, code: Code) {
         if let Some((conn, _)) = self.wake(id) {
             conn.link.terminate(code);

@@ -100,6 +100,9 @@ impl Frame {
     fn payload(&self, start: usize, end: usize) -> Option<Bytes> {
         let skip = usize::from(self.head_len);
         let (start, end) = (start.checked_sub(skip)?, end.checked_sub(skip)?);
-        (start <= end && end <= self.body.len()).then(|| self.body.slice(start..end))
+        let bytes = self.body.get(start..end)?;
+        // TCP may keep the payload, and must not keep a frame that is mostly padding with it.
+        let padded = self.body.len() - end > bytes.len();
+        Some(if padded { Bytes::copy_from_slice(bytes) } else { self.body.slice(start..end) })
     }
 }

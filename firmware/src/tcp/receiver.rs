@@ -12,6 +12,8 @@ const LEAST_BUFFER: u32 = 1024;
 pub struct Receiver {
     unread: VecDeque<Bytes>,
     early: BTreeMap<u64, Bytes>,
+    /// They can overlap, so the window alone does not bound their size.
+    early_bytes: usize,
     /// The offset behind the bytes that arrived in order.
     received: u64,
     read: u64,
@@ -74,15 +76,21 @@ impl Receiver {
         }
         payload.truncate((to - offset) as usize);
         payload.advance((from - offset) as usize);
+        if 2 * (to - from) < end - offset {
+            // A few new bytes must not keep a whole frame alive.
+            payload = Bytes::copy_from_slice(&payload);
+        }
         if from as u64 == self.received {
             self.append(payload);
-        } else if self.early.len() < MAX_PIECES {
-            self.early.insert(from as u64, payload);
+        } else if self.early.len() < MAX_PIECES && (self.early_bytes as u64) < 2 * self.buffer {
+            self.early_bytes += payload.len();
+            self.early_bytes -= self.early.insert(from as u64, payload).map_or(0, |old| old.len());
         }
         while let Some(entry) =
             self.early.first_entry().filter(|entry| *entry.key() <= self.received)
         {
             let (start, mut bytes) = entry.remove_entry();
+            self.early_bytes -= bytes.len();
             bytes
                 .truncate(self.fin_at.map_or(usize::MAX, |fin| fin.saturating_sub(start) as usize));
             bytes.advance(bytes.len().min((self.received - start) as usize));

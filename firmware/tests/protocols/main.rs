@@ -3,6 +3,7 @@
 mod captures;
 mod framing;
 mod handshake;
+mod limits;
 mod offload;
 mod pair;
 mod smoltcp_peer;

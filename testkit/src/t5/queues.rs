@@ -15,7 +15,6 @@ use std::collections::VecDeque;
 
 const RES_RESET: u8 = 1;
 const ENTRIES_OF_64: u32 = 2;
-const SQ_SLOTS: u32 = 5;
 const FROM_SQ: u8 = 1;
 
 firmware::id! {
@@ -167,7 +166,7 @@ impl T5 {
     }
 
     pub fn make_qp(&mut self, pd: Pd, cq: Cq, depth: u32, srq: Option<Srq>) -> Result<QpId> {
-        let (sq, rq) = (self.new_ring(depth * SQ_SLOTS), self.new_ring(depth * ri::RQ_SLOTS));
+        let (sq, rq) = (self.new_ring(depth * ri::SQ_SLOTS), self.new_ring(depth * ri::RQ_SLOTS));
         let both = [describe(ri::RES_SQ, &sq), describe(ri::RES_RQ, &rq)];
         self.call(resources(&both[..if srq.is_some() { 1 } else { 2 }]))?;
         let (endpoint, sends, receives, last_wrid, last_msn, flushed) = Default::default();

@@ -2,16 +2,22 @@
 
 use crate::SECOND;
 use crate::t5::neglect;
-use devmodel::chelsio::abi::{Iq, mailbox};
+use devmodel::chelsio::abi::{Iq, Tid, cpl, mailbox};
 use firmware::engine::MAX_CONNECTIONS;
+use firmware::gate::Violation;
+use firmware::layout::Layout;
 use firmware::net::{Flow, Frame, Hop, Mac};
+use firmware::qp::{Payload, SendRequest, Work};
 use firmware::tcp::{Segment, flag};
 use rnicsim_testkit::amso1100::{Amso1100, abi};
 use rnicsim_testkit::host::{ALL, Card, PD, part, write};
 use rnicsim_testkit::lab::Lab;
 use rnicsim_testkit::rig::{self, PORT, Rig, address, server};
-use rnicsim_testkit::t5::rings::Egress;
+use rnicsim_testkit::t5::T5;
+use rnicsim_testkit::t5::carry;
+use rnicsim_testkit::t5::rings::{Egress, ring_doorbell};
 use rnicsim_testkit::verbs::{ConnectError, Error, Event, Status};
+use sim::faults::{Action, FaultSpec};
 use sim::{Input, NodeKind, NodeSpec};
 use std::net::Ipv4Addr;
 
@@ -69,7 +75,7 @@ fn syn(rig: &Rig, number: u32) -> Input {
 
 #[test]
 fn a_syn_flood_fills_the_table_spares_other_connections_and_passes() {
-    for (card, table) in [(Card::T5, 8192), (Card::Amso1100, MAX_CONNECTIONS)] {
+    for (card, table) in [(Card::T5, 8191), (Card::Amso1100, MAX_CONNECTIONS)] {
         let (mut rig, qp) = with_port(card);
         let [near, far] = [0, 1].map(|node| rig.hosts[node].region(100_000));
         for number in 0..table as u32 + 100 {
@@ -104,13 +110,10 @@ fn the_switch_drops_what_it_cannot_hold() {
 fn a_t5_without_a_free_tid_fails_the_connect() {
     let mut rig = Rig::new(&[Card::T5]);
     let silent = Mac([2; 6]);
-    rig.hosts[0]
-        .as_driver::<rnicsim_testkit::t5::T5>()
-        .neighbours
-        .insert(address(1).into(), silent);
+    rig.hosts[0].as_driver::<T5>().neighbours.insert(address(1).into(), silent);
     // The card learns of a QP only once it is connected, so one will do.
     let qp = rig.hosts[0].qp(1);
-    (0..=8192).for_each(|_| rig.hosts[0].driver.connect(qp, server(1), &[]).unwrap());
+    (0..8192).for_each(|_| rig.hosts[0].driver.connect(qp, server(1), &[]).unwrap());
     rig.settle();
     assert_eq!(rig.hosts[0].events, [Event::Connected(qp, Err(ConnectError::Other))]);
     assert_eq!(rig.violations(), []);
@@ -138,8 +141,8 @@ fn a_t5_runs_out_of_queues_with_an_errno() {
         256 - 5
     );
     assert_eq!(until_refused(einval, |_| driver.create_cq(2)), 16_384 - 1);
-    let t5 = rig.hosts[0].as_driver::<rnicsim_testkit::t5::T5>();
-    assert_eq!(until_refused(einval, |_| t5.create_srq(1)), 0, "an SRQ needs a queue id too");
+    let mut rig = Rig::new(&[Card::T5]);
+    assert_eq!(until_refused(einval, |_| rig.hosts[0].as_driver::<T5>().create_srq(1)), 256);
 }
 
 #[test]
@@ -156,8 +159,82 @@ fn an_amso1100_runs_out_of_each_thing_with_a_result() {
                 (&mut **driver as &mut dyn std::any::Any).downcast_mut::<Amso1100>().unwrap();
             let (ip, mask) = (address(1 + n), Ipv4Addr::BROADCAST);
             let request = abi::SetConfig { rnic: driver.rnic, option: abi::ADD_ADDRESS, ip, mask };
-            driver.call(abi::SETCONFIG, firmware::layout::Layout::to_vec(&request))
+            driver.call(abi::SETCONFIG, request.to_vec())
         }),
     ];
     assert_eq!((counts, rig.violations()), ([8192, 65_536, 4096, 64], vec![]));
+}
+
+#[test]
+fn an_amso1100_refuses_too_many_pages_and_is_silent_about_one_qp_too_many() {
+    let mut rig = Rig::new(&[Card::Amso1100]);
+    let (cq, driver) = (rig.hosts[0].cq, rig.hosts[0].as_driver::<Amso1100>());
+    let largest =
+        abi::MrRegister { rnic: driver.rnic, total: 1 << 17, page_size: 4096, ..Layout::zero() };
+    assert_eq!(until_refused(1, |_| driver.call(abi::MR_REGISTER, largest.to_vec())), 32);
+    let driver = &mut rig.hosts[0].driver;
+    let refusal = (0..).find_map(|count| Some((count, driver.create_qp(PD, cq, 1).err()?)));
+    assert_eq!(
+        (refusal, rig.violations()),
+        (Some((8192, Error::TimedOut)), vec![Violation::BadRequest])
+    );
+}
+
+#[test]
+fn a_t5_request_longer_than_five_slots_fails() {
+    for (len, status) in [(280, Status::Done), (281, Status::Failed)] {
+        let mut rig = Rig::new(&[Card::T5; 2]);
+        let ([qp, _], far) = (rig.connect(4), rig.hosts[1].region(300));
+        let payload = Payload::Inline(vec![1; len]);
+        rig.hosts[0].post(qp, 1, Work::Write { payload, stag: far.stag, offset: far.offset });
+        rig.settle();
+        assert_eq!(rig.hosts[0].statuses(), [(1, status)]);
+    }
+}
+
+#[test]
+fn doorbells_behind_a_held_one_are_bounded() {
+    let hold = FaultSpec::new(0, "doorbell", Action::HoldFor(SECOND));
+    let mut rig = Rig::new(&[Card::T5]);
+    rig.fault(hold.clone());
+    let driver = rig.hosts[0].as_driver::<T5>();
+    (0..65_536 + 7).for_each(|_| ring_doorbell(&mut *driver.bus, driver.control.id, 0));
+    assert_eq!(rig.counter(0, "doorbell-overrun"), 7);
+
+    // An AMSO1100's doorbell has a running count, so the last one of each queue does for the rest.
+    let mut rig = Rig::new(&[Card::Amso1100; 2]);
+    let qps = [(); 2].map(|()| rig.connect(3000)[0]);
+    let [near, far] = [0, 1].map(|node| rig.hosts[node].region(8));
+    rig.fault(hold);
+    for (id, qp) in (0..3000).flat_map(|id| qps.map(|qp| (id, qp))) {
+        let request =
+            SendRequest { signalled: id == 2999, ..SendRequest::signalled(id, write(near, far)) };
+        rig.hosts[0].driver.post_send(qp, request).unwrap();
+    }
+    assert!(rig.lab.world().snapshot(0).owed.iter().any(|line| line.starts_with("4098 doorbells")));
+    rig.run(2 * SECOND);
+    assert_eq!(rig.hosts[0].statuses(), [(2999, Status::Done); 2]);
+    rig.finish();
+}
+
+#[test]
+fn a_t5_whose_messages_are_never_read_loses_them_and_says_so() {
+    let mut rig = Rig::new(&[Card::T5]);
+    let driver = rig.hosts[0].as_driver::<T5>();
+    let request = carry(
+        cpl::L2T_WRITE_REQ,
+        cpl::L2tWriteReq { tid: Tid(0), noreply: false, ..Layout::zero() },
+    );
+    (0..(1 << 17) + 100).for_each(|_| _ = driver.control.push(&mut *driver.bus, &request));
+    // The ring itself takes 22.
+    assert_eq!(rig.counter(0, "cq-overflow"), 100 - 22);
+}
+
+#[test]
+fn marks_and_nodes_are_bounded() {
+    let rig = Rig::new(&[]);
+    (0..70_000).for_each(|mark| rig.lab.handle(Input::Mark(mark.to_string())));
+    assert_eq!(rig.lab.world().marks().count(), 1 << 16);
+    let crowd = sim::Spec::new(vec![NodeSpec::new("port", NodeKind::Port); 16_385]);
+    assert_eq!(sim::World::new(crowd).err().as_deref(), Some("a world has at most 16384 nodes"));
 }

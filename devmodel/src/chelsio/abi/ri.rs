@@ -51,6 +51,8 @@ pub const LOCAL_WRITE: u8 = 4;
 /// Card memory is addressed and written in these units.
 pub const MEMORY_UNIT: usize = 32;
 pub const SMALLEST_PAGE_SHIFT: u32 = 12;
+/// A request of a send queue takes this many slots at most.
+pub const SQ_SLOTS: u32 = 5;
 /// A receive takes this many slots at most, and so many bytes of the RQ range.
 pub const RQ_SLOTS: u32 = 2;
 pub const RQT_ENTRY: u32 = 64;
