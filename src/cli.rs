@@ -78,13 +78,7 @@ Examples:
     #[command(after_help = "Example:\n  rnicsim explore ping.toml --budget 30m --out search")]
     Explore(Explore),
     /// Fetch and build what guests need, and report what this machine can do
-    Setup {
-        /// Also set up all that these need, so that they run offline
-        #[arg(value_name = "SCENARIO")]
-        scenarios: Vec<PathBuf>,
-        #[command(flatten)]
-        guest: GuestOptions,
-    },
+    Setup(Setup),
     /// Name kernels, and build modules for Debian's
     #[command(subcommand)]
     Kernel(Kernel),
@@ -178,6 +172,21 @@ pub struct Serve {
     /// In place of the scenario's seed. Ethernet addresses follow from it [default with --tap: a random one]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
+}
+
+#[derive(Args)]
+pub struct Setup {
+    /// Also set up all that these need, so that they run offline
+    #[arg(value_name = "SCENARIO")]
+    pub scenarios: Vec<PathBuf>,
+    #[command(flatten)]
+    pub guest: GuestOptions,
+    /// Write an initramfs for your own QEMU: the first scenario's first guest, or a Chelsio guest at 192.0.2.1
+    #[arg(long, value_name = "FILE")]
+    pub initramfs: Option<PathBuf>,
+    /// What that guest runs on its console before it powers off [default: a shell]
+    #[arg(long, value_name = "FILE", requires = "initramfs")]
+    pub script: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -30,7 +30,7 @@ pub fn dispatch(Cli { command, qemu, mirror, rootfs }: Cli) -> Result<Status> {
             .for_each(|scenario| say!("ok {}", one_line(&scenario.source.shown))),
         Command::List { name } => list::list(name.as_deref())?,
         Command::Serve(options) => serve::serve(&options)?,
-        Command::Setup { scenarios, guest } => setup::setup(&scenarios, &guest, &setup()?)?,
+        Command::Setup(options) => setup::setup(&options, &setup()?)?,
         Command::Cache { action } => setup::cache(action, &setup()?)?,
         Command::Ctl(options) => ctl::ctl(options)?,
         Command::Schema => say!("{:#}", keys::schema()),

@@ -1,17 +1,56 @@
 //! `rnicsim setup` and `rnicsim cache`.
 
 use super::serve::default_scenario;
-use crate::cli::{CacheAction, GuestOptions};
+use crate::cli::{self, CacheAction};
 use crate::report::tables::align;
 use crate::report::text::one_line;
 use crate::scenario::Scenario;
+use qemu::guest::GuestSpec;
 use qemu::guest::agent::quote;
 use qemu::setup::{STOCK, Setup};
-use qemu::{Error, Result};
-use std::path::PathBuf;
+use qemu::{Context, Error, Result};
+use std::fs::File;
+use std::io::Seek;
+use std::path::Path;
 
-pub fn setup(arguments: &[PathBuf], options: &GuestOptions, setup: &Setup) -> Result<()> {
-    let scenarios = Scenario::load_all(arguments)?;
+/// A guest that needs no host beside it.
+fn write_initramfs(
+    path: &Path,
+    mut scenario: Scenario,
+    all: &cli::Setup,
+    setup: &Setup,
+) -> Result<()> {
+    scenario.apply(&all.guest);
+    let layout = scenario.layout_on_disk(setup)?;
+    let guest = layout
+        .guests
+        .into_iter()
+        .next()
+        .ok_or_else(|| Error::Input("this scenario has no guest".into()))?;
+    let script = all
+        .script
+        .as_ref()
+        .map(|path| std::fs::read_to_string(path).input(format_args!("read {}", path.display())));
+    let guest = GuestSpec {
+        run: script.transpose()?.unwrap_or("setsid cttyhack ash".into()),
+        alone: true,
+        ..guest
+    };
+    let mut image =
+        setup.image(&guest, &setup.kernel(&guest.kernel, &guest.base)?, layout.spec.mtu)?.file;
+    let copied = image.rewind().and_then(|()| std::io::copy(&mut image, &mut File::create(path)?));
+    copied.machine(format_args!("write {}", path.display())).map(|_| ())
+}
+
+pub fn setup(all: &cli::Setup, setup: &Setup) -> Result<()> {
+    let (scenarios, options) = (Scenario::load_all(&all.scenarios)?, &all.guest);
+    if let Some(path) = &all.initramfs {
+        let first = scenarios
+            .first()
+            .cloned()
+            .map_or_else(|| default_scenario(devmodel::MODELS[0].name, false), Ok)?;
+        write_initramfs(path, first, all, setup)?;
+    }
     let emulator = setup.emulator()?;
     let kernel = setup.kernel(options.kernel.as_deref().unwrap_or(STOCK), "".as_ref())?;
     let accelerator = if setup.accelerator(&kernel)? == "kvm" {

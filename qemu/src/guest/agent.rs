@@ -41,6 +41,7 @@ pub(crate) fn install(
         ("MODULES", modules.join(" ")),
         ("SIW", flag(matches!(guest.nic, Nic::VirtioNet { siw: true }))),
         ("HAS_RDMA", flag(!matches!(guest.nic, Nic::VirtioNet { siw: false }))),
+        ("ALONE", flag(guest.alone)),
         ("SHARE", flag(guest.share.is_some())),
     ];
     if let Nic::Card(model) = guest.nic {

@@ -46,6 +46,8 @@ pub struct GuestSpec {
     /// In MiB. Without it the guest gets 512, and more if its packages need that.
     pub memory: Option<u64>,
     pub iommu: bool,
+    /// It has no host to talk to: it runs its script on its console, and powers off.
+    pub alone: bool,
     /// A folder of the host, to appear at `/mnt`.
     pub share: Option<PathBuf>,
     /// A socket on which QEMU is to serve a debugger.
@@ -76,6 +78,7 @@ impl GuestSpec {
             cpus: 1,
             memory: None,
             iommu: false,
+            alone: false,
             share: None,
             debugger: None,
             own_link: Vec::new(),

@@ -58,6 +58,12 @@ impl Log {
         }
     }
 
+    /// For a file that people watch as it grows.
+    pub fn write_now(&mut self, parts: &[&[u8]]) {
+        self.write(parts);
+        self.flush();
+    }
+
     /// Says why the file is cut short, if it is.
     pub fn flush(&mut self) -> Option<String> {
         if let Err(error) = self.writer.flush() {

@@ -67,7 +67,7 @@ impl Session {
     }
 
     fn keep_output(&mut self, node: usize, bytes: &[u8]) {
-        self.logs[node][0].iter_mut().for_each(|log| log.write(&[bytes]));
+        self.logs[node][0].iter_mut().for_each(|log| log.write_now(&[bytes]));
         if (self.nodes[node].output.len() as u64) < MAX_TEXT {
             self.nodes[node].output.extend_from_slice(bytes);
         }
@@ -106,7 +106,7 @@ impl Session {
                 Channel::Console => {
                     self.logs[node][1]
                         .iter_mut()
-                        .for_each(|log| log.write(&[line.as_bytes(), b"\n"]));
+                        .for_each(|log| log.write_now(&[line.as_bytes(), b"\n"]));
                     if (self.nodes[node].console.len() as u64) < MAX_TEXT {
                         self.nodes[node].console.extend([&line, "\n"]);
                     }

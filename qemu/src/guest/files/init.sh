@@ -8,12 +8,17 @@ mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
 ln -s /proc/self/fd /dev/fd
-exec 3<>/dev/ttyS1 4<>/dev/ttyS2
-stty raw -echo <&3
-stty raw -echo <&4
 
 # shellcheck source=qemu/src/guest/files/settings.sh
 . /rnicsim/settings
+
+if [ -n "$ALONE" ]; then
+    exec 3>&1
+else
+    exec 3<>/dev/ttyS1 4<>/dev/ttyS2
+    stty raw -echo <&3
+    stty raw -echo <&4
+fi
 
 say() {
     printf '%s\n' "$*" >&3
@@ -112,6 +117,11 @@ if [ -n "$SHARE" ]; then
 fi
 bring_up
 export NETDEV ETHDEV RDMA_DEV SIW
+if [ -n "$ALONE" ]; then
+    sh /rnicsim/run
+    stty sane
+    poweroff -f
+fi
 say ready
 
 while read -r command argument <&3; do

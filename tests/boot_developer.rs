@@ -1,0 +1,152 @@
+//! The tutorial: a driver is edited, rebuilt, caught and debugged.
+
+mod support;
+
+use std::fs;
+use std::process::Command;
+use support::*;
+use tempfile::TempDir;
+
+const DRIVER: &str = "src/drivers/infiniband/hw/cxgb4";
+/// Seconds that gdb stands at `c4iw_connect`.
+fn stop() -> String {
+    std::env::var("RNICSIM_TEST_STOP").unwrap_or("1".into())
+}
+
+/// The commands of the tutorial's code blocks that start with `start`.
+fn from_tutorial(start: &str) -> Vec<String> {
+    fs::read_to_string(repo("docs/tutorial.md"))
+        .unwrap()
+        .lines()
+        .filter(|line| line.starts_with(start))
+        .map(String::from)
+        .collect()
+}
+
+fn follow(line: &str, folder: &TempDir) -> Said {
+    said(
+        Command::new("sh")
+            .args([
+                "-c",
+                &format!("rnicsim() {{ \"$0\" \"$@\"; }}; {line}"),
+                env!("CARGO_BIN_EXE_rnicsim"),
+            ])
+            .current_dir(folder),
+    )
+}
+
+fn debug(folder: &TempDir) {
+    let mut shell = Child::start(
+        rnicsim()
+            .args(["shell", "--gdb", "--module", &format!("{DRIVER}/iw_cxgb4.ko")])
+            .current_dir(folder),
+    );
+    shell.err_until("gdb -x ");
+    let file = shell.err_until("\n");
+    shell.type_line("rping -c -a 192.0.2.2 -C 1 -V -v; exit");
+    // The second stop is in mid-connect, with the card's timers running.
+    let steps = [
+        "break c4iw_connect",
+        "break act_establish",
+        "continue",
+        "bt 1",
+        &format!("shell sleep {}", stop()),
+        "continue",
+        "shell sleep 12",
+        "delete",
+        "detach",
+    ];
+    let mut gdb = Command::new("timeout");
+    gdb.args(["400", "gdb", "-nx", "-batch", "-x", file.trim().trim_matches('\'')])
+        .args(steps.iter().flat_map(|step| ["-ex", step]));
+    let gdb = said(&mut gdb);
+    assert!(
+        gdb.out.contains("#0  c4iw_connect (cm_id=")
+            && gdb.out.contains("Breakpoint 2, act_establish"),
+        "{gdb:?}"
+    );
+    shell.out_until("rdma-ping-0:");
+    assert_eq!(shell.status(), Some(0));
+    let trace = fs::read_to_string(folder.path().join("rnicsim-out/shell/trace.jsonl")).unwrap();
+    let at = |point: &str| {
+        serde_json::from_str::<serde_json::Value>(
+            trace.lines().find(|line| line.contains(point)).unwrap(),
+        )
+        .unwrap()["ns"]
+            .as_u64()
+            .unwrap()
+    };
+    assert!(
+        at("tx.mpa-request") - at("event.act-establish") < 10_000_000_000,
+        "the card's clock ran while the guest was stopped"
+    );
+}
+
+#[test]
+fn a_bug_in_the_driver_is_caught_by_a_bundled_scenario() {
+    let folder = TempDir::new().unwrap();
+    let (make, runs) = (&from_tutorial("rnicsim kernel make")[0], from_tutorial("rnicsim run"));
+    for line in [&from_tutorial("rnicsim kernel source")[0], make, &runs[0]] {
+        let said = follow(line, &folder);
+        assert_eq!(said.status, 0, "{line}\n{said:?}");
+    }
+    debug(&folder);
+    for line in [&from_tutorial("sed ")[0], make] {
+        assert_eq!(follow(line, &folder).status, 0, "{line}");
+    }
+    let caught = follow(&runs[1], &folder);
+    assert!(
+        caught.status == 1
+            && caught.out.contains("the driver broke its contract")
+            && caught.out.contains("(leak)"),
+        "{caught:?}"
+    );
+
+    let mismatch = follow(&format!("{} --kernel 6.1", runs[0]), &folder);
+    assert!(
+        mismatch.status == 2
+            && mismatch.err.contains("was built for kernel 6.12.")
+            && mismatch.err.contains("the guest runs 6.1."),
+        "{mismatch:?}"
+    );
+}
+
+#[test]
+fn a_kernel_is_an_image_with_its_modules_or_a_package_and_is_told_what_it_lacks() {
+    let folder = TempDir::new().unwrap();
+    let report = said(rnicsim().arg("setup")).out;
+    let image =
+        report.lines().find_map(|line| line.trim().strip_prefix("kernel-image")).unwrap().trim();
+    let with = |kernel: &str| {
+        said(
+            rnicsim()
+                .args(["setup", "dead-peer", "--kernel", kernel])
+                .current_dir(&folder)
+                .env("XDG_DATA_HOME", folder.path()),
+        )
+    };
+    assert_eq!(with(image).status, 0);
+
+    let script = r#"set -e
+        mkdir -p package/DEBIAN package/boot
+        printf 'Package: k\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: none\n' >package/DEBIAN/control
+        cp "$0" package/boot/
+        sed /CONFIG_PCI_MSI=/d "$(dirname "$0")"/config-* >"package/boot/config-${0##*/vmlinuz-}"
+        dpkg-deb -Znone -b package kernel.deb"#;
+    assert_eq!(said(Command::new("sh").args(["-c", script, image]).current_dir(&folder)).status, 0);
+    let added = said(
+        rnicsim()
+            .args(["kernel", "add", "bare", "kernel.deb"])
+            .current_dir(&folder)
+            .env("XDG_DATA_HOME", folder.path()),
+    );
+    assert!(added.out.starts_with("`bare` is Linux 6.12."), "{added:?}");
+    let lacking = with("bare");
+    assert!(
+        lacking.status == 2
+            && lacking.err.contains(
+                "lacks what this guest needs: CONFIG_PCI_MSI, CONFIG_INFINIBAND_USER_ACCESS"
+            ),
+        "{lacking:?}"
+    );
+}

@@ -1,0 +1,250 @@
+//! Guests that the user starts, talks to, or loses.
+
+mod support;
+
+use rustix::process::{Pid, Signal, kill_process};
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use support::*;
+use tempfile::TempDir;
+
+/// A run in mid-transfer, with the process id of its QEMU.
+fn busy_run() -> (Child, i32, TempDir) {
+    let folder = TempDir::new().unwrap();
+    let script = guest_and_server(
+        "run = 'rping -c -a 192.0.2.2 -S 9000'",
+        &fault("server", "rx.fpdu", "pass", r#"nth = 500; mark = "busy""#),
+    );
+    fs::write(folder.path().join("s.toml"), script).unwrap();
+    fs::create_dir(folder.path().join("tmp")).unwrap();
+    let run = Child::start(
+        rnicsim()
+            .args(["run", "s.toml", "--out", "out"])
+            .current_dir(&folder)
+            .env("TMPDIR", folder.path().join("tmp")),
+    );
+    eventually(|| {
+        fs::read_to_string(folder.path().join("out/trace.jsonl"))
+            .ok()
+            .filter(|trace| trace.contains("\"busy\""))
+    });
+    let threads = fs::read_dir(format!("/proc/{}/task", run.id())).unwrap();
+    let children: String = threads
+        .map(|thread| fs::read_to_string(thread.unwrap().path().join("children")).unwrap())
+        .collect();
+    (run, children.trim().parse().unwrap(), folder)
+}
+
+fn assert_nothing_is_left(qemu: i32, folder: &TempDir) {
+    eventually(|| {
+        fs::read_to_string(format!("/proc/{qemu}/stat"))
+            .map_or(Some(()), |stat| stat.contains(") Z ").then_some(()))
+    });
+    assert_eq!(fs::read_dir(folder.path().join("tmp")).unwrap().count(), 0);
+}
+
+fn replay(folder: &TempDir) -> String {
+    said(rnicsim().arg("replay").arg(folder.path().join("out"))).out
+}
+
+#[test]
+fn ctrl_c_ends_the_guest_and_writes_the_results_so_far() {
+    let (mut run, qemu, folder) = busy_run();
+    let table = said(rnicsim().args(["ctl", "--pid", &run.id(), "show", "--node", "client"])).out;
+    assert!(
+        ["connections", "qps", "cqs", "regions", "counters"]
+            .iter()
+            .all(|topic| table.contains(&format!("client: {topic}\n"))),
+        "{table}"
+    );
+    run.signal(Signal::INT);
+    run.out_until("failed: the run was interrupted");
+    assert_eq!(run.status(), Some(1));
+    assert_nothing_is_left(qemu, &folder);
+    assert!(replay(&folder).starts_with("The same as recorded"));
+}
+
+#[test]
+fn a_crash_takes_qemu_with_it_and_leaves_a_recording_up_to_there() {
+    let (mut run, qemu, folder) = busy_run();
+    run.signal(Signal::KILL);
+    assert_eq!(run.status(), None);
+    assert_nothing_is_left(qemu, &folder);
+    assert!(replay(&folder).starts_with("The recording is cut off"));
+    assert!(
+        fs::read_to_string(folder.path().join("out/client.console")).unwrap().contains("iw_cxgb4")
+    );
+}
+
+#[test]
+fn a_qemu_that_is_killed_in_mid_transfer_fails_the_run() {
+    let (mut run, qemu, folder) = busy_run();
+    kill_process(Pid::from_raw(qemu).unwrap(), Signal::KILL).unwrap();
+    run.out_until("guest `client` has stopped: its QEMU ended (signal: 9");
+    assert_eq!(run.status(), Some(1));
+    assert_nothing_is_left(qemu, &folder);
+}
+
+#[test]
+fn after_a_function_reset_the_card_is_as_new_and_a_reboot_ends_the_run() {
+    let script = r#"run = '''
+        set -e
+        card=$(readlink -f /sys/class/net/$NETDEV/device)
+        rping -c -a 192.0.2.2 -C 1
+        rmmod iw_cxgb4 cxgb4
+        echo 1 >$card/reset
+        modprobe iw_cxgb4
+        ip address add 192.0.2.1/24 dev $NETDEV
+        ip link set $NETDEV up
+        until [ -e /dev/infiniband/uverbs0 ] && grep -q up /sys/class/net/$NETDEV/operstate; do sleep 0.1; done
+        rping -c -a 192.0.2.2 -C 1 -v
+        stty -F /dev/ttyS2 raw
+        reboot -f'''
+        expect.output = "rdma-ping-0""#;
+    let run = Run::of_text(&guest_and_server(script, ""));
+    assert_eq!(run.failed(), "guest `client` has stopped: it rebooted or powered off\n");
+    assert!(run.trace().iter().any(|line| line["text"] == "reset"));
+}
+
+#[test]
+fn files_programs_and_scripts_survive_odd_paths_and_crlf() {
+    let folder = TempDir::new().unwrap();
+    let odd = folder.path().join("a b, é'");
+    fs::create_dir(&odd).unwrap();
+    fs::write(odd.join("da ta,.txt"), "content\n").unwrap();
+    fs::write(
+        odd.join("hé llo.c"),
+        "#include <stdio.h>\nint main(void) { puts(\"compiled \\033[2J\"); }\n",
+    )
+    .unwrap();
+    let keys = "programs = 'hé llo.c'\nfiles.'/etc/a b' = 'da ta,.txt'\nkill-after = '5 s'\nrun = '''\ncat '/etc/a b'\n'hé llo'\nsleep 1000\n'''\nexpect.output = '^content\\ncompiled'";
+    fs::write(
+        odd.join("s.toml"),
+        guest_and_server(keys, "")
+            .replace("node.client", "node.\"a,b=c $(reboot)'\"")
+            .replace('\n', "\r\n"),
+    )
+    .unwrap();
+    let run = Run::new(odd.join("s.toml")).passed();
+    assert!(
+        run.said.out.contains("was killed") && run.said.out.contains("compiled \\u{1b}[2J"),
+        "{}",
+        run.said.out
+    );
+}
+
+/// What `rnicsim setup` says in the row `name`.
+fn from_setup(name: &str) -> String {
+    let report = said(rnicsim().arg("setup"));
+    let row =
+        report.out.lines().find_map(|line| line.trim_start().strip_prefix(&format!("{name} ")));
+    row.unwrap_or_else(|| panic!("{report:?}")).trim().into()
+}
+
+/// A shell command that boots the guest in `folder` with `arguments`, as a user of `serve` would.
+fn by_hand(folder: &Path, arguments: &str, script: &str) -> String {
+    fs::write(folder.join("script"), script).unwrap();
+    let made = said(
+        rnicsim()
+            .args(["setup", "--initramfs", "initramfs", "--script", "script"])
+            .current_dir(folder),
+    );
+    assert_eq!(made.status, 0, "{made:?}");
+    let boot = format!(
+        "-kernel '{}' -initrd initramfs -append 'console=ttyS0 quiet panic=-1'",
+        from_setup("kernel-image")
+    );
+    format!(
+        "timeout 300 {} -nodefaults -display none -nic none -no-reboot -serial stdio {boot} {}",
+        from_setup("qemu-command"),
+        arguments.trim()
+    )
+}
+
+fn shell(command: &str, folder: &Path) -> Said {
+    said(Command::new("sh").args(["-c", command]).current_dir(folder))
+}
+
+#[test]
+fn one_qemu_after_another_gets_a_working_card_from_serve() {
+    let folder = TempDir::new().unwrap();
+    let mut server = Child::start(
+        rnicsim()
+            .args(["serve", "--card", "chelsio-t5", "--socket-path", "a b,c.sock", "--out", "out"])
+            .current_dir(&folder),
+    );
+    let qemu = by_hand(folder.path(), &server.out_until("\n"), "rping -c -a 192.0.2.2 -C 3 -V -v");
+    for _ in 0..2 {
+        let guest = shell(&qemu, folder.path());
+        assert!(guest.out.contains("rdma-ping-2:"), "{guest:?}");
+        server.err_until("the client has gone, and the card is reset");
+    }
+    let _unshared = Child::start(
+        Command::new("sh")
+            .args([
+                "-c",
+                &format!(
+                    "exec {}",
+                    qemu.replace("share=on", "share=off").replace("timeout 300", "timeout 20")
+                ),
+            ])
+            .current_dir(&folder),
+    );
+    server.err_until("the guest's memory is not shared");
+    server.signal(Signal::TERM);
+    assert_eq!(server.status(), Some(0));
+    assert!(replay(&folder).starts_with("The same as recorded"));
+}
+
+#[test]
+fn cards_in_two_processes_meet_over_a_bridge() {
+    let folder = TempDir::new().unwrap();
+    let tap = |name: &str| format!("[node.uplink]\ntap = \"{name}\"\n");
+    let script = "run = '''\nping -c 1 192.0.2.254\nrping -c -a 192.0.2.3 -C 20 -S 30000 -V -v | cut -c 1-26'''\nexpect.output = ['1 packets received', 'rdma-ping-19:']";
+    fs::write(folder.path().join("near.toml"), guest_and_server(script, &tap("tap0"))).unwrap();
+    let far = "[node.guest]\ncard = 'chelsio-t5'\naddress = '192.0.2.3/24'\nrun = 'rping -s -a 192.0.2.3 -C 20 -S 30000 -V & wait-listen 7174; echo listening; wait $!'\n";
+    fs::write(folder.path().join("far.toml"), format!("seed = 2\n{far}{}", tap("tap1"))).unwrap();
+    from_setup("kernel");
+    let script = r#"set -e
+        ip link add bridge0 up type bridge
+        ip address add 192.0.2.254/24 dev bridge0
+        for tap in tap0 tap1; do ip tuntap add $tap mode tap; ip link set $tap master bridge0 up; done
+        "$0" run far.toml &
+        until grep -qs listening rnicsim-out/far/guest.out; do kill -0 $!; sleep 0.1; done
+        "$0" run near.toml
+        wait $!"#;
+    let both = said(
+        Command::new("unshare")
+            .args(["-rn", "sh", "-c", script, env!("CARGO_BIN_EXE_rnicsim")])
+            .current_dir(&folder),
+    );
+    if both.err.starts_with("unshare") {
+        return skipped("it needs a network namespace of its own");
+    }
+    assert!(both.status == 0 && both.out.matches("PASS").count() == 2, "{both:?}");
+}
+
+#[test]
+fn the_shell_has_a_terminal_a_peer_and_the_current_folder() {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("greeting"), "hello from outside").unwrap();
+    let mut terminal = Command::new("script");
+    let mut shell = Child::start(
+        terminal
+            .args(["-qec", "exec \"$RNICSIM\" shell", "/dev/null"])
+            .env("RNICSIM", env!("CARGO_BIN_EXE_rnicsim"))
+            .current_dir(&folder),
+    );
+    shell.out_until("/mnt # ");
+    shell.type_line(
+        "cat greeting; rping -c -a 192.0.2.2 -C 1 -v >result; echo sleep$((0))ing; sleep 1000",
+    );
+    shell.out_until("hello from outside");
+    shell.out_until("sleep0ing");
+    shell.type_line("\x03");
+    shell.out_until("/mnt # ");
+    shell.type_line("exit 0");
+    assert_eq!(shell.status(), Some(0));
+    assert!(fs::read_to_string(folder.path().join("result")).unwrap().contains("rdma-ping-0:"));
+}

@@ -1,0 +1,107 @@
+//! `rnicsim explore`.
+
+mod support;
+
+use serde_json::Value;
+use std::fs;
+use std::path::Path;
+use support::*;
+use tempfile::TempDir;
+
+fn explore(scenario: &Path, out: &Path, arguments: &[&str]) -> Said {
+    said(rnicsim().arg("explore").arg(scenario).arg("--out").arg(out).args(arguments))
+}
+
+fn lines(path: &Path) -> Vec<Value> {
+    fs::read_to_string(path)
+        .unwrap_or_default()
+        .lines()
+        .filter_map(|line| serde_json::from_str(line).ok())
+        .collect()
+}
+
+#[test]
+fn it_finds_the_2006_hang_and_shrinks_it_to_one_fault_that_fixed_firmware_survives() {
+    let (out, scenario) =
+        (TempDir::new().unwrap(), repo("tests/scenarios/explore/ucmatose-2006.toml"));
+    let said = explore(&scenario, out.path(), &["--budget", "5m", "--first"]);
+    if said.status == 3 && said.err.contains("rnicsim kernel add") {
+        return skipped(&said.err);
+    }
+    assert_eq!(said.status, 1, "{said:?}");
+    let finding = &lines(&out.path().join("findings.jsonl"))[0];
+    assert!(
+        ["client: stuck in destroy_cm_id [iw_cm]", "client: stuck in c2_free_qp [iw_c2]"]
+            .contains(&finding["signature"].as_str().unwrap()),
+        "{finding}"
+    );
+    assert_eq!(finding["reproduced"], 3);
+    let text = fs::read_to_string(finding["file"].as_str().unwrap()).unwrap();
+    assert_eq!(text.matches("[[fault]]").count(), 1, "{text}");
+    assert!(Run::of_text(&text).failed().contains("task `ucmatose` is stuck"));
+    Run::of_text(
+        &text
+            .replace("firmware = \"2006\"", "firmware = \"fixed\"\ntimers.mpa-reply = \"2s\"")
+            .replace("\ntimers = ", "\n# "),
+    )
+    .passed();
+}
+
+#[test]
+fn a_search_goes_on_after_an_interruption_and_shards_part_the_trials() {
+    let folder = TempDir::new().unwrap();
+    let scenario = folder.path().join("peers.toml");
+    fs::write(&scenario, two_peers("", "")).unwrap();
+    let trials = |out: &str| {
+        lines(&folder.path().join(out).join("trials.jsonl"))
+            .iter()
+            .map(|trial| trial["faults"].to_string())
+            .collect::<Vec<_>>()
+    };
+    let search_until = |out: &str, count: usize, arguments: &[&str]| {
+        let _search = Child::start(
+            rnicsim()
+                .arg("explore")
+                .arg(&scenario)
+                .arg("--out")
+                .arg(folder.path().join(out))
+                .args(arguments),
+        );
+        eventually(|| (trials(out).len() >= count).then_some(()));
+    };
+    search_until("all", 50, &[]);
+    search_until("all", trials("all").len() + 400, &[]);
+    let mut all = trials("all");
+    assert!(
+        all.iter().any(|faults| faults.matches("do = ").count() == 2 && faults.contains("hold")),
+        "no pair was tried"
+    );
+    let count = all.len();
+    all.sort();
+    all.dedup();
+    assert_eq!(all.len(), count, "a trial was done twice");
+    assert!(lines(&folder.path().join("all/findings.jsonl")).is_empty());
+
+    search_until("one", 50, &["--shard", "1/2"]);
+    search_until("two", 50, &["--shard", "2/2"]);
+    let two = trials("two");
+    assert!(trials("one").iter().all(|faults| !two.contains(faults)));
+
+    fs::write(&scenario, two_peers("count = 2", "")).unwrap();
+    assert!(
+        explore(&scenario, &folder.path().join("all"), &[])
+            .err
+            .contains("holds the search of another scenario")
+    );
+}
+
+#[test]
+fn a_scenario_that_fails_is_refused() {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("s.toml"), two_peers("expect.exit = 9", "")).unwrap();
+    let said = explore(&folder.path().join("s.toml"), &folder.path().join("out"), &[]);
+    assert!(
+        said.status == 2 && said.err.contains("only a scenario that passes can be explored"),
+        "{said:?}"
+    );
+}

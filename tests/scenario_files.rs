@@ -1,0 +1,267 @@
+//! Scenario files as people write and save them.
+
+mod support;
+
+use std::path::Path;
+use support::*;
+use tempfile::TempDir;
+
+fn check(bytes: impl AsRef<[u8]>) -> Said {
+    let folder = TempDir::new().unwrap();
+    std::fs::write(folder.path().join("s.toml"), bytes).unwrap();
+    said(
+        rnicsim()
+            .args(["check", "s.toml"])
+            .current_dir(&folder)
+            .env("RNICSIM_CACHE", "/nonexistent"),
+    )
+}
+
+#[test]
+fn every_bundled_scenario_and_every_test_scenario_is_valid() {
+    let said = said(
+        rnicsim().args(["check", "quick", "slow"]).args(["scenarios", "tests/scenarios"].map(repo)),
+    );
+    assert!(said.status == 0 && said.out.contains("ok bundled slow/nvme.toml"), "{said:?}");
+}
+
+#[test]
+fn a_wrong_key_value_or_name_gets_its_place_and_the_nearest_choice() {
+    let guest = |keys: &str| guest_and_server(keys, "");
+    let faulty = |node, on, action, keys| guest_and_server("", &fault(node, on, action, keys));
+    for (text, expected) in [
+        (
+            guest("modul-args.x = \"a=1\""),
+            "s.toml:4:1: unknown key `modul-args`; did you mean `module-args`?",
+        ),
+        (guest("expect.outptu = []"), "s.toml:4:8: unknown key `outptu`; did you mean `output`?"),
+        (
+            guest("").replace("chelsio-t5", "chelsio"),
+            "s.toml:2:8: unknown card `chelsio`; did you mean `chelsio-t5`?",
+        ),
+        (
+            guest("").replace("rping-server", "rping-sever"),
+            "s.toml:6:8: unknown peer `rping-sever`; did you mean `rping-server`?",
+        ),
+        (
+            guest("timers.conect = \"1s\""),
+            "s.toml:4:8: unknown timer `conect`; did you mean `connect`?",
+        ),
+        (
+            guest("timers.mpa-reply = \"1s\""),
+            "s.toml:4:8: on chelsio-t5 the driver owns the timer `mpa-reply`",
+        ),
+        (guest("kill-after = 3"), "s.toml:4:14: `3` needs a unit"),
+        (guest("kill-after = \"3M\""), "s.toml:4:14: `3M` could be minutes or months"),
+        (guest("memory = 512"), "s.toml:4:10: `512` is not a size"),
+        (guest("cpus = 0"), "s.toml:4:8: `cpus` must be from 1 to 16"),
+        (guest("count = 3"), "s.toml:4:1: `count` does not apply to a guest"),
+        (guest("firmware = \"2006\""), "s.toml:4:1: `firmware` does not apply to chelsio-t5"),
+        (
+            guest("expect.output = \"(\""),
+            "s.toml:4:17: this is not a regular expression: unclosed group",
+        ),
+        (guest("programs = \"no.c\""), "s.toml:4:12: there is no file no.c"),
+        (guest("packages = \"a b\""), "s.toml:4:12: `a b` cannot name a package"),
+        (
+            guest("kill-after = \"1s\"\nKill_After = \"2s\""),
+            "s.toml:5:1: `kill-after` and `Kill_After` are the same key",
+        ),
+        (guest("run = \"unfinished"), "s.toml:4:18: "),
+        (
+            guest("").replace("192.0.2.1/24", "192.0.2.1"),
+            "s.toml:3:11: `192.0.2.1` is not a host's IPv4 address with its prefix",
+        ),
+        (
+            guest("").replace("192.0.2.1/", "192.0.2.2/"),
+            "s.toml:7:11: node `client` has this address already",
+        ),
+        (
+            faulty("sever", "rx.syn", "drop", ""),
+            "s.toml:9:8: unknown node `sever`; did you mean `server`?",
+        ),
+        (
+            faulty("client", "event.abort-req-rs", "drop", ""),
+            "s.toml:10:6: unknown point `event.abort-req-rs`; did you mean `event.abort-req-rss`?",
+        ),
+        (
+            faulty("server", "rx.syn", "dorp", ""),
+            "s.toml:11:6: unknown action `dorp`; did you mean `drop`?",
+        ),
+        (
+            faulty("server", "rx.fpdu", "drop", "match.opcod = 1"),
+            "s.toml:12:7: unknown field `opcod`; did you mean `opcode`?",
+        ),
+        (
+            faulty("server", "rx.fpdu", "drop", "match.opcode = \"wrte\""),
+            "`wrte`; did you mean `write`?",
+        ),
+        (
+            faulty("server", "rx.fpdu", "edit", "set.length = 1"),
+            "`length` can be matched, but not set",
+        ),
+        (
+            faulty("server", "rx.mpa-request", "edit", "set.revision = 256"),
+            "`revision` is at most 255",
+        ),
+        (
+            faulty("server", "rx.syn", "drop", "chance = 2"),
+            "s.toml:12:10: `chance` takes a number from 0 to 1",
+        ),
+        (
+            faulty("server", "rx.syn", "drop", "bytes = 2"),
+            "s.toml:12:1: `bytes` does not apply to `do = \"drop\"`",
+        ),
+        (faulty("server", "rx.syn", "hold", ""), "`hold` takes either `for` or `until`"),
+        (
+            faulty("server", "rx.fpdu", "truncate", "bytes = 2"),
+            "s.toml:11:6: `truncate` makes no sense at `rx.fpdu`",
+        ),
+        (faulty("server", "mark.go", "drop", ""), "`drop` makes no sense at `mark.go`"),
+        (faulty("server", "rx.syn", "mute", ""), "`mute` makes no sense at `rx.syn`"),
+        (faulty("server", "rx.syn", "drop", "delay = \"1s\""), "the message has passed already"),
+        (faulty("server", "start", "vanish", ""), "it needs an emulated card"),
+        (
+            faulty("client", "cqe", "raise", "event = \"peer-clos\""),
+            "unknown event `peer-clos`; did you mean `peer-close`?",
+        ),
+        (String::new(), "a scenario needs at least one `[node.NAME]`"),
+    ] {
+        let said = check(&text);
+        assert!(
+            said.status == 2 && said.err.contains(expected),
+            "{expected}\n{text}\n{}",
+            said.err
+        );
+    }
+    assert!(check(b"description = \"caf\xe9\"").err.contains("line 1 is not UTF-8"));
+}
+
+fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(order).collect()
+}
+
+#[test]
+fn other_encodings_and_spellings_give_the_same_run() {
+    let keys = "count = 2\ntimers.mpa-reply = \"3s\"\nexpect.output = [\"rdma-ping-1\"]";
+    let clean = two_peers(
+        keys,
+        &fault("server", "tx.fpdu", "hold", r#"match.opcode = "read-request"; for = "1500ms""#),
+    );
+    let trace = |bytes: Vec<u8>| {
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("a b, é/S.TOML");
+        std::fs::create_dir(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, bytes).unwrap();
+        Run::new(path.parent().unwrap()).passed().file("trace.jsonl")
+    };
+    let marked = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+    let variants = [
+        marked.clone().into_bytes(),
+        utf16(&marked, u16::to_le_bytes),
+        utf16(&marked, u16::to_be_bytes),
+        utf16(&clean, u16::to_le_bytes),
+        clean.replace('\n', "\r").into(),
+        clean.replace(" = ", "\t=\t").into(),
+        clean
+            .replace("mpa-reply", "MPA_Reply")
+            .replace("rping-server", "RPING_SERVER")
+            .replace("read-request", "Read_Request")
+            .into(),
+        clean
+            .replace("[[fault]]", "[Fault]")
+            .replace("tx.fpdu", "TX.FPDU")
+            .replace("\"hold\"", "\"Hold\"")
+            .replace("node = \"server", "node = \"Server")
+            .into(),
+        clean
+            .replace("1500ms", "1.5 s")
+            .replace("\"3s\"", "\"3000MS\"")
+            .replace("count = 2", "count = \"2\"")
+            .into(),
+        clean.replace("[\"rdma-ping-1\"]", "\"rdma-ping-1\"").into(),
+    ];
+    let expected = trace(clean.clone().into());
+    for (index, variant) in variants.into_iter().enumerate() {
+        assert!(trace(variant) == expected, "variant {index}");
+    }
+}
+
+/// The code blocks of a language in the README and the manual.
+fn examples(language: &str) -> Vec<String> {
+    let pages = std::fs::read_dir(repo("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|ending| ending == "md"));
+    let blocks = |page: &Path| {
+        let text = std::fs::read_to_string(page).unwrap();
+        text.split(&format!("```{language}\n"))
+            .skip(1)
+            .map(|rest| rest.split("```").next().unwrap().to_owned())
+            .collect::<Vec<_>>()
+    };
+    pages.chain([repo("README.md")]).flat_map(|page| blocks(&page)).collect()
+}
+
+#[test]
+fn the_scenarios_in_the_manual_pass() {
+    let scenarios: Vec<_> =
+        examples("toml").into_iter().filter(|text| text.contains("[node.")).collect();
+    assert!(scenarios.len() >= 3);
+    for text in scenarios {
+        Run::of_text(&text).unless_skipped().map(Run::passed);
+    }
+}
+
+#[test]
+fn the_commands_in_the_manual_are_understood() {
+    let commands: Vec<_> = examples("sh")
+        .iter()
+        .flat_map(|block| block.lines())
+        .filter(|line| line.starts_with("rnicsim "))
+        .map(String::from)
+        .collect();
+    assert!(commands.len() >= 20);
+    for line in commands {
+        // With --help behind them, the words are parsed and nothing is done.
+        let words = line
+            .split(" #")
+            .next()
+            .unwrap()
+            .split(['>', '&', '|'])
+            .next()
+            .unwrap()
+            .replacen("rnicsim", "\"$0\"", 1);
+        let said = said(std::process::Command::new("sh").args([
+            "-c",
+            &format!("{words} --help"),
+            env!("CARGO_BIN_EXE_rnicsim"),
+        ]));
+        assert_eq!(said.status, 0, "{line}\n{}", said.err);
+    }
+}
+
+#[test]
+fn the_manual_has_every_key_of_the_schema() {
+    let schema: serde_json::Value =
+        serde_json::from_str(&said(rnicsim().arg("schema")).out).unwrap();
+    let manual = ["docs/scenarios.md", "docs/faults.md"]
+        .map(|page| std::fs::read_to_string(repo(page)).unwrap())
+        .concat();
+    let (top, node) = (
+        &schema["properties"],
+        &schema["properties"]["node"]["additionalProperties"]["properties"],
+    );
+    for table in
+        [top, node, &node["expect"]["properties"], &top["fault"]["items"]["allOf"][0]["properties"]]
+    {
+        for key in table.as_object().unwrap().keys() {
+            assert!(
+                ["`", "`expect.", "`[", "`[["]
+                    .iter()
+                    .any(|before| manual.contains(&format!("{before}{key}"))),
+                "{key}"
+            );
+        }
+    }
+}
