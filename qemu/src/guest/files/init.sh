@@ -72,14 +72,17 @@ bring_up() {
     [ -z "$HAS_RDMA" ] || await has_device || say "problem no RDMA device came up"
 }
 
-run_script() {
-    # A background job ignores these, and the script's programs would inherit that.
-    trap - INT QUIT
-    sh /rnicsim/run </dev/null >&4 2>&4 3>&- 4>&-
-    status=$?
-    # Setting a terminal waits until its output has left.
-    stty raw <&4
-    say "exit $status"
+# Not with `&`: the script's programs would ignore SIGINT, and no shell can undo that.
+# The subshell leads no session, so the ports do not become its terminal and hang up behind it.
+start_script() {
+    # shellcheck disable=SC2016
+    start-stop-daemon -S -b -p /run/none -x /bin/sh -- -c '(
+        sh /rnicsim/run >/dev/ttyS2 2>&1
+        status=$?
+        # Setting a terminal waits until its output has left.
+        stty raw </dev/ttyS2
+        echo "exit $status" >/dev/ttyS1
+    ); exit' 3>&- 4>&-
 }
 
 set_mark() {
@@ -126,7 +129,7 @@ say ready
 
 while read -r command argument <&3; do
     case $command in
-    start) run_script & ;;
+    start) start_script ;;
     mark) set_mark "$argument" ;;
     scan) scan ;;
     unplug) unplug & ;;
