@@ -99,8 +99,7 @@ struct queue_pair {
 };
 
 /* Returns a new object, or frees it and fails if the kernel would not make it. */
-static void *made(void *object, int error)
-{
+static void *made(void *object, int error) {
     if (!error)
         return object;
     free(object);
@@ -109,8 +108,7 @@ static void *made(void *object, int error)
 }
 
 /* Frees an object if the kernel has let go of it. */
-static int unmade(void *object, int error)
-{
+static int unmade(void *object, int error) {
     if (!error)
         free(object);
     return error;
@@ -118,40 +116,33 @@ static int unmade(void *object, int error)
 
 /* An old kernel fails the extended query in a way that the library does not fall back from. */
 static int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
-                        struct ibv_device_attr_ex *attr, size_t size)
-{
+                        struct ibv_device_attr_ex *attr, size_t size) {
     if (size < sizeof attr->orig_attr)
         return EINVAL;
     memset(attr, 0, size);
     return ibv_cmd_query_device_any(context, input, attr, sizeof attr->orig_attr, NULL, NULL);
 }
 
-static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
-{
+static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr) {
     COMMAND(query_port);
     return ibv_cmd_query_port(context, port, attr, command, sizeof command);
 }
 
-static struct ibv_pd *alloc_pd(struct ibv_context *context)
-{
+static struct ibv_pd *alloc_pd(struct ibv_context *context) {
     COMMAND(alloc_pd);
     /* The driver writes its own number for the PD behind the handle, room or no room. */
     uint32_t response[2];
     struct ibv_pd *pd = calloc(1, sizeof *pd);
     if (!pd)
         return NULL;
-    return made(pd, ibv_cmd_alloc_pd(context, pd, command, sizeof command, response,
-                                     sizeof response));
+    return made(pd,
+                ibv_cmd_alloc_pd(context, pd, command, sizeof command, response, sizeof response));
 }
 
-static int dealloc_pd(struct ibv_pd *pd)
-{
-    return unmade(pd, ibv_cmd_dealloc_pd(pd));
-}
+static int dealloc_pd(struct ibv_pd *pd) { return unmade(pd, ibv_cmd_dealloc_pd(pd)); }
 
 static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *start, size_t length, uint64_t iova,
-                             int access)
-{
+                             int access) {
     COMMAND(reg_mr);
     struct ib_uverbs_reg_mr_resp response;
     /* The driver would cut the length to 32 bits. */
@@ -164,14 +155,10 @@ static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *start, size_t length, uint
                                    &response, sizeof response));
 }
 
-static int dereg_mr(struct ibv_mr *mr)
-{
-    return unmade(mr, ibv_cmd_dereg_mr(mr));
-}
+static int dereg_mr(struct ibv_mr *mr) { return unmade(mr, ibv_cmd_dereg_mr(mr)); }
 
 static struct ibv_cq *create_cq(struct ibv_context *context, int entries,
-                                struct ibv_comp_channel *channel, int vector)
-{
+                                struct ibv_comp_channel *channel, int vector) {
     COMMAND(create_cq);
     struct ib_uverbs_create_cq_resp response;
     struct ibv_device_attr limits;
@@ -187,14 +174,10 @@ static struct ibv_cq *create_cq(struct ibv_context *context, int entries,
     return made(cq, error);
 }
 
-static int destroy_cq(struct ibv_cq *cq)
-{
-    return unmade(cq, ibv_cmd_destroy_cq(cq));
-}
+static int destroy_cq(struct ibv_cq *cq) { return unmade(cq, ibv_cmd_destroy_cq(cq)); }
 
 /* The driver checks none of this: it crashes on a refused QP, and overruns its stack on SGEs. */
-static int fits(struct ibv_context *context, const struct ibv_qp_cap *cap)
-{
+static int fits(struct ibv_context *context, const struct ibv_qp_cap *cap) {
     struct ibv_device_attr limits;
     if (ibv_query_device(context, &limits))
         return 0;
@@ -203,8 +186,7 @@ static int fits(struct ibv_context *context, const struct ibv_qp_cap *cap)
            cap->max_recv_sge <= sges;
 }
 
-static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
-{
+static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr) {
     COMMAND(create_qp);
     struct ib_uverbs_create_qp_resp response;
     if (!fits(pd->context, &attr->cap))
@@ -220,8 +202,7 @@ static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr
 
 /* The driver has no query. This tells how the QP was made, and the last state asked for. */
 static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
-                    struct ibv_qp_init_attr *created)
-{
+                    struct ibv_qp_init_attr *created) {
     (void)mask;
     *created = ((struct queue_pair *)qp)->created;
     *attr = (struct ibv_qp_attr){
@@ -229,23 +210,19 @@ static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
     return 0;
 }
 
-static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
-{
+static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask) {
     COMMAND(modify_qp);
     int error = ibv_cmd_modify_qp(qp, attr, mask, command, sizeof command);
-    /* The card has done the abort. It fails the verb only so that the driver does not close twice. */
+    /* The card has done the abort. It fails the verb only so that the driver does not close twice.
+     */
     if (error == ECONNRESET && (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_ERR)
         return 0;
     return error;
 }
 
-static int destroy_qp(struct ibv_qp *qp)
-{
-    return unmade(qp, ibv_cmd_destroy_qp(qp));
-}
+static int destroy_qp(struct ibv_qp *qp) { return unmade(qp, ibv_cmd_destroy_qp(qp)); }
 
-static int post_one(struct ibv_qp *qp, const struct ibv_send_wr *request)
-{
+static int post_one(struct ibv_qp *qp, const struct ibv_send_wr *request) {
     struct ibv_send_wr copy = *request, *bad;
     /* The driver ignores the inline flag, and follows a Read's SGE even if there is none. */
     if ((copy.send_flags & IBV_SEND_INLINE) || (copy.opcode == IBV_WR_RDMA_READ && !copy.num_sge))
@@ -261,8 +238,7 @@ static int post_one(struct ibv_qp *qp, const struct ibv_send_wr *request)
     return ibv_cmd_post_send(qp, &copy, &bad);
 }
 
-static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr **bad)
-{
+static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr **bad) {
     for (; request; request = request->next) {
         int error = post_one(qp, request);
         if (error) {
@@ -273,8 +249,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_
     return 0;
 }
 
-static void free_context(struct ibv_context *context)
-{
+static void free_context(struct ibv_context *context) {
     struct verbs_context *whole = verbs_get_ctx(context);
     verbs_uninit_context(whole);
     free(whole);
@@ -300,8 +275,7 @@ static const operation operations[OP_COUNT] = {
     [OP_REQ_NOTIFY_CQ] = (operation)ibv_cmd_req_notify_cq,
 };
 
-static struct verbs_context *open_context(struct ibv_device *device, int fd, void *data)
-{
+static struct verbs_context *open_context(struct ibv_device *device, int fd, void *data) {
     COMMAND(get_context);
     struct ib_uverbs_get_context_resp response;
     (void)data;
@@ -317,29 +291,26 @@ static struct verbs_context *open_context(struct ibv_device *device, int fd, voi
     return made(context, error);
 }
 
-static struct ibv_device *new_device(void *sysfs)
-{
+static struct ibv_device *new_device(void *sysfs) {
     (void)sysfs;
     return calloc(1, sizeof(struct ibv_device) + LIBRARY_ROOM);
 }
 
-static void free_device(struct ibv_device *device)
-{
-    free(device);
-}
+static void free_device(struct ibv_device *device) { free(device); }
 
-static const struct match matches[] = {{.vendor = 0x18b8, .device = 0xb001, .kind = MATCH_PCI},
-                                       {0}};
+static const struct match matches[] = {
+    {.data = NULL, .other_key = 0, .vendor = 0x18b8, .device = 0xb001, .kind = MATCH_PCI}, {0}};
 
 static const struct provider provider = {
     .name = "amso",
+    .oldest_abi = 0,
+    .newest_abi = 0,
+    .unused = {NULL},
+    .unused_import = NULL,
     .matches = matches,
     .open = open_context,
     .new_device = new_device,
     .free_device = free_device,
 };
 
-__attribute__((constructor)) static void announce(void)
-{
-    verbs_register_driver_34(&provider);
-}
+__attribute__((constructor)) static void announce(void) { verbs_register_driver_34(&provider); }
