@@ -26,6 +26,7 @@ pub const REPLY_HINT: u32 = 1;
 pub const EVENT_HINT: u32 = 2;
 
 pub const RNIC_OPEN: u8 = 1;
+pub const RNIC_QUERY: u8 = 2;
 pub const SETCONFIG: u8 = 3;
 pub const RNIC_CLOSE: u8 = 5;
 pub const CQ_CREATE: u8 = 6;

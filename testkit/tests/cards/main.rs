@@ -3,6 +3,7 @@
 mod contract;
 mod limits;
 mod protection;
+mod ranges;
 mod reset;
 mod seeded;
 mod socket;

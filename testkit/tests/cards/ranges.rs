@@ -1,0 +1,172 @@
+//! A number just inside its range is taken, and one just outside gets the card's error.
+
+use crate::SECOND;
+use crate::t5::neglect;
+use devmodel::chelsio::abi::{mailbox, ri, sge};
+use firmware::gate::{Value, Violation};
+use firmware::layout::Layout;
+use rnicsim_testkit::amso1100::{Amso1100, abi};
+use rnicsim_testkit::host::{Card, PD};
+use rnicsim_testkit::lab::Lab;
+use rnicsim_testkit::rig::{self, PORT, Rig, server};
+use rnicsim_testkit::t5::{T5, rings};
+use rnicsim_testkit::verbs::{Error, Event};
+use sim::faults::{Action, FaultSpec};
+use sim::{Input, NodeKind, NodeSpec, PeerKind};
+
+fn is_bad(rig: &Rig, words: &str) -> bool {
+    let world = rig.lab.world();
+    world.breaches().iter().any(|one| one.kind == Violation::BadRequest && one.text.contains(words))
+}
+
+#[test]
+fn a_t5_checks_listeners_next_hops_and_read_depths() {
+    for (on, field, last) in [
+        ("command.pass-open-req", "stid", 8192 + 1023),
+        ("command.l2t-write-req", "l2t_idx", 2047),
+        ("command.ri-init", "ord_max", 32),
+        ("command.ri-init", "ird_max", 32),
+    ] {
+        for value in [last, last + 1] {
+            let mut rig = Rig::on(Lab::new(rig::spec(&[Card::T5], &[PeerKind::RpingServer])), 15);
+            rig.fault(FaultSpec::new(
+                0,
+                on,
+                Action::Edit(vec![(field.into(), Value::Number(value))]),
+            ));
+            let (qp, driver) = (rig.hosts[0].qp(1), &mut rig.hosts[0].driver);
+            assert_eq!(driver.listen(PORT).is_ok(), (field, value) != ("stid", last + 1));
+            driver.connect(qp, server(1), &[]).unwrap();
+            rig.settle();
+            assert_eq!(is_bad(&rig, &format!("`{field}` is {value}")), value > last, "{field}");
+        }
+    }
+}
+
+#[test]
+fn a_t5_has_128_ingress_queues_and_15_mib_for_regions_and_pages() {
+    let mut rig = Rig::new(&[Card::T5]);
+    let driver = rig.hosts[0].as_driver::<T5>();
+    let refusal = (2..)
+        .find_map(|n| Some((n, rings::Ingress::allocate(&mut *driver.bus, 4, 8, false).err()?)));
+    assert_eq!(refusal, Some((128, Error::Refused(mailbox::ENOMEM))));
+    for (address, inside) in
+        [((1 << 20) - 32, false), (1 << 20, true), ((16 << 20) - 32, true), (16 << 20, false)]
+    {
+        let header = ri::MemWrite { dlen: 1, addr: address / ri::MEMORY_UNIT };
+        let data = ri::Data { op: ri::DATA_IMMD, nsge: 0, immdlen: 32 };
+        let request =
+            rings::seal(sge::ULPTX_WR, [header.to_vec(), data.to_vec(), vec![0; 32]].concat());
+        assert_eq!(
+            driver.call(request).err(),
+            (!inside).then_some(Error::Refused(mailbox::EINVAL))
+        );
+    }
+}
+
+fn with_ports(cards: &[Card]) -> Rig {
+    let mut spec = rig::spec(cards, &[]);
+    spec.nodes.extend(["one", "two"].map(|name| NodeSpec::new(name, NodeKind::Port)));
+    Rig::on(Lab::new(spec), 15)
+}
+
+#[test]
+fn a_t5_takes_frames_and_large_sends_up_to_their_sizes() {
+    for extra in [0, 1] {
+        let mut rig = with_ports(&[Card::T5]);
+        let mut bytes = vec![0; 9618 + extra];
+        bytes[..6].fill(0xff);
+        rig.lab.handle(Input::Frame { node: 1, bytes });
+        let driver = rig.hosts[0].as_driver::<T5>();
+        let memory = driver.bus.allocate(1 << 16);
+        driver.transmit_large([(memory, 1 << 16), (memory, 256 + extra)], 1448, None).unwrap();
+        rig.settle();
+        assert_eq!(
+            (rig.hosts[0].as_driver::<T5>().frames.len(), is_bad(&rig, "`len`")),
+            (1 - extra, extra == 1)
+        );
+    }
+}
+
+#[test]
+fn an_amso1100_refuses_a_deep_cq_and_cuts_a_large_qp_down() {
+    let mut rig = Rig::new(&[Card::Amso1100]);
+    let driver = &mut rig.hosts[0].driver;
+    assert_eq!(
+        [65_534, 65_535].map(|depth| driver.create_cq(depth).err()),
+        [None, Some(Error::Refused(34))]
+    );
+    let fault = ["send_sgl_depth", "sq_depth"].map(|field| (field.into(), Value::Number(9999)));
+    rig.fault(FaultSpec::new(0, "command.qp-create", Action::Edit(fault.into())));
+    let host = &mut rig.hosts[0];
+    let qp = host.driver.create_qp(PD, host.cq, 1).unwrap();
+    let sq = host.as_driver::<Amso1100>().inside(qp).1;
+    assert_eq!((sq.slots, sq.size), (4096 + 1, abi::Write::SIZE + 10 * abi::Element::SIZE));
+}
+
+#[test]
+fn an_amso1100_carries_200_bytes_of_private_data() {
+    for (cards, len) in [[Card::T5, Card::Amso1100], [Card::Amso1100, Card::T5]]
+        .into_iter()
+        .flat_map(|c| [(c, 200), (c, 201)])
+    {
+        let mut rig = Rig::new(&cards);
+        let qp = rig.hosts[0].qp(1);
+        rig.hosts[1].listen(PORT);
+        rig.hosts[0].driver.connect(qp, server(1), &vec![7; len]).unwrap();
+        rig.settle();
+        let arrived =
+            matches!(&rig.hosts[1].events[..], [Event::Request(_, data)] if *data == vec![7; len]);
+        let failed = matches!(rig.hosts[0].events[..], [Event::Connected(_, Err(_))]);
+        assert_eq!((arrived, failed), (len == 200, len == 201));
+    }
+}
+
+#[test]
+fn an_amso1100_keeps_4096_requests_beyond_the_backlog() {
+    let mut spec = rig::spec(&[Card::Amso1100], &[PeerKind::RpingClient; 1024 + 4096 + 5]);
+    spec.nodes.iter_mut().for_each(|node| node.offer.revision = Some(1));
+    let mut rig = Rig::on(Lab::new(spec), 15);
+    rig.hosts[0].listen(PORT);
+    rig.lab.handle(Input::Start);
+    rig.settle();
+    let rejected =
+        (1..=1024 + 4096 + 5).filter(|&node| rig.lab.machine(node).exit.is_some()).count();
+    assert_eq!((rig.hosts[0].events.len(), rejected), (1024, 5));
+}
+
+#[test]
+fn an_amso1100_stops_taking_verbs_behind_a_held_one() {
+    let mut rig = Rig::new(&[Card::Amso1100]);
+    rig.fault(FaultSpec::new(0, "command.rnic-query", Action::HoldFor(1000 * SECOND)));
+    let driver = rig.hosts[0].as_driver::<Amso1100>();
+    let query = abi::Handles { first: driver.rnic, second: 0 }.to_vec();
+    let taken =
+        (0..).take_while(|_| driver.post(abi::RNIC_QUERY, 0, query.clone()).is_ok()).count();
+    assert_eq!(taken, 1024 + usize::from(driver.requests.slots) - 1);
+}
+
+#[test]
+fn the_world_holds_and_learns_65536_at_most() {
+    let frame = |to: u32, from: u32| {
+        [&[2, 9][..], &to.to_be_bytes(), &[2, 9], &from.to_be_bytes(), &[0; 48]].concat()
+    };
+    let rig = with_ports(&[]);
+    rig.fault(FaultSpec {
+        times: None,
+        ..FaultSpec::new(1, "rx.frame", Action::HoldUntil("go".into()))
+    });
+    for from in 1..=70_000 {
+        rig.lab.handle(Input::Frame { node: 0, bytes: frame(0, from) });
+        neglect(&rig);
+    }
+    rig.lab.handle(Input::Mark("go".into()));
+    assert_eq!(std::mem::take(&mut rig.lab.machine(1).frames).len(), 1 << 16);
+
+    // A frame for an address on the sender's own port goes nowhere, if the switch has learnt that.
+    for (to, flooded) in [(65_534, 0), (65_535, 1)] {
+        rig.lab.handle(Input::Frame { node: 0, bytes: frame(to, 1) });
+        neglect(&rig);
+        assert_eq!(rig.lab.machine(1).frames.len(), flooded);
+    }
+}
