@@ -5,7 +5,7 @@ use crate::spec::{NodeSpec, Spec};
 use crate::trace::Trace;
 use firmware::ConnId;
 use firmware::engine::Intervention;
-use firmware::gate::{Boundary, Gate, HoldId, Message, Note, Verdict, Violation};
+use firmware::gate::{Boundary, Gate, HoldId, Message, Note, Point, Value, Verdict, Violation};
 use firmware::net::{Flow, Frame};
 use firmware::time::Time;
 use rand_core::RngCore;
@@ -61,10 +61,21 @@ pub struct Hold {
     pub since: Time,
 }
 
+/// The first conditions of all rules at one point that ask for the same field.
+struct Sieve {
+    /// `None` for every point of the boundary.
+    point: Option<&'static Point>,
+    /// `None` if a rule asks for no number.
+    field: Option<usize>,
+    /// In order.
+    numbers: Vec<u64>,
+}
+
 #[derive(Default)]
 struct Watch {
     /// The rules at each boundary, in the file's order.
     rules: [Vec<usize>; Boundary::COUNT],
+    sieves: [Vec<Sieve>; Boundary::COUNT],
     /// Actions that must be done before another message crosses.
     acting: usize,
 }
@@ -104,6 +115,19 @@ impl Gates {
         let rule = Rule::compile(spec, nodes).map_err(|error| error.message)?;
         if let Trigger::Message(point) = rule.trigger {
             self.watches[spec.node].rules[point.boundary as usize].push(self.rules.len());
+            let sieves = &mut self.watches[spec.node].sieves[point.boundary as usize];
+            let point = Some(point).filter(|point| point.name != crate::wire::ANY);
+            let (field, numbers) = rule.first_numbers().unzip();
+            let same = |sieve: &Sieve| {
+                sieve.field == field
+                    && sieve.point.map(std::ptr::from_ref) == point.map(std::ptr::from_ref)
+            };
+            let sieve = match sieves.iter().position(same) {
+                Some(place) => &mut sieves[place],
+                None => sieves.push_mut(Sieve { point, field, numbers: Vec::new() }),
+            };
+            sieve.numbers.extend(numbers.into_iter().flatten());
+            sieve.numbers.sort_unstable();
         }
         self.dice.push(Pcg32::new(self.seed, self.rules.len() as u64));
         self.rules.push(rule);
@@ -299,6 +323,10 @@ impl Gates {
             (_, Action::LinkDown) if !on_wire => {
                 Some(Verdict::Hold(self.hold(index, Until::LinkUp, on)))
             }
+            // The node goes on reading what it has, and must not place what lay behind this.
+            (_, Action::Die) if point.is_some_and(|point| point.boundary == Boundary::StreamRx) => {
+                Some(Verdict::Hold(self.hold(index, Until::Job, on)))
+            }
             (_, Action::Stall) => Some(Verdict::Hold(self.hold(index, Until::Resume, on))),
             (_, Action::Drop | Action::Connection(_) | Action::Die | Action::LinkDown) => {
                 Some(Verdict::Drop)
@@ -309,6 +337,22 @@ impl Gates {
             self.set_mark(&mark);
         }
         verdict
+    }
+
+    /// False if [`Gates::inspect`] would do nothing. Most messages get no further than this.
+    #[inline(always)]
+    pub fn concerns(&self, node: usize, message: &(impl Message + ?Sized)) -> bool {
+        let Some(point) = message.point() else { return false };
+        for sieve in &self.watches[node].sieves[point.boundary as usize] {
+            if sieve.point.is_none_or(|own| std::ptr::eq(own, point)) {
+                let Some(field) = sieve.field else { return true };
+                if matches!(message.get(field), Some(Value::Number(n)) if sieve.numbers.binary_search(&n).is_ok())
+                {
+                    return true;
+                }
+            }
+        }
+        self.trace.on
     }
 
     pub fn inspect(
@@ -349,6 +393,9 @@ pub struct NodeGate<'a> {
 
 impl Gate for NodeGate<'_> {
     fn inspect(&mut self, message: &mut dyn Message) -> Verdict {
+        if !self.gates.concerns(self.node, message) {
+            return Verdict::Pass;
+        }
         self.gates.inspect(self.node, message, |message| {
             message.conn().map_or(Subject::All, Subject::Conn)
         })

@@ -3,8 +3,8 @@
 use firmware::ConnId;
 use firmware::gate::{Boundary, Message, Point, Value};
 use firmware::layout::{Field, Form};
-use firmware::net::{Flow, Frame, Hop, Packet};
-use firmware::tcp::{Segment, flag};
+use firmware::net::{Flow, Frame, Hop, Packet, TcpHeader};
+use firmware::tcp::flag;
 use std::net::IpAddr;
 
 const FIELDS: &[Field] = &[
@@ -39,46 +39,54 @@ pub const ANY: &str = "frame";
 /// Those received, then those sent.
 pub static WIRE_POINTS: [[Point; 6]; 2] = [points(Boundary::WireRx), points(Boundary::WireTx)];
 
+/// It keeps only the headers, so that a frame that no rule wants is never copied.
 pub struct WireMessage<'a> {
     frame: &'a mut Frame,
     sending: bool,
     packet: Option<Packet>,
-    /// The flow is as the frame's receiver sees it.
-    tcp: Option<(Flow, Segment)>,
+    /// With the length of the payload.
+    tcp: Option<(TcpHeader, usize)>,
     pub conn: Option<ConnId>,
 }
 
 impl WireMessage<'_> {
+    #[inline(always)]
     pub fn new(frame: &mut Frame, sending: bool) -> WireMessage<'_> {
         let packet = Packet::parse(frame.headers());
-        WireMessage {
-            tcp: packet.and_then(|packet| packet.segment(frame)),
-            frame,
-            sending,
-            packet,
-            conn: None,
-        }
+        let tcp = packet.as_ref().and_then(|packet| packet.tcp(frame));
+        WireMessage { tcp, frame, sending, packet, conn: None }
     }
 
     /// As the node that the frame is crossing into or out of sees it.
     pub fn flow(&self) -> Option<Flow> {
-        self.tcp.as_ref().map(|(flow, _)| if self.sending { flow.reversed() } else { *flow })
+        let (ip, (tcp, _)) = (self.packet?.ip?, self.tcp?);
+        let flow =
+            Flow { local: (ip.dst, tcp.dst_port).into(), remote: (ip.src, tcp.src_port).into() };
+        Some(if self.sending { flow.reversed() } else { flow })
+    }
+
+    /// The frame, if it is one that was received.
+    pub fn received(&self) -> Option<Box<Frame>> {
+        (!self.sending).then(|| Box::new(self.frame.clone()))
     }
 }
 
 impl Message for WireMessage<'_> {
+    #[inline(always)]
     fn point(&self) -> Option<&'static Point> {
         let [any, arp, syn, syn_ack, fin, rst] = &WIRE_POINTS[usize::from(self.sending)];
-        Some(match &self.tcp {
-            Some((_, segment)) if segment.has(flag::RST) => rst,
-            Some((_, segment)) if segment.opens() => syn,
-            Some((_, segment)) if segment.has(flag::SYN) => syn_ack,
-            Some((_, segment)) if segment.has(flag::FIN) => fin,
-            None if self.packet.is_some_and(|packet| packet.is_arp()) => arp,
+        let has = |flag| self.tcp.is_some_and(|(tcp, _)| tcp.flags & flag != 0);
+        Some(match () {
+            _ if has(flag::RST) => rst,
+            _ if has(flag::SYN) && has(flag::ACK) => syn_ack,
+            _ if has(flag::SYN) => syn,
+            _ if has(flag::FIN) => fin,
+            _ if self.packet.as_ref().is_some_and(Packet::is_arp) => arp,
             _ => any,
         })
     }
 
+    #[inline(always)]
     fn get(&self, field: usize) -> Option<Value> {
         let (packet, tcp) = (self.packet.as_ref()?, self.tcp.as_ref());
         let v4 = |ip| if let IpAddr::V4(ip) = ip { Some(u32::from(ip)) } else { None };
@@ -86,36 +94,31 @@ impl Message for WireMessage<'_> {
             0 => packet.ethertype.into(),
             1 => v4(packet.ip?.src)?,
             2 => v4(packet.ip?.dst)?,
-            3 => tcp?.0.remote.port().into(),
-            4 => tcp?.0.local.port().into(),
-            5 => tcp?.1.payload.len() as u32,
-            6 => tcp?.1.seq,
-            7 => tcp?.1.ack,
-            8 => tcp?.1.flags.into(),
-            _ => tcp?.1.window.into(),
+            3 => tcp?.0.src_port.into(),
+            4 => tcp?.0.dst_port.into(),
+            5 => tcp?.1 as u32,
+            6 => tcp?.0.seq,
+            7 => tcp?.0.ack,
+            8 => tcp?.0.flags.into(),
+            _ => tcp?.0.window.into(),
         };
         Some(Value::Number(number.into()))
     }
 
     /// The frame is built again, with right checksums.
     fn set(&mut self, field: usize, value: &Value) {
-        let (Some(packet), Some((flow, segment)), &Value::Number(number)) =
-            (self.packet, &mut self.tcp, value)
-        else {
-            return;
-        };
+        let (Some(packet), &Value::Number(number)) = (self.packet, value) else { return };
+        let Some((flow, mut segment)) = packet.segment(self.frame) else { return };
         match FIELDS[field].name() {
             "seq" => segment.seq = number as u32,
             "ack" => segment.ack = number as u32,
             "flags" => segment.flags = number as u8,
             _ => segment.window = number as u16,
         }
-        *self.frame = Frame::tcp(
-            packet.from.mac,
-            Hop { mac: packet.dst, ..packet.from },
-            flow.reversed(),
-            segment.clone(),
-        );
+        let hop = Hop { mac: packet.dst, ..packet.from };
+        *self.frame = Frame::tcp(packet.from.mac, hop, flow.reversed(), segment);
+        self.packet = Packet::parse(self.frame.headers());
+        self.tcp = self.packet.and_then(|packet| packet.tcp(self.frame));
     }
 
     fn conn(&self) -> Option<ConnId> {

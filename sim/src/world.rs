@@ -3,17 +3,18 @@
 use crate::faults::{FaultSpec, Rule};
 use crate::gate::{Breach, Gates, NodeGate, Subject};
 use crate::io::{Input, Output, Outside, Remark};
-use crate::spec::Spec;
+use crate::spec::{NodeKind, Spec};
 use crate::station::{Body, Memory, Station};
 use crate::switch::{Destination, Switch};
 use crate::wire::WireMessage;
 use firmware::gate::{Boundary, HoldId, Verdict, Violation};
-use firmware::net::Frame;
+use firmware::net::{Frame, Packet};
 use firmware::snapshot::Snapshot;
 use firmware::time::{Deadlines, Time, earliest};
 use firmware::{Env, Node};
 use pci::{Interrupt, Space};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::Ipv4Addr;
 
 /// Frames delivered and nodes polled for one [`Input::Advance`].
 const SLICE: usize = 1024;
@@ -30,6 +31,8 @@ pub struct World {
     pub(crate) stations: Vec<Station>,
     pub(crate) gates: Gates,
     switch: Switch,
+    /// Each node, behind its address if it is a built-in peer.
+    addresses: BTreeSet<(Option<Ipv4Addr>, usize)>,
     deadlines: Deadlines<usize>,
     woken: VecDeque<usize>,
     pub(crate) held_frames: BTreeMap<HoldId, HeldFrame>,
@@ -50,7 +53,21 @@ impl World {
         gates.power_on();
         (0..spec.nodes.len()).for_each(|node| switch.learn(spec.mac(node), node));
         let (deadlines, woken, held_frames, frames) = Default::default();
-        Ok(World { spec, stations, gates, switch, deadlines, woken, held_frames, frames })
+        let address = |kind: &NodeKind| {
+            if let NodeKind::Peer(peer) = kind { Some(peer.address.ip) } else { None }
+        };
+        let addresses = spec.nodes.iter().map(|node| address(&node.kind)).zip(0..).collect();
+        Ok(World {
+            spec,
+            stations,
+            gates,
+            switch,
+            addresses,
+            deadlines,
+            woken,
+            held_frames,
+            frames,
+        })
     }
 
     pub fn spec(&self) -> &Spec {
@@ -247,18 +264,26 @@ impl World {
     }
 
     /// Takes a frame through a node's wire gate. `None` if it was dropped or is held.
+    #[inline(always)]
     fn cross(&mut self, node: usize, sending: bool, mut frame: Frame) -> Option<Frame> {
-        if !self.gates.is_watched(node, if sending { Boundary::WireTx } else { Boundary::WireRx }) {
-            return Some(frame);
+        let boundary = if sending { Boundary::WireTx } else { Boundary::WireRx };
+        if self.gates.is_watched(node, boundary)
+            && self.gates.concerns(node, &WireMessage::new(&mut frame, sending))
+        {
+            return self.inspect(node, sending, frame);
         }
-        let received = (!sending).then(|| frame.clone());
+        Some(frame)
+    }
+
+    #[inline(never)]
+    fn inspect(&mut self, node: usize, sending: bool, mut frame: Frame) -> Option<Frame> {
         let mut message = WireMessage::new(&mut frame, sending);
-        let flow = message.flow();
+        let (flow, received) = (message.flow(), message.received());
         if self.gates.trace.on {
             message.conn = flow.and_then(|flow| self.stations[node].node()?.engine().conn_of(flow));
         }
         match self.gates.inspect(node, &mut message, |_| {
-            flow.map_or(Subject::All, |flow| Subject::Flow(flow, received.clone().map(Box::new)))
+            flow.map_or(Subject::All, |flow| Subject::Flow(flow, received.clone()))
         }) {
             Verdict::Pass => return Some(frame),
             Verdict::Hold(hold) if self.held_frames.len() < MAX_HELD_FRAMES => {
@@ -290,12 +315,14 @@ impl World {
         match destination {
             Destination::Port(node) => self.arrive(node, frame, outside),
             Destination::Others(sender) => {
-                for node in (0..self.stations.len()).filter(|&node| node != sender) {
-                    // A built-in peer's port filters what is not for it, so that many peers cost no more than few.
-                    if !matches!(&self.stations[node].body, Body::Peer(peer) if peer.ignores(&frame))
-                    {
-                        self.arrive(node, frame.clone(), outside);
-                    }
+                // A built-in peer gets only ARP for its address, so that many peers cost no more than few.
+                let asked =
+                    Packet::parse(frame.headers()).and_then(|packet| packet.arp_target(&frame));
+                let with = |address| self.addresses.range((address, 0)..=(address, usize::MAX));
+                let peers = asked.into_iter().flat_map(|address| with(Some(address)));
+                let nodes: Vec<_> = with(None).chain(peers).map(|entry| entry.1).collect();
+                for node in nodes.into_iter().filter(|&node| node != sender) {
+                    self.arrive(node, frame.clone(), outside);
                 }
             }
         }

@@ -242,6 +242,14 @@ impl Rule {
         std::ptr::eq(own, point) || own.boundary == point.boundary && own.name == wire::ANY
     }
 
+    /// A field that it matches by number, and the numbers that do.
+    pub(crate) fn first_numbers(&self) -> Option<(usize, Vec<u64>)> {
+        let number =
+            |value: &Value| if let Value::Number(number) = value { Some(*number) } else { None };
+        let (field, values) = self.matches.first()?;
+        Some((*field, values.iter().map(number).collect::<Option<_>>()?))
+    }
+
     /// `known` keeps the field that was read last: the rules at one point mostly ask for the same.
     pub(crate) fn matches(
         &self,

@@ -11,7 +11,7 @@ use crate::spec::{PeerKind, PeerSpec};
 use devmodel::Settings;
 use firmware::cm::{Cm, Event};
 use firmware::engine::Engine;
-use firmware::net::{Frame, Packet};
+use firmware::net::Frame;
 use firmware::qp::{Completion, Status};
 use firmware::snapshot::Snapshot;
 use firmware::time::Time;
@@ -79,13 +79,6 @@ impl Peer {
     pub fn start(&mut self) -> bool {
         self.starting = self.spec.kind == PeerKind::RpingClient && !self.started;
         self.starting
-    }
-
-    /// Whether a flooded frame is none of this peer's business.
-    pub fn ignores(&self, frame: &Frame) -> bool {
-        let headers = frame.headers();
-        let is_arp = Packet::parse(headers).is_some_and(|packet| packet.is_arp());
-        !is_arp || !headers.windows(4).any(|bytes| bytes == self.spec.address.ip.octets())
     }
 
     pub fn report(&mut self, node: usize, now: Time, outside: &mut dyn Outside) {
