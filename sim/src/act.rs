@@ -103,7 +103,9 @@ impl World {
                         .for_each(|conn| slot.card.raise(event, &set, conn));
                 }
             }
-            Action::Die => station.dead = true,
+            Action::Die => {
+                self.dead.extend((!std::mem::replace(&mut station.dead, true)).then_some(node))
+            }
             Action::LinkDown => self.set_link(node, false),
             Action::LinkUp => {
                 self.set_link(node, true);

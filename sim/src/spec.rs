@@ -132,6 +132,11 @@ impl Spec {
         Spec { seed: 1, mtu: 1500, traced: true, nodes, faults: Vec::new() }
     }
 
+    /// The newest MPA revision that all cards know, of those that negotiate themselves.
+    pub(crate) fn newest_revision(&self) -> Option<u8> {
+        self.nodes.iter().filter_map(|node| Some(node.model()?.mpa?.1)).min()
+    }
+
     /// A node's Ethernet address. Worlds that share a network differ by their seeds.
     pub fn mac(&self, node: usize) -> Mac {
         let [high, low] = (node as u16 + 1).to_be_bytes();

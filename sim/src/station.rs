@@ -3,7 +3,7 @@
 use crate::faults::IRQ;
 use crate::io::Outside;
 use crate::peers::Peer;
-use crate::spec::{NodeKind, Spec};
+use crate::spec::{NodeKind, PeerKind, Spec};
 use devmodel::{Card, Model, Settings};
 use firmware::Node;
 use firmware::engine::Config;
@@ -44,12 +44,17 @@ pub struct Station {
 }
 
 impl Station {
-    pub fn new(spec: &Spec, index: usize) -> Result<Station, String> {
+    pub fn new(spec: &Spec, index: usize, newest_revision: Option<u8>) -> Result<Station, String> {
         let node = &spec.nodes[index];
         let config = Config { mac: spec.mac(index), mtu: spec.mtu, timeouts: node.timeouts };
         let seed =
             (spec.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32 ^ (index as u32) << 10;
-        let settings = Settings { config, offer: node.offer, seed, firmware: node.firmware };
+        let mut offer = node.offer;
+        // A built-in client cannot fall back, so it asks for no more than every card that negotiates knows.
+        if matches!(&node.kind, NodeKind::Peer(peer) if peer.kind == PeerKind::RpingClient) {
+            offer.revision = offer.revision.or(newest_revision);
+        }
+        let settings = Settings { config, offer, seed, firmware: node.firmware };
         let body = match &node.kind {
             NodeKind::Card(name) => {
                 let model = node.model().ok_or_else(|| format!("there is no card `{name}`"))?;

@@ -36,6 +36,7 @@ pub struct World {
     deadlines: Deadlines<usize>,
     woken: VecDeque<usize>,
     pub(crate) held_frames: BTreeMap<HoldId, HeldFrame>,
+    pub(crate) dead: Vec<usize>,
     /// A spare buffer for the frames of a step.
     frames: Vec<Frame>,
 }
@@ -45,14 +46,15 @@ impl World {
         if spec.nodes.len() > MAX_NODES {
             return Err(format!("a world has at most {MAX_NODES} nodes"));
         }
+        let revision = spec.newest_revision();
         let stations = (0..spec.nodes.len())
-            .map(|index| Station::new(&spec, index))
+            .map(|index| Station::new(&spec, index, revision))
             .collect::<Result<_, _>>()?;
         let (mut gates, mut switch) = (Gates::new(&spec), Switch::default());
         spec.faults.iter().try_for_each(|fault| gates.add_rule(fault, &spec.nodes))?;
         gates.power_on();
         (0..spec.nodes.len()).for_each(|node| switch.learn(spec.mac(node), node));
-        let (deadlines, woken, held_frames, frames) = Default::default();
+        let (deadlines, woken, held_frames, dead, frames) = Default::default();
         let address = |kind: &NodeKind| {
             if let NodeKind::Peer(peer) = kind { Some(peer.address.ip) } else { None }
         };
@@ -66,6 +68,7 @@ impl World {
             deadlines,
             woken,
             held_frames,
+            dead,
             frames,
         })
     }
@@ -95,6 +98,11 @@ impl World {
     /// The first few violations of each kind.
     pub fn breaches(&self) -> &[Breach] {
         &self.gates.breaches
+    }
+
+    /// The nodes that a fault has killed.
+    pub fn dead(&self) -> &[usize] {
+        &self.dead
     }
 
     pub fn marks(&self) -> impl Iterator<Item = &str> {
@@ -399,7 +407,7 @@ impl World {
     fn reset(&mut self, node: usize, outside: &mut dyn Outside) {
         let Some(slot) = self.stations[node].slot() else { return };
         slot.config = pci::ConfigSpace::new(slot.model.function);
-        if let (true, Ok(fresh)) = (slot.used, Station::new(&self.spec, node)) {
+        if let (true, Ok(fresh)) = (slot.used, Station::new(&self.spec, node, None)) {
             let station = &mut self.stations[node];
             (station.body, station.stalled, station.vanished) = (fresh.body, false, false);
             let up = !station.link_down;
@@ -434,11 +442,15 @@ impl World {
 
     fn rearm(&mut self, faults: &[FaultSpec]) {
         self.gates.disarm();
+        self.dead.clear();
+        let revision = self.spec.newest_revision();
         // New ports and sequence numbers for the peers, under the same Ethernet addresses.
         self.spec.seed = self.spec.seed.wrapping_add(1 << 16);
         for node in 0..self.stations.len() {
             let station = &mut self.stations[node];
-            if let (Body::Peer(_), Ok(fresh)) = (&station.body, Station::new(&self.spec, node)) {
+            if let (Body::Peer(_), Ok(fresh)) =
+                (&station.body, Station::new(&self.spec, node, revision))
+            {
                 station.body = fresh.body;
             }
             (station.dead, station.stalled) = (false, false);

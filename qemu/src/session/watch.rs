@@ -48,6 +48,12 @@ impl Session {
                 Notice::Attached(_) | Notice::Detached(_, None) => {}
             }
         }
+        // A built-in client that has died will never say that it has ended.
+        for node in self.live.world.dead().to_vec() {
+            if self.running > 0 && self.nodes[node].kernel.is_none() && self.is_running(node) {
+                self.ended(node, Exit::Killed);
+            }
+        }
         for guest in &mut self.guests {
             let node = guest.spec.node;
             for (token, _) in

@@ -8,6 +8,7 @@ mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
 ln -s /proc/self/fd /dev/fd
+mkdir /dev/shm
 
 # shellcheck source=qemu/src/guest/files/settings.sh
 . /rnicsim/settings
