@@ -57,7 +57,8 @@ impl dyn Bus {
                 return Ok(found);
             }
             if !self.wait(end) {
-                return Err(Error::TimedOut);
+                // The last look may itself have been what let the card work.
+                return look(self).ok_or(Error::TimedOut);
             }
         }
     }
