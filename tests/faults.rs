@@ -38,7 +38,7 @@ fn lossy_link_is_the_same_for_one_seed_and_not_for_another() {
             && line["point"].as_str().is_some_and(|point| point.starts_with("rx."))
             && line["fields"]["ethertype"].is_number()
     });
-    assert_eq!(first_loss.count(), 0);
+    assert_eq!(first_loss.count(), 53);
 }
 
 #[test]

@@ -25,7 +25,9 @@ static struct rdma_cm_id *await(struct rdma_event_channel *channel, enum rdma_cm
     return id;
 }
 
-static uint64_t name(int qp, int queue, int serial) { return 0x10000 | qp << 12 | queue << 8 | serial; }
+static uint64_t name(int qp, int queue, int serial) {
+    return 0x10000 | qp << 12 | queue << 8 | serial;
+}
 
 /* Empty Writes and Reads, which the peer takes without a buffer. Every other one is signalled. */
 static void post(struct ibv_qp *qp, int index) {
@@ -34,12 +36,13 @@ static void post(struct ibv_qp *qp, int index) {
         require(!ibv_post_recv(qp, &receive, &bad), "posting a receive");
     }
     for (int serial = 0; serial < SENDS; serial++) {
-        struct ibv_send_wr *bad, send = {
-            .wr_id = name(index, SEND_QUEUE, serial),
-            .opcode = serial % 5 == 3 ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
-            .send_flags = serial % 2 ? IBV_SEND_SIGNALED : 0,
-            .wr.rdma = {.remote_addr = serial, .rkey = 2},
-        };
+        struct ibv_send_wr *bad,
+            send = {
+                .wr_id = name(index, SEND_QUEUE, serial),
+                .opcode = serial % 5 == 3 ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
+                .send_flags = serial % 2 ? IBV_SEND_SIGNALED : 0,
+                .wr.rdma = {.remote_addr = serial, .rkey = 2},
+            };
         require(!ibv_post_send(qp, &send, &bad), "posting a send");
     }
 }
@@ -58,7 +61,8 @@ static void check(struct ibv_cq *cq, int qps) {
         *(wc.status == IBV_WC_SUCCESS ? &done : &flushed) += 1;
     }
     for (int qp = 0; qp < qps; qp++)
-        require(next[qp][SEND_QUEUE] == SENDS && next[qp][RECEIVE_QUEUE] == RECEIVES, "a lost request");
+        require(next[qp][SEND_QUEUE] == SENDS && next[qp][RECEIVE_QUEUE] == RECEIVES,
+                "a lost request");
     printf("each request completed once, in order: %d done, %d flushed\n", done, flushed);
 }
 
@@ -80,7 +84,10 @@ int main(int argc, char **argv) {
             .send_cq = cq,
             .recv_cq = cq,
             .qp_type = IBV_QPT_RC,
-            .cap = {.max_send_wr = SENDS, .max_recv_wr = RECEIVES, .max_send_sge = 1, .max_recv_sge = 1},
+            .cap = {.max_send_wr = SENDS,
+                    .max_recv_wr = RECEIVES,
+                    .max_send_sge = 1,
+                    .max_recv_sge = 1},
         };
         require(!rdma_create_qp(id, NULL, &attributes), "a QP");
         rdma_connect(id, &(struct rdma_conn_param){.initiator_depth = 4, .responder_resources = 1});

@@ -225,7 +225,10 @@ impl Rule {
         };
         let matches = resolve("match", point, &spec.matches)?;
         Ok(Rule {
-            spec: spec.clone(),
+            spec: FaultSpec {
+                on: point.map_or_else(|| spec.on.clone(), Point::to_string),
+                ..spec.clone()
+            },
             trigger,
             matches,
             set,

@@ -1,5 +1,4 @@
 // Draws the report. Only the rows in view exist, and all text from a run is set as text.
-"use strict";
 
 /**
  * @typedef {{ kind: string, ns?: number, node?: string, conn?: number, point?: string, text?: string, name?: string,
@@ -40,7 +39,7 @@ function add(parent, tag, className, text = "") {
 function parseRow(text) {
   const source = text.slice(text.indexOf(" ") + 1);
   try {
-    return [{ number: parseInt(text), source, line: JSON.parse(source) }];
+    return [{ number: parseInt(text, 10), source, line: JSON.parse(source) }];
   } catch {
     return [];
   }
@@ -128,7 +127,7 @@ function remark(line) {
 function draw({ number, source, line }, index) {
   const element = add(byId("rows"), "div", "row");
   element.style.top = `${index * ROW_HEIGHT}px`;
-  element.onclick = () => (byId("detail").textContent = `Event ${number}: ${source.replaceAll("\\u003c", "<")}`);
+  element.onclick = () => byId("detail").replaceChildren(`Event ${number}: ${source.replaceAll("\\u003c", "<")}`);
   add(element, "span", "time", line.ns === undefined ? "" : (line.ns / 1e9).toFixed(6));
   const { driver, card } = lanes.ofNode.get(line.node) ?? lanes.rest;
   if (line.kind !== "message") {
@@ -152,8 +151,12 @@ let shown = [];
 function paint() {
   const first = Math.floor(byId("view").scrollTop / ROW_HEIGHT);
   byId("rows").replaceChildren();
-  lanes.titles.forEach((_, lane) => (add(byId("rows"), "div", "lifeline").style.left = place(lane)));
-  shown.slice(first, first + Math.ceil(innerHeight / ROW_HEIGHT)).forEach((row, index) => draw(row, first + index));
+  for (const lane of lanes.titles.keys()) {
+    add(byId("rows"), "div", "lifeline").style.left = place(lane);
+  }
+  for (const [index, row] of shown.slice(first, first + Math.ceil(innerHeight / ROW_HEIGHT)).entries()) {
+    draw(row, first + index);
+  }
 }
 
 function filter() {
@@ -182,21 +185,25 @@ function summarise() {
   document.title = `${result.scenario}: ${result.verdict ?? "no verdict"}`;
   add(summary, "h1", result.verdict ?? "", document.title);
   add(summary, "p", "", result.description);
-  result.reasons?.forEach((reason) => add(summary, "p", "bad", reason));
-  result.notes?.forEach((note) => add(summary, "p", "mark", note));
+  add(summary, "p", "bad", result.reasons?.join("\n"));
+  add(summary, "p", "mark", result.notes?.join("\n"));
   for (const node of result.nodes?.filter((each) => each.stuck?.length) ?? []) {
-    node.owed?.forEach((owed) => add(summary, "p", "mark", `The card: ${owed}`));
+    add(summary, "p", "mark", node.owed?.map((owed) => `The card: ${owed}`).join("\n"));
     for (const task of node.stuck ?? []) {
       add(summary, "pre", "", [`${node.name}: task ${task.name} (${task.thread}) is stuck:`, ...task.stack].join("\n    "));
     }
   }
-  lanes.titles.forEach((title, lane) => (add(byId("lanes"), "span", "lane", title).style.left = place(lane)));
+  for (const [lane, title] of lanes.titles.entries()) {
+    add(byId("lanes"), "span", "lane", title).style.left = place(lane);
+  }
 }
 
 summarise();
 filter();
 nextFault();
-["set-up", "frames", "signals", "search"].forEach((id) => (byId(id).oninput = filter));
+for (const id of ["set-up", "frames", "signals", "search"]) {
+  byId(id).oninput = filter;
+}
 byId("next-fault").onclick = nextFault;
 byId("view").onscroll = paint;
-onresize = paint;
+addEventListener("resize", paint);

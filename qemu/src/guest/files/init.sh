@@ -99,7 +99,9 @@ scan() {
     while read -r line; do
         thread=${line%% *} name=${line#*(} state=${line##*) }
         name=${name%)*} state=${state%% *}
-        [ "$thread" != 1 ] && [ "$name$state" != grepR ] || continue
+        if [ "$thread" = 1 ] || [ "$name$state" = grepR ]; then
+            continue
+        fi
         say "task $thread $state $name"
         [ "$state" = R ] || sed 's/^/frame /' "/proc/$thread/stack" >&3 2>/dev/null
     done </run/scan
