@@ -241,7 +241,7 @@ pub struct Replay<R> {
     /// How many inputs were repeated.
     pub inputs: u64,
     blocks: Blocks<R>,
-    next: Option<Input>,
+    next: Option<Result<Input, Ending>>,
 }
 
 impl<R: Read> Replay<R> {
@@ -273,31 +273,25 @@ impl<R: Read> Replay<R> {
         })
     }
 
-    /// The input that [`Replay::step`] will repeat.
-    pub fn peek(&mut self) -> Result<&Input, Ending> {
-        let input = match self.next.take() {
-            Some(input) => input,
-            None => match self.blocks.next()? {
-                Record::Input(input) => input.into_owned(),
-                Record::End => return Err(Ending::Whole),
-                _ => {
-                    return Err(Ending::Different(format!(
-                        "input {}, at {}, had one more effect in the recording",
-                        self.inputs,
-                        self.world.now()
-                    )));
-                }
-            },
-        };
-        Ok(self.next.insert(input))
+    /// The input that [`Replay::step`] will repeat, or how the replay ends.
+    pub fn peek(&mut self) -> &Result<Input, Ending> {
+        self.next.get_or_insert_with(|| match self.blocks.next()? {
+            Record::Input(input) => Ok(input.into_owned()),
+            Record::End => Err(Ending::Whole),
+            _ => Err(Ending::Different(format!(
+                "input {}, at {}, had one more effect in the recording",
+                self.inputs,
+                self.world.now()
+            ))),
+        })
     }
 
     /// Repeats one input, and shows `observer` its outputs.
     pub fn step(&mut self, observer: &mut dyn FnMut(Time, &Output)) -> Result<(), Ending> {
-        self.peek()?;
+        self.peek().as_ref().map_err(Ending::clone)?;
         self.inputs += 1;
         let mut checker = Checker { blocks: &mut self.blocks, observer, ending: None };
-        if let Some(input) = self.next.take() {
+        if let Some(Ok(input)) = self.next.take() {
             self.world.handle(input, &mut checker)
         }
         match checker.ending {
