@@ -147,3 +147,45 @@ fn with_progress(what: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
     spinner.finish_and_clear();
     result.inspect(|()| eprintln!("Set-up: {what}: done in {:.0} s", start.elapsed().as_secs_f64()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::Barrier;
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    #[test]
+    fn first_runs_at_once_make_an_entry_once_and_a_failed_or_killed_one_leaves_none() {
+        let folder = tempfile::TempDir::new().unwrap();
+        let cache = Cache { root: folder.path().into() };
+        let half = |entry: &Path| super::super::tree::write(&entry.join("half"), "");
+        assert!(
+            cache
+                .ensure("entry", "", |entry| half(entry)
+                    .and(Err(Error::Machine("cut short".into()))))
+                .is_err()
+        );
+        assert_eq!(cache.entries(), []);
+
+        half(&cache.path("entry.partial")).unwrap();
+        let (made, start) = (AtomicU32::new(0), Barrier::new(4));
+        let make = |entry: &Path| {
+            super::super::tree::write(
+                &entry.join("whole"),
+                made.fetch_add(1, Ordering::Relaxed).to_string(),
+            )
+        };
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    start.wait();
+                    assert_eq!(
+                        super::super::tree::walk(&cache.ensure("entry", "", make).unwrap()),
+                        [Path::new("whole")]
+                    );
+                });
+            }
+        });
+        assert_eq!(made.into_inner(), 1);
+    }
+}
