@@ -56,7 +56,7 @@ fn report(name: &str, unit: &str, figure: f64, baseline: Option<f64>, goal: Goal
 }
 
 fn rates(name: &str, goal: Goal, work: impl FnMut() -> f64, baseline: impl FnMut() -> f64) {
-    let [work, baseline] = medians(61, work, baseline);
+    let [work, baseline] = medians(301, work, baseline);
     report(name, "MiB/s", 1.0 / work, Some(1.0 / baseline), goal);
 }
 
