@@ -44,6 +44,11 @@ fn it_runs_rping_with_a_chelsio_in_both_directions() {
 }
 
 #[test]
+fn a_kill_cannot_come_between_a_disconnect_and_its_close_event() {
+    own_passes("killed-while-closing");
+}
+
+#[test]
 fn a_silent_address_hangs_only_the_old_firmware() {
     passes("silent-address-2006");
     passes("silent-address");
@@ -124,8 +129,7 @@ fn failing_peers(kill: bool) -> String {
     let mut case = 1;
     for (serves, steps) in [(true, SERVER_STEPS), (false, CLIENT_STEPS)] {
         for (point, passes) in steps {
-            // A dead client would never end. With its cable pulled it is as dead to the card.
-            for action in [if serves { "die" } else { "link-down" }, "rst", "fin", "mute"] {
+            for action in ["die", "rst", "fin", "mute"] {
                 if *point == "rx.syn" && matches!(action, "fin" | "mute") {
                     continue; // There is no connection yet.
                 }
@@ -141,7 +145,7 @@ fn failing_peers(kill: bool) -> String {
                     writeln!(ends, "[[fault]]\nnode = 'peer-{case}'\non = 'mark.done'\ndo = 'rst'")
                         .unwrap();
                     format!(
-                        "peer = 'rping-client'\nmpa = {{ revision = 1 }}\nserver = '192.0.2.1'\nafter = 'go-{case}'\nexpect.exit = 'any'"
+                        "peer = 'rping-client'\nserver = '192.0.2.1'\nafter = 'go-{case}'\nexpect.exit = 'any'"
                     )
                 };
                 writeln!(script, "wait-mark failed-{case}").unwrap();

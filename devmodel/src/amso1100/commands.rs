@@ -48,6 +48,8 @@ pub struct Answer {
     pub behind: Vec<CqId>,
     /// Completions of this QP that still wait for room then are dropped.
     pub ends: Option<QpId>,
+    /// It waits until this QP has closed, and the driver has taken that event.
+    pub awaits_close: Option<QpId>,
 }
 
 impl Answer {
@@ -166,13 +168,16 @@ impl Amso {
         // The driver takes a failed `QP_CREATE`'s result for a pointer. Silence makes it time out.
         let fatal = id == verbs::QP_CREATE && answer.result != result::OK;
         let wanted = context != 0 && !fatal && self.commands.word.is_some();
-        let Answer { mut body, result, after, behind, ends } = answer;
+        let Answer { mut body, result, after, behind, ends, awaits_close } = answer;
         let reply = points::of_reply(id).filter(|_| wanted).map(|point| {
             body.resize(body.len().max(Header::SIZE), 0);
             Header { id, result, context }.store(&mut body);
             Raw::new(point, body).on(verb.conn)
         });
-        self.follow(Follower { behind, ends, reply, after });
+        match awaits_close {
+            Some(qp) => self.qps[&qp].connection.held_replies.extend(reply),
+            None => self.follow(Follower { behind, ends, reply, after }),
+        }
     }
 
     fn dispatch(&mut self, id: u8, bytes: &[u8], env: &mut Env) -> Outcome {

@@ -13,12 +13,14 @@ use super::outbox::{Outbox, Ticket};
 use super::{Amso, Firmware};
 use crate::refusal::{Refusal, parse, within};
 use firmware::cm::{CloseReason, ConnectError, Event, Params};
+use firmware::gate::Raw;
 use firmware::layout::Layout;
 use firmware::net::Flow;
 use firmware::{ConnId, Env, QpId};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 
 const MAX_ABANDONED: usize = 16;
+const MAX_HELD_REPLIES: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
@@ -53,6 +55,10 @@ pub struct Connection {
     /// No event may come before the reply to the accept.
     pub accepted: Ticket,
     pub last_event: Ticket,
+    /// The driver has asked for an orderly close of this connection.
+    closing: bool,
+    /// Replies that wait for the close.
+    pub held_replies: Vec<Raw>,
 }
 
 impl Connection {
@@ -65,6 +71,8 @@ impl Connection {
             was_ready: false,
             accepted: Ticket::default(),
             last_event: Ticket::default(),
+            closing: false,
+            held_replies: Vec::new(),
         }
     }
 
@@ -119,7 +127,7 @@ impl Connection {
 
     pub fn accept(&mut self, conn: ConnId, reply: Ticket) {
         (self.phase, self.was_ready) = (Phase::Up(Belief::Accepted(reply)), true);
-        (self.conn, self.accepted) = (Some(conn), reply);
+        (self.conn, self.accepted, self.closing) = (Some(conn), reply, false);
     }
 }
 
@@ -148,7 +156,7 @@ impl Amso {
         let data = &bytes[Connect::SIZE..];
         match rnic.and_then(|()| connection.params(data, request.private_data_length)) {
             Ok(params) => {
-                connection.phase = Phase::Connecting;
+                (connection.phase, connection.closing) = (Phase::Connecting, false);
                 let remote = SocketAddrV4::new(request.remote_addr, request.remote_port);
                 self.cm.connect(id, remote, params, env);
                 self.qps[&id].connection.conn = self.cm.conn_of(id);
@@ -220,6 +228,28 @@ impl Amso {
         qp.connection.phase = phase;
         let body = Plain { qp_state: qp.connection.state(), ..Plain::zero() };
         self.qp_event(id, event, body.to_vec(), &[]);
+        let connection = &mut self.qps[&id].connection;
+        for reply in std::mem::take(&mut connection.held_replies) {
+            self.outbox.reply(reply, connection.last_event);
+        }
+    }
+
+    /// `rdma_disconnect` asks twice: first librdmacm, and then the kernel's CM, which from then on
+    /// would not abort if the id were destroyed. The close event would drop the id's last
+    /// reference, and `c2_ae_event` uses the id after that. So the second caller is kept waiting.
+    fn disconnect(&mut self, id: QpId, env: &mut Env) -> Answer {
+        self.cm.disconnect(id, env);
+        let connection = &mut self.qps[&id].connection;
+        if !std::mem::replace(&mut connection.closing, true) {
+            return Answer::default();
+        }
+        let waits = matches!(connection.phase, Phase::Up(_))
+            && connection.held_replies.len() < MAX_HELD_REPLIES;
+        Answer {
+            after: connection.last_event,
+            awaits_close: waits.then_some(id),
+            ..Answer::default()
+        }
     }
 
     /// It is the only QP error that the driver passes on, so it stands for our own Terminates too.
@@ -283,7 +313,7 @@ impl Amso {
         match request.next_qp_state {
             qp_state::UNCHANGED => {}
             qp_state::RTS => connection.was_ready = true,
-            qp_state::CLOSING | qp_state::TERMINATE => self.cm.disconnect(id, env),
+            qp_state::CLOSING | qp_state::TERMINATE => return Ok(self.disconnect(id, env)),
             qp_state::IDLE => {
                 let answer = self.abort(id, result::OK, env);
                 self.qps[&id].connection.phase = Phase::Idle;
