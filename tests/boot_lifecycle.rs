@@ -156,7 +156,7 @@ fn by_hand(folder: &Path, arguments: &str, script: &str) -> String {
         from_setup("kernel-image")
     );
     format!(
-        "timeout 300 {} -nodefaults -display none -nic none -no-reboot -serial stdio {boot} {}",
+        "timeout 300 setpriv --pdeathsig KILL {} -nodefaults -display none -nic none -no-reboot -serial stdio {boot} {}",
         from_setup("qemu-command"),
         arguments.trim()
     )
@@ -180,18 +180,15 @@ fn one_qemu_after_another_gets_a_working_card_from_serve() {
         assert!(guest.out.contains("rdma-ping-2:"), "{guest:?}");
         server.err_until("the client has gone, and the card is reset");
     }
-    let _unshared = Child::start(
-        Command::new("sh")
-            .args([
-                "-c",
-                &format!(
-                    "exec {}",
-                    qemu.replace("share=on", "share=off").replace("timeout 300", "timeout 20")
-                ),
-            ])
-            .current_dir(&folder),
-    );
-    server.err_until("the guest's memory is not shared");
+    for unshared in [qemu.replace(",memory-backend=ram", ""), qemu.replace("share=on", "share=off")]
+    {
+        let guest = Child::start(
+            Command::new("sh").args(["-c", &format!("exec {unshared}")]).current_dir(&folder),
+        );
+        server.err_until("the guest's memory is not shared");
+        guest.signal(Signal::TERM);
+        server.err_until("the client has gone");
+    }
     server.signal(Signal::TERM);
     assert_eq!(server.status(), Some(0));
     assert!(replay(&folder).starts_with("The same as recorded"));

@@ -52,7 +52,10 @@ fn script(guest: &GuestSpec) -> String {
     if !stdin().is_terminal() {
         return script + "exec sh </dev/ttyS2\n";
     }
-    let size = termios::tcgetwinsize(stdin()).map_or((24, 80), |size| (size.ws_row, size.ws_col));
+    let size = termios::tcgetwinsize(stdin())
+        .ok()
+        .filter(|size| size.ws_row > 0 && size.ws_col > 0)
+        .map_or((24, 80), |size| (size.ws_row, size.ws_col));
     let term = quote(&std::env::var("TERM").unwrap_or_default());
     // A session of its own makes the port its terminal, which gives it job control.
     script

@@ -35,6 +35,7 @@ const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
 const VIRTUAL_SLICE: usize = 256;
 /// More writable memory than this without a descriptor is the guest's RAM.
 const LARGEST_ROM: u64 = 32 << 20;
+const LOW_MEMORY: usize = 640 << 10;
 
 /// A token has its source in these low bits, and its node or its owner's number above them.
 const SOURCE_BITS: u32 = 3;
@@ -220,7 +221,7 @@ impl Live {
         } else {
             None
         };
-        self.ports.all[node].warned = false;
+        self.ports.all[node].checked = false;
         self.ports.notices.push_back(Notice::Detached(node, why));
     }
 
@@ -230,6 +231,9 @@ impl Live {
         }
         server(&mut self.ports, node)?.fill()?;
         while let Some(request) = server(&mut self.ports, node)?.next_request()? {
+            if matches!(request, Request::Write { space: pci::Space::Bar(_), .. }) {
+                self.check_sharing(node);
+            }
             self.input(match request {
                 Request::Read { space, offset, len } => Input::Read { node, space, offset, len },
                 Request::Write { space, offset, bytes } => {
@@ -240,14 +244,29 @@ impl Live {
             let read = std::mem::take(&mut self.ports.read);
             server(&mut self.ports, node)?.complete(&read)?;
         }
-        if server(&mut self.ports, node)?.unshared > LARGEST_ROM
-            && !std::mem::replace(&mut self.ports.all[node].warned, true)
+        if server(&mut self.ports, node)?.unshared > LARGEST_ROM {
+            self.check_sharing(node);
+        }
+        Ok(())
+    }
+
+    /// Memory that is not shared comes without a descriptor, or with that of a file which the guest's writes never reach.
+    /// By the time a driver runs, a PC's low memory is not all zeros.
+    fn check_sharing(&mut self, node: usize) {
+        let port = &mut self.ports.all[node];
+        let Some(server) =
+            port.server.as_ref().filter(|_| !std::mem::replace(&mut port.checked, true))
+        else {
+            return;
+        };
+        let mut low = vec![0; LOW_MEMORY];
+        if server.unshared > LARGEST_ROM
+            || server.dma.read(0, &mut low).is_some() && low.iter().all(|byte| *byte == 0)
         {
             let advice = "the guest's memory is not shared, so the card cannot reach it. Start QEMU with \
                           `-object memory-backend-memfd,id=ram,size=SIZE,share=on -machine memory-backend=ram`";
             self.ports.notices.push_back(Notice::Warning(node, advice.into()));
         }
-        Ok(())
     }
 
     fn take_frames(&mut self, node: usize) {

@@ -26,7 +26,8 @@ pub(super) struct Port {
     pub door: Option<Door>,
     pub server: Option<Server>,
     pub cable: Option<Box<dyn Cable>>,
-    pub warned: bool,
+    /// Whether this client's memory was seen to be shared or not.
+    pub checked: bool,
 }
 
 /// What the owner of a live world must hear of.

@@ -118,10 +118,10 @@ unplug() {
 
 mkdir -p /run/marks /run/waiters
 hostname "$NODE"
+bring_up
 if [ -n "$SHARE" ]; then
     attempt mount -t 9p -o trans=virtio,version=9p2000.L share /mnt
 fi
-bring_up
 export NETDEV ETHDEV RDMA_DEV SIW
 if [ -n "$ALONE" ]; then
     sh /rnicsim/run
