@@ -92,8 +92,8 @@ fn perftest(setup: &Setup, link: Link, mtu: u16) -> Result<[f64; 3]> {
     }
     let figures = pair(setup, link, mtu, scripts, false)?
         .lines()
-        .map(str::parse)
-        .collect::<std::result::Result<Vec<f64>, _>>()?;
+        .filter_map(|line| line.parse().ok())
+        .collect::<Vec<f64>>();
     if figures.len() != 3 * ROUNDS {
         return Err("perftest has failed".into());
     }
@@ -202,6 +202,7 @@ fn idle() -> Result<()> {
         .arg("shell")
         .current_dir(&scratch)
         .stdin(Stdio::piped())
+        .stdout(Stdio::null())
         .stderr(Stdio::piped())
         .spawn()?;
     let mut messages = BufReader::new(shell.stderr.take().ok_or("no messages")?).lines();

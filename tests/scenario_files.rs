@@ -137,6 +137,33 @@ fn a_wrong_key_value_or_name_gets_its_place_and_the_nearest_choice() {
     assert!(check(b"description = \"caf\xe9\"").err.contains("line 1 is not UTF-8"));
 }
 
+#[test]
+fn what_is_beyond_a_limit_is_refused() {
+    let nodes = |count: u32, kind: &str| {
+        (0..count)
+            .map(|n| {
+                format!("[node.n{n}]\n{kind}\naddress = '10.0.{}.{}/8'\n", n / 200, n % 200 + 1)
+            })
+            .collect::<String>()
+    };
+    assert_eq!(check(nodes(64, "card = 'chelsio-t5'")).status, 0);
+    for (text, expected) in [
+        (" ".repeat((4 << 20) + 1), "is larger than 4 MiB"),
+        (nodes(4097, "peer = 'idle'"), "at most 4096 nodes"),
+        (nodes(65, "card = 'chelsio-t5'"), "of which 64 guests"),
+        (two_peers("", &fault("server", "start", "pass", "").repeat(4097)), "at most 4096 faults"),
+        (
+            two_peers("", "").replace("node.client", &format!("node.{}", "n".repeat(65))),
+            "has 1 to 64 bytes",
+        ),
+        (two_peers("timers.connect = '400 days'", ""), "is more than a year"),
+        (two_peers("expect.output = '(a{1000}){1000}'", ""), "this is not a regular expression"),
+    ] {
+        let said = check(text);
+        assert!(said.status == 2 && said.err.contains(expected), "{expected}\n{}", said.err);
+    }
+}
+
 fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
     text.encode_utf16().flat_map(order).collect()
 }

@@ -22,7 +22,10 @@ const MAX_NAME: usize = 64;
 pub fn read_all(items: &[Item], scenario: &mut Scenario) -> Read<()> {
     let (mut names, mut addresses) = (BTreeMap::new(), BTreeMap::new());
     for (index, &item) in items.iter().enumerate() {
-        if index >= MAX_NODES || scenario.layout.guests.len() > MAX_GUESTS {
+        let table = item.table(keys::NODE)?;
+        if index >= MAX_NODES
+            || table.get("card").is_some() && scenario.layout.guests.len() >= MAX_GUESTS
+        {
             return Err(item.key_problem(format!(
                 "a scenario has at most {MAX_NODES} nodes, of which {MAX_GUESTS} guests"
             )));
@@ -35,7 +38,6 @@ pub fn read_all(items: &[Item], scenario: &mut Scenario) -> Read<()> {
         if let Some(twin) = names.insert(normalise(item.name), item.name) {
             return Err(item.key_problem(format!("`{twin}` and `{}` are the same name", item.name)));
         }
-        let table = item.table(keys::NODE)?;
         let address = table.optional("address", |item| item.parsed(units::address))?;
         if let Some(twin) = address.and_then(|address| addresses.insert(address.ip, item.name)) {
             return Err(table
