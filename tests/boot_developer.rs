@@ -150,3 +150,9 @@ fn a_kernel_is_an_image_with_its_modules_or_a_package_and_is_told_what_it_lacks(
         "{lacking:?}"
     );
 }
+
+#[test]
+fn bundled_scenarios_find_their_files_from_any_folder() {
+    let said = said(rnicsim().args(["setup", "soak", "nvme", "reset-during-rtr"]).current_dir("/"));
+    assert_eq!(said.status, 0, "{said:?}");
+}

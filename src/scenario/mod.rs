@@ -151,7 +151,7 @@ impl Scenario {
             for path in
                 guest.programs.iter_mut().chain(guest.files.iter_mut().map(|file| &mut file.1))
             {
-                *path = setup.cache.keep(&Source::bundled_files())?.join(&*path);
+                *path = setup.cache.keep(source::BUNDLE)?.join(&*path);
             }
         }
         Ok(layout)

@@ -7,7 +7,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 /// The folder `scenarios`: each file's path in it, and its content.
-const BUNDLE: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bundle.rs"));
+pub const BUNDLE: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bundle.rs"));
 const SLOW_FOLDER: &str = "slow/";
 const MAX_SIZE: u64 = 4 << 20;
 const MAX_DEPTH: usize = 16;
@@ -93,11 +93,6 @@ impl Source {
             Ok((Source { is_bundled: true, ..source }, name.starts_with(SLOW_FOLDER)))
         };
         BUNDLE.iter().filter(|file| is_toml(Path::new(file.0))).map(load).collect()
-    }
-
-    /// The bundle's other files, such as the programs of its scenarios.
-    pub fn bundled_files() -> Vec<(&'static str, &'static [u8])> {
-        BUNDLE.iter().copied().filter(|file| !is_toml(Path::new(file.0))).collect()
     }
 
     /// A file, the files in a folder, a bundled scenario, or a bundled set.
