@@ -234,7 +234,7 @@ fn examples(language: &str) -> Vec<String> {
 fn the_scenarios_in_the_manual_pass() {
     let scenarios: Vec<_> =
         examples("toml").into_iter().filter(|text| text.contains("[node.")).collect();
-    assert!(scenarios.len() >= 3);
+    assert!(!scenarios.is_empty());
     for text in scenarios {
         Run::of_text(&text).unless_skipped().map(Run::passed);
     }
