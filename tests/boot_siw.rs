@@ -5,7 +5,6 @@ mod support;
 use support::*;
 
 #[test]
-#[ignore = "it fails: siw's ib_send_bw is refused when the card is the server"]
 fn chelsio_and_siw_in_both_roles() {
     Run::new("siw").passed();
 }
