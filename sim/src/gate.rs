@@ -67,7 +67,6 @@ struct Sieve {
     point: Option<&'static Point>,
     /// `None` if a rule asks for no number.
     field: Option<usize>,
-    /// In order.
     numbers: Vec<u64>,
 }
 
@@ -127,7 +126,6 @@ impl Gates {
                 None => sieves.push_mut(Sieve { point, field, numbers: Vec::new() }),
             };
             sieve.numbers.extend(numbers.into_iter().flatten());
-            sieve.numbers.sort_unstable();
         }
         self.dice.push(Pcg32::new(self.seed, self.rules.len() as u64));
         self.rules.push(rule);
@@ -346,7 +344,7 @@ impl Gates {
         for sieve in &self.watches[node].sieves[point.boundary as usize] {
             if sieve.point.is_none_or(|own| std::ptr::eq(own, point)) {
                 let Some(field) = sieve.field else { return true };
-                if matches!(message.get(field), Some(Value::Number(n)) if sieve.numbers.binary_search(&n).is_ok())
+                if matches!(message.get(field), Some(Value::Number(n)) if sieve.numbers.contains(&n))
                 {
                     return true;
                 }

@@ -11,16 +11,25 @@ const MAX_ADDRESSES: usize = 1 << 16;
 /// Frames in flight. Further ones are lost, as in any switch.
 const MAX_FRAMES: usize = 1 << 16;
 
-pub enum Destination {
-    Port(usize),
-    /// Every port but this one.
-    Others(usize),
+pub struct Flight {
+    pub from: usize,
+    /// `None` is every port but the sender's.
+    pub to: Option<usize>,
+    pub frame: Frame,
+}
+
+impl Flight {
+    /// The two ports that it passes between, whichever way.
+    pub fn ends(&self) -> (usize, usize) {
+        let to = self.to.unwrap_or(self.from);
+        (to.min(self.from), to.max(self.from))
+    }
 }
 
 #[derive(Default)]
 pub struct Switch {
     ports: Map<Mac, usize>,
-    flying: VecDeque<(Time, Destination, Frame)>,
+    flying: VecDeque<(Time, Flight)>,
 }
 
 impl Switch {
@@ -34,13 +43,9 @@ impl Switch {
     pub fn send(&mut self, from: usize, frame: Frame, now: Time) {
         let Some((dst, src)) = frame.addresses() else { return };
         self.learn(src, from);
-        let destination = match self.ports.get(&dst) {
-            Some(&port) if port == from && dst != src => return,
-            Some(&port) => Destination::Port(port),
-            None => Destination::Others(from),
-        };
-        if self.flying.len() < MAX_FRAMES {
-            self.flying.push_back((now + LATENCY, destination, frame));
+        let to = self.ports.get(&dst).copied();
+        if (to != Some(from) || dst == src) && self.flying.len() < MAX_FRAMES {
+            self.flying.push_back((now + LATENCY, Flight { from, to, frame }));
         }
     }
 
@@ -48,9 +53,9 @@ impl Switch {
         self.flying.front().map(|entry| entry.0)
     }
 
-    pub fn pop_due(&mut self, now: Time) -> Option<(Destination, Frame)> {
+    pub fn pop_due(&mut self, now: Time) -> Option<Flight> {
         self.flying
             .pop_front_if(|entry| entry.0 <= now)
-            .map(|(_, destination, frame)| (destination, frame))
+            .map(|entry| entry.1)
     }
 }

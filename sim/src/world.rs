@@ -5,7 +5,7 @@ use crate::gate::{Breach, Gates, NodeGate, Subject};
 use crate::io::{Input, Output, Outside, Remark};
 use crate::spec::{NodeKind, Spec};
 use crate::station::{Body, Memory, Station};
-use crate::switch::{Destination, Switch};
+use crate::switch::{Flight, Switch};
 use crate::wire::WireMessage;
 use firmware::gate::{Boundary, HoldId, Verdict, Violation};
 use firmware::net::{Frame, Packet};
@@ -18,6 +18,8 @@ use std::net::Ipv4Addr;
 
 /// Frames delivered and nodes polled for one [`Input::Advance`].
 const SLICE: usize = 1024;
+/// Nodes are polled after the frames of so many pairs of them, while their state is still in the processor's caches.
+const BATCH: usize = 8;
 const MAX_HELD_FRAMES: usize = 1 << 16;
 const MAX_NODES: usize = 1 << 14;
 
@@ -192,13 +194,7 @@ impl World {
                 let job = entry.remove();
                 self.run_late(job, outside);
             }
-            while let Some((destination, frame)) = self.switch.pop_due(now) {
-                self.deliver(destination, frame, outside);
-                work += 1;
-                if work >= SLICE {
-                    break;
-                }
-            }
+            work += self.deliver_due(SLICE - work, outside);
             while let Some(node) = self.deadlines.pop_due(now) {
                 self.stations[node].scheduled = None;
                 self.wake(node);
@@ -319,17 +315,29 @@ impl World {
         self.switch.send(node, frame, self.gates.now);
     }
 
-    fn deliver(&mut self, destination: Destination, frame: Frame, outside: &mut dyn Outside) {
-        match destination {
-            Destination::Port(node) => self.arrive(node, frame, outside),
-            Destination::Others(sender) => {
+    /// Delivers one batch of at most `most` frames, and returns how many.
+    fn deliver_due(&mut self, most: usize, outside: &mut dyn Outside) -> usize {
+        let (mut count, mut pairs, mut last) = (0, 0, None);
+        while count < most && pairs < BATCH {
+            let Some(flight) = self.switch.pop_due(self.gates.now) else { break };
+            pairs += usize::from(last.replace(flight.ends()) != last);
+            self.deliver(flight, outside);
+            count += 1;
+        }
+        count
+    }
+
+    fn deliver(&mut self, Flight { from, to, frame }: Flight, outside: &mut dyn Outside) {
+        match to {
+            Some(node) => self.arrive(node, frame, outside),
+            None => {
                 // A built-in peer gets only ARP for its address, so that many peers cost no more than few.
                 let asked =
                     Packet::parse(frame.headers()).and_then(|packet| packet.arp_target(&frame));
                 let with = |address| self.addresses.range((address, 0)..=(address, usize::MAX));
                 let peers = asked.into_iter().flat_map(|address| with(Some(address)));
                 let nodes: Vec<_> = with(None).chain(peers).map(|entry| entry.1).collect();
-                for node in nodes.into_iter().filter(|&node| node != sender) {
+                for node in nodes.into_iter().filter(|&node| node != from) {
                     self.arrive(node, frame.clone(), outside);
                 }
             }

@@ -6,7 +6,7 @@ use firmware::engine::Intervention;
 use firmware::gate::Value;
 use firmware::terminate::Code;
 use sim::NodeSpec;
-use sim::faults::{Action, Assignments, FaultSpec, POWER_ON, Rule};
+use sim::faults::{ANY_COUNT, Action, Assignments, FaultSpec, POWER_ON, Rule};
 
 fn assignments(table: &Table, key: &str) -> Read<Assignments> {
     table.map(key, |item| {
@@ -70,6 +70,7 @@ pub(super) fn read(item: Item, nodes: &[NodeSpec]) -> Read<FaultSpec> {
         if item.is_word("all") { Ok(None) } else { item.number(1..=u64::MAX).map(Some) }
     })?;
     let expect = table.optional("expect", |item| item.table(keys::FAULT_EXPECT))?;
+    let seen = |item: Item| if item.is_word("any") { Ok(ANY_COUNT) } else { item.number(0..=u64::MAX) };
     let fault = FaultSpec {
         node: table.require("node")?.choice("node", &names)?,
         on: table.require("on")?.text()?.trim().into(),
@@ -83,8 +84,7 @@ pub(super) fn read(item: Item, nodes: &[NodeSpec]) -> Read<FaultSpec> {
         })?,
         delay: table.optional("delay", Item::duration)?,
         mark: table.optional("mark", Item::mark)?,
-        expect_seen: expect
-            .map(|expect| expect.optional("seen", |item| item.number(0..=u64::MAX)))
+        expect_seen: expect.map(|expect| expect.optional("seen", seen))
             .transpose()?
             .flatten(),
     };

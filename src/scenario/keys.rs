@@ -177,7 +177,7 @@ pub const FAULT: &[Key] = &[
 ];
 
 pub const FAULT_EXPECT: &[Key] =
-    &[key("seen", Integer, "Exactly this many messages must have matched")];
+    &[key("seen", IntegerOr("any"), "Exactly this many messages must have matched; with \"any\" the fault need not fire")];
 
 fn table(keys: &[Key]) -> Value {
     let property = |key: &Key| {

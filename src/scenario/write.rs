@@ -5,7 +5,7 @@ use firmware::engine::Intervention;
 use firmware::gate::Value;
 use firmware::time::Timer;
 use qemu::guest::{GuestSpec, Nic};
-use sim::faults::{Action, Assignments, FaultSpec};
+use sim::faults::{ANY_COUNT, Action, Assignments, FaultSpec};
 use sim::{NodeKind, NodeSpec, PeerKind, PeerSpec};
 use std::path::Path;
 use std::time::Duration;
@@ -186,7 +186,7 @@ pub fn fault(fault: &FaultSpec, nodes: &[NodeSpec]) -> String {
         ("after", fault.after.as_deref().map(quote)),
         ("delay", fault.delay.map(span)),
         ("mark", fault.mark.as_deref().map(quote)),
-        ("expect.seen", fault.expect_seen.map(|seen| seen.to_string())),
+        ("expect.seen", fault.expect_seen.map(|seen| if seen == ANY_COUNT { quote("any") } else { seen.to_string() })),
         ("do", Some(quote(fault.action.name()))),
     ];
     match &fault.action {

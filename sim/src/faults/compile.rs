@@ -1,6 +1,6 @@
 //! Checks a fault against its node's points, and resolves its names.
 
-use super::{Action, Assignments, FaultSpec, POWER_ON};
+use super::{ANY_COUNT, Action, Assignments, FaultSpec, POWER_ON};
 use crate::names::{choose, normalise};
 use crate::spec::{NodeKind, NodeSpec};
 use crate::wire::{self, WIRE_POINTS};
@@ -271,6 +271,7 @@ impl Rule {
     pub fn complaint(&self) -> Option<String> {
         match self.spec.expect_seen {
             _ if self.cleared => None,
+            Some(ANY_COUNT) => None,
             Some(wanted) if wanted != self.seen => {
                 Some(format!("saw {} messages, and `expect.seen` is {wanted}", self.seen))
             }

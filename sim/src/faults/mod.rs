@@ -25,6 +25,7 @@ pub struct FaultSpec {
     pub after: Option<String>,
     pub delay: Option<Duration>,
     pub mark: Option<String>,
+    /// [`ANY_COUNT`] asserts nothing.
     pub expect_seen: Option<u64>,
     pub action: Action,
 }
@@ -51,6 +52,8 @@ pub enum Action {
 
 /// What `after` says to count from before the driver's probe.
 pub const POWER_ON: &str = "power-on";
+/// `expect.seen = "any"`. It is a number so that recordings keep their format.
+pub const ANY_COUNT: u64 = u64::MAX;
 
 impl FaultSpec {
     /// A fault that fires once, at the first message.
