@@ -1,6 +1,6 @@
 //! The command line.
 
-use crate::scenario::units;
+use crate::scenario::{keys, units};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -38,6 +38,9 @@ pub struct Cli {
     /// A folder to use as the guests' root file system, in place of Debian's packages
     #[arg(long, global = true, value_name = "DIR", help_heading = "Set-up")]
     pub rootfs: Option<PathBuf>,
+    /// End a run if this process takes more, beside the guests' memory [default: half of the machine's]
+    #[arg(long, global = true, value_name = "SIZE", env = "RNICSIM_MEMORY_LIMIT", value_parser = units::size, help_heading = "Set-up")]
+    pub memory_limit: Option<u64>,
 }
 
 #[derive(Subcommand)]
@@ -151,8 +154,7 @@ pub struct Run {
 #[derive(Args)]
 #[command(group(ArgGroup::new("socket").required(true)))]
 pub struct Serve {
-    /// chelsio-t5 or amso1100; or virtio-net, for a vhost-user port
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", help = format!("One of {}; the last is a vhost-user port", keys::cards().join(", ")))]
     pub card: String,
     /// Listen here, and serve one QEMU after another
     #[arg(long, value_name = "PATH", group = "socket")]

@@ -78,7 +78,7 @@ impl Report {
         }
     }
 
-    fn fail(&mut self, reason: String) {
+    pub fn fail(&mut self, reason: String) {
         self.verdict = Verdict::Fail;
         self.reasons.push(reason);
     }

@@ -1,10 +1,9 @@
-//! Guests that the user starts, talks to, or loses.
+//! Guests that the user talks to, resets, or loses.
 
 mod support;
 
 use rustix::process::{Pid, Signal, kill_process};
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 use support::*;
 use tempfile::TempDir;
@@ -132,94 +131,6 @@ fn files_programs_and_scripts_survive_odd_paths_and_crlf() {
         "{}",
         run.said.out
     );
-}
-
-/// What `rnicsim setup` says in the row `name`.
-fn from_setup(name: &str) -> String {
-    let report = said(rnicsim().arg("setup"));
-    let row =
-        report.out.lines().find_map(|line| line.trim_start().strip_prefix(&format!("{name} ")));
-    row.unwrap_or_else(|| panic!("{report:?}")).trim().into()
-}
-
-/// A shell command that boots the guest in `folder` with `arguments`, as a user of `serve` would.
-fn by_hand(folder: &Path, arguments: &str, script: &str) -> String {
-    fs::write(folder.join("script"), script).unwrap();
-    let made = said(
-        rnicsim()
-            .args(["setup", "--initramfs", "initramfs", "--script", "script"])
-            .current_dir(folder),
-    );
-    assert_eq!(made.status, 0, "{made:?}");
-    let boot = format!(
-        "-kernel '{}' -initrd initramfs -append 'console=ttyS0 quiet panic=-1'",
-        from_setup("kernel-image")
-    );
-    format!(
-        "timeout 300 setpriv --pdeathsig KILL {} -nodefaults -display none -nic none -no-reboot -serial stdio {boot} {}",
-        from_setup("qemu-command"),
-        arguments.trim()
-    )
-}
-
-fn shell(command: &str, folder: &Path) -> Said {
-    said(Command::new("sh").args(["-c", command]).current_dir(folder))
-}
-
-#[test]
-fn one_qemu_after_another_gets_a_working_card_from_serve() {
-    let folder = TempDir::new().unwrap();
-    let mut server = Child::start(
-        rnicsim()
-            .args(["serve", "--card", "chelsio-t5", "--socket-path", "a b,c.sock", "--out", "out"])
-            .current_dir(&folder),
-    );
-    let qemu = by_hand(folder.path(), &server.out_until("\n"), "rping -c -a 192.0.2.2 -C 3 -V -v");
-    for _ in 0..2 {
-        let guest = shell(&qemu, folder.path());
-        assert!(guest.out.contains("rdma-ping-2:"), "{guest:?}");
-        server.err_until("the client has gone, and the card is reset");
-    }
-    for unshared in [qemu.replace(",memory-backend=ram", ""), qemu.replace("share=on", "share=off")]
-    {
-        let guest = Child::start(
-            Command::new("sh").args(["-c", &format!("exec {unshared}")]).current_dir(&folder),
-        );
-        server.err_until("the guest's memory is not shared");
-        guest.signal(Signal::TERM);
-        server.err_until("the client has gone");
-    }
-    server.signal(Signal::TERM);
-    assert_eq!(server.status(), Some(0));
-    assert!(replay(&folder).starts_with("The same as recorded"));
-}
-
-#[test]
-fn cards_in_two_processes_meet_over_a_bridge() {
-    let folder = TempDir::new().unwrap();
-    let tap = |name: &str| format!("[node.uplink]\ntap = \"{name}\"\n");
-    let script = "run = '''\nping -c 1 192.0.2.254\nrping -c -a 192.0.2.3 -C 20 -S 30000 -V -v | cut -c 1-26'''\nexpect.output = ['1 packets received', 'rdma-ping-19:']";
-    fs::write(folder.path().join("near.toml"), guest_and_server(script, &tap("tap0"))).unwrap();
-    let far = "[node.guest]\ncard = 'chelsio-t5'\naddress = '192.0.2.3/24'\nrun = 'rping -s -a 192.0.2.3 -C 20 -S 30000 -V & wait-listen 7174; echo listening; wait $!'\n";
-    fs::write(folder.path().join("far.toml"), format!("seed = 2\n{far}{}", tap("tap1"))).unwrap();
-    from_setup("kernel");
-    let script = r#"set -e
-        ip link add bridge0 up type bridge
-        ip address add 192.0.2.254/24 dev bridge0
-        for tap in tap0 tap1; do ip tuntap add $tap mode tap; ip link set $tap master bridge0 up; done
-        "$0" run far.toml &
-        until grep -qs listening rnicsim-out/far/guest.out; do kill -0 $!; sleep 0.1; done
-        "$0" run near.toml
-        wait $!"#;
-    let both = said(
-        Command::new("unshare")
-            .args(["-rn", "sh", "-c", script, env!("CARGO_BIN_EXE_rnicsim")])
-            .current_dir(&folder),
-    );
-    if both.err.starts_with("unshare") {
-        return skipped("it needs a network namespace of its own");
-    }
-    assert!(both.status == 0 && both.out.matches("PASS").count() == 2, "{both:?}");
 }
 
 #[test]

@@ -1,16 +1,11 @@
-//! The commands that need no guest.
+//! `run`, `list`, `kernel` and `cache`, as far as they need no guest.
 
 mod support;
 
-use rustix::process::Signal;
-use serde_json::Value;
 use std::fs;
 use std::process::Command;
 use support::*;
 use tempfile::TempDir;
-
-/// Text that would do harm wherever it was taken for more than text.
-const NASTY: &str = "../</script><img src=x onerror=document.title=1>]]>&,'";
 
 /// A folder with a scenario that passes, one that fails and one that is skipped.
 fn suite() -> TempDir {
@@ -26,16 +21,6 @@ fn suite() -> TempDir {
     fs::write(folder.path().join("c.toml"), guest_and_server("kernel = \"not-added\"", ""))
         .unwrap();
     folder
-}
-
-fn run_in(folder: &TempDir, arguments: &[&str]) -> Said {
-    said(
-        rnicsim()
-            .args(arguments)
-            .current_dir(folder)
-            .env("RNICSIM_CACHE", folder.path().join("cache"))
-            .env("XDG_DATA_HOME", folder.path()),
-    )
 }
 
 #[test]
@@ -212,167 +197,19 @@ fn a_file_that_cannot_grow_is_named_and_the_verdict_stands() {
     );
 }
 
-fn serve(folder: &TempDir, more: &[&str]) -> Child {
-    let mut server = Child::start(
-        rnicsim()
-            .args(["serve", "--card", "chelsio-t5", "--socket-path", "card.sock"])
-            .args(more)
-            .current_dir(folder),
-    );
-    server.out_until("vfio-user-pci");
-    server
-}
-
 #[test]
-fn serve_replaces_a_stale_socket_spares_a_live_one_and_cleans_up_on_sigterm() {
-    let (folder, arguments) = (suite(), ["serve", "--card", "chelsio-t5", "--socket-path"]);
-    drop(serve(&folder, &[]));
-    assert!(folder.path().join("card.sock").exists());
-    let mut server = serve(&folder, &[]);
-    server.err_until("Replacing the stale socket");
-    assert!(
-        run_in(&folder, &[&arguments[..], &["card.sock"]].concat())
-            .err
-            .contains("another program is listening")
-    );
-    assert!(
-        run_in(&folder, &[&arguments[..], &["a.toml"]].concat()).err.contains("is not a socket")
-    );
-    assert!(
-        run_in(&folder, &["serve", "--card", "chelsio-t5", "--fd", "99"])
-            .err
-            .contains("it is not open")
-    );
-    server.signal(Signal::TERM);
-    assert_eq!(server.status(), Some(0));
-    assert!(!folder.path().join("card.sock").exists());
-}
-
-#[test]
-fn serve_takes_a_connected_socket_and_ends_with_it() {
-    let (ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
-    drop(ours);
-    let said = said(
-        rnicsim()
-            .args(["serve", "--card", "amso1100", "--fd", "0"])
-            .stdin(std::os::fd::OwnedFd::from(theirs)),
-    );
-    assert!(said.status == 0 && said.err.contains("the client has gone"), "{said:?}");
-}
-
-#[test]
-fn ctl_shows_state_sets_marks_and_adds_and_clears_faults() {
-    let folder = suite();
-    let guest = "[node.guest]\ncard = \"chelsio-t5\"\naddress = \"192.0.2.9/24\"\n";
-    fs::write(folder.path().join("s.toml"), two_peers("after = \"go\"", guest)).unwrap();
-    let mut server = serve(&folder, &["s.toml"]);
-    let pid = server.id();
-    let ctl = |arguments: &[&str]| said(rnicsim().args(["ctl", "--pid", &pid]).args(arguments));
-    let state = || serde_json::from_str::<Value>(&ctl(&["show", "--json"]).out).unwrap();
-    assert!(said(rnicsim().args(["ctl", "list"])).out.lines().any(|line| line == pid));
-
-    assert!(
-        ctl(&["fault", "add", r#"node = "server", on = "rx.fpd", do = "drop""#])
-            .err
-            .contains("did you mean `rx.fpdu`?")
-    );
-    assert_eq!(
-        ctl(&[
-            "fault",
-            "add",
-            r#"node = "server", on = "rx.mpa-request", do = "hold", until = "never""#
-        ])
-        .out,
-        "Added as fault 1\n"
-    );
-    assert_eq!(ctl(&["mark", "go"]).status, 0);
-    let held = eventually(|| Some(state()).filter(|state| state["faults"][0]["fired"] == 1));
-    assert_eq!(held["nodes"]["client"]["timers"][0]["name"], "mpa-reply");
-    let table = ctl(&["show", "connections", "qps", "--node", "client"]).out;
-    assert!(
-        table.starts_with("client: connections\n  ID  LOCAL")
-            && table.contains("streaming")
-            && table.contains("client: qps"),
-        "{table}"
-    );
-
-    assert_eq!(ctl(&["fault", "clear", "2"]).status, 2);
-    assert_eq!(ctl(&["fault", "clear", "1"]).status, 0);
-    server.err_until("client exited with 0");
-}
-
-#[test]
-fn ctl_does_not_answer_another_user() {
-    use std::os::unix::process::CommandExt;
-    if !rustix::process::geteuid().is_root() {
-        return skipped("only root can be another user");
-    }
-    let folder = suite();
-    let server = serve(&folder, &[]);
-    let ask = |uid| {
-        let mut socat = Command::new("sh");
-        socat.args([
-            "-c",
-            "echo '\"Show\"' | socat - \"ABSTRACT-CONNECT:rnicsim-ctl-0-$0\"",
-            &server.id(),
-        ]);
-        said(socat.uid(uid).current_dir("/")).out
+fn a_run_that_outgrows_its_memory_fails_early_with_the_cause() {
+    let (folder, size) = (TempDir::new().unwrap(), "size = 16777216");
+    let client = |n| {
+        format!(
+            "[node.c{n}]\npeer = 'rping-client'\naddress = '192.0.2.{n}/24'\nserver = '192.0.2.2'\n{size}\n"
+        )
     };
-    assert!(ask(0).contains("nodes"));
-    assert_eq!(ask(65534), "");
-}
-
-/// The page after its script has run.
-fn rendered(run: &Run) -> String {
-    let profile = TempDir::new().unwrap();
-    let mut chromium = Command::new("timeout");
-    chromium.args([
-        "120",
-        "chromium",
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-    ]);
-    chromium.args([
-        "--disable-component-update",
-        "--disable-sync",
-        "--window-size=1200,1400",
-        "--dump-dom",
-    ]);
-    chromium
-        .args(rustix::process::geteuid().is_root().then_some("--no-sandbox"))
-        .arg(format!("--user-data-dir={}", profile.path().display()));
-    let page = said(chromium.arg(run.folder.join("report.html"))).out;
-    page.split("<script").next().unwrap().into()
-}
-
-#[test]
-fn the_report_shows_lanes_faults_and_the_verdict_in_a_browser() {
-    let faults = fault("server", "rx.fpdu", "rst", r#"match.opcode = "send"; nth = 40"#);
-    let page = rendered(&Run::of_text(
-        &two_peers("count = 30\nsize = 30000", &faults)
-            .replace("node.client", &format!("node.\"{NASTY}\"")),
-    ));
-    for part in [
-        "<title>test: fail</title>",
-        "it exited with 1",
-        ">wire</span>",
-        ">server</span>",
-        "fault 1: rst on rx.fpdu",
-        " folded: ",
-        "../&lt;/script&gt;&lt;img",
-    ] {
-        assert!(page.contains(part), "{part}\n{page}");
-    }
-    assert!(!page.contains("<img"));
-}
-
-#[test]
-fn the_report_of_a_million_events_is_small() {
-    let run = Run::of_text(&two_peers("count = 70\nsize = 2700000", "")).passed();
-    assert!(run.file("trace.jsonl").lines().count() > 1_000_000);
-    assert!(run.file("report.html").len() < 1 << 20);
-    assert!(rendered(&run).contains("mpa-request"));
+    let crowd: String = (3..60).map(client).collect();
+    let path = folder.path().join("s.toml");
+    fs::write(&path, format!("record = false\n{}", two_peers(size, &crowd))).unwrap();
+    let reasons = Run::with(&path, &["--memory-limit", "100M"]).failed();
+    let held = reasons.strip_prefix("the cards and peers have come to hold ").unwrap();
+    // The whole run would take 2,784 MiB.
+    assert!((100..1024).contains(&held.split(' ').next().unwrap().parse().unwrap()), "{reasons}");
 }

@@ -250,3 +250,10 @@ fn a_wrong_count_a_wrong_order_and_the_time_out_fail_the_run() {
                     `expect.trace`: no line matches `tx.syn` after the one for `tx.mpa-reply`\n";
     assert_eq!(reasons, expected);
 }
+
+#[test]
+fn a_fault_that_expects_any_count_need_not_fire() {
+    let optional = |on| fault("server", on, "pass", r#"expect.seen = "any""#);
+    let run = Run::of_text(&two_peers("", &(optional("tx.rst") + &optional("rx.syn")))).passed();
+    assert_eq!([0, 1].map(|fault| &run.result["faults"][fault]["fired"]), [0, 1]);
+}

@@ -62,6 +62,7 @@ fn a_wrong_key_value_or_name_gets_its_place_and_the_nearest_choice() {
             "s.toml:4:17: this is not a regular expression: unclosed group",
         ),
         (guest("programs = \"no.c\""), "s.toml:4:12: there is no file no.c"),
+        (guest("packages = \"perftest/sid\""), "s.toml:4:12: only `/bookworm` can follow"),
         (guest("packages = \"a b\""), "s.toml:4:12: `a b` cannot name a package"),
         (
             guest("kill-after = \"1s\"\nKill_After = \"2s\""),
@@ -156,6 +157,7 @@ fn what_is_beyond_a_limit_is_refused() {
             two_peers("", "").replace("node.client", &format!("node.{}", "n".repeat(65))),
             "has 1 to 64 bytes",
         ),
+        (two_peers("size = 16777217", ""), "to 16777216"),
         (two_peers("timers.connect = '400 days'", ""), "is more than a year"),
         (two_peers("expect.output = '(a{1000}){1000}'", ""), "this is not a regular expression"),
     ] {

@@ -21,6 +21,11 @@ pub fn model(name: &str) -> Option<&'static Model> {
     MODELS.iter().copied().find(|model| model.name == name)
 }
 
+/// The entry for a message's id or opcode.
+fn find<P>(table: &'static [(u8, P)], id: u8) -> Option<&'static P> {
+    table.iter().find(|entry| entry.0 == id).map(|entry| &entry.1)
+}
+
 /// Values for fields, each by its index in its point.
 pub type Fields = [(usize, Value)];
 
@@ -31,6 +36,10 @@ pub struct Model {
     pub function: &'static pci::Function,
     /// Its points between driver and card, but for `irq`.
     pub points: fn() -> Vec<&'static Point>,
+    /// Those that every transfer crosses. Reports fold them.
+    pub bulk: &'static [&'static str],
+    /// Those that only carry Ethernet frames or credits. Reports fold them, and searches pass them over.
+    pub routine: &'static [&'static str],
     /// The timers that the card owns, and its driver does not.
     pub timers: &'static [Timer],
     /// Each firmware, with the timers that it lacks. The first is the default.
@@ -80,4 +89,17 @@ pub trait Card: Node {
     fn crash(&mut self);
     /// Sends the driver an event that nothing caused.
     fn raise(&mut self, point: &'static Point, fields: &Fields, conn: Option<ConnId>);
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn what_a_model_calls_bulk_or_routine_is_one_of_its_points() {
+        for model in super::MODELS {
+            let points: Vec<_> = (model.points)().iter().map(ToString::to_string).collect();
+            for name in model.bulk.iter().chain(model.routine) {
+                assert!(points.iter().any(|point| point == name), "{}: {name}", model.name);
+            }
+        }
+    }
 }

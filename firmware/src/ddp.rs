@@ -14,6 +14,16 @@ pub mod opcode {
     pub const SEND_SOLICITED: u8 = 5;
     pub const SEND_SOLICITED_INVALIDATE: u8 = 6;
     pub const TERMINATE: u8 = 7;
+
+    /// Which of the four Sends.
+    pub fn for_send(solicited: bool, invalidate: bool) -> u8 {
+        SEND + u8::from(invalidate) + 2 * u8::from(solicited)
+    }
+
+    /// Whether a Send is solicited, and whether it invalidates.
+    pub fn send_flags(opcode: u8) -> (bool, bool) {
+        (opcode >= SEND_SOLICITED, matches!(opcode, SEND_INVALIDATE | SEND_SOLICITED_INVALIDATE))
+    }
 }
 
 pub const OPCODE_NAMES: Names = &[

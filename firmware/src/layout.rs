@@ -85,7 +85,7 @@ impl Field {
     }
 
     pub fn name(&self) -> &'static str {
-        self.name.trim_start_matches("r#")
+        self.name.strip_prefix("r#").unwrap_or(self.name)
     }
 
     pub const fn max(&self) -> u64 {
@@ -209,7 +209,8 @@ macro_rules! layout {
             const SIZE: usize = $size;
             const FIELDS: &'static [$crate::layout::Field] = &[$($place.named(stringify!($field))),*];
 
-            #[inline]
+            // A caller that wants one field then pays for one.
+            #[inline(always)]
             fn parse(bytes: &[u8]) -> Option<Self> {
                 let _bytes = bytes.get(..$size)?;
                 Some(Self { $($field: $crate::layout::Scalar::from_bits(const { $place }.get(_bytes)?)),* })

@@ -7,7 +7,6 @@
 #![doc(hidden)]
 #![forbid(unsafe_code)]
 
-mod act;
 pub mod faults;
 mod gate;
 mod io;

@@ -54,8 +54,6 @@ impl Switch {
     }
 
     pub fn pop_due(&mut self, now: Time) -> Option<Flight> {
-        self.flying
-            .pop_front_if(|entry| entry.0 <= now)
-            .map(|entry| entry.1)
+        self.flying.pop_front_if(|entry| entry.0 <= now).map(|entry| entry.1)
     }
 }

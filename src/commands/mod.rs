@@ -17,7 +17,10 @@ use clap::CommandFactory;
 use qemu::Result;
 use qemu::setup::{Options, Setup};
 
-pub fn dispatch(Cli { command, qemu, mirror, rootfs }: Cli) -> Result<Status> {
+pub fn dispatch(Cli { command, qemu, mirror, rootfs, memory_limit }: Cli) -> Result<Status> {
+    if let Some(bytes) = memory_limit {
+        qemu::live::memory::set_limit(bytes);
+    }
     let setup = || Setup::new(Options { qemu, mirror, rootfs });
     match command {
         Command::Run(options) => return run::run(&options, &setup()?),

@@ -4,7 +4,7 @@ use crate::cli::Serve;
 use crate::report::text::{one_line, printable};
 use crate::scenario::keys::card_name;
 use crate::scenario::{Scenario, Source, keys};
-use crate::verdict::{Report, Verdict};
+use crate::verdict::Report;
 use qemu::guest::{Nic, agent, arguments};
 use qemu::live::vhost_user::VhostUser;
 use qemu::live::{Door, Inherited, Live, Notice, is_interrupted};
@@ -106,18 +106,20 @@ pub fn serve(options: &Serve) -> Result<()> {
         .collect();
     say!("{}", words.join(" "));
     live.input(Input::Start);
-    attend(&mut live, once)?;
+    let ending = attend(&mut live, once);
     let notes = live.close_files();
     notes.iter().for_each(|note| eprintln!("{note}"));
-    let Some(folder) = &options.out else { return Ok(()) };
+    let Some(folder) = &options.out else { return ending };
     let mut report =
         Report { notes, seconds: live.now().0 as f64 / 1e9, ..Report::new(&scenario, folder) };
     report.note_world(&live.world);
     if !report.violations.is_empty() {
-        (report.verdict, report.reasons) =
-            (Verdict::Fail, vec!["the driver broke its contract".into()]);
+        report.fail("the driver broke its contract".into());
     }
-    crate::report::save(&report)
+    if let Err(error) = &ending {
+        report.fail(error.to_string());
+    }
+    ending.and(crate::report::save(&report))
 }
 
 /// Serves until a signal comes, or with `once` until the client has gone.
@@ -147,6 +149,7 @@ fn attend(live: &mut Live, once: bool) -> Result<()> {
                 Notice::Unplug(_) => eprintln!(
                     "A fault asks for the card's removal: in the guest, write 1 to its `remove` file in /sys/bus/pci/devices"
                 ),
+                Notice::Overgrown(why) => return Err(Error::Machine(why)),
                 Notice::Ready(_) => {}
             }
         }

@@ -15,9 +15,6 @@ use std::time::Duration;
 pub const HOLD: Duration = Duration::from_millis(400);
 /// Fields that tell messages at one point apart.
 const VARIANTS: [&str; 2] = ["opcode", "type"];
-/// What every frame or interrupt has anyway.
-const DULL: [&str; 4] =
-    ["command.eth-tx-pkt", "event.sge-egr-update", "event.rx-pkt", "command.rx-data-ack"];
 /// RDMAP, remote operation error, catastrophic for the stream.
 const TERMINATE: Code = Code { layer: 0, kind: 2, code: 7 };
 
@@ -51,7 +48,7 @@ fn crossings(trace: &Path, nodes: &[NodeSpec]) -> Result<Vec<Crossing>> {
             .find(|known| (known.node, &known.point[..], &known.variant) == (node, point, &variant))
         {
             Some(known) => known.count += 1,
-            None if !DULL.contains(&point) => {
+            None if !nodes[node].model().is_some_and(|model| model.routine.contains(&point)) => {
                 found.push(Crossing { node, point: point.into(), variant, count: 1 })
             }
             None => {}

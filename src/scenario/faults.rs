@@ -70,7 +70,8 @@ pub(super) fn read(item: Item, nodes: &[NodeSpec]) -> Read<FaultSpec> {
         if item.is_word("all") { Ok(None) } else { item.number(1..=u64::MAX).map(Some) }
     })?;
     let expect = table.optional("expect", |item| item.table(keys::FAULT_EXPECT))?;
-    let seen = |item: Item| if item.is_word("any") { Ok(ANY_COUNT) } else { item.number(0..=u64::MAX) };
+    let seen =
+        |item: Item| if item.is_word("any") { Ok(ANY_COUNT) } else { item.number(0..=u64::MAX) };
     let fault = FaultSpec {
         node: table.require("node")?.choice("node", &names)?,
         on: table.require("on")?.text()?.trim().into(),
@@ -84,9 +85,7 @@ pub(super) fn read(item: Item, nodes: &[NodeSpec]) -> Read<FaultSpec> {
         })?,
         delay: table.optional("delay", Item::duration)?,
         mark: table.optional("mark", Item::mark)?,
-        expect_seen: expect.map(|expect| expect.optional("seen", seen))
-            .transpose()?
-            .flatten(),
+        expect_seen: expect.map(|expect| expect.optional("seen", seen)).transpose()?.flatten(),
     };
     let Err(error) = Rule::compile(&fault, nodes) else { return Ok(fault) };
     let outer = table.get(&error.key[0]).unwrap_or(item);

@@ -176,8 +176,11 @@ pub const FAULT: &[Key] = &[
     key("event", Text, "raise: the event"),
 ];
 
-pub const FAULT_EXPECT: &[Key] =
-    &[key("seen", IntegerOr("any"), "Exactly this many messages must have matched; with \"any\" the fault need not fire")];
+pub const FAULT_EXPECT: &[Key] = &[key(
+    "seen",
+    IntegerOr("any"),
+    "Exactly this many messages must have matched; with \"any\" the fault need not fire",
+)];
 
 fn table(keys: &[Key]) -> Value {
     let property = |key: &Key| {

@@ -98,7 +98,9 @@ impl Source {
         }
         let spec = &mut scenario.layout.spec;
         spec.seed = top.optional("seed", |item| item.number(0..=u64::MAX))?.unwrap_or(spec.seed);
-        spec.mtu = top.optional("mtu", |item| item.number(576..=9600))?.unwrap_or(spec.mtu);
+        spec.mtu = top
+            .optional("mtu", |item| item.number(576..=firmware::net::MAX_MTU))?
+            .unwrap_or(spec.mtu);
         let nodes = top.optional("node", Item::entries)?.filter(|nodes| !nodes.is_empty());
         nodes::read_all(
             &nodes.ok_or_else(|| top.problem("a scenario needs at least one `[node.NAME]`"))?,

@@ -5,6 +5,7 @@ use super::{Expectations, Scenario, Source, keys, regex, units};
 use firmware::gate::Violation;
 use firmware::time::Timer;
 use qemu::guest::{GuestSpec, Nic};
+use qemu::setup::PREVIOUS;
 use sim::names::normalise;
 use sim::{Address, NodeKind, NodeSpec, PeerKind, PeerSpec};
 use std::collections::BTreeMap;
@@ -204,6 +205,19 @@ fn identifier(text: &str, what: &str) -> Result<String, String> {
     })
 }
 
+/// As apt has it, `NAME/RELEASE` asks for that release's version.
+fn package(text: &str) -> Result<String, String> {
+    match text.split_once('/') {
+        None => identifier(text, "package"),
+        Some((name, release)) if release.trim().eq_ignore_ascii_case(PREVIOUS) => {
+            Ok(format!("{}/{PREVIOUS}", identifier(name, "package")?))
+        }
+        Some(_) => {
+            Err(format!("only `/{PREVIOUS}` can follow a package's name, for Debian 12's version"))
+        }
+    }
+}
+
 fn guest(mut guest: GuestSpec, table: &Table, source: &Source) -> Read<GuestSpec> {
     guest.kernel =
         table.optional("kernel", |item| item.text().map(String::from))?.unwrap_or(guest.kernel);
@@ -216,8 +230,7 @@ fn guest(mut guest: GuestSpec, table: &Table, source: &Source) -> Read<GuestSpec
     guest.memory =
         table.optional("memory", |item| item.parsed(units::size))?.map(|bytes| bytes >> 20);
     guest.programs = table.each("programs", |item| path(item, source))?;
-    guest.packages =
-        table.each("packages", |item| item.parsed(|text| identifier(text, "package")))?;
+    guest.packages = table.each("packages", |item| item.parsed(package))?;
     guest.modules = table.each("modules", |item| item.parsed(|text| identifier(text, "module")))?;
     guest.module_args = table.map("module-args", |item| {
         let parameters =

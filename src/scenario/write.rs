@@ -186,7 +186,12 @@ pub fn fault(fault: &FaultSpec, nodes: &[NodeSpec]) -> String {
         ("after", fault.after.as_deref().map(quote)),
         ("delay", fault.delay.map(span)),
         ("mark", fault.mark.as_deref().map(quote)),
-        ("expect.seen", fault.expect_seen.map(|seen| if seen == ANY_COUNT { quote("any") } else { seen.to_string() })),
+        (
+            "expect.seen",
+            fault
+                .expect_seen
+                .map(|seen| if seen == ANY_COUNT { quote("any") } else { seen.to_string() }),
+        ),
         ("do", Some(quote(fault.action.name()))),
     ];
     match &fault.action {

@@ -44,6 +44,20 @@ pub fn said(command: &mut Command) -> Said {
     }
 }
 
+/// In `folder`, which is also the cache's and the named kernels' place.
+pub fn run_in(folder: &TempDir, arguments: &[&str]) -> Said {
+    said(
+        rnicsim()
+            .args(arguments)
+            .current_dir(folder)
+            .env("RNICSIM_CACHE", folder.path().join("cache"))
+            .env("XDG_DATA_HOME", folder.path()),
+    )
+}
+
+/// Text that would do harm wherever it was taken for more than text.
+pub const NASTY: &str = "../</script><img src=x onerror=document.title=1>]]>&,'";
+
 /// A finished `rnicsim run` of one scenario.
 pub struct Run {
     pub said: Said,
@@ -55,10 +69,13 @@ pub struct Run {
 impl Run {
     /// `scenario` is a bundled name or a path.
     pub fn with(scenario: impl AsRef<OsStr>, arguments: &[&str]) -> Run {
+        Run::of_command(rnicsim().arg("run").arg(scenario).args(arguments))
+    }
+
+    pub fn of_command(run: &mut Command) -> Run {
         let scratch = TempDir::new().unwrap();
         let folder = scratch.path().join("out");
-        let said =
-            said(rnicsim().arg("run").arg(scenario).args(arguments).arg("--out").arg(&folder));
+        let said = said(run.arg("--out").arg(&folder));
         let result = std::fs::read(folder.join("result.json"))
             .unwrap_or_else(|_| panic!("there is no result: {said:#?}"));
         Run { said, result: serde_json::from_slice(&result).unwrap(), folder, _scratch: scratch }

@@ -133,10 +133,9 @@ impl T5 {
             }
             _ if !completion.signalled && status == 0 => return,
             Op::Read { .. } => Cqe { opcode: opcode::READ_REQUEST, ..plain },
-            Op::Send { solicited, invalidate } => Cqe {
-                opcode: opcode::SEND + u8::from(invalidate) + 2 * u8::from(solicited),
-                ..plain
-            },
+            Op::Send { solicited, invalidate } => {
+                Cqe { opcode: opcode::for_send(solicited, invalidate), ..plain }
+            }
             Op::Write => Cqe { opcode: opcode::WRITE, ..plain },
             Op::Register => Cqe { opcode: ri::FAST_REGISTER, ..plain },
             Op::Invalidate => Cqe { opcode: ri::LOCAL_INV, ..plain },

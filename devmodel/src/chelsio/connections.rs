@@ -1,18 +1,18 @@
-//! Offloaded connections and listeners: what the driver asks of them.
+//! Offloaded connections: what the driver asks of them.
 
 use super::T5;
 use super::abi::cpl::{self, Opt0, Opt2, Status};
-use super::abi::limits::{L2T, MTUS, SERVERS, TIDS};
+use super::abi::limits::{L2T, MTUS, TIDS};
 use super::abi::sge::{self, OfldTxData, WrHeader};
 use super::abi::{Iq, Tid, ri};
 use super::ingress::Notice;
 use crate::refusal::{Checked, Refusal, parse, within};
 use firmware::engine::{ConnectError, Engine};
 use firmware::layout::Layout;
-use firmware::net::{Flow, Hop, Mac};
+use firmware::net::{Flow, Hop, Mac, ipv6};
 use firmware::time::Time;
 use firmware::{ConnId, Env, ListenerId, Map, QpId, tcp};
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 
 /// An active open's id has its reply queue from this bit up.
 const QUEUE_SHIFT: u32 = 14;
@@ -147,10 +147,6 @@ impl Connection {
     }
 }
 
-fn ipv6(high: u64, low: u64) -> IpAddr {
-    Ipv6Addr::from(u128::from(high) << 64 | u128::from(low)).into()
-}
-
 impl T5 {
     /// Carries out the CPL request in an `FW_TP_WR`.
     pub(super) fn request(&mut self, bytes: &[u8], env: &mut Env) -> Checked {
@@ -220,41 +216,6 @@ impl T5 {
                 Notice::event(cpl::L2T_WRITE_RPL, cpl::L2tWriteRpl { tid: request.tid, status: 0 });
             self.ingress.post(Iq(request.tid.0 >> QUEUE_SHIFT), reply);
         }
-        Ok(())
-    }
-
-    fn listen(&mut self, stid: ListenerId, address: SocketAddr, queue: Iq) -> Checked {
-        self.ingress.check(queue)?;
-        let free = !self.connections.listeners.contains_key(&stid);
-        let valid = within("stid", stid.0, SERVERS).and_then(|_| {
-            free.then_some(()).ok_or_else(|| {
-                Refusal::wrong_state(format_args!("stid {stid} is listening already"))
-            })
-        });
-        let listening = valid.is_ok() && self.engine.listen(stid, address);
-        if listening {
-            self.connections.listeners.insert(stid, (address, queue));
-        }
-        let status = if listening { 0 } else { cpl::ERR_CONN_EXIST };
-        self.ingress
-            .post(queue, Notice::event(cpl::PASS_OPEN_RPL, Status { tid: Tid(stid.0), status }));
-        valid
-    }
-
-    fn unlisten(
-        &mut self,
-        cpl::CloseListsrvReq { stid, queueno }: cpl::CloseListsrvReq,
-    ) -> Checked {
-        self.ingress.post(
-            queueno,
-            Notice::event(cpl::CLOSE_LISTSRV_RPL, Status { tid: Tid(stid.0), status: 0 }),
-        );
-        let (address, _) = self
-            .connections
-            .listeners
-            .swap_remove(&stid)
-            .ok_or_else(|| Refusal::stale(format_args!("stid {stid}")))?;
-        self.engine.unlisten(address);
         Ok(())
     }
 

@@ -233,12 +233,12 @@ impl Egress {
 fn point_of(kind: Kind, bytes: &[u8]) -> &'static Point {
     let found = match (kind, cpl::Request::parse(bytes)) {
         (Kind::Send(_) | Kind::Receive(_) | Kind::Shared { .. }, _) => {
-            points::find(points::QP_WORK, bytes[0])
+            crate::find(points::QP_WORK, bytes[0])
         }
         (_, Some(request)) if bytes[0] == sge::TP_WR => {
-            points::find(points::REQUESTS, request.opcode)
+            crate::find(points::REQUESTS, request.opcode)
         }
-        _ => points::find(points::WORK, bytes[0]),
+        _ => crate::find(points::WORK, bytes[0]),
     };
     found.unwrap_or(&points::UNKNOWN)
 }
@@ -279,7 +279,7 @@ impl T5 {
                     "{pidx} more slots on egress queue {qid}, which has {free} of {} free",
                     ring.slots
                 );
-                return Err(Refusal { kind: Violation::DoorbellOverrun, why });
+                return Err(Refusal::overrun(why));
             }
             Kind::FreeList(queue) => self.ingress.wake(queue),
             _ => self.egress.active.push_back(qid),

@@ -8,15 +8,14 @@ use super::ingress::{Carrier, Notice};
 use crate::refusal::{Checked, Refusal, parse, within};
 use firmware::Env;
 use firmware::layout::Layout;
-use firmware::net::Frame;
 use firmware::net::offload::{self, Lengths};
+use firmware::net::{Frame, MAX_FRAME};
 
 const PORT_TYPE_SFP: u8 = 9;
 const MODULE_PASSIVE_CABLE: u8 = 4;
 /// 10 Gbit/s, with pause in both directions.
 const CAPABILITIES: u32 = 0x7_0004;
 const PLAIN_HEADER: usize = 14;
-const MAX_FRAME: usize = 9600 + 18;
 const MAX_LARGE_SEND: usize = 65536 + 256;
 /// Frames that wait on the card for the driver's buffers. Further ones are dropped.
 const FIFO_FRAMES: usize = 512;

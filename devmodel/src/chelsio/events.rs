@@ -20,7 +20,7 @@ const CREDITS: u8 = 1;
 
 /// The `FW6_MSG` that answers a work request, if it asks for an answer. It carries the driver's pointer.
 pub fn reply_to(request: WrHeader, status: u8) -> Option<Notice> {
-    let point = points::find(points::REPLIES, request.opcode).filter(|_| request.compl)?;
+    let point = crate::find(points::REPLIES, request.opcode).filter(|_| request.compl)?;
     let mut bytes = cpl::WrReply { status, cookie: request.cookie }.to_vec();
     bytes[..2].copy_from_slice(&[cpl::FW6_MSG, cpl::FW6_WR_RPL]);
     Some(Notice { raw: Raw::new(point, bytes), carrier: Carrier::Inline })

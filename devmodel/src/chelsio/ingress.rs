@@ -35,7 +35,7 @@ impl Notice {
     pub fn event(opcode: u8, body: impl Layout) -> Notice {
         let mut bytes = body.to_vec();
         bytes[0] = opcode;
-        let point = points::find(points::EVENTS, opcode).unwrap_or(&points::UNKNOWN);
+        let point = crate::find(points::EVENTS, opcode).unwrap_or(&points::UNKNOWN);
         Notice { raw: Raw::new(point, bytes), carrier: Carrier::Inline }
     }
 

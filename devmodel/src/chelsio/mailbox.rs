@@ -50,7 +50,7 @@ impl Mailbox {
         }
         let bytes = swap(self.words.iter().flat_map(|word| word.to_le_bytes()).collect());
         let point =
-            points::find(points::MAILBOX, bytes[0]).map_or(&points::UNKNOWN, |points| &points[0]);
+            crate::find(points::MAILBOX, bytes[0]).map_or(&points::UNKNOWN, |points| &points[0]);
         if self.commands.is_empty() && self.replies.is_empty() {
             self.commands.push(Raw::new(point, bytes));
         } else {
@@ -63,7 +63,7 @@ impl Mailbox {
 impl T5 {
     pub(super) fn serve_mailbox(&mut self, env: &mut Env) {
         if let Some(Raw { point, mut bytes, .. }) = self.mailbox.commands.pop(env.gate) {
-            let reply_point = points::find(points::MAILBOX, bytes[0]).map(|points| &points[1]);
+            let reply_point = crate::find(points::MAILBOX, bytes[0]).map(|points| &points[1]);
             let result =
                 if reply_point.is_some() { self.execute(&mut bytes, env) } else { Ok(ENOSYS) };
             let retval =

@@ -10,6 +10,7 @@ mod egress;
 mod ethernet;
 mod events;
 mod ingress;
+mod listeners;
 mod mailbox;
 mod memory;
 mod params;
@@ -56,6 +57,16 @@ pub static MODEL: Model = Model {
     about: "Chelsio T520-CR, for cxgb4 and iw_cxgb4 in stock kernels",
     function: &FUNCTION,
     points: points::all,
+    bulk: &[
+        "command.ri-send",
+        "command.ri-recv",
+        "command.ri-rdma-write",
+        "command.ri-rdma-read",
+        "command.ri-fr-nsmr",
+        "command.ri-inv-lstag",
+        "command.ulptx",
+    ],
+    routine: &["command.eth-tx-pkt", "event.sge-egr-update", "event.rx-pkt", "command.rx-data-ack"],
     timers: &[Timer::Connect, Timer::Close, Timer::Retransmit],
     firmwares: &[],
     mpa: None,

@@ -9,7 +9,6 @@ use super::ethernet::gather;
 use super::memory::{addresses, rights};
 use crate::refusal::{Checked, Refusal, parse};
 use firmware::ddp::opcode;
-use firmware::gate::Violation;
 use firmware::layout::Layout;
 use firmware::qp::{Payload, RecvRequest, SendRequest, Work};
 use firmware::region::{Registration, Sge};
@@ -41,12 +40,10 @@ fn work(wqe: Wqe, bytes: &[u8], env: &mut Env) -> Option<Work> {
     Some(match wqe.opcode {
         ri::SEND_WR => {
             let (send, rest) = ri::SendWr::split(bytes)?;
-            let invalidates =
-                matches!(send.sendop, opcode::SEND_INVALIDATE | opcode::SEND_SOLICITED_INVALIDATE);
-            let solicited = wqe.solicited || send.sendop >= opcode::SEND_SOLICITED;
+            let (solicited, invalidates) = opcode::send_flags(send.sendop);
             Work::Send {
                 payload: payload(rest)?,
-                solicited,
+                solicited: solicited || wqe.solicited,
                 invalidate: invalidates.then_some(send.stag_inv),
             }
         }
@@ -91,10 +88,9 @@ fn fitting(request: &[u8], slots: u32) -> Option<&[u8]> {
 }
 
 fn overrun(what: std::fmt::Arguments, slots: u32) -> Refusal {
-    Refusal {
-        kind: Violation::DoorbellOverrun,
-        why: format!("{what} has more requests outstanding than its {slots} slots hold"),
-    }
+    Refusal::overrun(format_args!(
+        "{what} has more requests outstanding than its {slots} slots hold"
+    ))
 }
 
 impl T5 {

@@ -10,6 +10,7 @@ mod inspect;
 mod intervene;
 mod link;
 mod pdu;
+mod queues;
 
 pub use intervene::{Intervention, Target};
 pub use pdu::STREAM_POINTS;
@@ -18,8 +19,8 @@ use crate::gate::Note;
 use crate::mpa::{Framing, Rtr, Spares};
 use crate::net::host::Host;
 use crate::net::{Flow, Frame, Hop, Mac};
-use crate::qp::{Completion, Posted, Progress, Qp, RecvRequest, SendRequest};
-use crate::region::{Owner, Regions};
+use crate::qp::{Completion, Progress, Qp, RecvRequest};
+use crate::region::Regions;
 use crate::tcp::{self, Tcp};
 use crate::terminate::{Code, Fault};
 use crate::time::{Deadlines, Time, Timeouts};
@@ -343,72 +344,6 @@ impl Engine {
         if let Some((conn, shared)) = self.wake(id) {
             conn.release(shared, env);
         }
-    }
-
-    /// Replaces any QP of that number.
-    pub fn create_qp(&mut self, id: QpId, owner: Owner, srq: Option<SrqId>) {
-        self.destroy_qp(id);
-        self.shared.qps.insert(id, Qp { id, owner, srq, ..Qp::default() });
-    }
-
-    /// Its requests vanish without completions, but for a half-filled shared receive, which goes back.
-    pub fn destroy_qp(&mut self, id: QpId) {
-        let Some(mut qp) = self.shared.qps.swap_remove(&id) else { return };
-        if let Some((shared, receive)) =
-            qp.srq.and_then(|srq| self.shared.srqs.get_mut(&srq)).zip(qp.rq.pop_front())
-        {
-            shared.push_front(receive);
-        }
-        if let Some(conn) = qp.conn {
-            self.stop_rdma(conn);
-        }
-    }
-
-    pub fn qp(&self, id: QpId) -> Option<&Qp> {
-        self.shared.qps.get(&id)
-    }
-
-    pub fn post_send(&mut self, id: QpId, request: SendRequest) {
-        let Some(qp) = self.shared.qps.get_mut(&id) else { return };
-        qp.sq.push_back(Posted { request, progress: Progress::Issuing(0) });
-        if let Some(conn) = qp.conn {
-            self.wake(conn);
-        }
-    }
-
-    pub fn post_recv(&mut self, id: QpId, request: RecvRequest) {
-        if let Some(qp) = self.shared.qps.get_mut(&id) {
-            qp.rq.push_back(request);
-        }
-    }
-
-    /// The receives of a shared queue, which this creates if need be.
-    pub fn srq(&mut self, id: SrqId) -> &mut VecDeque<RecvRequest> {
-        self.shared.srqs.entry(id).or_default()
-    }
-
-    pub fn destroy_srq(&mut self, id: SrqId) {
-        self.shared.srqs.swap_remove(&id);
-    }
-
-    /// Takes the QP off its connection, and returns all its completions that were not taken yet.
-    /// Requests that are not done come last, as flushed.
-    pub fn flush(&mut self, id: QpId) -> Vec<Completion> {
-        if let Some(conn) = self.qp(id).and_then(|qp| qp.conn) {
-            self.stop_rdma(conn);
-        }
-        let mut completions = Vec::new();
-        if let Some(qp) = self.shared.qps.get_mut(&id) {
-            self.shared.events.retain(|event| match event {
-                Event::Completion(completion) if completion.qp == id => {
-                    completions.push(*completion);
-                    false
-                }
-                _ => true,
-            });
-            completions.extend(std::iter::from_fn(|| qp.flush_one()));
-        }
-        completions
     }
 
     /// Serves one slice of the connections that have work.

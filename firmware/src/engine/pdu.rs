@@ -157,10 +157,11 @@ impl Message for Pdu {
 
     /// Rules mostly ask for the first few fields of an FPDU, and each of these arms is a plain load.
     fn get(&self, field: usize) -> Option<Value> {
-        let number = match (self.ulpdu().and_then(Control::parse), field) {
+        let ulpdu = self.ulpdu().unwrap_or_default();
+        let number = match (Control::parse(ulpdu), field) {
             (Some(control), OPCODE) => control.opcode.into(),
-            (Some(control), STAG) if control.tagged => Tagged::parse(self.ulpdu()?)?.stag.0.into(),
-            (Some(control), OFFSET) if control.tagged => Tagged::parse(self.ulpdu()?)?.offset,
+            (Some(control), STAG) if control.tagged => Tagged::parse(ulpdu)?.stag.0.into(),
+            (Some(control), OFFSET) if control.tagged => Tagged::parse(ulpdu)?.offset,
             _ => return self.get_any(field),
         };
         Some(Value::Number(number))

@@ -13,6 +13,7 @@ use crate::layout::Scalar;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use std::net::{IpAddr, Ipv6Addr};
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
@@ -46,6 +47,15 @@ impl Scalar for Mac {
         word[2..].copy_from_slice(&self.0);
         u64::from_be_bytes(word)
     }
+}
+
+pub const MAX_MTU: u16 = 9600;
+/// With a VLAN tag.
+pub const MAX_FRAME: usize = MAX_MTU as usize + 18;
+
+/// The address that a layout has as two fields.
+pub fn ipv6(high: u64, low: u64) -> IpAddr {
+    Ipv6Addr::from(u128::from(high) << 64 | u128::from(low)).into()
 }
 
 /// Ethernet with a VLAN tag, IPv6, and TCP with the options of a SYN.

@@ -2,11 +2,11 @@
 
 use super::checksum::Checksum;
 use super::headers::{self, Arp, Ethernet, Ipv4, Ipv6, Tcp, VlanTag};
-use super::{Frame, MAX_HEAD, Mac};
+use super::{Frame, MAX_HEAD, Mac, ipv6};
 use crate::layout::Layout;
 use crate::tcp::Segment;
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 const OPTION_END: u8 = 0;
 const OPTION_NOP: u8 = 1;
@@ -104,11 +104,10 @@ impl Packet {
             }
             headers::IPV6 => {
                 let ip = Ipv6::parse(bytes)?;
-                let join =
-                    |high: u64, low: u64| Ipv6Addr::from(u128::from(high) << 64 | u128::from(low));
+
                 (ip.version == 6).then_some(Ip {
-                    src: join(ip.src_high, ip.src_low).into(),
-                    dst: join(ip.dst_high, ip.dst_low).into(),
+                    src: ipv6(ip.src_high, ip.src_low),
+                    dst: ipv6(ip.dst_high, ip.dst_low),
                     protocol: ip.protocol,
                     start: at + Ipv6::SIZE,
                     end: at + Ipv6::SIZE + ip.length,

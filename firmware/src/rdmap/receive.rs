@@ -195,9 +195,7 @@ impl Stream {
         if !control.last {
             return Ok(());
         }
-        let solicited = control.opcode >= opcode::SEND_SOLICITED;
-        let invalidates =
-            matches!(control.opcode, opcode::SEND_INVALIDATE | opcode::SEND_SOLICITED_INVALIDATE);
+        let (solicited, invalidates) = opcode::send_flags(control.opcode);
         let invalidated = invalidates.then_some(header.stag);
         if let Some(stag) = invalidated {
             res.regions

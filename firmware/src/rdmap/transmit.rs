@@ -223,8 +223,7 @@ impl Stream {
                 spares,
             ),
             Work::Send { solicited, invalidate, .. } => {
-                let opcode =
-                    opcode::SEND + u8::from(invalidate.is_some()) + 2 * u8::from(solicited);
+                let opcode = opcode::for_send(solicited, invalidate.is_some());
                 let header = Untagged {
                     stag: invalidate.unwrap_or_default(),
                     offset: done,

@@ -83,6 +83,13 @@ impl Dma {
         self.maps.is_empty()
     }
 
+    /// Whether a file is shorter now than it was when it was mapped.
+    pub fn has_shrunk(&self) -> bool {
+        self.files.iter().any(|(&(_, _, len), backing)| {
+            matches!(backing.upgrade().as_deref(), Some(Backing::Unsealed(file)) if file.metadata().is_ok_and(|now| now.len() < len))
+        })
+    }
+
     pub(super) fn map(
         &mut self,
         address: u64,
@@ -155,5 +162,21 @@ impl Dma {
         self.walk(address, bytes.len(), VFIO_DMA_MAP_FLAG_WRITE, |backing, offset, part| {
             backing.write(offset, &bytes[part])
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Through the socket it would take ten times as long.
+    #[test]
+    fn there_are_1048576_maps_at_most() {
+        let flags = rustix::fs::MemfdFlags::CLOEXEC;
+        let (mut dma, file) =
+            (Dma::default(), File::from(rustix::fs::memfd_create("guest", flags).unwrap()));
+        file.set_len(1).unwrap();
+        let mut map = |address| dma.map(address, 1, 0, file.try_clone().unwrap(), 0).err();
+        assert_eq!((0..).find_map(|n| Some((n, map(n)?))), Some((1 << 20, Errno::NOSPC)));
     }
 }

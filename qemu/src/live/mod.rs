@@ -1,30 +1,32 @@
 //! A world in an event loop, with its ports, its files and its clock.
 
+mod cards;
 mod clock;
 pub mod control;
 mod door;
 pub mod files;
+pub mod memory;
 mod poller;
 mod ports;
 pub mod tap;
+mod truncation;
 pub mod vhost_user;
 
 pub use door::{Door, Inherited};
 pub use poller::is_interrupted;
 pub use ports::{Cable, Notice};
 
-use crate::{Context, Error, Result};
+use crate::{Error, Result};
 use clock::Clock;
 use files::{Destination, Files};
 use firmware::time::{Time, earliest};
-use pci::vfio_user::{Closed, Request, Server};
 use poller::Poller;
 use ports::{Port, Ports};
 use sim::recording::Recorder;
 use sim::{Input, Spec, World};
 use std::fs::File;
 use std::os::fd::AsFd;
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixListener;
 use std::time::Duration;
 
 /// Virtual time may run this far ahead of real time: sleeping for a frame's 10 µs would take far longer.
@@ -33,9 +35,6 @@ const LEAD: Duration = Duration::from_micros(100);
 const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
 /// Steps of a virtual run between two looks at the outside.
 const VIRTUAL_SLICE: usize = 256;
-/// More writable memory than this without a descriptor is the guest's RAM.
-const LARGEST_ROM: u64 = 32 << 20;
-const LOW_MEMORY: usize = 640 << 10;
 
 /// A token has its source in these low bits, and its node or its owner's number above them.
 const SOURCE_BITS: u32 = 3;
@@ -58,6 +57,7 @@ pub struct Live {
     clock: Option<Clock>,
     control: UnixListener,
     flush_due: Option<Time>,
+    memory: memory::Watch,
 }
 
 impl Live {
@@ -77,7 +77,16 @@ impl Live {
         poller.add(&control, token(CONTROL, 0))?;
         let (world, clock) =
             (World::new(spec).map_err(Error::Input)?, real_time.then(Clock::start));
-        Ok(Live { world, recorder, ports, poller, clock, control, flush_due: None })
+        Ok(Live {
+            world,
+            recorder,
+            ports,
+            poller,
+            clock,
+            control,
+            flush_due: None,
+            memory: memory::Watch::new(),
+        })
     }
 
     pub fn now(&self) -> Time {
@@ -99,24 +108,6 @@ impl Live {
             None => return self.world.handle(input, &mut self.ports),
         }
         self.flush_due.get_or_insert(self.world.now() + FLUSH_INTERVAL);
-    }
-
-    /// Serves a card to whoever comes through `door`, one after another.
-    pub fn open(&mut self, node: usize, door: Door) -> Result<()> {
-        self.poller.add(&door.listener, token(DOOR, node))?;
-        self.ports.all[node].door = Some(door);
-        Ok(())
-    }
-
-    pub fn attach(&mut self, node: usize, socket: UnixStream) -> Result<()> {
-        let model = self.world.spec().nodes[node]
-            .model()
-            .ok_or_else(|| Error::Input("this node has no card".into()))?;
-        let server = Server::new(socket, model.function).machine("use the vfio-user socket")?;
-        self.poller.add(&server, token(SERVER, node))?;
-        self.ports.all[node].server = Some(server);
-        self.ports.notices.push_back(Notice::Attached(node));
-        Ok(())
     }
 
     pub fn plug(&mut self, node: usize, cable: Box<dyn Cable>) -> Result<()> {
@@ -174,6 +165,7 @@ impl Live {
         if self.clock.is_some() && self.flush_due.take_if(|due| *due <= now).is_some() {
             self.flush();
         }
+        self.ports.notices.extend(self.memory.complaint().map(Notice::Overgrown));
         Ok(())
     }
 
@@ -182,6 +174,7 @@ impl Live {
         for _ in 0..VIRTUAL_SLICE {
             let Some(next) = earliest(self.world.deadline(), limit) else { return };
             self.input(Input::Advance(next));
+            self.ports.notices.extend(self.memory.complaint().map(Notice::Overgrown));
             if Some(next) == limit || !self.ports.notices.is_empty() {
                 return;
             }
@@ -194,78 +187,6 @@ impl Live {
             Some(due) => self.input(Input::Advance(real.max(due))),
             None if inputs_follow && real > self.world.now() => self.input(Input::Advance(real)),
             None => {}
-        }
-    }
-
-    fn admit(&mut self, node: usize) -> Result<()> {
-        let port = &self.ports.all[node];
-        match port.door.as_ref().and_then(Door::accept) {
-            Some(socket) if port.server.is_none() => self.attach(node, socket)?,
-            Some(_) => self.ports.notices.push_back(Notice::Warning(
-                node,
-                "a second client is refused: the card is in use".into(),
-            )),
-            None => {}
-        }
-        Ok(())
-    }
-
-    fn serve(&mut self, node: usize) {
-        let Err(closed) = self.serve_requests(node) else { return };
-        if let Some(server) = self.ports.all[node].server.take() {
-            self.poller.remove(&server);
-            self.input(Input::Reset { node });
-        }
-        let why = if let Closed::Broken(why) = closed {
-            Some(format!("the vfio-user client is cut off: {why}"))
-        } else {
-            None
-        };
-        self.ports.all[node].checked = false;
-        self.ports.notices.push_back(Notice::Detached(node, why));
-    }
-
-    fn serve_requests(&mut self, node: usize) -> std::result::Result<(), Closed> {
-        fn server(ports: &mut Ports, node: usize) -> std::result::Result<&mut Server, Closed> {
-            ports.all[node].server.as_mut().ok_or(Closed::ByClient)
-        }
-        server(&mut self.ports, node)?.fill()?;
-        while let Some(request) = server(&mut self.ports, node)?.next_request()? {
-            if matches!(request, Request::Write { space: pci::Space::Bar(_), .. }) {
-                self.check_sharing(node);
-            }
-            self.input(match request {
-                Request::Read { space, offset, len } => Input::Read { node, space, offset, len },
-                Request::Write { space, offset, bytes } => {
-                    Input::Write { node, space, offset, bytes }
-                }
-                Request::Reset => Input::Reset { node },
-            });
-            let read = std::mem::take(&mut self.ports.read);
-            server(&mut self.ports, node)?.complete(&read)?;
-        }
-        if server(&mut self.ports, node)?.unshared > LARGEST_ROM {
-            self.check_sharing(node);
-        }
-        Ok(())
-    }
-
-    /// Memory that is not shared comes without a descriptor, or with that of a file which the guest's writes never reach.
-    /// By the time a driver runs, a PC's low memory is not all zeros.
-    fn check_sharing(&mut self, node: usize) {
-        let port = &mut self.ports.all[node];
-        let Some(server) =
-            port.server.as_ref().filter(|_| !std::mem::replace(&mut port.checked, true))
-        else {
-            return;
-        };
-        let mut low = vec![0; LOW_MEMORY];
-        if server.unshared > LARGEST_ROM
-            || server.dma.read(0, &mut low).is_some() && low.iter().all(|byte| *byte == 0)
-        {
-            let advice = "the guest's memory is not shared, so the card cannot reach it. Start QEMU with \
-                          `-object memory-backend-memfd,id=ram,size=SIZE,share=on -machine memory-backend=ram`";
-            self.ports.notices.push_back(Notice::Warning(node, advice.into()));
         }
     }
 

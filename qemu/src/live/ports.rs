@@ -41,6 +41,8 @@ pub enum Notice {
     /// With the reason, unless the other side simply closed.
     Detached(usize, Option<String>),
     Warning(usize, String),
+    /// The process takes more memory than it may, and the run must end.
+    Overgrown(String),
     /// A descriptor that the owner watches is readable.
     Ready(u32),
 }

@@ -2,9 +2,9 @@
 //!
 //! `vhost-user-backend` runs its own threads. They meet the world at two bounded queues of frames.
 
-use super::{Cable, Door};
+use super::{Cable, Door, truncation};
 use crate::{Context, Result};
-use firmware::net::Frame;
+use firmware::net::{Frame, MAX_FRAME};
 use rustix::event::{EventfdFlags, eventfd};
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
@@ -30,7 +30,6 @@ const QUEUE_SIZE: usize = 1024;
 const OUR_EVENT: u64 = QUEUES as u64 + 1;
 /// `virtio_net_hdr_v1` for a frame in one buffer, with no offloads.
 const HEADER: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0];
-const MAX_FRAME: usize = 9600 + 18;
 /// In each direction.
 const MAX_FRAMES: usize = 4096;
 
@@ -185,7 +184,7 @@ fn serve_each(mut listener: Listener, mail: Arc<Mailboxes>) -> Result<()> {
     loop {
         let memory = Memory::new(GuestMemoryMmap::new());
         let backend = Backend { mail: mail.clone(), memory: memory.clone() };
-        let mut daemon = VhostUserDaemon::new("vhost-user".into(), backend, memory)
+        let mut daemon = VhostUserDaemon::new("vhost-user".into(), backend, memory.clone())
             .machine("start vhost-user")?;
         for worker in daemon.get_epoll_handlers() {
             worker
@@ -194,6 +193,9 @@ fn serve_each(mut listener: Listener, mail: Arc<Mailboxes>) -> Result<()> {
         }
         daemon.start(&mut listener).machine("accept a VM")?;
         let ending = daemon.wait();
+        if truncation::has_shrunk(&memory.memory()) {
+            log::warn!("{}", truncation::SHRUNK);
+        }
         log::debug!("a VM has left the vhost-user port: {ending:?}");
         mail.to_guest.frames().clear();
     }
@@ -201,6 +203,7 @@ fn serve_each(mut listener: Listener, mail: Arc<Mailboxes>) -> Result<()> {
 
 impl VhostUser {
     pub fn serve(door: Door) -> Result<VhostUser> {
+        truncation::survive();
         let start = || -> io::Result<Arc<Mailboxes>> {
             let mail =
                 Arc::new(Mailboxes { to_guest: Mailbox::new()?, from_guest: Mailbox::new()? });
@@ -238,5 +241,21 @@ impl Cable for VhostUser {
 
     fn flush(&mut self) {
         self.mail.to_guest.ring();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn frames_that_nobody_takes_are_bounded_each_way() {
+        let mut port = VhostUser::serve(Door::private().unwrap().0).unwrap();
+        for _ in 0..5000 {
+            port.send(&vec![0; 60].into());
+            port.mail.from_guest.put(vec![0; 60]);
+        }
+        assert_eq!(port.mail.to_guest.frames().len(), 4096);
+        assert_eq!(port.receive().unwrap().len(), 4096);
     }
 }

@@ -42,6 +42,7 @@ impl Session {
                         self.live.world.spec().nodes[node].name
                     ))
                 }
+                Notice::Overgrown(why) => _ = self.broken.get_or_insert(why),
                 Notice::Warning(node, text) => {
                     log::warn!("{}: {text}", self.live.world.spec().nodes[node].name)
                 }

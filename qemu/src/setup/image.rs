@@ -31,6 +31,11 @@ const LEFT_OUT: &[&str] = &[
     "usr/share/bash-completion",
     "usr/lib/x86_64-linux-gnu/gconv",
     "usr/include",
+    // Init mounts these, and a user's tree may have special files there.
+    "dev",
+    "proc",
+    "sys",
+    "run",
 ];
 /// What every guest needs of its kernel.
 const OPTIONS: &[&str] = &[
@@ -85,12 +90,20 @@ impl Setup {
             )?;
             let mut wanted = apt.closure(RELEASE, BASE)?;
             if !packages.is_empty() {
-                let base = std::mem::replace(
-                    &mut wanted,
-                    apt.closure(RELEASE, packages)
-                        .map_err(|error| Error::Input(error.to_string()))?,
-                );
-                wanted.retain(|package| base.iter().all(|have| name_of(have) != name_of(package)));
+                // An older package gets what the current one needs: the base must stay as it is.
+                let plain =
+                    |package| str::split_once(package, '/').map_or(package, |(name, _)| name);
+                let names: Vec<_> = packages.iter().map(|package| plain(package)).collect();
+                let all = apt
+                    .closure(RELEASE, &names)
+                    .map_err(|error| Error::Input(error.to_string()))?;
+                let older = packages.iter().filter(|package| package.contains('/'));
+                let base = std::mem::replace(&mut wanted, all);
+                wanted.retain(|package| {
+                    !base.contains(package)
+                        && older.clone().all(|old| plain(old) != name_of(package))
+                });
+                wanted.extend(older.cloned());
             }
             apt.unpack(&wanted, &root)?;
             archive.copy(&root, Path::new(""), is_wanted)?;

@@ -11,6 +11,7 @@ pub mod registry;
 mod toolchain;
 mod tree;
 
+pub use debian::PREVIOUS;
 pub use emulator::Emulator;
 pub use image::Image;
 pub use kernel::{DEBIAN_KERNELS, Kernel, STOCK, module_name};

@@ -13,25 +13,13 @@ const SCRIPT: &str = include_str!("page.js");
 const RUN_EDGE: usize = 40;
 /// So many rows are kept of a trace's start, and of its end. Faults and violations between them stay too.
 const TRACE_EDGE: usize = 40_000;
-const BULK: &[&str] = &[
-    "rx.frame",
-    "tx.frame",
-    "rx.fpdu",
-    "tx.fpdu",
-    "cqe",
-    "irq",
-    "doorbell",
-    "command.ri-send",
-    "command.ri-recv",
-    "command.ri-rdma-write",
-    "command.ri-rdma-read",
-    "command.ri-fr-nsmr",
-    "command.ri-inv-lstag",
-    "command.ulptx",
-    "command.eth-tx-pkt",
-    "event.rx-pkt",
-    "event.sge-egr-update",
-];
+/// The cards name further ones.
+const BULK: &[&str] = &["rx.frame", "tx.frame", "rx.fpdu", "tx.fpdu", "cqe", "irq", "doorbell"];
+
+fn is_bulk(point: &str) -> bool {
+    let of_cards = devmodel::MODELS.iter().flat_map(|model| [model.bulk, model.routine]);
+    [BULK].into_iter().chain(of_cards).any(|points| points.contains(&point))
+}
 
 /// The text of `key` in a line of the trace. Quotes inside strings are escaped, so guests' text cannot pass for a key.
 fn field<'a>(line: &'a str, key: &str) -> &'a str {
@@ -92,7 +80,7 @@ impl Rows {
     pub fn add(&mut self, line: &str) {
         self.lines += 1;
         let is_bulk = field(line, r#""kind":""#) == "message"
-            && BULK.contains(&field(line, r#""point":""#))
+            && is_bulk(field(line, r#""point":""#))
             && !line.contains(r#""opcode":"terminate""#);
         if !is_bulk {
             self.end_run();

@@ -51,7 +51,7 @@ pub struct Amso1100 {
     pub bus: Box<dyn Bus>,
     pub rnic: u32,
     pub requests: Queue,
-    replies: Queue,
+    pub replies: Queue,
     notices: Queue,
     address: Ipv4Addr,
     /// The hint count is at the start of the page of host words.

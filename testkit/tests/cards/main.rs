@@ -1,5 +1,6 @@
 //! Both cards, driven by our own drivers.
 
+mod backlog;
 mod contract;
 mod limits;
 mod protection;
@@ -23,7 +24,8 @@ const PAIRS: [[Card; 2]; 4] = [
 /// Runs the tests of the limits again, in a process whose memory and time are capped.
 #[test]
 fn reaching_every_limit_takes_less_than_512_mib_and_a_minute() {
-    let script = r#"ulimit -d 524288 && ulimit -t 60 && exec "$0" --test-threads 1 limits::"#;
+    let script =
+        r#"ulimit -d 524288 && ulimit -t 60 && exec "$0" --test-threads 1 limits:: backlog::"#;
     let mut shell = std::process::Command::new("sh");
     let output = shell.args(["-c", script]).arg(std::env::current_exe().unwrap()).output().unwrap();
     let text = String::from_utf8_lossy(&output.stdout);

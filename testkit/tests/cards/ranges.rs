@@ -1,17 +1,18 @@
 //! A number just inside its range is taken, and one just outside gets the card's error.
 
-use crate::SECOND;
 use crate::t5::neglect;
 use devmodel::chelsio::abi::{mailbox, ri, sge};
+use firmware::ddp::opcode;
 use firmware::gate::{Value, Violation};
 use firmware::layout::Layout;
 use rnicsim_testkit::amso1100::{Amso1100, abi};
-use rnicsim_testkit::host::{Card, PD};
+use rnicsim_testkit::host::{Card, PD, send};
 use rnicsim_testkit::lab::Lab;
 use rnicsim_testkit::rig::{self, PORT, Rig, server};
 use rnicsim_testkit::t5::{T5, rings};
 use rnicsim_testkit::verbs::{Error, Event};
 use sim::faults::{Action, FaultSpec};
+use sim::recording::{Ending, Recorder, Replay};
 use sim::{Input, NodeKind, NodeSpec, PeerKind};
 
 fn is_bad(rig: &Rig, words: &str) -> bool {
@@ -136,17 +137,6 @@ fn an_amso1100_keeps_4096_requests_beyond_the_backlog() {
 }
 
 #[test]
-fn an_amso1100_stops_taking_verbs_behind_a_held_one() {
-    let mut rig = Rig::new(&[Card::Amso1100]);
-    rig.fault(FaultSpec::new(0, "command.rnic-query", Action::HoldFor(1000 * SECOND)));
-    let driver = rig.hosts[0].as_driver::<Amso1100>();
-    let query = abi::Handles { first: driver.rnic, second: 0 }.to_vec();
-    let taken =
-        (0..).take_while(|_| driver.post(abi::RNIC_QUERY, 0, query.clone()).is_ok()).count();
-    assert_eq!(taken, 1024 + usize::from(driver.requests.slots) - 1);
-}
-
-#[test]
 fn the_world_holds_and_learns_65536_at_most() {
     let frame = |to: u32, from: u32| {
         [&[2, 9][..], &to.to_be_bytes(), &[2, 9], &from.to_be_bytes(), &[0; 48]].concat()
@@ -168,5 +158,60 @@ fn the_world_holds_and_learns_65536_at_most() {
         rig.lab.handle(Input::Frame { node: 0, bytes: frame(to, 1) });
         neglect(&rig);
         assert_eq!(rig.lab.machine(1).frames.len(), flooded);
+    }
+}
+
+/// A rule that only counts the messages with these field values.
+fn count(node: usize, on: &str, fields: &[(&str, u64)]) -> FaultSpec {
+    let matches = fields.iter().map(|&(name, value)| (name.into(), Value::Number(value))).collect();
+    FaultSpec { matches, ..FaultSpec::new(node, on, Action::Pass) }
+}
+
+#[test]
+fn an_amso1100_cuts_read_depths_down_to_128() {
+    // Only revision 2 shows them on the wire.
+    let mut spec = rig::spec(&[Card::Amso1100], &[PeerKind::RpingServer]);
+    spec.nodes[0].offer.revision = Some(2);
+    let mut rig = Rig::on(Lab::new(spec), 15);
+    let asked = ["ord", "ird"].map(|field| (field.into(), Value::Number(129)));
+    rig.fault(FaultSpec::new(0, "command.qp-modify", Action::Edit(asked.into())));
+    rig.fault(count(0, "tx.mpa-request", &[("ord", 128), ("ird", 128)]));
+    let qp = rig.hosts[0].qp(1);
+    rig.hosts[0].driver.connect(qp, server(1), &[]).unwrap();
+    rig.settle();
+    assert_eq!(rig.lab.world().rules()[1].seen, 1);
+}
+
+#[test]
+fn a_built_in_server_reads_a_ping_of_16_mib_and_hangs_up_on_a_larger_one() {
+    for extra in [0, 1] {
+        let mut rig = Rig::on(Lab::new(rig::spec(&[Card::T5], &[PeerKind::RpingServer])), 15);
+        rig.fault(count(1, "tx.fpdu", &[("opcode", opcode::READ_REQUEST.into())]));
+        let (qp, source) = (rig.hosts[0].qp(1), rig.hosts[0].region((16 << 20) + extra));
+        let words = [source.stag.0, source.len].map(u32::to_be_bytes);
+        let advert =
+            rig.hosts[0].region_of(&[&source.offset.to_be_bytes(), words.as_flattened()].concat());
+        rig.hosts[0].receive(qp, 0, advert);
+        rig.hosts[0].driver.connect(qp, server(1), &[]).unwrap();
+        rig.settle();
+        rig.hosts[0].post(qp, 1, send(advert));
+        rig.settle();
+        let closed = rig.hosts[0].events.contains(&Event::Closed(qp));
+        assert_eq!((rig.lab.world().rules()[0].seen, closed), (1 - u64::from(extra), extra == 1));
+    }
+}
+
+#[test]
+fn a_recordings_block_of_more_than_64_mib_is_damage() {
+    for extra in [0, 1] {
+        let mut bytes = Vec::new();
+        Recorder::new(&mut bytes, &rig::spec(&[], &[]), u64::MAX).unwrap();
+        let len = ((64u32 << 20) + extra).to_le_bytes();
+        bytes.extend([len, firmware::mpa::crc(&len), [0; 4]].as_flattened());
+        match Replay::open(&bytes[..]).unwrap().peek() {
+            Err(Ending::Cut(_)) => assert_eq!(extra, 0),
+            Err(Ending::Damaged(_)) => assert_eq!(extra, 1),
+            other => panic!("{other:?}"),
+        }
     }
 }

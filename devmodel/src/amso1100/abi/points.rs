@@ -3,6 +3,7 @@
 use super::events::{self, Plain};
 use super::verbs::{self, Reply};
 use super::work;
+use crate::find;
 use firmware::gate::{Boundary, Point};
 use firmware::layout::Layout;
 
@@ -103,10 +104,6 @@ static EVENTS: &[(u8, Point)] = &[
 static UNKNOWN: [Point; 2] = exchange::<verbs::Unknown, Reply>(0, "unknown").1;
 pub static DOORBELL: Point = Point::of::<work::Doorbell>(Boundary::Doorbell, "");
 pub static CQE: Point = Point::of::<work::Cqe>(Boundary::Cqe, "");
-
-fn find<P>(table: &'static [(u8, P)], id: u8) -> Option<&'static P> {
-    table.iter().find(|entry| entry.0 == id).map(|entry| &entry.1)
-}
 
 pub fn of_verb(id: u8) -> &'static Point {
     find(UNANSWERED, id).unwrap_or(&find(VERBS, id).unwrap_or(&UNKNOWN)[0])

@@ -121,10 +121,6 @@ pub static CQE: Point = Point::of::<ri::Cqe>(Boundary::Cqe, "");
 /// A request that the card does not know.
 pub static UNKNOWN: Point = Point::of::<ri::Wqe>(Command, "unknown");
 
-pub fn find<P>(table: &'static [(u8, P)], opcode: u8) -> Option<&'static P> {
-    table.iter().find(|entry| entry.0 == opcode).map(|entry| &entry.1)
-}
-
 pub fn all() -> Vec<&'static Point> {
     let tables =
         [REQUESTS, WORK, QP_WORK, REPLIES, EVENTS].into_iter().flatten().map(|entry| &entry.1);

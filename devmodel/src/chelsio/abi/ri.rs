@@ -1,6 +1,7 @@
 //! RDMA work requests, translation entries and completions (`t4fw_ri_api.h`, `t4.h`).
 
 use super::{Eq, Iq, Tid};
+use firmware::ddp::OPCODE_NAMES;
 use firmware::layout::{Names, be};
 use firmware::{Pd, QpId, Stag, layout};
 
@@ -33,17 +34,14 @@ pub const DATA_ISGL: u8 = 0x83;
 /// Beyond RDMAP's own opcodes, which completions use too.
 pub const FAST_REGISTER: u8 = 0xa;
 pub const LOCAL_INV: u8 = 0xb;
-pub const CQE_OPCODES: Names = &[
-    ("write", 0),
-    ("read-request", 1),
-    ("read-response", 2),
-    ("send", 3),
-    ("send", 4),
-    ("send", 5),
-    ("send", 6),
-    ("fast-register", 0xa),
-    ("local-inv", 0xb),
-];
+/// RDMAP's but for its last, the Terminate, and two of the card's own.
+pub const CQE_OPCODES: Names = &{
+    const SHARED: usize = OPCODE_NAMES.len() - 1;
+    let mut names = [("fast-register", FAST_REGISTER as u64); SHARED + 2];
+    names.split_at_mut(SHARED).0.copy_from_slice(OPCODE_NAMES.split_at(SHARED).0);
+    names[SHARED + 1] = ("local-inv", LOCAL_INV as u64);
+    names
+};
 
 pub const REMOTE_WRITE: u8 = 1;
 pub const REMOTE_READ: u8 = 2;

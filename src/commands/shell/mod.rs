@@ -1,24 +1,20 @@
 //! `rnicsim shell`.
 
+mod debugger;
+
 use super::serve::default_scenario;
 use crate::Status;
 use crate::cli::Shell;
 use crate::report::{self, text};
 use crate::scenario::{Expectations, Source};
 use crate::verdict::{Report, Verdict};
+use qemu::guest::GuestSpec;
 use qemu::guest::agent::quote;
-use qemu::guest::{GuestSpec, module_name};
 use qemu::session::{Ending, Exit, Session};
 use qemu::setup::Setup;
 use qemu::{Context, Error, Result};
 use rustix::termios::{self, OptionalActions, Termios};
 use std::io::{IsTerminal, Write, stdin, stdout};
-use std::path::Path;
-use std::time::Duration;
-
-const ATTACHED: &str = "debugger-attached";
-const END_OF_SECTIONS: &str = "end of sections\n";
-const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
 
 /// The host's terminal in raw mode, until this is dropped.
 struct Raw(Termios);
@@ -40,15 +36,7 @@ impl Drop for Raw {
 
 fn script(guest: &GuestSpec) -> String {
     let mut script = String::from("cd /mnt\n");
-    if guest.debugger.is_some() {
-        for name in guest.module_files.iter().filter_map(|path| module_name(path)) {
-            script += &format!(
-                "(cd /sys/module/{}/sections && grep -H . .[a-z]* | sed 's/^/section /'; echo next module)\n",
-                quote(&name)
-            );
-        }
-        script += &format!("printf {}\nwait-mark {ATTACHED}\n", quote(END_OF_SECTIONS));
-    }
+    script.extend(guest.debugger.is_some().then(|| debugger::script(guest)));
     if !stdin().is_terminal() {
         return script + "exec sh </dev/ttyS2\n";
     }
@@ -63,53 +51,6 @@ fn script(guest: &GuestSpec) -> String {
             "stty -F /dev/ttyS2 sane rows {} cols {}\nTERM={term} setsid sh -c 'exec ash -i <>/dev/ttyS2 >&0 2>&0'\n",
             size.0, size.1
         )
-}
-
-/// gdb's commands: the symbols of each of the user's modules where the guest has loaded it, and then the target.
-fn debugger_commands(guest: &GuestSpec, listing: &str, socket: &Path) -> String {
-    let mut commands = String::from("set architecture i386:x86-64\nset confirm off\n");
-    let is_plain = |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || "._".contains(c));
-    for (path, sections) in guest.module_files.iter().zip(listing.split("next module\n")) {
-        let sections =
-            sections.lines().filter_map(|line| line.strip_prefix("section ")?.split_once(':'));
-        let loaded = sections.filter(|(name, address)| {
-            is_plain(name)
-                && is_plain(address)
-                && [".text", ".data", ".bss", ".rodata"].iter().any(|kind| name.starts_with(kind))
-        });
-        let places: String =
-            loaded.map(|(name, address)| format!(" -s {name} {address}")).collect();
-        commands += &format!(
-            "add-symbol-file {:?}{places}\n",
-            std::path::absolute(path).unwrap_or(path.clone())
-        );
-    }
-    commands + &format!("target remote {}\n", socket.display())
-}
-
-fn await_debugger(
-    session: &mut Session,
-    guest: &GuestSpec,
-    socket: &Path,
-    folder: &Path,
-) -> Result<Ending> {
-    let listed = session.wait(FOREVER, |session| {
-        session.nodes[guest.node].output.ends_with(END_OF_SECTIONS.as_bytes())
-    })?;
-    if listed != Ending::Finished {
-        return Ok(listed);
-    }
-    let (listing, file) =
-        (std::mem::take(&mut session.nodes[guest.node].output), folder.join("gdb-commands"));
-    report::write(&file, debugger_commands(guest, &String::from_utf8_lossy(&listing), socket))?;
-    let file = std::path::absolute(&file).unwrap_or(file);
-    eprintln!(
-        "Waiting for a debugger. Run this, set your breakpoints, and `continue`:\n  gdb -x {}",
-        text::one_line(&quote(&file.to_string_lossy()))
-    );
-    let ending = session.wait(FOREVER, |session| session.live.is_paused())?;
-    session.live.input(sim::Input::Mark(ATTACHED.into()));
-    Ok(ending)
 }
 
 fn converse(session: &mut Session) -> Result<Ending> {
@@ -169,7 +110,7 @@ pub fn shell(options: &Shell, setup: &Setup) -> Result<Status> {
         session.start_scripts();
     }
     if let Some((_, socket)) = debugger.as_ref().filter(|_| ending == Ending::Finished) {
-        ending = await_debugger(&mut session, &guest, socket.as_ref(), &options.out)?;
+        ending = debugger::wait(&mut session, &guest, socket.as_ref(), &options.out)?;
     }
     if ending == Ending::Finished {
         ending = converse(&mut session)?;

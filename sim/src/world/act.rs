@@ -1,9 +1,9 @@
 //! Carries out what the gate has decided.
 
+use super::{HeldFrame, World};
 use crate::faults::Action;
 use crate::gate::{Job, Subject, Until};
 use crate::io::{Output, Outside};
-use crate::world::{HeldFrame, World};
 use firmware::Env;
 use firmware::engine::{Engine, Intervention, Target};
 use firmware::gate::HoldId;
@@ -26,7 +26,7 @@ fn intervene(engine: &mut Engine, subject: &Subject, what: &Intervention, env: &
 
 impl World {
     #[inline]
-    pub(crate) fn run_jobs(&mut self, outside: &mut dyn Outside) {
+    pub(super) fn run_jobs(&mut self, outside: &mut dyn Outside) {
         while let Some(job) = self.gates.jobs.pop_front() {
             if let Job::Act { rule, .. } = job {
                 self.gates.acted(self.gates.rules[rule].spec.node);
@@ -36,7 +36,7 @@ impl World {
     }
 
     /// Runs a job that has not shut the gate.
-    pub(crate) fn run_late(&mut self, job: Job, outside: &mut dyn Outside) {
+    pub(super) fn run_late(&mut self, job: Job, outside: &mut dyn Outside) {
         match job {
             Job::Act { rule, subject } => self.act(rule, &subject, outside),
             Job::Release(hold) => self.release(hold, outside),
@@ -61,7 +61,7 @@ impl World {
         }
     }
 
-    pub(crate) fn set_link(&mut self, node: usize, up: bool) {
+    pub(super) fn set_link(&mut self, node: usize, up: bool) {
         let station = &mut self.stations[node];
         if std::mem::replace(&mut station.link_down, !up) == up
             && let Some(slot) = station.slot()

@@ -1,44 +1,39 @@
-//! The world: takes inputs, keeps the clock, and moves frames between stations.
+//! The world: takes inputs, keeps the clock, and gives each station its turn.
+
+mod act;
+mod bus;
+mod frames;
 
 use crate::faults::{FaultSpec, Rule};
-use crate::gate::{Breach, Gates, NodeGate, Subject};
+use crate::gate::{Breach, Gates, NodeGate};
 use crate::io::{Input, Output, Outside, Remark};
 use crate::spec::{NodeKind, Spec};
 use crate::station::{Body, Memory, Station};
-use crate::switch::{Flight, Switch};
-use crate::wire::WireMessage;
-use firmware::gate::{Boundary, HoldId, Verdict, Violation};
-use firmware::net::{Frame, Packet};
+use crate::switch::Switch;
+use firmware::gate::{HoldId, Violation};
+use firmware::net::Frame;
 use firmware::snapshot::Snapshot;
 use firmware::time::{Deadlines, Time, earliest};
 use firmware::{Env, Node};
-use pci::{Interrupt, Space};
+use frames::HeldFrame;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::Ipv4Addr;
 
 /// Frames delivered and nodes polled for one [`Input::Advance`].
 const SLICE: usize = 1024;
-/// Nodes are polled after the frames of so many pairs of them, while their state is still in the processor's caches.
-const BATCH: usize = 8;
-const MAX_HELD_FRAMES: usize = 1 << 16;
 const MAX_NODES: usize = 1 << 14;
 
-pub(crate) struct HeldFrame {
-    pub sending: bool,
-    pub frame: Frame,
-}
-
 pub struct World {
-    pub(crate) spec: Spec,
-    pub(crate) stations: Vec<Station>,
-    pub(crate) gates: Gates,
+    spec: Spec,
+    stations: Vec<Station>,
+    gates: Gates,
     switch: Switch,
     /// Each node, behind its address if it is a built-in peer.
     addresses: BTreeSet<(Option<Ipv4Addr>, usize)>,
     deadlines: Deadlines<usize>,
     woken: VecDeque<usize>,
-    pub(crate) held_frames: BTreeMap<HoldId, HeldFrame>,
-    pub(crate) dead: Vec<usize>,
+    held_frames: BTreeMap<HoldId, HeldFrame>,
+    dead: Vec<usize>,
     /// A spare buffer for the frames of a step.
     frames: Vec<Frame>,
 }
@@ -205,7 +200,7 @@ impl World {
         self.gates.now = time.max(self.now());
     }
 
-    pub(crate) fn wake(&mut self, node: usize) {
+    fn wake(&mut self, node: usize) {
         if !std::mem::replace(&mut self.stations[node].woken, true) {
             self.woken.push_back(node);
         }
@@ -229,7 +224,7 @@ impl World {
     }
 
     /// Runs `act` on a station, sends what that made, and then does what the gate asked for meanwhile.
-    pub(crate) fn step<R>(
+    fn step<R>(
         &mut self,
         node: usize,
         outside: &mut dyn Outside,
@@ -267,176 +262,8 @@ impl World {
         result
     }
 
-    /// Takes a frame through a node's wire gate. `None` if it was dropped or is held.
-    #[inline(always)]
-    fn cross(&mut self, node: usize, sending: bool, mut frame: Frame) -> Option<Frame> {
-        let boundary = if sending { Boundary::WireTx } else { Boundary::WireRx };
-        if self.gates.is_watched(node, boundary)
-            && self.gates.concerns(node, &WireMessage::new(&mut frame, sending))
-        {
-            return self.inspect(node, sending, frame);
-        }
-        Some(frame)
-    }
-
-    #[inline(never)]
-    fn inspect(&mut self, node: usize, sending: bool, mut frame: Frame) -> Option<Frame> {
-        let mut message = WireMessage::new(&mut frame, sending);
-        let (flow, received) = (message.flow(), message.received());
-        if self.gates.trace.on {
-            message.conn = flow.and_then(|flow| self.stations[node].node()?.engine().conn_of(flow));
-        }
-        match self.gates.inspect(node, &mut message, |_| {
-            flow.map_or(Subject::All, |flow| Subject::Flow(flow, received.clone()))
-        }) {
-            Verdict::Pass => return Some(frame),
-            Verdict::Hold(hold) if self.held_frames.len() < MAX_HELD_FRAMES => {
-                _ = self.held_frames.insert(hold, HeldFrame { sending, frame })
-            }
-            Verdict::Hold(hold) => _ = self.gates.holds.remove(&hold),
-            Verdict::Drop | Verdict::Truncate(_) => {}
-        }
-        None
-    }
-
-    fn transmit(&mut self, node: usize, frame: Frame, outside: &mut dyn Outside) {
-        if self.stations[node].is_linked() {
-            if let Some(frame) = self.cross(node, true, frame) {
-                self.enter_switch(node, frame, outside);
-            }
-            self.run_jobs(outside);
-        }
-    }
-
-    pub(crate) fn enter_switch(&mut self, node: usize, frame: Frame, outside: &mut dyn Outside) {
-        if self.spec.traced {
-            outside.output(self.gates.now, Output::Wire(&frame));
-        }
-        self.switch.send(node, frame, self.gates.now);
-    }
-
-    /// Delivers one batch of at most `most` frames, and returns how many.
-    fn deliver_due(&mut self, most: usize, outside: &mut dyn Outside) -> usize {
-        let (mut count, mut pairs, mut last) = (0, 0, None);
-        while count < most && pairs < BATCH {
-            let Some(flight) = self.switch.pop_due(self.gates.now) else { break };
-            pairs += usize::from(last.replace(flight.ends()) != last);
-            self.deliver(flight, outside);
-            count += 1;
-        }
-        count
-    }
-
-    fn deliver(&mut self, Flight { from, to, frame }: Flight, outside: &mut dyn Outside) {
-        match to {
-            Some(node) => self.arrive(node, frame, outside),
-            None => {
-                // A built-in peer gets only ARP for its address, so that many peers cost no more than few.
-                let asked =
-                    Packet::parse(frame.headers()).and_then(|packet| packet.arp_target(&frame));
-                let with = |address| self.addresses.range((address, 0)..=(address, usize::MAX));
-                let peers = asked.into_iter().flat_map(|address| with(Some(address)));
-                let nodes: Vec<_> = with(None).chain(peers).map(|entry| entry.1).collect();
-                for node in nodes.into_iter().filter(|&node| node != from) {
-                    self.arrive(node, frame.clone(), outside);
-                }
-            }
-        }
-    }
-
-    fn arrive(&mut self, node: usize, frame: Frame, outside: &mut dyn Outside) {
-        if self.stations[node].is_linked() && self.stations[node].is_running() {
-            if let Some(frame) = self.cross(node, false, frame) {
-                self.hand_over(node, &frame, outside);
-            }
-            self.run_jobs(outside);
-        }
-    }
-
-    pub(crate) fn hand_over(&mut self, node: usize, frame: &Frame, outside: &mut dyn Outside) {
-        if matches!(self.stations[node].body, Body::Port) {
-            return outside.output(self.gates.now, Output::Frame { node, frame });
-        }
-        self.step(node, outside, |station, env| {
-            station.node().map(|node| node.receive(frame, env))
-        });
-        self.wake(node);
-    }
-
-    fn read(
-        &mut self,
-        node: usize,
-        space: Space,
-        offset: u64,
-        len: usize,
-        outside: &mut dyn Outside,
-    ) {
-        let bytes = self.step(node, outside, |station, _| {
-            let vanished = station.vanished;
-            let slot = station.slot().filter(|slot| {
-                len <= 1 << 16 && slot.model.function.contains(space, offset, len)
-            })?;
-            let mut bytes = vec![0xff; len];
-            match space {
-                _ if vanished => {}
-                Space::Config => slot.config.read(offset, &mut bytes),
-                Space::Bar(bar) => slot.card.read(bar, offset, &mut bytes),
-            }
-            Some(bytes)
-        });
-        outside.output(self.gates.now, Output::Read(&bytes.unwrap_or_default()));
-    }
-
-    fn write(
-        &mut self,
-        node: usize,
-        space: Space,
-        offset: u64,
-        bytes: &[u8],
-        outside: &mut dyn Outside,
-    ) {
-        let resets = self.step(node, outside, |station, env| {
-            let present = !station.vanished;
-            let slot = station.slot().filter(|slot| {
-                present && slot.model.function.contains(space, offset, bytes.len())
-            })?;
-            let Space::Bar(bar) = space else { return Some(slot.config.write(offset, bytes)) };
-            slot.used = true;
-            slot.card.write(bar, offset, bytes, env);
-            None
-        });
-        if resets == Some(true) {
-            self.reset(node, outside);
-        }
-        self.wake(node);
-    }
-
-    /// The card is as new. Its cable stays as it was.
-    fn reset(&mut self, node: usize, outside: &mut dyn Outside) {
-        let Some(slot) = self.stations[node].slot() else { return };
-        slot.config = pci::ConfigSpace::new(slot.model.function);
-        if let (true, Ok(fresh)) = (slot.used, Station::new(&self.spec, node, None)) {
-            let station = &mut self.stations[node];
-            (station.body, station.stalled, station.vanished) = (fresh.body, false, false);
-            let up = !station.link_down;
-            if let Some(slot) = station.slot() {
-                slot.card.set_link(up)
-            }
-            self.gates.holds.retain(|_, hold| hold.node != node);
-            self.gates
-                .trace
-                .line(self.gates.now, Some(node), "state", None)
-                .map(|line| line.text("text", "reset"));
-            outside.output(
-                self.gates.now,
-                Output::Interrupt { node, interrupt: Interrupt::Intx(false) },
-            );
-            self.wake(node);
-        }
-    }
-
     /// Starts the built-in clients whose time has come: all that can at the start, or those that wait for `mark`.
-    pub(crate) fn start_clients(&mut self, mark: Option<&str>) {
+    fn start_clients(&mut self, mark: Option<&str>) {
         for node in 0..self.stations.len() {
             let Body::Peer(peer) = &mut self.stations[node].body else { continue };
             let due = peer
@@ -468,7 +295,7 @@ impl World {
         faults.iter().for_each(|fault| _ = self.gates.add_rule(fault, &self.spec.nodes));
     }
 
-    pub(crate) fn retry(&mut self, node: usize) {
+    fn retry(&mut self, node: usize) {
         self.stations[node].node().map(Node::retry_held);
         self.wake(node);
     }

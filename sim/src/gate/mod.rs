@@ -1,21 +1,24 @@
 //! The gate: applies the fault rules to each message, and keeps the marks and the holds.
 
+mod node;
+mod sieve;
+
+pub use node::NodeGate;
+
 use crate::faults::{Action, FaultSpec, POWER_ON, Rule, Trigger};
 use crate::spec::{NodeSpec, Spec};
 use crate::trace::Trace;
 use firmware::ConnId;
 use firmware::engine::Intervention;
-use firmware::gate::{Boundary, Gate, HoldId, Message, Note, Point, Value, Verdict, Violation};
+use firmware::gate::{Boundary, HoldId, Message, Verdict, Violation};
 use firmware::net::{Flow, Frame};
 use firmware::time::Time;
 use rand_core::RngCore;
 use rand_pcg::Pcg32;
 use serde::Serialize;
+use sieve::Sieve;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::fmt;
 
-/// Violations of one kind on one node that are kept and logged. The rest are only counted.
-const MAX_BREACHES: u64 = 10;
 const MAX_MARKS: usize = 1 << 16;
 
 /// A driver's violation of its contract.
@@ -61,20 +64,11 @@ pub struct Hold {
     pub since: Time,
 }
 
-/// The first conditions of all rules at one point that ask for the same field.
-struct Sieve {
-    /// `None` for every point of the boundary.
-    point: Option<&'static Point>,
-    /// `None` if a rule asks for no number.
-    field: Option<usize>,
-    numbers: Vec<u64>,
-}
-
 #[derive(Default)]
 struct Watch {
     /// The rules at each boundary, in the file's order.
     rules: [Vec<usize>; Boundary::COUNT],
-    sieves: [Vec<Sieve>; Boundary::COUNT],
+    sieves: [Sieve; Boundary::COUNT],
     /// Actions that must be done before another message crosses.
     acting: usize,
 }
@@ -113,19 +107,9 @@ impl Gates {
     pub fn add_rule(&mut self, spec: &FaultSpec, nodes: &[NodeSpec]) -> Result<(), String> {
         let rule = Rule::compile(spec, nodes).map_err(|error| error.message)?;
         if let Trigger::Message(point) = rule.trigger {
-            self.watches[spec.node].rules[point.boundary as usize].push(self.rules.len());
-            let sieves = &mut self.watches[spec.node].sieves[point.boundary as usize];
-            let point = Some(point).filter(|point| point.name != crate::wire::ANY);
-            let (field, numbers) = rule.first_numbers().unzip();
-            let same = |sieve: &Sieve| {
-                sieve.field == field
-                    && sieve.point.map(std::ptr::from_ref) == point.map(std::ptr::from_ref)
-            };
-            let sieve = match sieves.iter().position(same) {
-                Some(place) => &mut sieves[place],
-                None => sieves.push_mut(Sieve { point, field, numbers: Vec::new() }),
-            };
-            sieve.numbers.extend(numbers.into_iter().flatten());
+            let (watch, boundary) = (&mut self.watches[spec.node], point.boundary as usize);
+            watch.rules[boundary].push(self.rules.len());
+            watch.sieves[boundary].add(point, rule.first_numbers());
         }
         self.dice.push(Pcg32::new(self.seed, self.rules.len() as u64));
         self.rules.push(rule);
@@ -341,16 +325,7 @@ impl Gates {
     #[inline(always)]
     pub fn concerns(&self, node: usize, message: &(impl Message + ?Sized)) -> bool {
         let Some(point) = message.point() else { return false };
-        for sieve in &self.watches[node].sieves[point.boundary as usize] {
-            if sieve.point.is_none_or(|own| std::ptr::eq(own, point)) {
-                let Some(field) = sieve.field else { return true };
-                if matches!(message.get(field), Some(Value::Number(n)) if sieve.numbers.contains(&n))
-                {
-                    return true;
-                }
-            }
-        }
-        self.trace.on
+        self.trace.on || self.watches[node].sieves[point.boundary as usize].catches(point, message)
     }
 
     pub fn inspect(
@@ -380,52 +355,5 @@ impl Gates {
             }
         }
         Verdict::Pass
-    }
-}
-
-/// The gate of one node.
-pub struct NodeGate<'a> {
-    pub gates: &'a mut Gates,
-    pub node: usize,
-}
-
-impl Gate for NodeGate<'_> {
-    fn inspect(&mut self, message: &mut dyn Message) -> Verdict {
-        if !self.gates.concerns(self.node, message) {
-            return Verdict::Pass;
-        }
-        self.gates.inspect(self.node, message, |message| {
-            message.conn().map_or(Subject::All, Subject::Conn)
-        })
-    }
-
-    fn take_release(&mut self, hold: HoldId) -> bool {
-        self.gates.released.remove(&hold)
-    }
-
-    fn is_shut(&self) -> bool {
-        self.gates.watches[self.node].acting > 0
-    }
-
-    fn note(&mut self, note: Note, conn: Option<ConnId>, text: fmt::Arguments) {
-        let kind = if note == Note::State { "state" } else { "timer" };
-        self.gates
-            .trace
-            .line(self.gates.now, Some(self.node), kind, conn)
-            .map(|line| line.text("text", text));
-    }
-
-    fn violation(&mut self, kind: Violation, text: fmt::Arguments) {
-        let (node, time) = (self.node, self.gates.now);
-        let count = self.gates.breach_counts.entry((node, kind)).or_default();
-        *count += 1;
-        if *count <= MAX_BREACHES {
-            log::info!("{} at {time}: {text}", kind.name());
-            self.gates
-                .trace
-                .line(time, Some(node), "violation", None)
-                .map(|line| line.text("violation", kind.name()).text("text", text));
-            self.gates.breaches.push(Breach { node, kind, time, text: text.to_string() });
-        }
     }
 }

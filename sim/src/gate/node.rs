@@ -1,0 +1,56 @@
+//! The gate as one node's firmware sees it.
+
+use super::{Breach, Gates, Subject};
+use firmware::ConnId;
+use firmware::gate::{Gate, HoldId, Message, Note, Verdict, Violation};
+use std::fmt;
+
+/// Violations of one kind on one node that are kept and logged. The rest are only counted.
+const MAX_BREACHES: u64 = 10;
+
+/// The gate of one node.
+pub struct NodeGate<'a> {
+    pub gates: &'a mut Gates,
+    pub node: usize,
+}
+
+impl Gate for NodeGate<'_> {
+    fn inspect(&mut self, message: &mut dyn Message) -> Verdict {
+        if !self.gates.concerns(self.node, message) {
+            return Verdict::Pass;
+        }
+        self.gates.inspect(self.node, message, |message| {
+            message.conn().map_or(Subject::All, Subject::Conn)
+        })
+    }
+
+    fn take_release(&mut self, hold: HoldId) -> bool {
+        self.gates.released.remove(&hold)
+    }
+
+    fn is_shut(&self) -> bool {
+        self.gates.watches[self.node].acting > 0
+    }
+
+    fn note(&mut self, note: Note, conn: Option<ConnId>, text: fmt::Arguments) {
+        let kind = if note == Note::State { "state" } else { "timer" };
+        self.gates
+            .trace
+            .line(self.gates.now, Some(self.node), kind, conn)
+            .map(|line| line.text("text", text));
+    }
+
+    fn violation(&mut self, kind: Violation, text: fmt::Arguments) {
+        let (node, time) = (self.node, self.gates.now);
+        let count = self.gates.breach_counts.entry((node, kind)).or_default();
+        *count += 1;
+        if *count <= MAX_BREACHES {
+            log::info!("{} at {time}: {text}", kind.name());
+            self.gates
+                .trace
+                .line(time, Some(node), "violation", None)
+                .map(|line| line.text("violation", kind.name()).text("text", text));
+            self.gates.breaches.push(Breach { node, kind, time, text: text.to_string() });
+        }
+    }
+}

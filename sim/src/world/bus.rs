@@ -1,0 +1,80 @@
+//! What a guest does to its card over PCI.
+
+use super::World;
+use crate::io::{Output, Outside};
+use crate::station::Station;
+use pci::{Interrupt, Space};
+
+impl World {
+    pub(super) fn read(
+        &mut self,
+        node: usize,
+        space: Space,
+        offset: u64,
+        len: usize,
+        outside: &mut dyn Outside,
+    ) {
+        let bytes = self.step(node, outside, |station, _| {
+            let vanished = station.vanished;
+            let slot = station.slot().filter(|slot| {
+                len <= 1 << 16 && slot.model.function.contains(space, offset, len)
+            })?;
+            let mut bytes = vec![0xff; len];
+            match space {
+                _ if vanished => {}
+                Space::Config => slot.config.read(offset, &mut bytes),
+                Space::Bar(bar) => slot.card.read(bar, offset, &mut bytes),
+            }
+            Some(bytes)
+        });
+        outside.output(self.gates.now, Output::Read(&bytes.unwrap_or_default()));
+    }
+
+    pub(super) fn write(
+        &mut self,
+        node: usize,
+        space: Space,
+        offset: u64,
+        bytes: &[u8],
+        outside: &mut dyn Outside,
+    ) {
+        let resets = self.step(node, outside, |station, env| {
+            let present = !station.vanished;
+            let slot = station.slot().filter(|slot| {
+                present && slot.model.function.contains(space, offset, bytes.len())
+            })?;
+            let Space::Bar(bar) = space else { return Some(slot.config.write(offset, bytes)) };
+            slot.used = true;
+            slot.card.write(bar, offset, bytes, env);
+            None
+        });
+        if resets == Some(true) {
+            self.reset(node, outside);
+        }
+        self.wake(node);
+    }
+
+    /// The card is as new. Its cable stays as it was.
+    pub(super) fn reset(&mut self, node: usize, outside: &mut dyn Outside) {
+        let Some(slot) = self.stations[node].slot() else { return };
+        slot.config = pci::ConfigSpace::new(slot.model.function);
+        if let (true, Ok(fresh)) = (slot.used, Station::new(&self.spec, node, None)) {
+            let station = &mut self.stations[node];
+            (station.body, station.stalled, station.vanished) = (fresh.body, false, false);
+            let up = !station.link_down;
+            if let Some(slot) = station.slot() {
+                slot.card.set_link(up)
+            }
+            self.gates.holds.retain(|_, hold| hold.node != node);
+            self.gates
+                .trace
+                .line(self.gates.now, Some(node), "state", None)
+                .map(|line| line.text("text", "reset"));
+            outside.output(
+                self.gates.now,
+                Output::Interrupt { node, interrupt: Interrupt::Intx(false) },
+            );
+            self.wake(node);
+        }
+    }
+}

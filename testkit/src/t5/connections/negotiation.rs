@@ -1,0 +1,122 @@
+//! The MPA exchange, which the card leaves to its driver, and the switch to RDMA and back.
+
+use super::{Endpoint, Phase};
+use crate::t5::T5;
+use crate::t5::rings::seal;
+use crate::verbs::{ConnectError, Error, Event, READS, Request, Result};
+use devmodel::chelsio::abi::sge::{self, OfldTxData};
+use devmodel::chelsio::abi::{Eq, Tid, ri};
+use firmware::QpId;
+use firmware::ddp::opcode;
+use firmware::layout::Layout;
+use firmware::mpa::{Enhanced, REPLY_KEY, REQUEST_KEY, Rtr, Startup};
+
+const NO_RTR: u8 = 0xf;
+
+pub(super) fn startup(revision: u8, enhanced: bool, private_data: Vec<u8>) -> Startup {
+    let limits = Enhanced { ird: READS, ord: READS, ..Enhanced::zero() }.with_rtr(Some(Rtr::Read));
+    Startup {
+        crc: true,
+        revision,
+        enhanced: enhanced.then_some(limits),
+        private_data,
+        ..Startup::default()
+    }
+}
+
+impl T5 {
+    pub(super) fn stream(&mut self, flowid: Tid, bytes: &[u8]) -> Result {
+        let header = OfldTxData { flowid, plen: bytes.len() }.to_vec();
+        self.on_offload(seal(sge::OFLD_TX_DATA_WR, [&header, bytes].concat()))
+    }
+
+    pub(super) fn negotiate(&mut self, id: u32, seen: Vec<u8>) -> Result {
+        let qp = self.cm.endpoints[&id].qp;
+        match (Startup::parse(&seen, if qp.is_some() { REPLY_KEY } else { REQUEST_KEY }), qp) {
+            (Ok(None), _) => self.cm.endpoints[&id].phase = Phase::Negotiating(seen),
+            (Err(_), _) => self.abort_endpoint(id, ConnectError::Other)?,
+            (Ok(Some(request)), None) => {
+                self.events.push_back(Event::Request(Request(id), request.private_data.clone()));
+                self.enter(id, Phase::Offered(request));
+            }
+            (Ok(Some(reply)), _) if reply.reject => {
+                self.abort_endpoint(id, ConnectError::Rejected)?
+            }
+            (Ok(Some(reply)), Some(qp)) => match self.start_rdma(id, qp, &reply, true) {
+                Err(Error::Gone) => {}
+                other => {
+                    other?;
+                    self.events.push_back(Event::Connected(qp, Ok(reply.private_data)));
+                }
+            },
+        }
+        Ok(())
+    }
+
+    /// Accepts a request for `qp`, or else rejects it.
+    pub(in crate::t5) fn answer(
+        &mut self,
+        Request(id): Request,
+        qp: Option<QpId>,
+        data: &[u8],
+    ) -> Result {
+        let Some(Endpoint { phase: Phase::Offered(request), tid, .. }) = self.cm.endpoints.get(&id)
+        else {
+            return Err(Error::Gone);
+        };
+        let (request, tid) = (request.clone(), *tid);
+        let reply = startup(request.revision, request.enhanced.is_some(), data.to_vec());
+        if let Some(qp) = qp {
+            self.start_rdma(id, qp, &request, false)?;
+        }
+        self.stream(tid, &Startup { reject: qp.is_none(), ..reply }.emit(REPLY_KEY))?;
+        if qp.is_none() { self.close(id, 0) } else { Ok(()) }
+    }
+
+    fn start_rdma(&mut self, id: u32, qpid: QpId, theirs: &Startup, active: bool) -> Result {
+        let qp = &self.qps[&qpid];
+        let init = ri::Init {
+            flowid: self.cm.endpoints[&id].tid,
+            r#type: ri::TYPE_INIT,
+            mpareqbit: active,
+            p2ptype: if active { opcode::READ_REQUEST } else { NO_RTR },
+            rx_marker: theirs.revision == 0,
+            tx_marker: theirs.markers,
+            crc: true,
+            stag0: true,
+            pdid: qp.pd,
+            qpid,
+            sq_eqid: qp.sq.id,
+            srq: qp.srq.is_some(),
+            rq_eqid: qp.srq.map_or(qp.rq.id, |srq| Eq(srq.0)),
+            scqid: qp.cq,
+            rcqid: qp.cq,
+            ord_max: theirs.enhanced.map_or(READS, |limits| limits.ird.min(READS)),
+            ird_max: READS,
+        };
+        match self.call(seal(ri::INIT_WR, init.to_vec())) {
+            Err(Error::Refused(_)) => {
+                return self.abort_endpoint(id, ConnectError::Other).and(Err(Error::Gone));
+            }
+            other => other?,
+        }
+        self.enter(id, Phase::Rdma);
+        let endpoint = &mut self.cm.endpoints[&id];
+        (endpoint.qp, endpoint.established) = (Some(qpid), true);
+        self.qps[&qpid].endpoint = Some(id);
+        Ok(())
+    }
+
+    pub(super) fn change_qp(&self, id: u32, r#type: u8) -> Vec<u8> {
+        seal(
+            ri::INIT_WR,
+            ri::Init { flowid: self.cm.endpoints[&id].tid, r#type, ..Layout::zero() }.to_vec(),
+        )
+    }
+
+    pub(super) fn finish_rdma(&mut self, id: u32) -> Result {
+        self.call(self.change_qp(id, ri::TYPE_FINI))?;
+        self.cm.endpoints[&id].qp.inspect(|&qp| self.flush(qp));
+        Ok(())
+    }
+}

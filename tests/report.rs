@@ -1,0 +1,78 @@
+//! `report.html`, in a browser.
+
+mod support;
+
+use std::process::Command;
+use support::*;
+use tempfile::TempDir;
+
+/// The page after its script has run.
+fn rendered(run: &Run) -> String {
+    let profile = TempDir::new().unwrap();
+    let mut chromium = Command::new("timeout");
+    chromium.args([
+        "120",
+        "chromium",
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+    ]);
+    chromium.args([
+        "--disable-component-update",
+        "--disable-sync",
+        "--window-size=1200,1400",
+        "--dump-dom",
+    ]);
+    chromium
+        .args(rustix::process::geteuid().is_root().then_some("--no-sandbox"))
+        .arg(format!("--user-data-dir={}", profile.path().display()));
+    let page = said(chromium.arg(run.folder.join("report.html"))).out;
+    page.split("<script").next().unwrap().into()
+}
+
+#[test]
+fn the_report_shows_lanes_faults_and_the_verdict_in_a_browser() {
+    let faults = fault("server", "rx.fpdu", "rst", r#"match.opcode = "send"; nth = 40"#);
+    let page = rendered(&Run::of_text(
+        &two_peers("count = 30\nsize = 30000", &faults)
+            .replace("node.client", &format!("node.\"{NASTY}\"")),
+    ));
+    for part in [
+        "<title>test: fail</title>",
+        "it exited with 1",
+        ">wire</span>",
+        ">server</span>",
+        "fault 1: rst on rx.fpdu",
+        " folded: ",
+        "../&lt;/script&gt;&lt;img",
+    ] {
+        assert!(page.contains(part), "{part}\n{page}");
+    }
+    assert!(!page.contains("<img"));
+}
+
+#[test]
+fn the_report_of_a_million_events_is_small() {
+    let run = Run::of_text(&two_peers("count = 70\nsize = 2700000", "")).passed();
+    assert!(run.file("trace.jsonl").lines().count() > 1_000_000);
+    assert!(run.file("report.html").len() < 1 << 20);
+    assert!(rendered(&run).contains("mpa-request"));
+}
+
+#[test]
+fn each_cards_work_requests_are_folded() {
+    let run = Run::of_text(&two_peers("", "")).passed();
+    for point in ["command.ri-rdma-write", "command.rdma-write"] {
+        let line = format!(
+            r#"{{"ns":0,"kind":"message","node":"client","point":"{point}","fields":{{}}}}"#
+        );
+        std::fs::write(run.folder.join("trace.jsonl"), (line + "\n").repeat(1000)).unwrap();
+        assert_eq!(said(rnicsim().arg("replay").arg(&run.folder)).status, 0);
+        assert!(
+            run.file("report.html").contains(&format!(r#""counts":{{"{point}":920}}"#)),
+            "{point}"
+        );
+    }
+}
