@@ -1,7 +1,6 @@
 #!/bin/sh
 # rping and perftest between two guests. Both functions take a round's name and the server's address.
 # With OWN_QP set, the rping server states its own ORD and IRD, and does not take the request's.
-# VERBS picks the perftest programs.
 set -e
 
 serve() {
@@ -10,7 +9,7 @@ serve() {
     mark "$1-rping"
     wait $!
     port=18515
-    for verb in ${VERBS:-send write read}; do
+    for verb in send write read; do
         port=$((port + 1))
         "ib_${verb}_bw" -R -F -s 65536 -n 20 -p $port >/dev/null &
         wait-listen $port
@@ -23,7 +22,7 @@ call() {
     wait-mark "$1-rping"
     rping -c -a "$2" -C 20 -S 30000 -V -v | cut -c 1-26
     port=18515
-    for verb in ${VERBS:-send write read}; do
+    for verb in send write read; do
         port=$((port + 1))
         wait-mark "$1-$verb"
         "ib_${verb}_bw" -R -F -s 65536 -n 20 -p $port "$2"
