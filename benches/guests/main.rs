@@ -1,0 +1,55 @@
+//! What guests get from the cards, each figure beside its baseline from the same run.
+//! Words on the command line pick the groups: `siw`, `recording`, `boot`, `idle`, `clients`, `edit`.
+
+mod commands;
+mod traffic;
+
+use qemu::setup::Setup;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+const ROUNDS: usize = 5;
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
+}
+
+/// The medians of both. They take turns, so that a busy machine slows both alike.
+fn in_turns(
+    ours: impl Fn() -> Result<f64>,
+    baseline: impl Fn() -> Result<f64>,
+) -> Result<[f64; 2]> {
+    let rounds = (0..ROUNDS).map(|_| Ok((ours()?, baseline()?)));
+    let (ours, baseline) = rounds.collect::<Result<(Vec<_>, Vec<_>)>>()?;
+    Ok([median(ours), median(baseline)])
+}
+
+fn row(work: &str, ours: f64, baseline: f64, unit: &str) {
+    println!("{work:<48} {ours:>9.1} {baseline:>9.1} {unit:<6} {:>7.2}", ours / baseline);
+}
+
+fn main() -> Result<()> {
+    let picked: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let (wants, setup) = (
+        |group: &str| picked.is_empty() || picked.iter().any(|word| word == group),
+        Setup::new(Default::default())?,
+    );
+    println!(
+        "{:<48} {:>9} {:>9} {:<6} {:>7}",
+        format!("median of {ROUNDS}"),
+        "ours",
+        "baseline",
+        "",
+        "ratio"
+    );
+    let groups: [(&str, &dyn Fn() -> Result<()>); 6] = [
+        ("siw", &|| traffic::against_siw(&setup)),
+        ("recording", &|| traffic::recording(&setup)),
+        ("boot", &|| commands::boot(&setup)),
+        ("idle", &commands::idle),
+        ("clients", &commands::clients),
+        ("edit", &commands::edit),
+    ];
+    groups.iter().filter(|group| wants(group.0)).try_for_each(|group| group.1())
+}

@@ -1,0 +1,133 @@
+//! Two guests, and what they get through their link.
+
+use crate::{ROUNDS, Result, in_turns, median, row};
+use qemu::guest::{GuestSpec, Nic};
+use qemu::live::files::{DEFAULT_LIMIT, Destination};
+use qemu::session::{Ending, Layout, Session};
+use qemu::setup::Setup;
+use sim::{Address, NodeKind, NodeSpec, Spec};
+use std::time::Duration;
+
+#[derive(Clone, Copy)]
+enum Link {
+    Chelsio,
+    /// rdma-core rings with one store, not with the eight that a real bus would combine.
+    ChelsioUncombined,
+    SiwOnOurPort,
+    SiwOnQemusSocket,
+}
+
+/// Runs a server's script at 192.0.2.2 and a client's beside it, and returns what the client printed.
+fn pair(setup: &Setup, link: Link, mtu: u16, scripts: [String; 2], record: bool) -> Result<String> {
+    let (scratch, model) = (
+        tempfile::TempDir::new()?,
+        devmodel::model("chelsio-t5").ok_or("there is no Chelsio card")?,
+    );
+    let mut layout = Layout {
+        spec: Spec { mtu, ..Spec::new(Vec::new()) },
+        guests: Vec::new(),
+        taps: Vec::new(),
+    };
+    for (node, run) in scripts.into_iter().enumerate() {
+        let (name, address) = (
+            ["server", "client"][node],
+            Address { ip: [192, 0, 2, 2 - node as u8].into(), prefix: 24 },
+        );
+        let (nic, kind) = match link {
+            Link::Chelsio | Link::ChelsioUncombined => {
+                (Nic::Card(model), NodeKind::Card(model.name.into()))
+            }
+            _ => (Nic::VirtioNet { siw: true }, NodeKind::Port),
+        };
+        let mut guest = GuestSpec { run, ..GuestSpec::new(node, name, nic, address) };
+        if matches!(link, Link::SiwOnQemusSocket) {
+            let role = ["server=on", "reconnect-ms=100"][node];
+            let netdev = format!(
+                "stream,id=link,addr.type=unix,addr.path={},{role}",
+                scratch.path().join("link").display()
+            );
+            let device =
+                format!("virtio-net-pci,netdev=link,romfile=,mac={}", layout.spec.mac(node));
+            guest.own_link = vec!["-netdev".into(), netdev, "-device".into(), device];
+        }
+        layout.spec.nodes.push(NodeSpec::new(name, kind));
+        layout.guests.push(guest);
+    }
+    let destination =
+        record.then(|| Destination { folder: scratch.path().into(), limit: DEFAULT_LIMIT });
+    let mut session = Session::start(&layout, layout.prepare(setup)?, None, destination.as_ref())?;
+    match (session.boot()?, session.run(Duration::from_secs(600))?) {
+        (Ending::Finished, Ending::Finished) => {
+            Ok(String::from_utf8_lossy(&session.nodes[1].output).into_owned())
+        }
+        endings => Err(format!("{endings:?}").into()),
+    }
+}
+
+/// Medians of Write and Read bandwidth in MiB/s, and of typical Send latency in µs.
+fn perftest(setup: &Setup, link: Link, mtu: u16) -> Result<[f64; 3]> {
+    let (count, first_line) = match link {
+        Link::Chelsio => (20_000, ""),
+        Link::ChelsioUncombined => (20_000, "export T5_ENABLE_WC=0\n"),
+        Link::SiwOnOurPort | Link::SiwOnQemusSocket => (200, ""),
+    };
+    let bandwidth = |verb| (format!("ib_{verb}_bw -s 65536 -n {count}"), 4);
+    let tests = [bandwidth("write"), bandwidth("read"), ("ib_send_lat -s 64 -n 500".into(), 5)];
+    let mut scripts = [first_line; 2].map(String::from);
+    for (port, (command, column)) in (20_000..).zip(tests.iter().cycle().take(3 * ROUNDS)) {
+        scripts[0] += &format!(
+            "{command} -R -F -p {port} >/dev/null &\nwait-listen {port}; mark {port}; wait\n"
+        );
+        scripts[1] += &format!(
+            "wait-mark {port}; {command} -R -F -p {port} 192.0.2.2 | awk '$1 == 65536 || $1 == 64 {{ print ${column} }}'\n"
+        );
+    }
+    let figures = pair(setup, link, mtu, scripts, false)?
+        .lines()
+        .filter_map(|line| line.parse().ok())
+        .collect::<Vec<f64>>();
+    if figures.len() != 3 * ROUNDS {
+        return Err("perftest has failed".into());
+    }
+    Ok([0, 1, 2].map(|test| median(figures.iter().copied().skip(test).step_by(3).collect())))
+}
+
+pub fn against_siw(setup: &Setup) -> Result<()> {
+    for mtu in [9000, 1500] {
+        let [ours, uncombined, port, socket] =
+            [Link::Chelsio, Link::ChelsioUncombined, Link::SiwOnOurPort, Link::SiwOnQemusSocket]
+                .map(|link| perftest(setup, link, mtu));
+        let (port, socket) = (port?, socket?);
+        for (ours, how) in [(ours?, ""), (uncombined?, ", no WC")] {
+            for (test, name) in ["ib_write_bw", "ib_read_bw"].into_iter().enumerate() {
+                let work = format!("{name}, 64 KiB, MTU {mtu}{how} / siw");
+                row(&work, ours[test], port[test].max(socket[test]), "MiB/s");
+            }
+            row(
+                &format!("ib_send_lat, 64 bytes, MTU {mtu}{how} / siw"),
+                ours[2],
+                port[2].min(socket[2]),
+                "µs",
+            );
+        }
+        println!("  siw on our port: {port:.1?}; on QEMU's socket: {socket:.1?}");
+    }
+    Ok(())
+}
+
+/// Each figure has a boot of its own, as one boot's guests keep their luck with the host's cores.
+pub fn recording(setup: &Setup) -> Result<()> {
+    const PINGS: f64 = 2000.0;
+    let rate = |record| -> Result<f64> {
+        let scripts = [
+            format!("rping -s -a 192.0.2.2 -C {PINGS} &\nwait-listen 7174; mark up; wait"),
+            format!("wait-mark up; time -f 'took %e' rping -c -a 192.0.2.2 -C {PINGS}"),
+        ];
+        let output = pair(setup, Link::Chelsio, 1500, scripts, record)?;
+        let took = output.lines().find_map(|line| line.strip_prefix("took "));
+        Ok(PINGS / took.ok_or("rping has failed")?.parse::<f64>()?)
+    };
+    let [with, without] = in_turns(|| rate(true), || rate(false))?;
+    row("rping with recording / without", with, without, "1/s");
+    Ok(())
+}
