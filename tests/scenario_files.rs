@@ -68,6 +68,14 @@ fn a_wrong_key_value_or_name_gets_its_place_and_the_nearest_choice() {
             guest("kill-after = \"1s\"\nKill_After = \"2s\""),
             "s.toml:5:1: `kill-after` and `Kill_After` are the same key",
         ),
+        (guest("run =\u{a0}\"true\""), "s.toml:4:6: U+00A0 is a special space"),
+        (guest("run = “true or false”"), "s.toml:4:7: U+201C is a curly quote"),
+        (guest("r\u{200b}un = 'true'"), "s.toml:4:2: U+200B is invisible"),
+        (guest("```"), "s.toml:4:1: U+0060 is a backquote"),
+        (
+            faulty("ｓｅｒｖｅｒ", "rx.syn", "drop", ""),
+            "`ｓｅｒｖｅｒ`. The choices are client, server",
+        ),
         (guest("run = \"unfinished"), "s.toml:4:18: "),
         (
             guest("").replace("192.0.2.1/24", "192.0.2.1"),

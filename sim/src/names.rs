@@ -20,14 +20,17 @@ pub fn choose<S: AsRef<str>>(what: &str, name: &str, choices: &[S]) -> Result<us
             + strsim::jaro_winkler(&start, &normalise(choice))
     };
     let unknown = format!("unknown {what} `{}`", name.escape_debug());
+    let listed = || all().collect::<Vec<_>>().join(", ");
     Err(match all().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         None => format!("{unknown}: there is none here"),
+        Some(nearest) if likeness(nearest) == 0.0 && choices.len() <= 8 => {
+            format!("{unknown}. The choices are {}", listed())
+        }
         Some(nearest) if choices.len() > 8 || choices.len() == 1 => {
             format!("{unknown}; did you mean `{nearest}`?")
         }
-        Some(nearest) => format!(
-            "{unknown}; did you mean `{nearest}`? The choices are {}",
-            all().collect::<Vec<_>>().join(", ")
-        ),
+        Some(nearest) => {
+            format!("{unknown}; did you mean `{nearest}`? The choices are {}", listed())
+        }
     })
 }

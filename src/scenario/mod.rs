@@ -16,7 +16,7 @@ use qemu::live::files::{DEFAULT_LIMIT, Destination};
 use qemu::session::{Layout, Prepared};
 use qemu::setup::Setup;
 use qemu::{Error, Result};
-use reader::{Item, Problem, Read};
+use reader::{Item, Read};
 use regex::{Regex, RegexBuilder};
 use sim::Spec;
 use std::path::{Path, PathBuf};
@@ -63,9 +63,8 @@ fn regex(item: Item) -> Read<Regex> {
 
 /// Parses `source` as TOML, and gives `read` the whole of it.
 fn with_document<T>(source: &Source, read: impl FnOnce(Item) -> Read<T>) -> Result<T> {
-    let syntax = |error: toml::de::Error| Problem {
-        span: error.span().unwrap_or(0..0),
-        message: error.message().into(),
+    let syntax = |error: toml::de::Error| {
+        source.syntax_problem(error.span().unwrap_or(0..0), error.message())
     };
     let root = DeTable::parse(&source.text)
         .map(|table| Spanned::new(0..0, DeValue::Table(table.into_inner())))

@@ -4,6 +4,7 @@ use super::reader::Problem;
 use qemu::{Context, Error, Result};
 use sim::names::choose;
 use std::io::Read;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 /// The folder `scenarios`: each file's path in it, and its content.
@@ -152,11 +153,36 @@ impl Source {
         Ok(())
     }
 
+    /// Where the start of the line that holds byte `at` is, and that line.
+    fn line_at(&self, at: usize) -> (usize, &str) {
+        let start = self.text[..self.text.floor_char_boundary(at)]
+            .rfind('\n')
+            .map_or(0, |newline| newline + 1);
+        (start, self.text[start..].lines().next().unwrap_or_default())
+    }
+
+    /// Text from a web page or a word processor has characters that only look like TOML's.
+    pub fn syntax_problem(&self, span: Range<usize>, message: &str) -> Problem {
+        let (start, line) = self.line_at(span.start);
+        let before_string = &line[..line.find(['"', '\'', '#']).unwrap_or(line.len())];
+        let odd = before_string.char_indices().find_map(|(place, c)| {
+            let what = match c {
+                '`' => "a backquote, as of a Markdown fence: remove it",
+                '‘'..='‟' => "a curly quote: write a straight one",
+                '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' => "invisible: remove it",
+                _ if c.is_whitespace() && !c.is_ascii() => "a special space: write a plain one",
+                _ => return None,
+            };
+            let span = start + place..start + place + c.len_utf8();
+            Some(Problem { span, message: format!("U+{:04X} is {what}", c as u32) })
+        });
+        odd.unwrap_or(Problem { span, message: message.into() })
+    }
+
     /// The problem with its file and line, and that line with the place marked.
     pub fn explain(&self, Problem { span, message }: Problem) -> Error {
         let at = self.text.floor_char_boundary(span.start);
-        let start = self.text[..at].rfind('\n').map_or(0, |newline| newline + 1);
-        let line = self.text[start..].lines().next().unwrap_or_default();
+        let (start, line) = self.line_at(at);
         let (number, column) =
             (self.text[..start].matches('\n').count() + 1, self.text[start..at].chars().count());
         let width = self.text
