@@ -7,6 +7,7 @@
 pub mod amso1100;
 pub mod chelsio;
 mod refusal;
+mod tally;
 
 use firmware::cm::Offer;
 use firmware::engine::Config;

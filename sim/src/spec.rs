@@ -133,7 +133,7 @@ impl Spec {
     }
 
     /// The newest MPA revision that all cards know, of those that negotiate themselves.
-    pub(crate) fn newest_revision(&self) -> Option<u8> {
+    pub fn newest_revision(&self) -> Option<u8> {
         self.nodes.iter().filter_map(|node| Some(node.model()?.mpa?.1)).min()
     }
 

@@ -5,6 +5,7 @@ use super::abi::window::{RX_POSITION, RX_RING, RX_SLOTS, TX_RING, TX_SLOTS};
 use super::registers::{Cause, RECEIVED, SENT};
 use super::{Amso, touches};
 use crate::refusal::within;
+use crate::tally::Tally;
 use firmware::Env;
 use firmware::layout::Layout;
 use firmware::net::Frame;
@@ -21,9 +22,7 @@ pub struct Ethernet {
     next_rx: u64,
     /// TX slots, in the order in which the driver made them ready.
     ready: VecDeque<u64>,
-    pub received: u64,
-    pub sent: u64,
-    pub dropped: u64,
+    pub frames: Tally,
 }
 
 impl Amso {
@@ -69,10 +68,10 @@ impl Amso {
                 .inspect_err(|refusal| refusal.report("Ethernet TX slot", env.gate));
             let mut frame = vec![0; len.unwrap_or(0)];
             if !frame.is_empty() && env.read(slot.address, &mut frame, "an Ethernet frame") {
-                self.ethernet.sent += 1;
+                self.ethernet.frames.sent += 1;
                 env.frames.push(frame.into());
             } else {
-                self.ethernet.dropped += 1;
+                self.ethernet.frames.dropped += 1;
             }
             self.ram.put(at, TxSlot { flags: window::TX_DONE, ..slot });
             self.registers.ethernet.set(SENT);
@@ -85,7 +84,7 @@ impl Amso {
         let slot: RxSlot = self.ram.get(at);
         let fits = FRAME_SIZES.contains(&len) && len <= slot.capacity;
         if !self.ethernet.running || slot.flags != window::RX_READY || !fits {
-            self.ethernet.dropped += 1;
+            self.ethernet.frames.dropped += 1;
             return;
         }
         // The buffer begins with four words in the host's order. The driver polls the first.
@@ -99,7 +98,7 @@ impl Amso {
         let done = RxSlot { flags: window::RX_DONE, status: window::RX_GOOD, count: len, ..slot };
         self.ram.put(at, done);
         self.ethernet.next_rx = (self.ethernet.next_rx + 1) % RX_SLOTS;
-        self.ethernet.received += 1;
+        self.ethernet.frames.received += 1;
         self.publish_rx_position();
         self.registers.ethernet.set(RECEIVED);
     }

@@ -330,9 +330,7 @@ impl Node for Amso {
         snapshot.owed.extend(self.commands.owed().chain(self.outbox.owed()));
         snapshot.owed.extend(self.doorbells.owed());
         snapshot.owed.extend(self.cqs.iter().filter_map(|(id, cq)| cq.owed(*id)));
-        snapshot.count("ethernet-received", self.ethernet.received);
-        snapshot.count("ethernet-sent", self.ethernet.sent);
-        snapshot.count("ethernet-dropped", self.ethernet.dropped);
+        self.ethernet.frames.add_to(&mut snapshot);
         snapshot
     }
 }

@@ -6,6 +6,7 @@ use super::abi::sge::{self, EthTxEo, SgePair, Sgl, TxPktCore, TxPktLso, WrHeader
 use super::abi::{Iq, cpl};
 use super::ingress::{Carrier, Notice};
 use crate::refusal::{Checked, Refusal, parse, within};
+use crate::tally::Tally;
 use firmware::Env;
 use firmware::layout::Layout;
 use firmware::net::offload::{self, Lengths};
@@ -26,9 +27,7 @@ pub struct Port {
     pub cable_pulled: bool,
     /// Every frame goes to the first queue of the RSS table.
     pub queue: Option<Iq>,
-    pub received: u64,
-    pub sent: u64,
-    pub dropped: u64,
+    pub frames: Tally,
 }
 
 impl Port {
@@ -86,10 +85,10 @@ impl T5 {
         let fits = (PLAIN_HEADER..=MAX_FRAME).contains(&frame.size());
         let Some(queue) = self.port.queue.filter(has_room).filter(|_| self.port.enabled && fits)
         else {
-            self.port.dropped += 1;
+            self.port.frames.dropped += 1;
             return;
         };
-        self.port.received += 1;
+        self.port.frames.received += 1;
         let [head, body] = frame.parts();
         let carrier = Carrier::With([&[0; sge::PKTSHIFT], head, body].concat());
         self.ingress.post(
@@ -136,12 +135,12 @@ impl T5 {
             None => offload::fill_checksums(&mut frame, lengths, udp).map(|()| vec![frame]),
         };
         // The guest's programs choose what is in a frame, so a senseless one is not the driver's fault.
-        self.port.dropped += u64::from(frames.is_none());
+        self.port.frames.dropped += u64::from(frames.is_none());
         for mut frame in frames.into_iter().flatten().filter(|frame| frame.len() <= MAX_FRAME) {
             if core.vlan_vld {
                 offload::insert_vlan(&mut frame, core.vlan);
             }
-            self.port.sent += 1;
+            self.port.frames.sent += 1;
             env.frames.push(frame.into());
         }
         Ok(())

@@ -112,34 +112,20 @@ struct T5 {
 
 impl T5 {
     fn new(settings: Settings) -> T5 {
-        let (
-            registers,
-            mailbox,
-            port,
-            ingress,
-            egress,
-            connections,
-            qps,
-            srqs,
-            cqs,
-            busy_cqs,
-            held_cqs,
-        ) = Default::default();
-        let engine = Engine::new(settings.config);
         T5 {
             settings,
-            registers,
-            mailbox,
-            port,
-            engine,
-            ingress,
-            egress,
-            connections,
-            qps,
-            srqs,
-            cqs,
-            busy_cqs,
-            held_cqs,
+            engine: Engine::new(settings.config),
+            registers: Default::default(),
+            mailbox: Default::default(),
+            port: Default::default(),
+            ingress: Default::default(),
+            egress: Default::default(),
+            connections: Default::default(),
+            qps: Default::default(),
+            srqs: Default::default(),
+            cqs: Default::default(),
+            busy_cqs: Default::default(),
+            held_cqs: Default::default(),
         }
     }
 
@@ -224,9 +210,7 @@ impl Node for T5 {
         if self.registers.crashed {
             snapshot.owed.insert(0, "the firmware is dead".into());
         }
-        snapshot.count("ethernet-received", self.port.received);
-        snapshot.count("ethernet-sent", self.port.sent);
-        snapshot.count("ethernet-dropped", self.port.dropped);
+        self.port.frames.add_to(&mut snapshot);
         snapshot
     }
 }

@@ -20,28 +20,18 @@ pub enum Intervention {
     Inject(Vec<u8>),
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Target {
-    One(ConnId),
-    All,
-}
-
 impl Engine {
     pub fn conn_of(&self, flow: Flow) -> Option<ConnId> {
         self.live(flow)
     }
 
-    /// The connections that `target` stands for.
-    pub fn resolve(&self, target: Target) -> Vec<ConnId> {
-        match target {
-            Target::One(id) => vec![id],
-            Target::All => self
-                .conns
-                .values()
-                .filter(|conn| conn.lingers_until.is_none())
-                .map(|conn| conn.id)
-                .collect(),
-        }
+    /// All connections that the owner has not let go of.
+    pub fn connections(&self) -> Vec<ConnId> {
+        self.conns
+            .values()
+            .filter(|conn| conn.lingers_until.is_none())
+            .map(|conn| conn.id)
+            .collect()
     }
 
     pub fn intervene(&mut self, id: ConnId, what: &Intervention, env: &mut Env) {

@@ -12,7 +12,7 @@ mod link;
 mod pdu;
 mod queues;
 
-pub use intervene::{Intervention, Target};
+pub use intervene::Intervention;
 pub use pdu::STREAM_POINTS;
 
 use crate::gate::Note;

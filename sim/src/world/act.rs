@@ -5,12 +5,12 @@ use crate::faults::Action;
 use crate::gate::{Job, Subject, Until};
 use crate::io::{Output, Outside};
 use firmware::Env;
-use firmware::engine::{Engine, Intervention, Target};
+use firmware::engine::{Engine, Intervention};
 use firmware::gate::HoldId;
 
 fn connections(engine: &Engine, subject: &Subject) -> Vec<firmware::ConnId> {
     match subject {
-        Subject::All => engine.resolve(Target::All),
+        Subject::All => engine.connections(),
         Subject::Conn(conn) => vec![*conn],
         Subject::Flow(flow, _) => engine.conn_of(*flow).into_iter().collect(),
     }

@@ -116,11 +116,12 @@ fn world(seed: u64, traced: bool, dice: &mut Dice) -> (sim::Spec, Option<PeerKin
     let peer = dice.one_in(3).then(|| dice.pick(&peers));
     let mut spec = rig::spec(&cards[..2 - peer.iter().len()], peer.as_slice());
     (spec.seed, spec.traced, spec.mtu) = (seed, traced, dice.pick(&[576, 1500, 1500, 9000]));
+    let known = spec.newest_revision();
     for node in &mut spec.nodes {
         if let NodeKind::Peer(peer) = &mut node.kind {
             (peer.count, peer.size) = (1 + dice.below(3), 64 + dice.scale(13) as u32);
-            // An AMSO1100 resets revision 2, and the built-in client does not fall back.
-            let newest = if peer.kind == RpingClient && cards[0] == Card::Amso1100 { 1 } else { 2 };
+            // A card resets a revision that it does not know, and the built-in client does not fall back.
+            let newest = known.filter(|_| peer.kind == RpingClient).unwrap_or(2);
             node.offer.revision = Some(newest - dice.below(2) as u8);
             node.offer.markers = Some(dice.one_in(3));
         } else if node.model().is_some_and(|model| model.mpa.is_some()) && dice.one_in(4) {
