@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-/// The engine takes some tens of MiB in this time, at most.
+/// Short enough that little is taken between two looks, and long enough that they cost nothing.
 const INTERVAL: Duration = Duration::from_millis(10);
 
 static LIMIT: OnceLock<u64> = OnceLock::new();
