@@ -138,7 +138,7 @@ impl Plan {
             }
             command.args(["-chardev", &format!("socket,id={channel:?},fd={}", theirs.as_raw_fd())]);
             match channel {
-                Channel::Monitor => command.args(["-mon", "chardev=Monitor,mode=control"]),
+                Channel::Monitor => command.args(["-qmp", "chardev:Monitor"]),
                 _ => command.args(["-serial", &format!("chardev:{channel:?}")]),
             };
             inherited.push(theirs.into());

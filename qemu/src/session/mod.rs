@@ -50,6 +50,8 @@ struct Guest {
     /// What the last scan found, each with whether it cannot be interrupted.
     tasks: Vec<(Task, bool)>,
     qemu_said: String,
+    /// QEMU has ended, and not because the guest did.
+    qemu_failed: bool,
 }
 
 pub struct Session {
@@ -121,6 +123,7 @@ impl Session {
                 scanning: None,
                 tasks,
                 qemu_said,
+                qemu_failed: false,
             });
         }
         let mut logs = Vec::new();
@@ -191,10 +194,7 @@ impl Session {
         let ending = self.await_guests(BOOT_PATIENCE, "come up", |guest| !guest.ready)?;
         for guest in &self.guests {
             let node = &self.nodes[guest.spec.node];
-            if matches!(ending, Ending::Broken(_))
-                && node.console.is_empty()
-                && !guest.qemu_said.is_empty()
-            {
+            if guest.qemu_failed && node.console.is_empty() && !guest.qemu_said.is_empty() {
                 return Err(Error::Machine(format!(
                     "QEMU did not start:{}",
                     crate::process::last_lines(&guest.qemu_said)

@@ -147,15 +147,17 @@ impl Session {
     fn lost(&mut self, index: usize) {
         let status = self.guests[index].machine.stop();
         self.drain(index);
-        let guest = &self.guests[index];
-        let why = match &status[..] {
-            _ if self.nodes[guest.spec.node].console.contains("Kernel panic") => {
-                "its kernel panicked".into()
-            }
-            "exit status: 0" => "it rebooted or powered off".into(),
-            _ => {
+        let guest = &mut self.guests[index];
+        // QEMU takes SIGTERM for an orderly end.
+        guest.qemu_failed =
+            status != "exit status: 0" || guest.qemu_said.contains("terminating on signal");
+        let why = match &self.nodes[guest.spec.node].console[..] {
+            console if console.contains("Kernel panic") => "its kernel panicked".into(),
+            _ if guest.qemu_failed => {
                 format!("its QEMU ended ({status}){}", crate::process::last_lines(&guest.qemu_said))
             }
+            "" => "its kernel reset the machine before it printed anything on ttyS0".into(),
+            _ => "it rebooted or powered off".into(),
         };
         self.broken.get_or_insert(format!("guest `{}` has stopped: {why}", guest.spec.name));
     }
