@@ -38,7 +38,7 @@ pub fn boot(setup: &Setup) -> Result<()> {
             "-M", "q35", "-m", "512M", "-serial", "stdio", "-initrd", "guest", "-append", line,
             "-kernel",
         ])
-        .arg(&kernel.image);
+        .arg(setup.bootable(&kernel));
         let mut qemu =
             qemu.current_dir(&scratch).stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
         let reached = BufReader::new(qemu.stdout.take().ok_or("no console")?)

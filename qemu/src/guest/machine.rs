@@ -113,7 +113,7 @@ impl Plan {
             line += " nokaslr rcupdate.rcu_cpu_stall_suppress=1 nowatchdog";
         }
         let image = OwnedFd::from(image.file);
-        command.arg("-kernel").arg(&kernel.image).args([
+        command.arg("-kernel").arg(setup.bootable(&kernel)).args([
             "-initrd",
             &inherited_path(&image),
             "-append",

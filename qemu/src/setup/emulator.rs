@@ -150,7 +150,7 @@ impl Setup {
             &format!("kvm-{}", super::cache::digest(machine)),
             "trying KVM",
             |entry| {
-                let works = emulator.boots_under_kvm(&kernel.image).machine("try KVM")?;
+                let works = emulator.boots_under_kvm(&self.bootable(kernel)).machine("try KVM")?;
                 tree::write(&entry.join(if works { "works" } else { "fails" }), "")
             },
         )?;

@@ -1,12 +1,13 @@
 //! Kernels: Debian's by short name, and the user's as a build tree, an image or a package.
 
+use super::bzimage::release_of;
 use super::cache::digest;
 use super::debian::{Apt, BACKPORTS, PREVIOUS, RELEASE, name_of};
 use super::{Setup, registry, tree};
 use crate::{Context, Error, Result};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 pub const STOCK: &str = "stock";
@@ -39,34 +40,6 @@ pub fn module_name(path: &Path) -> Option<String> {
         .into_iter()
         .find_map(|ending| name.strip_suffix(ending))?;
     Some(stem.replace('-', "_"))
-}
-
-/// The release in a bzImage's set-up header (Documentation/arch/x86/boot.rst).
-fn release_of(image: &Path) -> Result<String> {
-    const MAGIC_AT: usize = 0x202;
-    const VERSION_POINTER_AT: usize = 0x20e;
-    const SECTOR: usize = 0x200;
-    let mut start = vec![0; 1 << 16];
-    fs::File::open(image)
-        .and_then(|file| file.read_at(&mut start, 0))
-        .input(format_args!("read {}", image.display()))?;
-    let version = &start[(SECTOR
-        + usize::from(u16::from_le_bytes([
-            start[VERSION_POINTER_AT],
-            start[VERSION_POINTER_AT + 1],
-        ])))
-    .min(start.len())..];
-    let release = version
-        .split(|byte| !byte.is_ascii_graphic() || *byte == b'/')
-        .next()
-        .filter(|word| start[MAGIC_AT..].starts_with(b"HdrS") && !word.is_empty());
-    let wrong = || {
-        Error::Input(format!(
-            "{} is not a kernel: give a build tree, an x86 bzImage or vmlinuz, or a Debian package",
-            image.display()
-        ))
-    };
-    release.map(|word| String::from_utf8_lossy(word).into_owned()).ok_or_else(wrong)
 }
 
 impl Kernel {

@@ -1,5 +1,6 @@
 //! Finds or makes what a guest needs: QEMU, a kernel, and a root file system. All of it is cached.
 
+mod bzimage;
 pub mod cache;
 mod cpio;
 mod debian;
