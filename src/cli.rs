@@ -1,7 +1,7 @@
 //! The command line.
 
-use crate::scenario::{keys, units};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use scenario::{keys, units};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -258,7 +258,7 @@ pub enum Kernel {
     Source {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
-        #[arg(long, value_name = "NAME", default_value = qemu::setup::STOCK)]
+        #[arg(long, value_name = "NAME", default_value = setup::STOCK)]
         kernel: String,
     },
     /// Build the modules in a folder for one of Debian's kernels, with its own compiler
@@ -266,7 +266,7 @@ pub enum Kernel {
     Make {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
-        #[arg(long, value_name = "NAME", default_value = qemu::setup::STOCK)]
+        #[arg(long, value_name = "NAME", default_value = setup::STOCK)]
         kernel: String,
         /// More arguments for make
         #[arg(last = true)]
@@ -335,5 +335,17 @@ impl std::str::FromStr for Shard {
         parts
             .filter(|shard| (1..=shard.count).contains(&shard.index))
             .ok_or("write it as I/N, with I from 1 to N")
+    }
+}
+
+impl GuestOptions {
+    /// Puts these options in place of what the scenario says.
+    pub fn apply(&self, scenario: &mut scenario::Scenario) {
+        for guest in &mut scenario.topology.guests {
+            if let Some(kernel) = &self.kernel {
+                (guest.kernel, guest.base) = (kernel.clone(), PathBuf::new());
+            }
+            guest.module_files.clone_from(&self.modules);
+        }
     }
 }

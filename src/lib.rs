@@ -1,4 +1,4 @@
-//! The command line, scenario files and reports.
+//! The command line, verdicts, reports and the search.
 //!
 //! This library is a part of the `rnicsim` program and offers no interface to others.
 #![doc(hidden)]
@@ -15,11 +15,10 @@ mod cli;
 mod commands;
 mod explore;
 mod report;
-mod scenario;
 mod verdict;
 
 use clap::Parser;
-use qemu::Error;
+use error::Error;
 use std::process::ExitCode;
 
 /// The exit statuses.
@@ -44,6 +43,6 @@ pub fn main() -> ExitCode {
 pub fn parse_scenario(bytes: &[u8]) -> Result<sim::Spec, String> {
     scenario::Source::new("scenario", "scenario.toml", "".as_ref(), bytes)
         .and_then(|source| source.parse())
-        .map(|scenario| scenario.layout.spec)
+        .map(|scenario| scenario.topology.spec)
         .map_err(|error| error.to_string())
 }

@@ -1,9 +1,9 @@
 //! Judges a run against what its scenario expects.
 
-use crate::scenario::{Expectations, Scenario};
 use firmware::snapshot::Snapshot;
-use qemu::guest::kernel_log;
+use qemu::kernel_log;
 use qemu::session::{Ending, Exit, NodeOutcome, Session, Task};
+use scenario::{Expectations, Scenario};
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::io::BufRead;
@@ -68,7 +68,7 @@ impl Report {
             verdict: Verdict::Pass,
             reasons: Vec::new(),
             notes: Vec::new(),
-            seed: scenario.layout.spec.seed,
+            seed: scenario.topology.spec.seed,
             seconds: 0.0,
             versions: Versions { rnicsim: env!("CARGO_PKG_VERSION"), qemu: None },
             faults: Vec::new(),
@@ -86,9 +86,9 @@ impl Report {
     /// Takes down what the world has counted.
     pub fn note_world(&mut self, world: &sim::World) {
         let nodes = &world.spec().nodes;
-        self.faults = qemu::live::control::faults(world);
-        let describe = |breach: &sim::Breach| json!({ "node": nodes[breach.node].name, "kind": breach.kind, "seconds": breach.time.0 as f64 / 1e9, "text": breach.text });
-        self.violations = world.breaches().iter().map(describe).collect();
+        self.faults = live::control::faults(world);
+        let describe = |violation: &sim::Violation| json!({ "node": nodes[violation.node].name, "kind": violation.kind, "seconds": violation.time.0 as f64 / 1e9, "text": violation.text });
+        self.violations = world.violations().iter().map(describe).collect();
         let unreal = world
             .rules()
             .iter()
@@ -113,7 +113,7 @@ impl Report {
         self.note_world(&session.live.world);
         let unfinished: Vec<_> = (0..session.nodes.len())
             .filter(|&node| session.is_running(node))
-            .map(|node| format!("`{}`", scenario.layout.spec.nodes[node].name))
+            .map(|node| format!("`{}`", scenario.topology.spec.nodes[node].name))
             .collect();
         // An expected oops may take its guest with it.
         let excused = session.nodes.iter().zip(&scenario.expectations).any(|(node, expect)| {
@@ -137,18 +137,19 @@ impl Report {
         for (index, (node, expect)) in session.nodes.iter().zip(&scenario.expectations).enumerate()
         {
             let (name, snapshot) =
-                (&scenario.layout.spec.nodes[index].name, session.live.world.snapshot(index));
+                (&scenario.topology.spec.nodes[index].name, session.live.world.snapshot(index));
             let output = String::from_utf8_lossy(&node.output).into_owned();
-            let breaches: Vec<_> = session
+            let violations: Vec<_> = session
                 .live
                 .world
-                .breaches()
+                .violations()
                 .iter()
-                .filter(|breach| breach.node == index)
+                .filter(|violation| violation.node == index)
                 .collect();
-            let unmet = if complete { unmet(expect, node, &output, &breaches) } else { Vec::new() };
+            let unmet =
+                if complete { unmet(expect, node, &output, &violations) } else { Vec::new() };
             for reason in
-                unexpected(expect, node, &breaches, &snapshot.owed).into_iter().chain(unmet)
+                unexpected(expect, node, &violations, &snapshot.owed).into_iter().chain(unmet)
             {
                 self.fail(format!("{name}: {reason}"));
             }
@@ -185,8 +186,8 @@ impl Report {
     }
 
     fn check_trace(&mut self, scenario: &Scenario) {
-        let trace = std::fs::File::open(self.folder.join(qemu::live::files::TRACE))
-            .map(std::io::BufReader::new);
+        let trace =
+            std::fs::File::open(self.folder.join(live::files::TRACE)).map(std::io::BufReader::new);
         let mut lines = trace.into_iter().flat_map(BufRead::lines).map_while(Result::ok);
         if let Some(missing) = scenario
             .expected_trace
@@ -221,7 +222,7 @@ pub fn holdings(snapshot: &Snapshot) -> [(&'static str, usize); 5] {
 fn unexpected(
     expect: &Expectations,
     node: &NodeOutcome,
-    breaches: &[&sim::Breach],
+    violations: &[&sim::Violation],
     owed: &[String],
 ) -> Vec<String> {
     let reports = kernel_log::reports(&node.console)
@@ -241,13 +242,14 @@ fn unexpected(
             task.stack.first().map_or("the kernel", String::as_str)
         ));
     }
-    let breaches = breaches.iter().filter(|breach| !expect.violations.contains(&breach.kind));
-    reasons.extend(breaches.map(|breach| {
+    let violations =
+        violations.iter().filter(|violation| !expect.violations.contains(&violation.kind));
+    reasons.extend(violations.map(|violation| {
         format!(
             "the driver broke its contract at {} ({}): {}",
-            breach.time,
-            breach.kind.name(),
-            breach.text
+            violation.time,
+            violation.kind.name(),
+            violation.text
         )
     }));
     reasons
@@ -258,7 +260,7 @@ fn unmet(
     expect: &Expectations,
     node: &NodeOutcome,
     output: &str,
-    breaches: &[&sim::Breach],
+    violations: &[&sim::Violation],
 ) -> Vec<String> {
     let mut reasons = Vec::new();
     if let (Some(wanted), Some(Exit::Status(status))) = (expect.exit, node.exit) {
@@ -290,8 +292,10 @@ fn unmet(
     reasons.extend(
         no_hang.map(|regex| format!("`expect.hang`: no task is stuck with `{regex}` in its stack")),
     );
-    let absent =
-        expect.violations.iter().filter(|kind| breaches.iter().all(|breach| breach.kind != **kind));
+    let absent = expect
+        .violations
+        .iter()
+        .filter(|kind| violations.iter().all(|violation| violation.kind != **kind));
     reasons
         .extend(absent.map(|kind| format!("`expect.violations`: there was no `{}`", kind.name())));
     reasons

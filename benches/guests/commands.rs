@@ -1,7 +1,7 @@
 //! What whole commands cost, from their start to their end.
 
 use crate::{Result, in_turns, row};
-use qemu::setup::Setup;
+use setup::Setup;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -25,8 +25,7 @@ fn mebibytes(status: &str, key: &str) -> Option<f64> {
 
 /// The baseline boots the same kernel and initramfs, with no card and no module, to a shell that says one word.
 pub fn boot(setup: &Setup) -> Result<()> {
-    let (scratch, kernel) =
-        (tempfile::TempDir::new()?, setup.kernel(qemu::setup::STOCK, "".as_ref())?);
+    let (scratch, kernel) = (tempfile::TempDir::new()?, setup.kernel(setup::STOCK, "".as_ref())?);
     let run = |arguments: &[&str]| timed(arguments, scratch.path());
     run(&["setup", "--initramfs", "guest"])?;
     let to_a_shell = || -> Result<f64> {

@@ -4,7 +4,7 @@
 mod commands;
 mod traffic;
 
-use qemu::setup::Setup;
+use setup::Setup;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 

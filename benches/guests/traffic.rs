@@ -1,10 +1,11 @@
 //! Two guests, and what they get through their link.
 
 use crate::{ROUNDS, Result, in_turns, median, row};
-use qemu::guest::{GuestSpec, Nic};
-use qemu::live::files::{DEFAULT_LIMIT, Destination};
-use qemu::session::{Ending, Layout, Session};
-use qemu::setup::Setup;
+use live::files::{DEFAULT_LIMIT, Destination};
+use qemu::session::{Ending, Prepared, Session};
+use scenario::Topology;
+use setup::Setup;
+use setup::{GuestSpec, Nic};
 use sim::{Address, NodeKind, NodeSpec, Spec};
 use std::time::Duration;
 
@@ -23,7 +24,7 @@ fn pair(setup: &Setup, link: Link, mtu: u16, scripts: [String; 2], record: bool)
         tempfile::TempDir::new()?,
         devmodel::model("chelsio-t5").ok_or("there is no Chelsio card")?,
     );
-    let mut layout = Layout {
+    let mut topology = Topology {
         spec: Spec { mtu, ..Spec::new(Vec::new()) },
         guests: Vec::new(),
         taps: Vec::new(),
@@ -47,15 +48,16 @@ fn pair(setup: &Setup, link: Link, mtu: u16, scripts: [String; 2], record: bool)
                 scratch.path().join("link").display()
             );
             let device =
-                format!("virtio-net-pci,netdev=link,romfile=,mac={}", layout.spec.mac(node));
+                format!("virtio-net-pci,netdev=link,romfile=,mac={}", topology.spec.mac(node));
             guest.own_link = vec!["-netdev".into(), netdev, "-device".into(), device];
         }
-        layout.spec.nodes.push(NodeSpec::new(name, kind));
-        layout.guests.push(guest);
+        topology.spec.nodes.push(NodeSpec::new(name, kind));
+        topology.guests.push(guest);
     }
     let destination =
         record.then(|| Destination { folder: scratch.path().into(), limit: DEFAULT_LIMIT });
-    let mut session = Session::start(&layout, layout.prepare(setup)?, None, destination.as_ref())?;
+    let mut session =
+        Session::start(&topology, Prepared::new(&topology, setup)?, None, destination.as_ref())?;
     match (session.boot()?, session.run(Duration::from_secs(600))?) {
         (Ending::Finished, Ending::Finished) => {
             Ok(String::from_utf8_lossy(&session.nodes[1].output).into_owned())

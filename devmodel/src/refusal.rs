@@ -1,11 +1,11 @@
 //! Why a card refuses what its driver asks.
 
-use firmware::gate::{Gate, Violation};
+use firmware::gate::{Gate, ViolationKind};
 use firmware::layout::Layout;
 use std::fmt::Display;
 
 pub struct Refusal {
-    pub kind: Violation,
+    pub kind: ViolationKind,
     pub why: String,
 }
 
@@ -13,23 +13,23 @@ pub type Checked<T = ()> = Result<T, Refusal>;
 
 impl Refusal {
     pub fn bad(why: impl Display) -> Refusal {
-        Refusal { kind: Violation::BadRequest, why: why.to_string() }
+        Refusal { kind: ViolationKind::BadRequest, why: why.to_string() }
     }
 
     /// `handle`, such as "CQ 3", names nothing.
     pub fn stale(handle: impl Display) -> Refusal {
         Refusal {
-            kind: Violation::StaleHandle,
+            kind: ViolationKind::StaleHandle,
             why: format!("{handle} was destroyed, or never made"),
         }
     }
 
     pub fn wrong_state(why: impl Display) -> Refusal {
-        Refusal { kind: Violation::WrongState, why: why.to_string() }
+        Refusal { kind: ViolationKind::WrongState, why: why.to_string() }
     }
 
     pub fn overrun(why: impl Display) -> Refusal {
-        Refusal { kind: Violation::DoorbellOverrun, why: why.to_string() }
+        Refusal { kind: ViolationKind::DoorbellOverrun, why: why.to_string() }
     }
 
     pub fn report(&self, command: impl Display, gate: &mut dyn Gate) {
@@ -68,7 +68,7 @@ pub fn report_leaks(left: &[(usize, &str)], gate: &mut dyn Gate) {
         .collect();
     if !left.is_empty() {
         gate.violation(
-            Violation::Leak,
+            ViolationKind::Leak,
             format_args!("still allocated when the driver unloads: {}", left.join(", ")),
         );
     }

@@ -1,7 +1,7 @@
 //! A completion queue between the gate and the card's ring: order, backlog and arming.
 
 use crate::ConnId;
-use crate::gate::{Gate, Lane, Message, Point, Raw, Value, Violation};
+use crate::gate::{Gate, Lane, Message, Point, Raw, Value, ViolationKind};
 use std::collections::VecDeque;
 
 /// Completions kept while the ring is full or the gate holds one. Further ones are lost.
@@ -116,7 +116,7 @@ impl<T> CompletionQueue<T> {
         if !has_room {
             if !self.backlog.is_empty() && !std::mem::replace(&mut self.overflowed, true) {
                 gate.violation(
-                    Violation::CqOverflow,
+                    ViolationKind::CqOverflow,
                     format_args!("CQ {id} is full, and has another completion"),
                 );
             }

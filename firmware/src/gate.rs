@@ -109,7 +109,7 @@ impl Message for Raw {
 pub struct HoldId(pub u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Decision {
     Pass,
     Drop,
     Hold(HoldId),
@@ -120,7 +120,7 @@ pub enum Verdict {
 /// A way in which a driver breaks its contract with the card.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Violation {
+pub enum ViolationKind {
     UnmappedDma,
     StaleHandle,
     DoorbellOverrun,
@@ -130,8 +130,8 @@ pub enum Violation {
     BadRequest,
 }
 
-impl Violation {
-    pub const ALL: [Violation; 7] = [
+impl ViolationKind {
+    pub const ALL: [ViolationKind; 7] = [
         Self::UnmappedDma,
         Self::StaleHandle,
         Self::DoorbellOverrun,
@@ -163,22 +163,22 @@ pub enum Note {
 
 pub trait Gate {
     /// Traces `message` and applies the fault rules to it. A message is inspected once.
-    fn inspect(&mut self, message: &mut dyn Message) -> Verdict;
+    fn inspect(&mut self, message: &mut dyn Message) -> Decision;
     /// Whether a held message may go on. Says so once.
     fn take_release(&mut self, hold: HoldId) -> bool;
     /// True from a fault's trigger until its action is done, so that no message gets between them.
     fn is_shut(&self) -> bool;
     fn note(&mut self, note: Note, conn: Option<ConnId>, text: fmt::Arguments);
-    fn violation(&mut self, kind: Violation, text: fmt::Arguments);
+    fn violation(&mut self, kind: ViolationKind, text: fmt::Arguments);
 }
 
 /// A gate that passes everything, and keeps only the violations.
 #[derive(Default)]
-pub struct OpenGate(pub Vec<(Violation, String)>);
+pub struct OpenGate(pub Vec<(ViolationKind, String)>);
 
 impl Gate for OpenGate {
-    fn inspect(&mut self, _: &mut dyn Message) -> Verdict {
-        Verdict::Pass
+    fn inspect(&mut self, _: &mut dyn Message) -> Decision {
+        Decision::Pass
     }
 
     fn take_release(&mut self, _: HoldId) -> bool {
@@ -191,7 +191,7 @@ impl Gate for OpenGate {
 
     fn note(&mut self, _: Note, _: Option<ConnId>, _: fmt::Arguments) {}
 
-    fn violation(&mut self, kind: Violation, text: fmt::Arguments) {
+    fn violation(&mut self, kind: ViolationKind, text: fmt::Arguments) {
         self.0.push((kind, text.to_string()));
     }
 }
@@ -227,7 +227,7 @@ impl<M: Message> Lane<M> {
     }
 
     /// The next message that has been through the gate, with any verdict but a hold.
-    pub fn cross(&mut self, gate: &mut dyn Gate) -> Option<(M, Verdict)> {
+    pub fn cross(&mut self, gate: &mut dyn Gate) -> Option<(M, Decision)> {
         let message = self.queue.front_mut()?;
         if gate.is_shut() {
             return None;
@@ -235,9 +235,9 @@ impl<M: Message> Lane<M> {
         let verdict = match self.hold {
             Some(hold) if !gate.take_release(hold) => return None,
             None if message.point().is_some() => gate.inspect(message),
-            _ => Verdict::Pass,
+            _ => Decision::Pass,
         };
-        if let Verdict::Hold(hold) = verdict {
+        if let Decision::Hold(hold) = verdict {
             self.hold = Some(hold);
             return None;
         }
@@ -248,7 +248,7 @@ impl<M: Message> Lane<M> {
     /// The next message that the gate passes. Dropped ones are skipped.
     pub fn pop(&mut self, gate: &mut dyn Gate) -> Option<M> {
         loop {
-            if let (message, Verdict::Pass) = self.cross(gate)? {
+            if let (message, Decision::Pass) = self.cross(gate)? {
                 return Some(message);
             }
         }

@@ -24,7 +24,7 @@ pub mod tcp;
 pub mod terminate;
 pub mod time;
 
-use gate::{Gate, Violation};
+use gate::{Gate, ViolationKind};
 use memory::GuestMemory;
 use net::Frame;
 use time::Time;
@@ -63,7 +63,7 @@ impl Env<'_> {
     #[cold]
     fn unmapped(&mut self, verb: &str, address: u64, len: usize, what: &str) {
         self.gate.violation(
-            Violation::UnmappedDma,
+            ViolationKind::UnmappedDma,
             format_args!("cannot {verb} {what}: {len} bytes at {address:#x} are not mapped"),
         );
     }

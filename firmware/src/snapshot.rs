@@ -13,6 +13,21 @@ pub struct Snapshot {
     pub counters: Vec<Counter>,
     /// What the driver is waiting for, and why.
     pub owed: Vec<String>,
+    /// What the driver has made and not given back, also once it has unloaded.
+    pub allocations: Vec<Allocation>,
+}
+
+/// Something on a card that its driver must give back.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Allocation {
+    /// In the driver's words, such as "tid 3" or "CQ 1026".
+    pub what: String,
+    /// The point of the message that made it, such as "command.act-open-req".
+    pub made_by: String,
+    /// When that message crossed, in the trace's nanoseconds.
+    pub ns: u64,
+    /// It is a connection that has ended, and only awaits its release.
+    pub ended: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -48,7 +48,7 @@ pub enum Site {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Fault {
+pub struct ProtocolError {
     pub site: Site,
     pub cause: Cause,
 }
@@ -66,7 +66,7 @@ impl fmt::Display for Code {
     }
 }
 
-impl Fault {
+impl ProtocolError {
     /// From RFC 5040 figure 9, RFC 5041 section 7.2, RFC 5044 section 8 and RFC 6581 section 8.
     pub fn code(self) -> Code {
         let family = |layer, kind| move |code| Code { layer, kind, code };

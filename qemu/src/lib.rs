@@ -1,13 +1,9 @@
-//! The live world: the event loop, the real clock, sockets, guest images and QEMU processes.
+//! Starts the QEMU processes of a run, and supervises their guests.
 //!
 //! This crate is a part of the `rnicsim` program and offers no interface to others.
 #![doc(hidden)]
 
-mod error;
-pub mod guest;
-pub mod live;
-mod process;
+pub mod arguments;
+pub mod kernel_log;
+mod machine;
 pub mod session;
-pub mod setup;
-
-pub use error::{Context, Error, Result};

@@ -20,7 +20,7 @@ mod trace;
 mod wire;
 mod world;
 
-pub use gate::Breach;
+pub use gate::Violation;
 pub use io::{Input, Output, Outside, Remark};
 pub use peers::MAX_PING_SIZE;
 pub use spec::{Address, NodeKind, NodeSpec, PeerKind, PeerSpec, Spec};

@@ -2,9 +2,9 @@
 
 use crate::cli::{Ctl, CtlCommand, CtlFault};
 use crate::report::tables;
-use crate::scenario::{faults, units};
-use qemu::live::control::{Request, ask, instances};
-use qemu::{Context, Error, Result};
+use error::{Context, Error, Result};
+use live::control::{Request, ask, instances};
+use scenario::{faults, units};
 
 fn only_instance() -> Result<String> {
     match &instances()[..] {

@@ -3,8 +3,8 @@
 use crate::Status;
 use crate::cli::Kernel;
 use crate::report::tables::align;
-use qemu::setup::{DEBIAN_KERNELS, STOCK, Setup, registry};
-use qemu::{Context, Error, Result};
+use error::{Context, Error, Result};
+use setup::{DEBIAN_KERNELS, STOCK, Setup, registry};
 
 pub fn kernel(command: Kernel, setup: &Setup) -> Result<Status> {
     match command {

@@ -1,10 +1,10 @@
 //! `rnicsim list`.
 
 use crate::report::tables::align;
-use crate::scenario::{Source, keys};
+use error::{Error, Result};
 use firmware::gate::Point;
 use firmware::layout::Field;
-use qemu::{Error, Result};
+use scenario::{Source, keys};
 use sim::{Address, NodeKind, NodeSpec, PeerKind, PeerSpec};
 
 fn field(field: &Field) -> String {

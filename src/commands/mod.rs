@@ -12,14 +12,14 @@ mod shell;
 use crate::Status;
 use crate::cli::{Cli, Command};
 use crate::report::text::one_line;
-use crate::scenario::{Scenario, keys};
+use ::setup::{Options, Setup};
 use clap::CommandFactory;
-use qemu::Result;
-use qemu::setup::{Options, Setup};
+use error::Result;
+use scenario::{Scenario, keys};
 
 pub fn dispatch(Cli { command, qemu, mirror, rootfs, memory_limit }: Cli) -> Result<Status> {
     if let Some(bytes) = memory_limit {
-        qemu::live::memory::set_limit(bytes);
+        live::memory::set_limit(bytes);
     }
     let setup = || Setup::new(Options { qemu, mirror, rootfs });
     match command {

@@ -4,9 +4,9 @@ use crate::Status;
 use crate::cli::Replay;
 use crate::report::text::one_line;
 use crate::report::{self, PAGE, RESULT, page, tables};
+use error::{Context, Error, Result};
 use firmware::time::Time;
-use qemu::live::files::{RECORDING, TRACE};
-use qemu::{Context, Error, Result};
+use live::files::{RECORDING, TRACE};
 use serde_json::{Value, json};
 use sim::recording::{self, Ending};
 use sim::{Input, Output};
@@ -78,7 +78,7 @@ pub fn replay(options: &Replay) -> Result<Status> {
         Some(Ending::Damaged(_)) => {}
     }
     if stops || options.json {
-        let state = qemu::live::control::state(&mut replay.world);
+        let state = live::control::state(&mut replay.world);
         if options.json { say!("{state:#}") } else { say!("\n{}", tables::render(&state)) }
     }
     if !stops {

@@ -3,12 +3,12 @@
 use crate::Status;
 use crate::cli::{Run, Shard};
 use crate::report::{self, ci, text};
-use crate::scenario::Scenario;
 use crate::verdict::{Report, Verdict};
-use qemu::live::is_interrupted;
-use qemu::session::{Ending, Session, file_name};
-use qemu::setup::Setup;
-use qemu::{Error, Result};
+use error::{Error, Result};
+use live::is_interrupted;
+use qemu::session::{Ending, Prepared, Session, file_name};
+use scenario::Scenario;
+use setup::Setup;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -29,7 +29,7 @@ struct Job<'a> {
 /// Runs a scenario and writes its files. The scenario's kernel may be missing: then it is skipped.
 pub fn run_one(scenario: &Scenario, setup: &Setup, folder: &Path) -> Result<Report> {
     let mut report = Report::new(scenario, folder);
-    let prepared = match scenario.prepare(setup) {
+    let prepared = match Prepared::of(scenario, setup) {
         Err(Error::NoKernel(why)) => Err(why),
         other => Ok(other?),
     };
@@ -38,14 +38,14 @@ pub fn run_one(scenario: &Scenario, setup: &Setup, folder: &Path) -> Result<Repo
         Err(why) => (report.verdict, report.reasons) = (Verdict::Skip, vec![why]),
         Ok(prepared) => {
             report.versions.qemu = scenario
-                .layout
+                .topology
                 .guests
                 .first()
                 .map(|_| setup.emulator().map(|qemu| qemu.version.clone()))
                 .transpose()?;
             let start = Instant::now();
             let mut session = Session::start(
-                &scenario.layout,
+                &scenario.topology,
                 prepared,
                 Some(folder),
                 scenario.destination(folder).as_ref(),
@@ -86,8 +86,8 @@ fn unique_names(scenarios: &[Scenario]) -> Vec<String> {
 pub fn run(options: &Run, setup: &Setup) -> Result<Status> {
     let mut scenarios = Scenario::load_all(&options.scenarios)?;
     for scenario in &mut scenarios {
-        scenario.apply(&options.guest);
-        scenario.layout.spec.seed = options.seed.unwrap_or(scenario.layout.spec.seed);
+        options.guest.apply(scenario);
+        scenario.topology.spec.seed = options.seed.unwrap_or(scenario.topology.spec.seed);
     }
     let (names, repeats) = (unique_names(&scenarios), options.repeat.get());
     let mut jobs = Vec::new();
@@ -115,7 +115,7 @@ pub fn run(options: &Run, setup: &Setup) -> Result<Status> {
     }
     // Whatever is wrong with a later scenario's kernel, modules or programs shows before the first guest boots.
     for job in jobs.iter().step_by(repeats).filter(|_| jobs.len() > 1) {
-        match job.scenario.prepare(setup) {
+        match Prepared::of(job.scenario, setup) {
             Ok(_) | Err(Error::NoKernel(_)) => {}
             Err(error) => return Err(error),
         }

@@ -2,13 +2,14 @@
 
 use crate::cli::Serve;
 use crate::report::text::{one_line, printable};
-use crate::scenario::keys::card_name;
-use crate::scenario::{Scenario, Source, keys};
 use crate::verdict::Report;
-use qemu::guest::{Nic, agent, arguments};
-use qemu::live::vhost_user::VhostUser;
-use qemu::live::{Door, Inherited, Live, Notice, is_interrupted};
-use qemu::{Context, Error, Result};
+use error::{Context, Error, Result};
+use live::vhost_user::VhostUser;
+use live::{DeviceSocket, Inherited, Live, Notice, is_interrupted};
+use qemu::arguments;
+use scenario::keys::card_name;
+use scenario::{Scenario, Source, keys};
+use setup::{Nic, agent};
 use sim::{Input, NodeKind, NodeSpec};
 use std::hash::{BuildHasher, RandomState};
 
@@ -31,19 +32,19 @@ pub fn default_scenario(card: &str, with_server: bool) -> Result<Scenario> {
 
 fn scenario(options: &Serve) -> Result<Scenario> {
     let mut scenario = default_scenario(&options.card, options.tap.is_none())?;
-    let card = card_name(scenario.layout.guests[0].nic);
+    let card = card_name(scenario.topology.guests[0].nic);
     if let Some(path) = &options.scenario {
         scenario = Source::find_one(path)?.parse()?;
-        if !matches!(&scenario.layout.guests[..], [guest] if card_name(guest.nic) == card) {
+        if !matches!(&scenario.topology.guests[..], [guest] if card_name(guest.nic) == card) {
             return Err(Error::Input(format!(
                 "to be served, {} must have one guest, and that with `card = \"{card}\"`",
                 scenario.source.shown
             )));
         }
     }
-    let spec = &mut scenario.layout.spec;
+    let spec = &mut scenario.topology.spec;
     if let Some(interface) = &options.tap {
-        scenario.layout.taps.push((spec.nodes.len(), interface.clone()));
+        scenario.topology.taps.push((spec.nodes.len(), interface.clone()));
         spec.nodes.push(NodeSpec::new(&format!("tap {interface}"), NodeKind::Port));
         // Two of us on one network must not have the same Ethernet addresses.
         spec.seed = RandomState::new().hash_one(0) >> 32;
@@ -56,7 +57,7 @@ pub fn serve(options: &Serve) -> Result<()> {
     // Taken first, while no descriptor of our own can have its number.
     let inherited = options.fd.map(Inherited::take).transpose()?;
     let scenario = scenario(options)?;
-    let (guest, spec) = (&scenario.layout.guests[0], &scenario.layout.spec);
+    let (guest, spec) = (&scenario.topology.guests[0], &scenario.topology.spec);
     let path = options
         .socket_path
         .as_ref()
@@ -65,9 +66,9 @@ pub fn serve(options: &Serve) -> Result<()> {
         .input("use the socket's path")?;
     let socket = match inherited {
         Some(socket) => socket,
-        None => {
-            Inherited::Listening(Door::at(options.socket_path.as_deref().unwrap_or("".as_ref()))?)
-        }
+        None => Inherited::Listening(DeviceSocket::at(
+            options.socket_path.as_deref().unwrap_or("".as_ref()),
+        )?),
     };
     options.out.as_deref().map(crate::report::prepare_folder).transpose()?;
     let mut live = Live::new(
@@ -75,7 +76,7 @@ pub fn serve(options: &Serve) -> Result<()> {
         options.out.as_ref().and_then(|folder| scenario.destination(folder)).as_ref(),
         true,
     )?;
-    scenario.layout.open_taps(&mut live)?;
+    qemu::session::open_taps(&scenario.topology, &mut live)?;
     let once = matches!(socket, Inherited::Connected(_));
     match (guest.nic, socket) {
         (Nic::Card(_), Inherited::Listening(door)) => live.open(guest.node, door)?,
@@ -153,15 +154,15 @@ fn attend(live: &mut Live, once: bool) -> Result<()> {
                 Notice::Ready(_) => {}
             }
         }
-        for breach in &live.world.breaches()[told..] {
+        for violation in &live.world.violations()[told..] {
             eprintln!(
                 "The driver broke its contract at {} ({}): {}",
-                breach.time,
-                breach.kind.name(),
-                breach.text
+                violation.time,
+                violation.kind.name(),
+                violation.text
             );
         }
-        told = live.world.breaches().len();
+        told = live.world.violations().len();
         live.turn(None)?;
     }
     Ok(())

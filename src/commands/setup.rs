@@ -4,11 +4,12 @@ use super::serve::default_scenario;
 use crate::cli::{self, CacheAction};
 use crate::report::tables::align;
 use crate::report::text::one_line;
-use crate::scenario::Scenario;
-use qemu::guest::GuestSpec;
-use qemu::guest::agent::quote;
-use qemu::setup::{STOCK, Setup};
-use qemu::{Context, Error, Result};
+use error::{Context, Error, Result};
+use qemu::session::Prepared;
+use scenario::Scenario;
+use setup::GuestSpec;
+use setup::agent::quote;
+use setup::{STOCK, Setup};
 use std::fs::File;
 use std::io::Seek;
 use std::path::Path;
@@ -20,9 +21,9 @@ fn write_initramfs(
     all: &cli::Setup,
     setup: &Setup,
 ) -> Result<()> {
-    scenario.apply(&all.guest);
-    let layout = scenario.layout_on_disk(setup)?;
-    let guest = layout
+    all.guest.apply(&mut scenario);
+    let topology = scenario.topology_on_disk(setup)?;
+    let guest = topology
         .guests
         .into_iter()
         .next()
@@ -37,7 +38,7 @@ fn write_initramfs(
         ..guest
     };
     let mut image =
-        setup.image(&guest, &setup.kernel(&guest.kernel, &guest.base)?, layout.spec.mtu)?.file;
+        setup.image(&guest, &setup.kernel(&guest.kernel, &guest.base)?, topology.spec.mtu)?.file;
     let copied = image.rewind().and_then(|()| std::io::copy(&mut image, &mut File::create(path)?));
     copied.machine(format_args!("write {}", path.display())).map(|_| ())
 }
@@ -74,8 +75,8 @@ pub fn setup(all: &cli::Setup, setup: &Setup) -> Result<()> {
         .collect::<Result<Vec<_>>>()?;
     let own = scenarios.into_iter().map(|scenario| (scenario, true));
     for (mut scenario, asked_for) in cards.into_iter().map(|card| (card, false)).chain(own) {
-        scenario.apply(options);
-        let state = match scenario.prepare(setup) {
+        options.apply(&mut scenario);
+        let state = match Prepared::of(&scenario, setup) {
             Ok(_) => "ready".into(),
             Err(Error::NoKernel(why)) => format!("not ready: {why}"),
             Err(Error::Input(why)) if !asked_for => format!("not ready: {why}"),

@@ -2,14 +2,14 @@
 
 use super::candidates::HOLD;
 use super::symptoms::{self, Symptom};
-use crate::scenario::Scenario;
 use crate::verdict::holdings;
+use error::{Error, Result};
 use firmware::time::Timer;
-use qemu::guest::Nic;
-use qemu::live::is_interrupted;
-use qemu::session::{Ending, Session};
-use qemu::setup::Setup;
-use qemu::{Error, Result};
+use live::is_interrupted;
+use qemu::session::{Ending, Prepared, Session};
+use scenario::Scenario;
+use setup::Nic;
+use setup::Setup;
 use sim::NodeKind;
 use sim::faults::FaultSpec;
 use std::time::Duration;
@@ -40,7 +40,7 @@ fn of_cards(session: &mut Session) -> Holdings {
 }
 
 fn shorten_timers(scenario: &mut Scenario) {
-    for node in &mut scenario.layout.spec.nodes {
+    for node in &mut scenario.topology.spec.nodes {
         let own = if matches!(node.kind, NodeKind::Peer(_)) {
             &Timer::ALL
         } else {
@@ -50,7 +50,7 @@ fn shorten_timers(scenario: &mut Scenario) {
             node.timeouts[timer] = node.timeouts[timer].map(|span| span.min(TIMER))
         });
     }
-    for guest in &mut scenario.layout.guests {
+    for guest in &mut scenario.topology.guests {
         let Nic::Card(model) = guest.nic else { continue };
         let Some((module, parameter)) = model.linux.timeout_parameter else { continue };
         if guest.module_args.iter().all(|entry| entry.0.replace('-', "_") != module) {
@@ -111,15 +111,15 @@ impl<'a> Bench<'a> {
     }
 
     fn faults(&self, added: &[FaultSpec]) -> Vec<FaultSpec> {
-        [&self.scenario.layout.spec.faults, added].concat()
+        [&self.scenario.topology.spec.faults, added].concat()
     }
 
     /// The trial as a scenario of its own.
     pub fn as_scenario(&self, added: &[FaultSpec]) -> Scenario {
         let mut scenario = self.scenario.clone();
-        scenario.layout.spec.faults = self.faults(added);
+        scenario.topology.spec.faults = self.faults(added);
         scenario
-            .layout
+            .topology
             .guests
             .iter_mut()
             .for_each(|guest| guest.kill_after = guest.kill_after.or(Some(self.scenario.timeout)));
@@ -136,8 +136,12 @@ impl<'a> Bench<'a> {
     }
 
     fn boot(&mut self) -> Result<(Session, Holdings)> {
-        let mut session =
-            Session::start(&self.scenario.layout, self.scenario.prepare(self.setup)?, None, None)?;
+        let mut session = Session::start(
+            &self.scenario.topology,
+            Prepared::of(&self.scenario, self.setup)?,
+            None,
+            None,
+        )?;
         self.boots += 1;
         if let Ending::Broken(why) = session.boot()? {
             return Err(Error::Machine(why));
@@ -173,7 +177,7 @@ impl<'a> Bench<'a> {
                 .map(|(now, _)| now.0)
                 .collect();
             let evidence =
-                crate::report::tables::render(&qemu::live::control::state(&mut session.live.world));
+                crate::report::tables::render(&live::control::state(&mut session.live.world));
             symptoms.push(Symptom {
                 signature: format!("leak: the card keeps {}", kept.join(", ")),
                 evidence,

@@ -1,9 +1,9 @@
 //! The faults to try: only those that a real peer, network or card could produce.
 
+use error::{Context, Result};
 use firmware::engine::Intervention;
 use firmware::gate::{Boundary, Value};
 use firmware::terminate::Code;
-use qemu::{Context, Result};
 use rand_core::RngCore;
 use sim::faults::{Action, FaultSpec, Rule, points};
 use sim::{NodeKind, NodeSpec};

@@ -1,7 +1,7 @@
 //! The folder of a search, from which it can go on after an interruption.
 
 use crate::report::write;
-use qemu::{Context, Error, Result};
+use error::{Context, Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -9,15 +9,15 @@ use crate::Status;
 use crate::cli::{Explore, Shard};
 use crate::commands::run::{DEFAULT_FOLDER, run_one};
 use crate::report::text::{self, one_line};
-use crate::scenario::{Scenario, Source, write};
 use crate::verdict::Verdict;
 use bench::Bench;
+use error::{Error, Result};
 use journal::{Finding, Journal};
-use qemu::live::files::{DEFAULT_LIMIT, TRACE};
-use qemu::live::is_interrupted;
+use live::files::{DEFAULT_LIMIT, TRACE};
+use live::is_interrupted;
 use qemu::session::file_name;
-use qemu::setup::Setup;
-use qemu::{Error, Result};
+use scenario::{Scenario, Source, write};
+use setup::Setup;
 use sim::faults::FaultSpec;
 use std::io::IsTerminal;
 use std::path::Path;
@@ -31,7 +31,7 @@ const QUIET_PROGRESS: Duration = Duration::from_secs(60);
 /// The faults that a trial adds, in one line.
 fn title(faults: &[FaultSpec], scenario: &Scenario) -> String {
     let one =
-        |fault| write::fault(fault, &scenario.layout.spec.nodes).trim_end().replace('\n', ", ");
+        |fault| write::fault(fault, &scenario.topology.spec.nodes).trim_end().replace('\n', ", ");
     faults.iter().map(one).collect::<Vec<_>>().join("; ")
 }
 
@@ -40,7 +40,7 @@ fn survey(scenario: &Scenario, setup: &Setup, folder: &Path) -> Result<Vec<Vec<F
     let report =
         run_one(&Scenario { record: Some(DEFAULT_LIMIT), ..scenario.clone() }, setup, folder)?;
     match report.verdict {
-        Verdict::Pass => candidates::singles(&folder.join(TRACE), &scenario.layout.spec.nodes),
+        Verdict::Pass => candidates::singles(&folder.join(TRACE), &scenario.topology.spec.nodes),
         Verdict::Skip => Err(Error::NoKernel(report.reasons.join("; "))),
         Verdict::Fail => Err(Error::Input(format!(
             "only a scenario that passes can be explored:\n{}",
@@ -120,8 +120,8 @@ fn describe(finding: &Finding) -> String {
 pub fn explore(options: &Explore, setup: &Setup) -> Result<Status> {
     let start = Instant::now();
     let mut scenario = Source::find_one(&options.scenario)?.parse()?;
-    scenario.apply(&options.guest);
-    scenario.layout = scenario.layout_on_disk(setup)?;
+    options.guest.apply(&mut scenario);
+    scenario.topology = scenario.topology_on_disk(setup)?;
     scenario.source.is_bundled = false;
     let folder = options.out.clone().unwrap_or_else(|| {
         Path::new(DEFAULT_FOLDER).join(file_name(&format!("{}-explore", scenario.source.name), ""))
@@ -137,7 +137,7 @@ pub fn explore(options: &Explore, setup: &Setup) -> Result<Status> {
     let (mut tried, mut shown, known, first_trial) =
         (0u32, Instant::now(), journal.findings.len(), Instant::now());
     for faults in
-        singles.iter().cloned().chain(candidates::pairs(&singles, scenario.layout.spec.seed))
+        singles.iter().cloned().chain(candidates::pairs(&singles, scenario.topology.spec.seed))
     {
         if start.elapsed() >= options.budget
             || is_interrupted()

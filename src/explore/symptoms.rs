@@ -1,6 +1,6 @@
 //! What counts as a finding, and the signature by which findings are the same.
 
-use qemu::guest::kernel_log;
+use qemu::kernel_log;
 use qemu::session::{Ending, Session};
 use regex::Regex;
 use std::sync::LazyLock;
@@ -70,11 +70,11 @@ pub fn find(session: &Session, ending: &Ending) -> Vec<Symptom> {
             add(format!("stuck in {}", places.join(" and ")), stacks + &node.console);
         }
     }
-    for breach in session.live.world.breaches().iter().take(1) {
-        let name = &session.live.world.spec().nodes[breach.node].name;
+    for violation in session.live.world.violations().iter().take(1) {
+        let name = &session.live.world.spec().nodes[violation.node].name;
         found.push(Symptom {
-            signature: format!("{name}: {}: {}", breach.kind.name(), general(&breach.text)),
-            evidence: breach.text.clone(),
+            signature: format!("{name}: {}: {}", violation.kind.name(), general(&violation.text)),
+            evidence: violation.text.clone(),
         });
     }
     if let (Ending::Broken(why), true) = (ending, found.is_empty()) {

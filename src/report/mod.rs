@@ -6,8 +6,8 @@ pub mod tables;
 pub mod text;
 
 use crate::verdict::Report;
-use qemu::live::files::{CAPTURE, RECORDING, TRACE};
-use qemu::{Context, Result};
+use error::{Context, Result};
+use live::files::{CAPTURE, RECORDING, TRACE};
 use std::path::Path;
 
 pub const RESULT: &str = "result.json";

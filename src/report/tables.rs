@@ -1,7 +1,7 @@
 //! The state of a world as tables.
 
 use super::text::one_line;
-use qemu::{Error, Result};
+use error::{Error, Result};
 use serde_json::Value;
 
 pub const TOPICS: [&str; 10] = [

@@ -4,7 +4,7 @@ use crate::host::{Card, Host};
 use crate::lab::Lab;
 use crate::verbs::Event;
 use firmware::QpId;
-use firmware::gate::Violation;
+use firmware::gate::ViolationKind;
 use firmware::time::{Time, earliest};
 use rand_core::{RngCore, SeedableRng};
 use sim::faults::FaultSpec;
@@ -131,9 +131,9 @@ impl Rig {
         qps
     }
 
-    pub fn violations(&self) -> Vec<Violation> {
+    pub fn violations(&self) -> Vec<ViolationKind> {
         let mut kinds: Vec<_> =
-            self.lab.world().breaches().iter().map(|breach| breach.kind).collect();
+            self.lab.world().violations().iter().map(|violation| violation.kind).collect();
         kinds.dedup();
         kinds
     }
@@ -166,7 +166,7 @@ impl Rig {
         }
         while self.lab.advance(self.lab.now() + Duration::from_secs(4000)) {}
         let world = self.lab.world();
-        assert!(world.breaches().is_empty(), "{:?}", world.breaches());
+        assert!(world.violations().is_empty(), "{:?}", world.violations());
         assert_eq!(world.deadline(), None);
     }
 }

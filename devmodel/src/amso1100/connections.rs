@@ -268,7 +268,9 @@ impl Amso {
                 Event::Completion(completion) => self.complete(completion),
                 Event::Connected { qp, result, .. } => self.connect_ended(qp, result, env),
                 Event::Closed { qp, reason, .. } => self.closed(qp, reason),
-                Event::Fault { qp, .. } | Event::Terminated { qp, .. } => self.terminated(qp),
+                Event::ProtocolError { qp, .. } | Event::Terminated { qp, .. } => {
+                    self.terminated(qp)
+                }
                 Event::Request { conn, listener, flow, private_data } => {
                     self.requested(listener, conn, flow, private_data, env)
                 }

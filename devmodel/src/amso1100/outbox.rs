@@ -68,7 +68,7 @@ impl Queue {
     fn send_one(&mut self, hint: Mq, hints: &mut Vec<Mq>, env: &mut Env) -> bool {
         let Some(ring) = self.ring.as_mut().filter(|ring| ring.has_room()) else { return false };
         let Some((item, verdict)) = self.lane.cross(env.gate) else { return false };
-        if verdict == firmware::gate::Verdict::Pass {
+        if verdict == firmware::gate::Decision::Pass {
             ring.write(item.raw.bytes, env);
             self.unconsumed.push_back(item.ticket);
             hints.push(hint);

@@ -11,7 +11,7 @@ use firmware::ddp::opcode;
 use firmware::gate::Raw;
 use firmware::layout::Layout;
 use firmware::qp::{Completion, Op, Status};
-use firmware::terminate::{Cause, Fault, Site};
+use firmware::terminate::{Cause, ProtocolError, Site};
 use firmware::{Env, QpId, snapshot};
 
 const RQ: u8 = 0;
@@ -86,8 +86,8 @@ fn status_of(cause: Cause) -> u8 {
 }
 
 /// The message that makes the driver fail a QP.
-pub fn async_error(qpid: QpId, fault: Fault) -> Notice {
-    let (r#type, opcode) = match fault.site {
+pub fn async_error(qpid: QpId, error: ProtocolError) -> Notice {
+    let (r#type, opcode) = match error.site {
         Site::Local => (SQ, opcode::SEND),
         Site::Write => (RQ, opcode::WRITE),
         Site::ReadResponse => (RQ, opcode::READ_RESPONSE),
@@ -96,7 +96,7 @@ pub fn async_error(qpid: QpId, fault: Fault) -> Notice {
     };
     let mut notice =
         Notice::event(cpl::FW6_MSG, cpl::Fw6Msg { r#type: cpl::FW6_CQE, ..Layout::zero() });
-    Cqe { qpid, status: status_of(fault.cause), r#type, opcode, ..Cqe::zero() }
+    Cqe { qpid, status: status_of(error.cause), r#type, opcode, ..Cqe::zero() }
         .store(&mut notice.raw.bytes[cpl::FW6_DATA..]);
     notice
 }

@@ -6,7 +6,7 @@ use super::abi::sge::{self, Doorbell, Qstat, SLOT, WrHeader};
 use super::abi::{Eq, Iq, cpl, points, ri};
 use super::ingress::Notice;
 use crate::refusal::{Checked, Refusal, parse, within};
-use firmware::gate::{Lane, Point, Raw, Violation};
+use firmware::gate::{Lane, Point, Raw, ViolationKind};
 use firmware::layout::Layout;
 use firmware::{Env, Map, QpId, SrqId, message_in_field};
 use std::collections::{BTreeSet, VecDeque};
@@ -182,7 +182,7 @@ impl Egress {
     pub fn ring(&mut self, qid: Eq, pidx: u32, env: &mut Env) {
         if self.doorbells.len() >= MAX_DOORBELLS {
             return env.gate.violation(
-                Violation::DoorbellOverrun,
+                ViolationKind::DoorbellOverrun,
                 format_args!("doorbell: {MAX_DOORBELLS} are waiting already"),
             );
         }
@@ -316,9 +316,9 @@ impl T5 {
         let late = std::mem::take(&mut ring.was_held);
         ring.was_held = late && more;
         self.report_progress(id, more, &raw.bytes, env);
-        if verdict == firmware::gate::Verdict::Pass
+        if verdict == firmware::gate::Decision::Pass
             && let Err(refusal) = self.carry_out(id, kind, &raw.bytes, env)
-            && (!late || refusal.kind == Violation::BadRequest)
+            && (!late || refusal.kind == ViolationKind::BadRequest)
         {
             refusal.report(raw.point, env.gate);
         }

@@ -74,7 +74,7 @@ impl T5 {
             | Event::PeerClosed { conn }
             | Event::FinAcked { conn }
             | Event::Failed { conn, .. }
-            | Event::Fault { conn, .. }
+            | Event::ProtocolError { conn, .. }
             | Event::Terminated { conn, .. } => conn,
         };
         let Some(&tid) = self.connections.by_conn.get(&conn) else { return };
@@ -94,7 +94,7 @@ impl T5 {
             Event::PeerClosed { .. } => Notice::event(cpl::PEER_CLOSE, cpl::Notice { tid }),
             Event::FinAcked { .. } => Notice::event(cpl::CLOSE_CON_RPL, Status { tid, status: 0 }),
             Event::Terminated { .. } => Notice::event(cpl::RDMA_TERMINATE, cpl::Notice { tid }),
-            Event::Fault { qp, fault, .. } => super::completions::async_error(qp, fault),
+            Event::ProtocolError { qp, error, .. } => super::completions::async_error(qp, error),
             Event::Failed { error, .. } => return self.failed(tid, error),
             Event::Completion(_) | Event::Syn { .. } => return,
         };

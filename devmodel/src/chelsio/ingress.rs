@@ -6,7 +6,7 @@ use super::abi::sge::{self, Gts, Response, SLOT};
 use super::abi::{Eq, Iq, points};
 use super::egress::Egress;
 use crate::refusal::{Checked, Refusal};
-use firmware::gate::{Boundary, Lane, Raw, Violation};
+use firmware::gate::{Boundary, Lane, Raw, ViolationKind};
 use firmware::layout::Layout;
 use firmware::{Env, Map, message_in_field};
 use std::collections::{BTreeSet, VecDeque};
@@ -194,7 +194,7 @@ impl Ingress {
             let Some(queue) = self.queues.get_mut(&id) else { continue };
             if queue.events.len() + queue.replies.len() + queue.backlog.len() >= MAX_WAITING {
                 env.gate.violation(
-                    Violation::CqOverflow,
+                    ViolationKind::CqOverflow,
                     format_args!("ingress queue {id} is not read: {} is lost", notice.raw.point),
                 );
                 continue;

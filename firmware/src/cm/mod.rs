@@ -15,7 +15,7 @@ use crate::mpa::{REPLY_KEY, Startup};
 use crate::net::{Flow, Frame};
 use crate::qp::Completion;
 use crate::snapshot::Snapshot;
-use crate::terminate::{Code, Fault};
+use crate::terminate::{Code, ProtocolError};
 use crate::time::{Deadlines, Time, Timer, earliest};
 use crate::{ConnId, Env, ListenerId, Map, QpId, tcp};
 use std::collections::VecDeque;
@@ -64,9 +64,9 @@ pub enum Event {
         conn: Option<ConnId>,
         result: Result<(Flow, Vec<u8>), ConnectError>,
     },
-    Fault {
+    ProtocolError {
         qp: QpId,
-        fault: Fault,
+        error: ProtocolError,
     },
     Terminated {
         qp: QpId,

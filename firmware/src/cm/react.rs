@@ -5,7 +5,7 @@ use super::{CloseReason, Cm, ConnectError, Endpoint, Event, Phase};
 use crate::engine::Event as Below;
 use crate::gate::Note;
 use crate::mpa::{REPLY_KEY, REQUEST_KEY, Startup};
-use crate::terminate::{Code, Fault, Site};
+use crate::terminate::{Code, ProtocolError, Site};
 use crate::{ConnId, Env, tcp};
 
 impl Cm {
@@ -50,12 +50,12 @@ impl Cm {
                     self.end(conn, ConnectError::TimedOut, CloseReason::Lost, env)
                 }
             },
-            Below::Fault { conn, qp, fault } if self.endpoints.contains_key(&conn) => {
-                self.events.push_back(Event::Fault { qp, fault });
-                self.engine.terminate(conn, fault.code());
+            Below::ProtocolError { conn, qp, error } if self.endpoints.contains_key(&conn) => {
+                self.events.push_back(Event::ProtocolError { qp, error });
+                self.engine.terminate(conn, error.code());
                 self.close_badly(conn, env);
             }
-            Below::Fault { .. } => {}
+            Below::ProtocolError { .. } => {}
             Below::Terminated { conn, code } => self.terminated(conn, code, env),
         }
     }
@@ -136,7 +136,7 @@ impl Cm {
         } else if !self.engine.start_rdma(conn, qp, &options, env) {
             self.fail_connect(conn, ConnectError::Reset, env);
         } else if let Some(cause) = objection {
-            self.engine.terminate(conn, Fault { site: Site::Stream, cause }.code());
+            self.engine.terminate(conn, ProtocolError { site: Site::Stream, cause }.code());
             self.engine.stop_rdma(conn);
             self.give_up_politely(conn, ConnectError::Protocol, env);
         } else {

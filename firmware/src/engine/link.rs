@@ -2,7 +2,7 @@
 
 use super::pdu::{Body, Pdu};
 use super::{Event, RdmaOptions, Shared};
-use crate::gate::{Lane, Verdict};
+use crate::gate::{Decision, Lane};
 use crate::mpa::{Cutter, Deframer, Framer, REPLY_KEY, Startup};
 use crate::rdmap::{Resources, Segment, Stream, terminate_segment};
 use crate::tcp::Tcp;
@@ -183,11 +183,11 @@ impl Link {
             }
             let Some((pdu, verdict)) = self.inbound.cross(env.gate) else { return };
             match pdu.body {
-                Body::Startup { .. } if verdict != Verdict::Pass => self.startup_dropped = true,
+                Body::Startup { .. } if verdict != Decision::Pass => self.startup_dropped = true,
                 Body::Startup { bytes, .. } | Body::StartupRest(bytes) if !self.startup_dropped => {
                     shared.events.push_back(Event::Startup { conn: self.id, bytes });
                 }
-                Body::Received(ulpdu) if verdict == Verdict::Pass => {
+                Body::Received(ulpdu) if verdict == Decision::Pass => {
                     self.with_stream(shared, |stream, res| {
                         stream.receive(&ulpdu, res, env);
                         stream.retire(tcp.acked(), res);
@@ -269,7 +269,7 @@ impl Link {
         true
     }
 
-    fn write(&mut self, body: Body, verdict: Verdict, tcp: &mut Tcp, shared: &mut Shared) {
+    fn write(&mut self, body: Body, verdict: Decision, tcp: &mut Tcp, shared: &mut Shared) {
         match body {
             Body::Startup { bytes, .. } => {
                 put(|| bytes.into(), verdict, tcp);
@@ -290,11 +290,11 @@ impl Link {
 }
 
 /// What is dropped is not even framed, so that the markers stay in their places.
-fn put(bytes: impl FnOnce() -> Bytes, verdict: Verdict, tcp: &mut Tcp) {
+fn put(bytes: impl FnOnce() -> Bytes, verdict: Decision, tcp: &mut Tcp) {
     let most = match verdict {
-        Verdict::Pass => usize::MAX,
-        Verdict::Truncate(len) => len,
-        Verdict::Drop | Verdict::Hold(_) => return,
+        Decision::Pass => usize::MAX,
+        Decision::Truncate(len) => len,
+        Decision::Drop | Decision::Hold(_) => return,
     };
     let mut bytes = bytes();
     bytes.truncate(most);

@@ -22,7 +22,7 @@ use crate::net::{Flow, Frame, Hop, Mac};
 use crate::qp::{Completion, Progress, Qp, RecvRequest};
 use crate::region::Regions;
 use crate::tcp::{self, Tcp};
-use crate::terminate::{Code, Fault};
+use crate::terminate::{Code, ProtocolError};
 use crate::time::{Deadlines, Time, Timeouts};
 use crate::{ConnId, Env, ListenerId, Map, QpId, SrqId};
 use conn::{Conn, Stage};
@@ -92,10 +92,10 @@ pub enum Event {
         was_open: bool,
     },
     /// The stream has halted on a fault that we found. [`Engine::terminate`] tells the peer.
-    Fault {
+    ProtocolError {
         conn: ConnId,
         qp: QpId,
-        fault: Fault,
+        error: ProtocolError,
     },
     /// The stream has halted on the peer's Terminate.
     Terminated {

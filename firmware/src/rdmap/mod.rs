@@ -10,7 +10,7 @@ use crate::engine::{Event, RdmaOptions};
 use crate::mpa::{Enhanced, Rtr, Spares};
 use crate::qp::{Progress, Qp, RecvRequest, Status};
 use crate::region::{Regions, Sge};
-use crate::terminate::{self, Cause, Fault, Site};
+use crate::terminate::{self, Cause, ProtocolError, Site};
 use crate::{ConnId, Map, QpId, SrqId};
 use std::collections::VecDeque;
 
@@ -58,9 +58,9 @@ pub(crate) struct Stream {
     peer_read_msn: u32,
     /// How much of the peer's current Send is placed.
     placed: u32,
-    /// After a fault or the peer's Terminate nothing moves.
+    /// After an error or the peer's Terminate nothing moves.
     halted: bool,
-    /// The payload of the Terminate that our fault calls for.
+    /// The payload of the Terminate that our error calls for.
     pub terminate: Option<Vec<u8>>,
 }
 
@@ -130,9 +130,9 @@ impl Stream {
     }
 
     fn fail(&mut self, site: Site, cause: Cause, culprit: &[u8], res: &mut Resources) {
-        let fault = Fault { site, cause };
+        let error = ProtocolError { site, cause };
         self.halted = true;
-        self.terminate = Some(terminate::payload(fault.code(), culprit));
-        res.events.push_back(Event::Fault { conn: self.conn, qp: self.qp, fault });
+        self.terminate = Some(terminate::payload(error.code(), culprit));
+        res.events.push_back(Event::ProtocolError { conn: self.conn, qp: self.qp, error });
     }
 }

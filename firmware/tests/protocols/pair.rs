@@ -2,7 +2,7 @@
 
 use rnicsim_firmware::cm::{CloseReason, Cm, ConnectError, Event, Offer, Params};
 use rnicsim_firmware::engine::{self, Config};
-use rnicsim_firmware::gate::{Gate, HoldId, Message, Note, Value, Verdict, Violation};
+use rnicsim_firmware::gate::{Decision, Gate, HoldId, Message, Note, Value, ViolationKind};
 use rnicsim_firmware::memory::Ram;
 use rnicsim_firmware::net::{Frame, Mac};
 use rnicsim_firmware::qp::{Completion, Payload, RecvRequest, SendRequest, Status, Work};
@@ -33,7 +33,7 @@ pub struct Watcher {
     pub seen: Vec<Seen>,
     pub edits: Vec<(&'static str, &'static str, Value)>,
     pub drops: Vec<&'static str>,
-    pub violations: Vec<Violation>,
+    pub violations: Vec<ViolationKind>,
 }
 
 impl Watcher {
@@ -44,7 +44,7 @@ impl Watcher {
 }
 
 impl Gate for Watcher {
-    fn inspect(&mut self, message: &mut dyn Message) -> Verdict {
+    fn inspect(&mut self, message: &mut dyn Message) -> Decision {
         let point = message.point().unwrap();
         let mut seen = Seen(point.to_string(), BTreeMap::new());
         for (index, field) in point.fields.iter().enumerate() {
@@ -57,7 +57,7 @@ impl Gate for Watcher {
         }
         let dropped = self.drops.contains(&seen.0.as_str());
         self.seen.push(seen);
-        if dropped { Verdict::Drop } else { Verdict::Pass }
+        if dropped { Decision::Drop } else { Decision::Pass }
     }
 
     fn take_release(&mut self, _: HoldId) -> bool {
@@ -70,7 +70,7 @@ impl Gate for Watcher {
 
     fn note(&mut self, _: Note, _: Option<ConnId>, _: fmt::Arguments) {}
 
-    fn violation(&mut self, kind: Violation, _: fmt::Arguments) {
+    fn violation(&mut self, kind: ViolationKind, _: fmt::Arguments) {
         self.violations.push(kind);
     }
 }

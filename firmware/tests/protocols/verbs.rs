@@ -6,7 +6,7 @@ use rand_core::{RngCore, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use rnicsim_firmware::cm::CloseReason;
 use rnicsim_firmware::ddp::opcode;
-use rnicsim_firmware::gate::Violation;
+use rnicsim_firmware::gate::ViolationKind;
 use rnicsim_firmware::qp::{Op, Payload, SendRequest, Status, Work};
 use rnicsim_firmware::region::{Pages, Region, Registration, Rights, Sge};
 use rnicsim_firmware::terminate::Cause;
@@ -205,7 +205,10 @@ fn a_bad_request_fails_in_its_turn_sends_nothing_and_flushes_what_follows() {
         assert_eq!(pair.client.statuses(), expected);
         assert_eq!(traffic(&pair.client), ">0>7");
         assert_eq!(pair.server.closes(), [CloseReason::Bad]);
-        assert_eq!(pair.client.gate.violations == [Violation::UnmappedDma], cause == Cause::Dma);
+        assert_eq!(
+            pair.client.gate.violations == [ViolationKind::UnmappedDma],
+            cause == Cause::Dma
+        );
     }
 }
 

@@ -5,17 +5,19 @@ mod watch;
 
 pub use outcome::{Ending, Exit, NodeOutcome, Task, file_name};
 
-use crate::guest::arguments;
-use crate::guest::{Channel, GuestSpec, Machine, Nic, Plan};
-use crate::live::files::{Destination, Log};
-use crate::live::tap::Tap;
-use crate::live::vhost_user::VhostUser;
-use crate::live::{Door, Live, is_interrupted};
-use crate::setup::Setup;
-use crate::{Error, Result};
+use crate::arguments;
+use crate::machine::{Channel, Machine, Plan};
+use error::{Error, Result};
 use firmware::time::{Time, earliest};
+use live::files::{Destination, Log};
+use live::tap::Tap;
+use live::vhost_user::VhostUser;
+use live::{DeviceSocket, Live, is_interrupted};
+use scenario::{Scenario, Topology};
+use setup::Setup;
+use setup::{GuestSpec, Nic};
 use sim::faults::FaultSpec;
-use sim::{Input, NodeKind, PeerKind, Spec};
+use sim::{Input, NodeKind, PeerKind};
 use std::path::Path;
 use std::time::Duration;
 
@@ -25,15 +27,6 @@ const AGENT_PATIENCE: Duration = Duration::from_secs(30);
 const SCAN_INTERVAL: Duration = Duration::from_millis(250);
 /// The most that is kept of a guest's output, and of its kernel log.
 pub const MAX_TEXT: u64 = 32 << 20;
-
-/// All that a run needs but the files' place.
-#[derive(Clone)]
-pub struct Layout {
-    pub spec: Spec,
-    pub guests: Vec<GuestSpec>,
-    /// Nodes that are ports on the host's TAP interfaces.
-    pub taps: Vec<(usize, String)>,
-}
 
 /// Guests whose set-up is done.
 pub struct Prepared(Vec<Plan>);
@@ -67,43 +60,42 @@ pub struct Session {
     ready: Vec<usize>,
 }
 
-impl Layout {
+impl Prepared {
     /// Does the set-up. Bad input shows here, before any guest boots.
-    pub fn prepare(&self, setup: &Setup) -> Result<Prepared> {
+    pub fn new(topology: &Topology, setup: &Setup) -> Result<Prepared> {
         // A missing kernel skips the scenario, and nothing should be fetched for that.
-        for guest in self.guests.iter().filter(|guest| guest.kernel != crate::setup::STOCK) {
+        for guest in topology.guests.iter().filter(|guest| guest.kernel != setup::STOCK) {
             setup.kernel(&guest.kernel, &guest.base)?;
         }
-        self.guests
-            .iter()
-            .map(|guest| Plan::new(setup, guest, self.spec.mtu))
-            .collect::<Result<_>>()
-            .map(Prepared)
+        let plan = |guest| Plan::new(setup, guest, topology.spec.mtu);
+        topology.guests.iter().map(plan).collect::<Result<_>>().map(Prepared)
     }
 
-    /// Whether its time must follow real time.
-    pub fn is_live(&self) -> bool {
-        !(self.guests.is_empty() && self.taps.is_empty())
+    /// Sets up all that a scenario's guests need.
+    pub fn of(scenario: &Scenario, setup: &Setup) -> Result<Prepared> {
+        Prepared::new(&scenario.topology_on_disk(setup)?, setup)
     }
+}
 
-    pub fn open_taps(&self, live: &mut Live) -> Result<()> {
-        self.taps.iter().try_for_each(|(node, name)| live.plug(*node, Box::new(Tap::open(name)?)))
-    }
+/// Plugs in the nodes that are ports on the host's TAP interfaces.
+pub fn open_taps(topology: &Topology, live: &mut Live) -> Result<()> {
+    topology.taps.iter().try_for_each(|(node, name)| live.plug(*node, Box::new(Tap::open(name)?)))
 }
 
 impl Session {
     /// Starts the guests. Their output and kernel logs go to `folder`, and the rest to `record`.
     pub fn start(
-        layout: &Layout,
+        topology: &Topology,
         prepared: Prepared,
         folder: Option<&Path>,
         record: Option<&Destination>,
     ) -> Result<Session> {
-        let mut live = Live::new(layout.spec.clone(), record, layout.is_live())?;
-        layout.open_taps(&mut live)?;
-        let mut nodes: Vec<_> = layout.spec.nodes.iter().map(|_| NodeOutcome::default()).collect();
+        let mut live = Live::new(topology.spec.clone(), record, topology.is_live())?;
+        open_taps(topology, &mut live)?;
+        let mut nodes: Vec<_> =
+            topology.spec.nodes.iter().map(|_| NodeOutcome::default()).collect();
         let mut guests = Vec::new();
-        for (spec, plan) in layout.guests.iter().zip(prepared.0) {
+        for (spec, plan) in topology.guests.iter().zip(prepared.0) {
             (nodes[spec.node].kernel, nodes[spec.node].accelerator) =
                 (Some(plan.kernel.release.clone()), Some(plan.accelerator));
             let machine = start_guest(&mut live, spec, plan)?;
@@ -127,8 +119,8 @@ impl Session {
             });
         }
         let mut logs = Vec::new();
-        for (index, node) in layout.spec.nodes.iter().enumerate() {
-            let is_guest = layout.guests.iter().any(|guest| guest.node == index);
+        for (index, node) in topology.spec.nodes.iter().enumerate() {
+            let is_guest = topology.guests.iter().any(|guest| guest.node == index);
             let create = |ending, wanted: bool| {
                 folder
                     .filter(|_| wanted)
@@ -197,7 +189,7 @@ impl Session {
             if guest.qemu_failed && node.console.is_empty() && !guest.qemu_said.is_empty() {
                 return Err(Error::Machine(format!(
                     "QEMU did not start:{}",
-                    crate::process::last_lines(&guest.qemu_said)
+                    setup::process::last_lines(&guest.qemu_said)
                 )));
             }
             if ending == Ending::Finished && guest.spec.wait_for_device && !node.problems.is_empty()
@@ -331,7 +323,7 @@ fn start_guest(live: &mut Live, spec: &GuestSpec, plan: Plan) -> Result<Machine>
     if !spec.own_link.is_empty() {
         return plan.start(&spec.own_link);
     }
-    let (door, socket) = Door::private()?;
+    let (door, socket) = DeviceSocket::private()?;
     let machine = plan.start(&match spec.nic {
         Nic::Card(model) => arguments::card(model.function, &socket),
         Nic::VirtioNet { .. } => {

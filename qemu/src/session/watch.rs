@@ -1,10 +1,11 @@
 //! Listens to the guests and to the world, and keeps each informed of the other.
 
 use super::{Ending, Exit, MAX_TEXT, Session, Task};
-use crate::Result;
-use crate::guest::agent::Said;
-use crate::guest::{Channel, kernel_log};
-use crate::live::Notice;
+use crate::kernel_log;
+use crate::machine::Channel;
+use error::Result;
+use live::Notice;
+use setup::agent::Said;
 use sim::{Input, Remark};
 use std::os::fd::AsFd;
 
@@ -154,7 +155,7 @@ impl Session {
         let why = match &self.nodes[guest.spec.node].console[..] {
             console if console.contains("Kernel panic") => "its kernel panicked".into(),
             _ if guest.qemu_failed => {
-                format!("its QEMU ended ({status}){}", crate::process::last_lines(&guest.qemu_said))
+                format!("its QEMU ended ({status}){}", setup::process::last_lines(&guest.qemu_said))
             }
             "" => "its kernel reset the machine before it printed anything on ttyS0".into(),
             _ => "it rebooted or powered off".into(),

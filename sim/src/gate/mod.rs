@@ -10,7 +10,7 @@ use crate::spec::{NodeSpec, Spec};
 use crate::trace::Trace;
 use firmware::ConnId;
 use firmware::engine::Intervention;
-use firmware::gate::{Boundary, HoldId, Message, Verdict, Violation};
+use firmware::gate::{Boundary, Decision, HoldId, Message, ViolationKind};
 use firmware::net::{Flow, Frame};
 use firmware::time::Time;
 use rand_core::RngCore;
@@ -23,9 +23,9 @@ const MAX_MARKS: usize = 1 << 16;
 
 /// A driver's violation of its contract.
 #[derive(Clone, Debug, Serialize)]
-pub struct Breach {
+pub struct Violation {
     pub node: usize,
-    pub kind: Violation,
+    pub kind: ViolationKind,
     pub time: Time,
     pub text: String,
 }
@@ -89,8 +89,8 @@ pub struct Gates {
     serial: u64,
     pub jobs: VecDeque<Job>,
     pub later: BTreeMap<(Time, u64), Job>,
-    pub breaches: Vec<Breach>,
-    pub breach_counts: BTreeMap<(usize, Violation), u64>,
+    pub violations: Vec<Violation>,
+    pub violation_counts: BTreeMap<(usize, ViolationKind), u64>,
 }
 
 impl Gates {
@@ -132,8 +132,8 @@ impl Gates {
             self.marks,
             self.jobs,
             self.later,
-            self.breaches,
-            self.breach_counts,
+            self.violations,
+            self.violation_counts,
             self.started,
         ) = Default::default();
         self.release_all(|_| true);
@@ -249,7 +249,7 @@ impl Gates {
         index: usize,
         message: Option<&mut dyn Message>,
         subject: Subject,
-    ) -> Option<Verdict> {
+    ) -> Option<Decision> {
         let FaultSpec { node, on, action, delay, mark, .. } = self.rules[index].spec.clone();
         let point = message.as_ref().and_then(|message| message.point());
         let line = self.trace.line(
@@ -287,31 +287,31 @@ impl Gates {
                 self.rules[index].set.iter().for_each(|(field, value)| message.set(*field, value));
                 None
             }
-            (_, Action::Truncate(len)) => Some(Verdict::Truncate(len)),
+            (_, Action::Truncate(len)) => Some(Decision::Truncate(len)),
             (_, Action::HoldFor(span)) => {
                 let hold = self.hold(index, Until::Job, on);
                 self.schedule(self.now + span, Job::Release(hold));
-                Some(Verdict::Hold(hold))
+                Some(Decision::Hold(hold))
             }
             (_, Action::HoldUntil(mark)) if self.marks.contains(&mark) => None,
             (_, Action::HoldUntil(mark)) => {
-                Some(Verdict::Hold(self.hold(index, Until::Mark(mark), on)))
+                Some(Decision::Hold(self.hold(index, Until::Mark(mark), on)))
             }
             (_, Action::Connection(Intervention::Terminate(_) | Intervention::Inject(_))) => {
                 let hold = self.hold(index, Until::Job, on);
                 self.jobs.push_back(Job::Release(hold));
-                Some(Verdict::Hold(hold))
+                Some(Decision::Hold(hold))
             }
             (_, Action::LinkDown) if !on_wire => {
-                Some(Verdict::Hold(self.hold(index, Until::LinkUp, on)))
+                Some(Decision::Hold(self.hold(index, Until::LinkUp, on)))
             }
             // The node goes on reading what it has, and must not place what lay behind this.
             (_, Action::Die) if point.is_some_and(|point| point.boundary == Boundary::StreamRx) => {
-                Some(Verdict::Hold(self.hold(index, Until::Job, on)))
+                Some(Decision::Hold(self.hold(index, Until::Job, on)))
             }
-            (_, Action::Stall) => Some(Verdict::Hold(self.hold(index, Until::Resume, on))),
+            (_, Action::Stall) => Some(Decision::Hold(self.hold(index, Until::Resume, on))),
             (_, Action::Drop | Action::Connection(_) | Action::Die | Action::LinkDown) => {
-                Some(Verdict::Drop)
+                Some(Decision::Drop)
             }
             _ => None,
         };
@@ -333,8 +333,8 @@ impl Gates {
         node: usize,
         message: &mut dyn Message,
         subject: impl Fn(&dyn Message) -> Subject,
-    ) -> Verdict {
-        let Some(point) = message.point() else { return Verdict::Pass };
+    ) -> Decision {
+        let Some(point) = message.point() else { return Decision::Pass };
         self.trace
             .line(self.now, Some(node), "message", message.conn())
             .map(|line| line.message(point, message));
@@ -354,6 +354,6 @@ impl Gates {
                 known = None;
             }
         }
-        Verdict::Pass
+        Decision::Pass
     }
 }

@@ -1,12 +1,12 @@
 //! The gate as one node's firmware sees it.
 
-use super::{Breach, Gates, Subject};
+use super::{Gates, Subject, Violation};
 use firmware::ConnId;
-use firmware::gate::{Gate, HoldId, Message, Note, Verdict, Violation};
+use firmware::gate::{Decision, Gate, HoldId, Message, Note, ViolationKind};
 use std::fmt;
 
 /// Violations of one kind on one node that are kept and logged. The rest are only counted.
-const MAX_BREACHES: u64 = 10;
+const MAX_VIOLATIONS: u64 = 10;
 
 /// The gate of one node.
 pub struct NodeGate<'a> {
@@ -15,9 +15,9 @@ pub struct NodeGate<'a> {
 }
 
 impl Gate for NodeGate<'_> {
-    fn inspect(&mut self, message: &mut dyn Message) -> Verdict {
+    fn inspect(&mut self, message: &mut dyn Message) -> Decision {
         if !self.gates.concerns(self.node, message) {
-            return Verdict::Pass;
+            return Decision::Pass;
         }
         self.gates.inspect(self.node, message, |message| {
             message.conn().map_or(Subject::All, Subject::Conn)
@@ -40,17 +40,17 @@ impl Gate for NodeGate<'_> {
             .map(|line| line.text("text", text));
     }
 
-    fn violation(&mut self, kind: Violation, text: fmt::Arguments) {
+    fn violation(&mut self, kind: ViolationKind, text: fmt::Arguments) {
         let (node, time) = (self.node, self.gates.now);
-        let count = self.gates.breach_counts.entry((node, kind)).or_default();
+        let count = self.gates.violation_counts.entry((node, kind)).or_default();
         *count += 1;
-        if *count <= MAX_BREACHES {
+        if *count <= MAX_VIOLATIONS {
             log::info!("{} at {time}: {text}", kind.name());
             self.gates
                 .trace
                 .line(time, Some(node), "violation", None)
                 .map(|line| line.text("violation", kind.name()).text("text", text));
-            self.gates.breaches.push(Breach { node, kind, time, text: text.to_string() });
+            self.gates.violations.push(Violation { node, kind, time, text: text.to_string() });
         }
     }
 }

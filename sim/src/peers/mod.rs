@@ -182,8 +182,8 @@ impl Peer {
                 }
             }
             Event::Completion(_) => {}
-            Event::Fault { fault, .. } => {
-                self.say(format_args!("sent Terminate: {} ({:?})", fault.code(), fault.cause))
+            Event::ProtocolError { error, .. } => {
+                self.say(format_args!("sent Terminate: {} ({:?})", error.code(), error.cause))
             }
             Event::Terminated { code, .. } => self.say(format_args!("received Terminate: {code}")),
             Event::Closed { qp, reason, .. } => {

@@ -6,7 +6,7 @@ use crate::io::{Output, Outside};
 use crate::station::Body;
 use crate::switch::Flight;
 use crate::wire::WireMessage;
-use firmware::gate::{Boundary, Verdict};
+use firmware::gate::{Boundary, Decision};
 use firmware::net::{Frame, Packet};
 
 /// Nodes are polled after the frames of so many pairs of them, while their state is still in the processor's caches.
@@ -38,12 +38,12 @@ impl World {
         match self.gates.inspect(node, &mut message, |_| {
             flow.map_or(Subject::All, |flow| Subject::Flow(flow, received.clone()))
         }) {
-            Verdict::Pass => return true,
-            Verdict::Hold(hold) if self.held_frames.len() < MAX_HELD_FRAMES => {
+            Decision::Pass => return true,
+            Decision::Hold(hold) if self.held_frames.len() < MAX_HELD_FRAMES => {
                 _ = self.held_frames.insert(hold, HeldFrame { sending, frame: frame.clone() })
             }
-            Verdict::Hold(hold) => _ = self.gates.holds.remove(&hold),
-            Verdict::Drop | Verdict::Truncate(_) => {}
+            Decision::Hold(hold) => _ = self.gates.holds.remove(&hold),
+            Decision::Drop | Decision::Truncate(_) => {}
         }
         false
     }

@@ -5,12 +5,12 @@ mod bus;
 mod frames;
 
 use crate::faults::{FaultSpec, Rule};
-use crate::gate::{Breach, Gates, NodeGate};
+use crate::gate::{Gates, NodeGate, Violation};
 use crate::io::{Input, Output, Outside, Remark};
 use crate::spec::{NodeKind, Spec};
 use crate::station::{Body, Memory, Station};
 use crate::switch::Switch;
-use firmware::gate::{HoldId, Violation};
+use firmware::gate::{HoldId, ViolationKind};
 use firmware::net::Frame;
 use firmware::snapshot::Snapshot;
 use firmware::time::{Deadlines, Time, earliest};
@@ -93,8 +93,8 @@ impl World {
     }
 
     /// The first few violations of each kind.
-    pub fn breaches(&self) -> &[Breach] {
-        &self.gates.breaches
+    pub fn violations(&self) -> &[Violation] {
+        &self.gates.violations
     }
 
     /// The nodes that a fault has killed.
@@ -124,10 +124,10 @@ impl World {
                 now.since(hold.since).as_secs()
             )
         }));
-        for kind in Violation::ALL {
+        for kind in ViolationKind::ALL {
             snapshot.count(
                 kind.name(),
-                self.gates.breach_counts.get(&(node, kind)).copied().unwrap_or(0),
+                self.gates.violation_counts.get(&(node, kind)).copied().unwrap_or(0),
             );
         }
         snapshot

@@ -1,10 +1,10 @@
 //! `shell --gdb`: learns where the guest has put the user's modules, and waits for a debugger.
 
 use crate::report::{self, text};
-use qemu::Result;
-use qemu::guest::agent::quote;
-use qemu::guest::{GuestSpec, module_name};
+use error::Result;
 use qemu::session::{Ending, Session};
+use setup::agent::quote;
+use setup::{GuestSpec, module_name};
 use std::path::Path;
 use std::time::Duration;
 

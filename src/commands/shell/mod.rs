@@ -6,14 +6,14 @@ use super::serve::default_scenario;
 use crate::Status;
 use crate::cli::Shell;
 use crate::report::{self, text};
-use crate::scenario::{Expectations, Source};
 use crate::verdict::{Report, Verdict};
-use qemu::guest::GuestSpec;
-use qemu::guest::agent::quote;
-use qemu::session::{Ending, Exit, Session};
-use qemu::setup::Setup;
-use qemu::{Context, Error, Result};
+use error::{Context, Error, Result};
+use qemu::session::{Ending, Exit, Prepared, Session};
 use rustix::termios::{self, OptionalActions, Termios};
+use scenario::{Expectations, Source};
+use setup::GuestSpec;
+use setup::Setup;
+use setup::agent::quote;
 use std::io::{IsTerminal, Write, stdin, stdout};
 
 /// The host's terminal in raw mode, until this is dropped.
@@ -70,13 +70,13 @@ pub fn shell(options: &Shell, setup: &Setup) -> Result<Status> {
         Some(path) => Source::find_one(path)?.parse()?,
         None => default_scenario(&options.card, true)?,
     };
-    scenario.apply(&options.guest);
+    options.guest.apply(&mut scenario);
     // Only what fails any run is told afterwards.
     scenario.expectations.fill(Expectations::default());
     scenario.expected_trace.clear();
-    let debugger = options.gdb.then(qemu::live::Door::private).transpose()?;
+    let debugger = options.gdb.then(live::DeviceSocket::private).transpose()?;
     let guest = scenario
-        .layout
+        .topology
         .guests
         .first_mut()
         .ok_or_else(|| Error::Input("this scenario has no guest to open a shell in".into()))?;
@@ -87,10 +87,10 @@ pub fn shell(options: &Shell, setup: &Setup) -> Result<Status> {
         .transpose()
         .machine("make the debugger's socket")?;
     (guest.run, guest.wait_for_device) = (script(guest), false);
-    let (guest, prepared) = (guest.clone(), scenario.prepare(setup)?);
+    let (guest, prepared) = (guest.clone(), Prepared::of(&scenario, setup)?);
     report::prepare_folder(&options.out)?;
     let mut session = Session::start(
-        &scenario.layout,
+        &scenario.topology,
         prepared,
         Some(&options.out),
         scenario.destination(&options.out).as_ref(),

@@ -1,7 +1,7 @@
 //! What piles up because nobody takes it ends at its limit.
 
 use crate::SECOND;
-use firmware::gate::Violation;
+use firmware::gate::ViolationKind;
 use firmware::layout::Layout;
 use rnicsim_testkit::amso1100::{Amso1100, abi};
 use rnicsim_testkit::host::Card;
@@ -41,7 +41,7 @@ fn an_amso1100_keeps_65535_hints_and_then_says_that_it_loses_them() {
         let driver = rig.hosts[0].as_driver::<Amso1100>();
         assert!(driver.replies.pop(&mut *driver.bus).is_some());
     }
-    assert_eq!(rig.violations(), [Violation::BadRequest]);
+    assert_eq!(rig.violations(), [ViolationKind::BadRequest]);
     let bus = rig.hosts[0].driver.bus();
     let is_hint = |_: &usize| bus.read_u32(abi::REGISTERS, abi::HINTS) & abi::NO_HINT == 0;
     assert_eq!((0..).take_while(is_hint).count(), 65_535);

@@ -3,7 +3,7 @@
 
 use crate::t5::neglect;
 use devmodel::chelsio::abi::{Tid, cpl, sge};
-use firmware::gate::Violation;
+use firmware::gate::ViolationKind;
 use firmware::layout::Layout;
 use rnicsim_testkit::amso1100::{Amso1100, abi};
 use rnicsim_testkit::host::{Card, write};
@@ -13,67 +13,67 @@ use rnicsim_testkit::t5::{T5, carry, rings};
 use rnicsim_testkit::verbs::{Error, Status};
 
 /// Does the wrong thing on node 0, and returns words that the report must have.
-fn misbehave(rig: &mut Rig, kind: Violation) -> &'static str {
+fn misbehave(rig: &mut Rig, kind: ViolationKind) -> &'static str {
     let [qp, _] = rig.connect(8);
     let [near, far] = [0, 1].map(|node| rig.hosts[node].region(8));
     let host = &mut rig.hosts[0];
     match (kind, host.card) {
-        (Violation::UnmappedDma, _) => {
+        (ViolationKind::UnmappedDma, _) => {
             host.unmap_region(near.stag);
             host.post(qp, 1, write(near, far));
             rig.settle();
             assert_eq!(rig.hosts[0].statuses(), [(1, Status::Failed)]);
             "cannot read a memory region: 8 bytes"
         }
-        (Violation::CqOverflow, _) => {
+        (ViolationKind::CqOverflow, _) => {
             (0..8).for_each(|id| host.post(qp, id, write(near, far)));
             neglect(rig);
             rig.settle();
             assert_eq!(rig.hosts[0].completions().len(), 8, "the completions wait for room");
             "is full"
         }
-        (Violation::Leak, _) => {
+        (ViolationKind::Leak, _) => {
             host.listen(PORT);
             host.driver.unload().unwrap();
             "QPs: 1, CQs: 1, regions: 1, listeners: 1"
         }
-        (Violation::StaleHandle, Card::T5) => {
+        (ViolationKind::StaleHandle, Card::T5) => {
             let cq = host.driver.create_cq(4).unwrap();
             host.driver.destroy_cq(cq).unwrap();
             assert!(matches!(host.driver.destroy_cq(cq), Err(Error::Refused(_))));
             "command.ri-res: CQ"
         }
-        (Violation::StaleHandle, Card::Amso1100) => {
+        (ViolationKind::StaleHandle, Card::Amso1100) => {
             host.drop_region(near.stag);
             assert!(matches!(host.driver.deregister(near.stag), Err(Error::Refused(_))));
             "command.stag-dealloc: STag"
         }
-        (Violation::DoorbellOverrun, Card::T5) => {
+        (ViolationKind::DoorbellOverrun, Card::T5) => {
             let ring = host.as_driver::<T5>().send_ring(qp);
             rings::ring_doorbell(host.driver.bus(), ring.id, ring.slots + 1);
             "doorbell: 41 more slots"
         }
-        (Violation::DoorbellOverrun, Card::Amso1100) => {
+        (ViolationKind::DoorbellOverrun, Card::Amso1100) => {
             host.as_driver::<Amso1100>().inside(qp).1.ring(host.driver.bus());
             "doorbell: `count` announces 1"
         }
-        (Violation::WrongState, Card::T5) => {
+        (ViolationKind::WrongState, Card::T5) => {
             let (driver, reply) =
                 (host.as_driver::<T5>(), cpl::PassAcceptRpl { tid: Tid(1), ..Layout::zero() });
             driver.control.push(&mut *driver.bus, &carry(cpl::PASS_ACCEPT_RPL, reply));
             "command.pass-accept-rpl: tid 1 has no SYN"
         }
-        (Violation::WrongState, Card::Amso1100) => {
+        (ViolationKind::WrongState, Card::Amso1100) => {
             host.driver.connect(qp, server(1), &[]).unwrap();
             "command.qp-connect: the QP is not idle"
         }
-        (Violation::BadRequest, Card::T5) => {
+        (ViolationKind::BadRequest, Card::T5) => {
             let driver = host.as_driver::<T5>();
             let request = sge::OfldTxData { flowid: Tid(1), plen: 999 }.to_vec();
             driver.offload.push(&mut *driver.bus, &rings::seal(sge::OFLD_TX_DATA_WR, request));
             "command.ofld-tx-data: `plen` is 999"
         }
-        (Violation::BadRequest, Card::Amso1100) => {
+        (ViolationKind::BadRequest, Card::Amso1100) => {
             let driver = host.as_driver::<Amso1100>();
             let request = abi::MrRegister { rnic: driver.rnic, total: 1 << 30, ..Layout::zero() };
             assert!(matches!(
@@ -88,14 +88,14 @@ fn misbehave(rig: &mut Rig, kind: Violation) -> &'static str {
 #[test]
 fn each_kind_is_reported_once_and_alone_on_both_cards() {
     for (card, kind) in
-        Card::BOTH.into_iter().flat_map(|card| Violation::ALL.map(|kind| (card, kind)))
+        Card::BOTH.into_iter().flat_map(|card| ViolationKind::ALL.map(|kind| (card, kind)))
     {
         let mut rig = Rig::on(Lab::new(rig::spec(&[card; 2], &[])), 4);
         let words = misbehave(&mut rig, kind);
         neglect(&rig);
-        let breaches = rig.lab.world().breaches().to_vec();
-        let is_it = matches!(&breaches[..], [one] if (one.node, one.kind) == (0, kind) && one.text.contains(words));
-        assert!(is_it, "{card:?}, {kind:?}: {breaches:?}");
+        let violations = rig.lab.world().violations().to_vec();
+        let is_it = matches!(&violations[..], [one] if (one.node, one.kind) == (0, kind) && one.text.contains(words));
+        assert!(is_it, "{card:?}, {kind:?}: {violations:?}");
         assert_eq!(rig.counter(0, kind.name()), 1);
     }
 }
@@ -112,6 +112,6 @@ fn a_flood_of_violations_is_counted_and_only_ten_are_kept() {
             }
         }
         assert_eq!(rig.counter(0, "stale-handle"), 5000);
-        assert_eq!(rig.lab.world().breaches().len(), 10);
+        assert_eq!(rig.lab.world().violations().len(), 10);
     }
 }

@@ -4,7 +4,7 @@ use crate::SECOND;
 use crate::t5::neglect;
 use devmodel::chelsio::abi::{Iq, Tid, cpl, mailbox};
 use firmware::engine::MAX_CONNECTIONS;
-use firmware::gate::Violation;
+use firmware::gate::ViolationKind;
 use firmware::layout::Layout;
 use firmware::net::{Flow, Frame, Hop, Mac};
 use firmware::qp::{Payload, SendRequest, Work};
@@ -176,7 +176,7 @@ fn an_amso1100_refuses_too_many_pages_and_is_silent_about_one_qp_too_many() {
     let refusal = (0..).find_map(|count| Some((count, driver.create_qp(PD, cq, 1).err()?)));
     assert_eq!(
         (refusal, rig.violations()),
-        (Some((8192, Error::TimedOut)), vec![Violation::BadRequest])
+        (Some((8192, Error::TimedOut)), vec![ViolationKind::BadRequest])
     );
 }
 

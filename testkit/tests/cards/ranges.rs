@@ -3,7 +3,7 @@
 use crate::t5::neglect;
 use devmodel::chelsio::abi::{mailbox, ri, sge};
 use firmware::ddp::opcode;
-use firmware::gate::{Value, Violation};
+use firmware::gate::{Value, ViolationKind};
 use firmware::layout::Layout;
 use rnicsim_testkit::amso1100::{Amso1100, abi};
 use rnicsim_testkit::host::{Card, PD, send};
@@ -17,7 +17,10 @@ use sim::{Input, NodeKind, NodeSpec, PeerKind};
 
 fn is_bad(rig: &Rig, words: &str) -> bool {
     let world = rig.lab.world();
-    world.breaches().iter().any(|one| one.kind == Violation::BadRequest && one.text.contains(words))
+    world
+        .violations()
+        .iter()
+        .any(|one| one.kind == ViolationKind::BadRequest && one.text.contains(words))
 }
 
 #[test]

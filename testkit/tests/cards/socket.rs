@@ -33,7 +33,7 @@ impl Outside for Guest {
 }
 
 /// Serves one card in real time until its client goes, and returns the violations.
-fn serve(socket: UnixStream) -> Vec<sim::Breach> {
+fn serve(socket: UnixStream) -> Vec<sim::Violation> {
     let (mut world, start) =
         (World::new(rig::spec(&[Card::Amso1100], &[])).unwrap(), Instant::now());
     let mut guest =
@@ -47,7 +47,7 @@ fn serve(socket: UnixStream) -> Vec<sim::Breach> {
         world.handle(Input::Advance(Time::ZERO + start.elapsed()), &mut guest);
         if let Err(closed) = guest.0.fill() {
             assert_eq!(closed, Closed::ByClient);
-            return world.breaches().to_vec();
+            return world.violations().to_vec();
         }
         while let Some(request) = guest.0.next_request().unwrap() {
             let input = match request {
@@ -112,6 +112,6 @@ fn it_is_loaded_moves_data_and_is_unloaded_twice_over() {
         bus = driver.downcast::<rnicsim_testkit::amso1100::Amso1100>().unwrap().bus;
     }
     drop(bus);
-    let breaches = card.join().unwrap();
-    assert!(breaches.is_empty(), "{breaches:?}");
+    let violations = card.join().unwrap();
+    assert!(violations.is_empty(), "{violations:?}");
 }

@@ -1,0 +1,100 @@
+//! What each node is connected to outside, and where the world's outputs go.
+
+use crate::DeviceSocket;
+use crate::files::Files;
+use firmware::net::Frame;
+use firmware::time::Time;
+use pci::vfio_user::Server;
+use sim::{Output, Outside};
+use std::collections::VecDeque;
+use std::os::fd::BorrowedFd;
+
+/// An Ethernet link to something outside.
+pub trait Cable {
+    /// Readable when there are frames.
+    fn descriptor(&self) -> BorrowedFd<'_>;
+    /// The frames that have come, or a bounded part of them. `Err` says why there will be no more.
+    fn receive(&mut self) -> Result<Vec<Vec<u8>>, String>;
+    /// A frame that finds no room is lost.
+    fn send(&mut self, frame: &Frame);
+    /// The end of a burst of frames.
+    fn flush(&mut self) {}
+}
+
+#[derive(Default)]
+pub(crate) struct Port {
+    pub door: Option<DeviceSocket>,
+    pub server: Option<Server>,
+    pub cable: Option<Box<dyn Cable>>,
+    /// Whether this client's memory was seen to be shared or not.
+    pub checked: bool,
+}
+
+/// What the owner of a live world must hear of.
+#[derive(Debug)]
+pub enum Notice {
+    Mark(String),
+    Unplug(usize),
+    Print(usize, String),
+    Exit(usize, i32),
+    Attached(usize),
+    /// With the reason, unless the other side simply closed.
+    Detached(usize, Option<String>),
+    Warning(usize, String),
+    /// The process takes more memory than it may, and the run must end.
+    Overgrown(String),
+    /// A descriptor that the owner watches is readable.
+    Ready(u32),
+}
+
+pub(crate) struct Ports {
+    pub all: Vec<Port>,
+    /// Nodes whose cables have had frames since the last flush.
+    pub unflushed: Vec<usize>,
+    pub files: Option<Files>,
+    pub notices: VecDeque<Notice>,
+    /// What the last register read gave.
+    pub read: Vec<u8>,
+}
+
+impl Outside for Ports {
+    fn dma_read(&mut self, node: usize, address: u64, into: &mut [u8]) -> bool {
+        self.all[node].server.as_ref().and_then(|server| server.dma.read(address, into)).is_some()
+    }
+
+    fn dma_write(&mut self, node: usize, address: u64, bytes: &[u8]) -> bool {
+        self.all[node].server.as_ref().and_then(|server| server.dma.write(address, bytes)).is_some()
+    }
+
+    fn output(&mut self, now: Time, output: Output) {
+        let notice = match output {
+            Output::Read(bytes) => return bytes.clone_into(&mut self.read),
+            Output::Interrupt { node, interrupt } => {
+                return self.all[node]
+                    .server
+                    .iter_mut()
+                    .for_each(|server| server.signal(interrupt));
+            }
+            Output::Frame { node, frame } => {
+                if !self.unflushed.contains(&node) {
+                    self.unflushed.push(node);
+                }
+                return self.all[node].cable.iter_mut().for_each(|cable| cable.send(frame));
+            }
+            Output::Wire(frame) => {
+                return self.files.iter_mut().for_each(|files| files.capture(now, frame));
+            }
+            Output::Trace(lines) => {
+                return self
+                    .files
+                    .iter_mut()
+                    .for_each(|files| files.trace.write(&[lines.as_bytes()]));
+            }
+            Output::Mark(name) => Notice::Mark(name.into()),
+            Output::Unplug { node } => Notice::Unplug(node),
+            Output::Print { node, text } => Notice::Print(node, text.into()),
+            Output::Exit { node, status } => Notice::Exit(node, status),
+        };
+        self.notices.push_back(notice);
+    }
+}

@@ -1,0 +1,146 @@
+#!/bin/sh
+# A guest's init. It brings the card up, and then does what the host says, a line at a time.
+# The serial ports: ttyS0 has the kernel's log, ttyS1 those lines, and ttyS2 the script's output.
+
+export HOME=/root PATH=/rnicsim/bin:/usr/local/bin:/usr/sbin:/usr/bin:/busybox
+/bin/busybox --install -s /busybox
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs devtmpfs /dev
+ln -s /proc/self/fd /dev/fd
+mkdir /dev/shm
+
+# shellcheck source=setup/src/agent/files/settings.sh
+. /rnicsim/settings
+
+if [ -n "$ALONE" ]; then
+    exec 3>&1
+else
+    exec 3<>/dev/ttyS1 4<>/dev/ttyS2
+    stty raw -echo <&3
+    stty raw -echo <&4
+fi
+
+say() {
+    printf '%s\n' "$*" >&3
+}
+
+# Runs a command, and tells the host if it fails.
+attempt() {
+    "$@" >/run/error 2>&1 && return
+    say "problem $*: $(tr '\n' ' ' </run/error)"
+    return 1
+}
+
+# Waits for a condition that the kernel gives no event for.
+await() {
+    tries=$((PATIENCE * 50))
+    until "$@"; do
+        tries=$((tries - 1))
+        [ "$tries" -gt 0 ] || return 1
+        sleep 0.02
+    done
+}
+
+has_link() {
+    read -r state <"/sys/class/net/$NETDEV/operstate"
+    [ "$state" = up ] || [ "$state" = unknown ]
+}
+
+has_device() {
+    for device in /sys/class/infiniband/*; do
+        RDMA_DEV=${device##*/}
+    done
+    [ -e /dev/infiniband/uverbs0 ] || RDMA_DEV=
+    [ -n "$RDMA_DEV" ]
+}
+
+bring_up() {
+    # IPv6 is to send nothing of its own accord that a fault could count.
+    for setting in accept_dad router_solicitations; do
+        setting=/proc/sys/net/ipv6/conf/default/$setting
+        [ ! -e "$setting" ] || echo 0 >"$setting"
+    done
+    for module in $MODULES; do
+        attempt modprobe "$module"
+    done
+    ip link set lo up
+    attempt ip address add "$ADDRESS" dev "$NETDEV" || return
+    [ "$MTU" = 1500 ] || attempt ip link set "$ETHDEV" mtu "$MTU"
+    attempt ip link set "$NETDEV" up || return
+    await has_link || say "problem $NETDEV has no link"
+    [ -z "$SIW" ] || attempt rdma link add siw0 type siw netdev "$NETDEV" || return
+    [ -z "$HAS_RDMA" ] || await has_device || say "problem no RDMA device came up"
+}
+
+# Not with `&`: the script's programs would ignore SIGINT, and no shell can undo that.
+# The subshell leads no session, so the ports do not become its terminal and hang up behind it.
+start_script() {
+    # shellcheck disable=SC2016
+    start-stop-daemon -S -b -p /run/none -x /bin/sh -- -c '(
+        sh /rnicsim/run >/dev/ttyS2 2>&1
+        status=$?
+        # Setting a terminal waits until its output has left.
+        stty raw </dev/ttyS2
+        echo "exit $status" >/dev/ttyS1
+    ); exit' 3>&- 4>&-
+}
+
+set_mark() {
+    : >"/run/marks/$1"
+    for waiter in "/run/waiters/$1"=*; do
+        [ ! -p "$waiter" ] || echo 1<>"$waiter"
+    done
+}
+
+# Lists the threads that are running or cannot be interrupted, the latter with their stacks.
+scan() {
+    grep -hE '\) [DR] [^)]*$' /proc/[0-9]*/task/*/stat >/run/scan 2>/dev/null
+    while read -r line; do
+        thread=${line%% *} name=${line#*(} state=${line##*) }
+        name=${name%)*} state=${state%% *}
+        if [ "$thread" = 1 ] || [ "$name$state" = grepR ]; then
+            continue
+        fi
+        say "task $thread $state $name"
+        [ "$state" = R ] || sed 's/^/frame /' "/proc/$thread/stack" >&3 2>/dev/null
+    done </run/scan
+    read -r tainted </proc/sys/kernel/tainted
+    say "scanned $tainted"
+}
+
+unplug() {
+    for device in /sys/bus/pci/devices/*; do
+        read -r vendor <"$device/vendor"
+        [ "$vendor" != "$VENDOR" ] || echo 1 >"$device/remove"
+    done
+}
+
+mkdir -p /run/marks /run/waiters
+hostname "$NODE"
+bring_up
+if [ -n "$SHARE" ]; then
+    attempt mount -t 9p -o trans=virtio,version=9p2000.L share /mnt
+fi
+export NETDEV ETHDEV RDMA_DEV SIW
+if [ -n "$ALONE" ]; then
+    sh /rnicsim/run
+    stty sane
+    poweroff -f
+fi
+say ready
+
+while read -r command argument <&3; do
+    case $command in
+    start) start_script ;;
+    mark) set_mark "$argument" ;;
+    scan) scan ;;
+    unplug) unplug & ;;
+    kill)
+        kill -s KILL -- -1
+        stty raw <&4
+        say killed
+        ;;
+    forget) rm -f /run/marks/* /run/waiters/* ;;
+    esac
+done

@@ -1,0 +1,72 @@
+//! Child processes. None outlives us, whatever ends us.
+
+use error::{Context, Error, Result};
+use rustix::io::FdFlags;
+use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+/// Lines of a failed program's output that its error quotes.
+const QUOTED_LINES: usize = 15;
+
+/// Makes the child die with the thread that starts it, and inherit `descriptors` under their numbers.
+#[allow(unsafe_code)]
+pub fn tie(command: &mut Command, descriptors: Vec<OwnedFd>) -> &mut Command {
+    let parent = getpid();
+    let prepare = move || {
+        set_parent_process_death_signal(Some(Signal::KILL))?;
+        if getppid() != Some(parent) {
+            return Err(std::io::ErrorKind::Interrupted.into());
+        }
+        descriptors
+            .iter()
+            .try_for_each(|descriptor| Ok(rustix::io::fcntl_setfd(descriptor, FdFlags::empty())?))
+    };
+    // SAFETY: between fork and exec the closure only makes system calls, and allocates nothing.
+    unsafe { command.pre_exec(prepare) }
+}
+
+/// The path under which a child finds a descriptor that it inherits.
+pub fn inherited_path(descriptor: &OwnedFd) -> String {
+    format!("/proc/self/fd/{}", descriptor.as_raw_fd())
+}
+
+pub fn last_lines(text: &str) -> String {
+    let lines: Vec<_> = text.lines().collect();
+    lines[lines.len().saturating_sub(QUOTED_LINES)..]
+        .iter()
+        .map(|line| format!("\n  {line}"))
+        .collect()
+}
+
+/// Runs a program to its end, and returns what it printed.
+pub fn output(command: &mut Command) -> Result<Vec<u8>> {
+    let name = command.get_program().to_string_lossy().into_owned();
+    log::debug!("running {command:?}");
+    let output = tie(command, Vec::new())
+        .env("LC_ALL", "C")
+        .stdin(Stdio::null())
+        .output()
+        .machine(format_args!("run {name}"))?;
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    let said = String::from_utf8_lossy(if output.stderr.is_empty() {
+        &output.stdout
+    } else {
+        &output.stderr
+    });
+    Err(Error::Machine(format!("{name} failed ({}):{}", output.status, last_lines(&said))))
+}
+
+pub fn text(command: &mut Command) -> Result<String> {
+    Ok(String::from_utf8_lossy(&output(command)?).into_owned())
+}
+
+pub fn which(program: &str) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_file())
+}
