@@ -87,6 +87,7 @@ pub const TOP: &[Key] = &[
     key("seed", Integer, "For chances, ports and sequence numbers. Default 1"),
     key("timeout", Text, "How long the scripts may take. Default 2m"),
     key("settle", Text, "How long tasks get to leave the kernel after the end. Default 5s"),
+    key("audit", Flag, "true unloads the driver after the scripts, and fails on what is left"),
     key("mtu", Integer, "Every node's MTU. Default 1500"),
     key("record", Flag, "false: no trace, capture or recording"),
     key("record-limit", Text, "How large each of those three may grow. Default 1G"),
@@ -149,6 +150,7 @@ pub const NODE_EXPECT: &[Key] = &[
         Texts,
         "Regular expressions that must match the kernel log; a matching oops or warning is no failure",
     ),
+    key("no-kernel-log", Texts, "Regular expressions that must not match the kernel log"),
     key("hang", Text, "A regular expression that must match the stack of a stuck task"),
     key("violations", Texts, "Kinds of contract violation that must occur, and are no failure"),
 ];

@@ -33,6 +33,8 @@ pub struct Scenario {
     pub description: String,
     pub timeout: Duration,
     pub settle: Duration,
+    /// Whether the driver is unloaded after the scripts, and the card checked for what it holds.
+    pub audit: bool,
     /// How large each recorded file may grow, if the run records.
     pub record: Option<u64>,
     pub topology: Topology,
@@ -61,9 +63,12 @@ impl Topology {
 pub struct Expectations {
     /// `None` is any.
     pub exit: Option<i32>,
+    /// Whether the scenario wrote `exit`. A node that is killed meets only the default.
+    pub exit_is_written: bool,
     pub output: Vec<Regex>,
     pub no_output: Vec<Regex>,
     pub kernel_log: Vec<Regex>,
+    pub no_kernel_log: Vec<Regex>,
     pub hang: Option<Regex>,
     pub violations: Vec<ViolationKind>,
 }
@@ -103,6 +108,7 @@ impl Source {
             description: top.optional("description", Item::text)?.unwrap_or_default().trim().into(),
             timeout: top.optional("timeout", Item::duration)?.unwrap_or(Duration::from_secs(120)),
             settle: top.optional("settle", Item::duration)?.unwrap_or(Duration::from_secs(5)),
+            audit: top.optional("audit", Item::flag)?.unwrap_or(false),
             record: top.optional("record", Item::flag)?.unwrap_or(true).then_some(limit),
             topology: Topology {
                 spec: Spec::new(Vec::new()),

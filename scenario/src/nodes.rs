@@ -79,7 +79,11 @@ fn read(
         )?);
         let kind =
             if card == keys::VIRTIO_NET { NodeKind::Port } else { NodeKind::Card(card.into()) };
-        (kind, card, &["exit", "output", "no-output", "kernel-log", "hang", "violations"])
+        (
+            kind,
+            card,
+            &["exit", "output", "no-output", "kernel-log", "no-kernel-log", "hang", "violations"],
+        )
     } else if let Some(kind) = table.get("peer") {
         let kind = PeerKind::ALL[kind.choice("peer", &keys::peers())?];
         let is_client = kind == PeerKind::RpingClient;
@@ -113,9 +117,11 @@ fn read(
         })?;
         expectations = Expectations {
             exit: exit.unwrap_or(expectations.exit),
+            exit_is_written: exit.is_some(),
             output: expect.each("output", regex)?,
             no_output: expect.each("no-output", regex)?,
             kernel_log: expect.each("kernel-log", regex)?,
+            no_kernel_log: expect.each("no-kernel-log", regex)?,
             hang: expect.optional("hang", regex)?,
             violations: expect.each("violations", |item| {
                 Ok(ViolationKind::ALL[item.choice("violation", &keys::violations())?])

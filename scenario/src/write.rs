@@ -141,6 +141,7 @@ pub fn document(scenario: &Scenario) -> String {
         ("mtu", Some(spec.mtu.to_string())),
         ("timeout", Some(span(scenario.timeout))),
         ("settle", Some(span(scenario.settle))),
+        ("audit", scenario.audit.then(|| "true".into())),
     ]);
     for (index, node) in spec.nodes.iter().enumerate() {
         let own =
