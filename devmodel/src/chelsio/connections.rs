@@ -6,6 +6,7 @@ use super::abi::limits::{L2T, MTUS, TIDS};
 use super::abi::sge::{self, OfldTxData, WrHeader};
 use super::abi::{Iq, Tid, ri};
 use super::ingress::Notice;
+use super::ledger::{Origin, Resource};
 use crate::refusal::{Checked, Refusal, parse, within};
 use firmware::engine::{ConnectError, Engine};
 use firmware::layout::Layout;
@@ -45,6 +46,8 @@ pub struct Connection {
     /// A failure that came while the driver could not look the tid up, which it does in its interrupt.
     pub untold: Option<u8>,
     pub closing: bool,
+    /// How many of the two FINs are through.
+    pub fins: u8,
 }
 
 #[derive(Default)]
@@ -133,6 +136,7 @@ impl Connection {
             qp: None,
             untold: None,
             closing: false,
+            fins: 0,
         }
     }
 
@@ -149,13 +153,18 @@ impl Connection {
 
 impl T5 {
     /// Carries out the CPL request in an `FW_TP_WR`.
-    pub(super) fn request(&mut self, bytes: &[u8], env: &mut Env) -> Checked {
+    pub(super) fn request(&mut self, bytes: &[u8], origin: Origin, env: &mut Env) -> Checked {
         let cpl::Request { opcode, tid } = parse(bytes)?;
         match opcode {
             cpl::L2T_WRITE_REQ => self.write_hop(parse(bytes)?),
             cpl::PASS_OPEN_REQ => {
                 let open: cpl::PassOpenReq = parse(bytes)?;
-                self.listen(open.stid, (open.local_ip, open.local_port).into(), open.syn_rss_queue)
+                self.listen(
+                    open.stid,
+                    (open.local_ip, open.local_port).into(),
+                    open.syn_rss_queue,
+                    origin,
+                )
             }
             cpl::PASS_OPEN_REQ6 => {
                 let open: cpl::PassOpenReq6 = parse(bytes)?;
@@ -163,6 +172,7 @@ impl T5 {
                     open.stid,
                     (ipv6(open.local_ip_hi, open.local_ip_lo), open.local_port).into(),
                     open.syn_rss_queue,
+                    origin,
                 )
             }
             cpl::CLOSE_LISTSRV_REQ => self.unlisten(parse(bytes)?),
@@ -172,7 +182,7 @@ impl T5 {
                     local: (open.local_ip, open.local_port).into(),
                     remote: (open.peer_ip, open.peer_port).into(),
                 };
-                self.connect(open.atid, flow, (open.opt0, open.opt2, open.iss), env)
+                self.connect(open.atid, flow, (open.opt0, open.opt2, open.iss), origin, env)
             }
             cpl::ACT_OPEN_REQ6 => {
                 let open: cpl::ActOpenReq6 = parse(bytes)?;
@@ -182,6 +192,7 @@ impl T5 {
                     open.atid,
                     Flow { local, remote },
                     (open.opt0, open.opt2, open.iss),
+                    origin,
                     env,
                 )
             }
@@ -201,7 +212,14 @@ impl T5 {
                 Ok(())
             }
             cpl::TID_RELEASE if tid == NO_TID => Ok(()),
-            cpl::TID_RELEASE => self.release(tid, env),
+            cpl::TID_RELEASE => {
+                let listed = self.ledger.remove(Resource::Connection(tid));
+                // The driver can unload before its last release has arrived.
+                if listed && !self.connections.table.contains_key(&tid) {
+                    return Ok(());
+                }
+                self.release(tid, env)
+            }
             _ => Err(Refusal::bad(format_args!("the card has no CPL request {opcode:#x}"))),
         }
     }
@@ -245,7 +263,14 @@ impl T5 {
         Ok((hop, options, self.ingress.check(opt2.rss_queue)?))
     }
 
-    fn connect(&mut self, atid: u32, flow: Flow, words: (u64, u32, u32), env: &mut Env) -> Checked {
+    fn connect(
+        &mut self,
+        atid: u32,
+        flow: Flow,
+        words: (u64, u32, u32),
+        origin: Origin,
+        env: &mut Env,
+    ) -> Checked {
         let path = self.path(flow, words);
         let opened = match (&path, self.connections.unused_tid()) {
             (Err(_), _) => Err(cpl::ERR_ARP_MISS),
@@ -262,7 +287,10 @@ impl T5 {
             }
         };
         match opened {
-            Ok((tid, connection)) => self.connections.add(tid, connection),
+            Ok((tid, connection)) => {
+                self.connections.add(tid, connection);
+                self.ledger.add(Resource::Connection(tid), origin);
+            }
             // The driver releases no tid after these three.
             Err(status) => {
                 let reply =
@@ -322,6 +350,7 @@ impl T5 {
         let connection = self.connections.get(tid)?;
         (connection.state, connection.untold) = (State::Ended, None);
         self.engine.abort(connection.conn, cmd == cpl::ABORT_SEND_RST, env);
+        self.ledger.mark_ended(tid);
         self.tell_after_completions(
             tid,
             Notice::event(cpl::ABORT_RPL_RSS, Status { tid, status: 0 }),

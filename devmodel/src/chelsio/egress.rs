@@ -5,6 +5,7 @@ use super::abi::limits::{EGRESS_QUEUES, RDMA_QUEUES};
 use super::abi::sge::{self, Doorbell, Qstat, SLOT, WrHeader};
 use super::abi::{Eq, Iq, cpl, points, ri};
 use super::ingress::Notice;
+use super::ledger::Origin;
 use crate::refusal::{Checked, Refusal, parse, within};
 use firmware::gate::{Lane, Point, Raw, ViolationKind};
 use firmware::layout::Layout;
@@ -355,17 +356,18 @@ impl T5 {
         // What was posted or has completed earlier must not be overtaken by a teardown.
         self.run_engine(env);
         let header: WrHeader = parse(bytes)?;
+        let origin = Origin { point: point_of(kind, bytes), time: env.now };
         match header.opcode {
-            sge::TP_WR => self.request(bytes, env),
+            sge::TP_WR => self.request(bytes, origin, env),
             sge::FLOWC_WR => self.flow_ready(header.flowid),
             sge::OFLD_TX_DATA_WR => self.send_stream(bytes),
             sge::ULPTX_WR => {
-                let result = self.write_memory(bytes, env);
+                let result = self.write_memory(bytes, origin, env);
                 self.reply(replies, header, &result, &[]);
                 result
             }
-            ri::RES_WR => self.change_resources(replies, header, bytes),
-            ri::INIT_WR => self.change_qp(replies, header, bytes, env),
+            ri::RES_WR => self.change_resources(replies, header, bytes, origin),
+            ri::INIT_WR => self.change_qp(replies, header, bytes, origin, env),
             opcode => Err(Refusal::bad(format_args!("the card has no work request {opcode:#x}"))),
         }
     }

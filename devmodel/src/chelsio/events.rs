@@ -7,6 +7,7 @@ use super::abi::sge::WrHeader;
 use super::abi::{Iq, Tid, mailbox, points};
 use super::connections::{Connection, State};
 use super::ingress::{Carrier, Notice};
+use super::ledger::{Origin, Resource};
 use crate::Fields;
 use crate::refusal::Checked;
 use firmware::engine::Event;
@@ -55,6 +56,7 @@ impl T5 {
         let Some(connection) = self.connections.table.get_mut(&tid) else { return };
         if let Some(status) = connection.untold.take() {
             connection.state = State::Ended;
+            self.ledger.mark_ended(tid);
             self.tell_after_completions(
                 tid,
                 Notice::event(cpl::ABORT_REQ_RSS, Status { tid, status }),
@@ -79,6 +81,12 @@ impl T5 {
         };
         let Some(&tid) = self.connections.by_conn.get(&conn) else { return };
         let connection = &mut self.connections.table[&tid];
+        if matches!(event, Event::PeerClosed { .. } | Event::FinAcked { .. }) {
+            connection.fins += 1;
+            if connection.fins == 2 {
+                self.ledger.mark_ended(tid);
+            }
+        }
         let notice = match event {
             _ if connection.state == State::Ended => return,
             Event::Established { numbers, mss, scale, .. } => {
@@ -111,6 +119,7 @@ impl T5 {
         };
         if connection.state == State::Connecting {
             connection.state = State::Ended;
+            self.ledger.mark_ended(tid);
             let atid = connection.origin;
             return self.tell(
                 tid,
@@ -146,7 +155,10 @@ impl T5 {
         };
         self.connections
             .add(tid, Connection::new(conn, flow, State::Offered, queue, stid.0, env.now));
-        self.tell(tid, Notice::event(cpl::PASS_ACCEPT_REQ, request).followed_by(headers));
+        let notice = Notice::event(cpl::PASS_ACCEPT_REQ, request).followed_by(headers);
+        self.ledger
+            .add(Resource::Connection(tid), Origin { point: notice.raw.point, time: env.now });
+        self.tell(tid, notice);
     }
 
     pub(super) fn raise_event(

@@ -5,12 +5,19 @@ use super::abi::cpl::{self, Status};
 use super::abi::limits::SERVERS;
 use super::abi::{Iq, Tid};
 use super::ingress::Notice;
+use super::ledger::{Origin, Resource};
 use crate::refusal::{Checked, Refusal, within};
 use firmware::ListenerId;
 use std::net::SocketAddr;
 
 impl T5 {
-    pub(super) fn listen(&mut self, stid: ListenerId, address: SocketAddr, queue: Iq) -> Checked {
+    pub(super) fn listen(
+        &mut self,
+        stid: ListenerId,
+        address: SocketAddr,
+        queue: Iq,
+        origin: Origin,
+    ) -> Checked {
         self.ingress.check(queue)?;
         let free = !self.connections.listeners.contains_key(&stid);
         let valid = within("stid", stid.0, SERVERS).and_then(|_| {
@@ -21,6 +28,7 @@ impl T5 {
         let listening = valid.is_ok() && self.engine.listen(stid, address);
         if listening {
             self.connections.listeners.insert(stid, (address, queue));
+            self.ledger.add(Resource::Listener(stid), origin);
         }
         let status = if listening { 0 } else { cpl::ERR_CONN_EXIST };
         self.ingress
@@ -42,6 +50,7 @@ impl T5 {
             .swap_remove(&stid)
             .ok_or_else(|| Refusal::stale(format_args!("stid {stid}")))?;
         self.engine.unlisten(address);
+        self.ledger.remove(Resource::Listener(stid));
         Ok(())
     }
 }

@@ -86,6 +86,7 @@ impl T5 {
         match bytes[0] {
             HELLO => {
                 self.restart(env);
+                self.ledger = Default::default();
                 // "Initialised" spares the driver its firmware file and all chip set-up.
                 bytes[Header::SIZE..].fill(0);
                 Hello { init: true, mbmaster: OUR_FUNCTION }.store(bytes);
@@ -94,7 +95,10 @@ impl T5 {
                 self.rdma_unloaded(env);
                 self.restart(env);
             }
-            RESET => self.restart(env),
+            RESET => {
+                self.restart(env);
+                self.ledger = Default::default();
+            }
             CAPS_CONFIG if header.read => {
                 CapsConfig { niccaps: 1, ofldcaps: 1, rdmacaps: 3 }.store(bytes)
             }
@@ -187,6 +191,10 @@ impl T5 {
                 EQ_CTRL => Kind::Control { updates: command.iqid, replies: command.cmpliqid },
                 _ => Kind::Offload(command.iqid),
             };
+            // The RDMA driver is being loaded.
+            if matches!(kind, Kind::Offload(_)) && !self.egress.has_offload_rings() {
+                self.ledger = Default::default();
+            }
             let Some(id) = self.egress.allocate(Ring::new(kind, command.eqaddr, command.eqsize)?)
             else {
                 return Ok(ENOMEM);

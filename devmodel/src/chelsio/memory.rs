@@ -4,6 +4,7 @@ use super::T5;
 use super::abi::limits::{PBL_MEMORY, STAG_MEMORY};
 use super::abi::ri::{self, Data, MEMORY_UNIT, MemWrite, Tpte};
 use super::ethernet::gather;
+use super::ledger::{Origin, Resource};
 use crate::refusal::{Checked, Refusal, parse, within};
 use firmware::layout::Layout;
 use firmware::region::{Pages, Region, Rights};
@@ -49,7 +50,7 @@ fn region(index: u32, entry: Tpte) -> Region {
 }
 
 impl T5 {
-    pub(super) fn write_memory(&mut self, bytes: &[u8], env: &mut Env) -> Checked {
+    pub(super) fn write_memory(&mut self, bytes: &[u8], origin: Origin, env: &mut Env) -> Checked {
         let request: MemWrite = parse(bytes)?;
         let rest = &bytes[MemWrite::SIZE..];
         let (data, mut content): (Data, _) = (parse(rest)?, Vec::new());
@@ -67,8 +68,10 @@ impl T5 {
                 let (index, entry) =
                     ((address - STAG_MEMORY.start()) / MEMORY_UNIT as u32, parse::<Tpte>(bytes)?);
                 regions.remove(index);
+                self.ledger.remove(Resource::Region(index));
                 if entry.valid {
                     regions.insert(region(index, entry));
+                    self.ledger.add(Resource::Region(index), origin);
                 }
             } else if PBL_MEMORY.contains(&address) {
                 let first = (address - PBL_MEMORY.start()) as usize / ADDRESS;

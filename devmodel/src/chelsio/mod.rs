@@ -10,6 +10,7 @@ mod egress;
 mod ethernet;
 mod events;
 mod ingress;
+mod ledger;
 mod listeners;
 mod mailbox;
 mod memory;
@@ -102,6 +103,7 @@ struct T5 {
     ingress: ingress::Ingress,
     egress: egress::Egress,
     connections: connections::Connections,
+    ledger: ledger::Ledger,
     qps: Map<QpId, qp::Qp>,
     srqs: Map<SrqId, Eq>,
     cqs: Map<Iq, completions::Cq>,
@@ -121,6 +123,7 @@ impl T5 {
             ingress: Default::default(),
             egress: Default::default(),
             connections: Default::default(),
+            ledger: Default::default(),
             qps: Default::default(),
             srqs: Default::default(),
             cqs: Default::default(),
@@ -149,8 +152,11 @@ impl T5 {
         self.drop_rdma(env);
     }
 
+    /// The ledger stays: the driver has given none of this back.
     fn drop_rdma(&mut self, env: &mut Env) {
+        let ledger = std::mem::take(&mut self.ledger);
         self.drop_connections(env);
+        self.ledger = ledger;
         self.srqs.drain(..).for_each(|(id, _)| self.engine.destroy_srq(id));
         self.egress.drop_rdma_rings();
         self.cqs.clear();
@@ -210,6 +216,7 @@ impl Node for T5 {
         if self.registers.crashed {
             snapshot.owed.insert(0, "the firmware is dead".into());
         }
+        snapshot.allocations = self.ledger.allocations();
         self.port.frames.add_to(&mut snapshot);
         snapshot
     }

@@ -9,6 +9,7 @@ use super::completions::Cq;
 use super::connections::State;
 use super::egress::{Kind, Ring};
 use super::events::reply_to;
+use super::ledger::{Origin, Resource};
 use crate::refusal::{Checked, Refusal, parse, within};
 use firmware::ddp::opcode;
 use firmware::engine::RdmaOptions;
@@ -36,6 +37,7 @@ impl T5 {
         queue: Iq,
         header: WrHeader,
         bytes: &[u8],
+        origin: Origin,
     ) -> Checked {
         let resources = ResWr::parse(bytes)
             .and_then(|request| Res::array(&bytes[ri::RES_START..], request.nres));
@@ -43,14 +45,15 @@ impl T5 {
             resources.ok_or_else(|| Refusal::bad("`nres` is more than the request holds"));
         let mut doomed = Vec::new();
         let result = resources.and_then(|all| {
-            all.into_iter().try_for_each(|resource| self.change_resource(resource, &mut doomed))
+            all.into_iter()
+                .try_for_each(|resource| self.change_resource(resource, origin, &mut doomed))
         });
         self.reply(queue, header, &result, &doomed);
         doomed.into_iter().for_each(|id| self.destroy_cq(id));
         result
     }
 
-    fn change_resource(&mut self, resource: Res, doomed: &mut Vec<Iq>) -> Checked {
+    fn change_resource(&mut self, resource: Res, origin: Origin, doomed: &mut Vec<Iq>) -> Checked {
         let id = within("id", resource.id, RDMA_QUEUES).map(|id| (Eq(id), Iq(id)));
         match (resource.restype, resource.op == ri::RES_WRITE) {
             (ri::RES_SQ | ri::RES_RQ, true) => {
@@ -64,11 +67,13 @@ impl T5 {
                 }
                 self.cqs
                     .insert(id, Cq::new(&resource, self.ingress.check(resource.iqandstindex)?)?);
+                self.ledger.add(Resource::Cq(id), origin);
             }
             (ri::RES_CQ, false) => {
                 let id = id?.1;
                 self.check_cq(id)?;
                 doomed.push(id);
+                self.ledger.remove(Resource::Cq(id));
             }
             (ri::RES_SRQ, true) => {
                 let (eq, srq) = (id?.0, SrqId(within("srqid", resource.srqid, SRQS)?));
@@ -79,6 +84,7 @@ impl T5 {
                 self.replace_ring(eq, Ring::new(kind, resource.addr, resource.size)?);
                 self.engine.srq(srq).clear();
                 self.srqs.insert(srq, eq);
+                self.ledger.add(Resource::Srq(srq), origin);
             }
             (ri::RES_SRQ, false) => {
                 let srq = SrqId(resource.srqid);
@@ -88,6 +94,7 @@ impl T5 {
                     .ok_or_else(|| Refusal::stale(format_args!("SRQ {srq}")))?;
                 self.egress.rebind(eq, Kind::Retired);
                 self.engine.destroy_srq(srq);
+                self.ledger.remove(Resource::Srq(srq));
             }
             (restype, _) => {
                 return Err(Refusal::bad(format_args!(
@@ -119,6 +126,7 @@ impl T5 {
         ring_queue: Iq,
         header: WrHeader,
         bytes: &[u8],
+        origin: Origin,
         env: &mut Env,
     ) -> Checked {
         let InitHeader { flowid: tid, r#type } = parse(bytes)?;
@@ -131,7 +139,7 @@ impl T5 {
         let result =
             self.connections.get(tid).map(|connection| connection.conn).and_then(
                 |conn| match r#type {
-                    ri::TYPE_INIT => self.init(conn, parse(bytes)?, env),
+                    ri::TYPE_INIT => self.init(conn, parse(bytes)?, origin, env),
                     ri::TYPE_FINI => {
                         cqs = self.stop_qp(tid);
                         Ok(0)
@@ -156,7 +164,7 @@ impl T5 {
     }
 
     /// Returns the errno of the reply.
-    fn init(&mut self, conn: ConnId, init: Init, env: &mut Env) -> Checked<u8> {
+    fn init(&mut self, conn: ConnId, init: Init, origin: Origin, env: &mut Env) -> Checked<u8> {
         let (tid, id) = (init.flowid, init.qpid);
         let connection = self.connections.get(tid)?;
         match (connection.state, connection.qp) {
@@ -215,6 +223,7 @@ impl T5 {
         rq.inspect(|&rq| self.egress.rebind(rq, Kind::Receive(id)));
         self.connections.get(tid)?.qp = Some(id);
         self.qps.insert(id, qp);
+        self.ledger.add(Resource::Qp(id), origin);
         Ok(0)
     }
 
@@ -225,6 +234,7 @@ impl T5 {
             return Vec::new();
         };
         self.engine.destroy_qp(id);
+        self.ledger.remove(Resource::Qp(id));
         [qp.sq].into_iter().chain(qp.rq).for_each(|ring| self.egress.rebind(ring, Kind::Retired));
         vec![qp.send_cq, qp.receive_cq]
     }
