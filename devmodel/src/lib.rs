@@ -6,7 +6,7 @@
 
 pub mod amso1100;
 pub mod chelsio;
-mod refusal;
+pub mod refusal;
 mod tally;
 
 use firmware::cm::Offer;
@@ -23,7 +23,7 @@ pub fn model(name: &str) -> Option<&'static Model> {
 }
 
 /// The entry for a message's id or opcode.
-fn find<P>(table: &'static [(u8, P)], id: u8) -> Option<&'static P> {
+fn find<Id: PartialEq, P>(table: &'static [(Id, P)], id: Id) -> Option<&'static P> {
     table.iter().find(|entry| entry.0 == id).map(|entry| &entry.1)
 }
 

@@ -4,14 +4,20 @@ use firmware::gate::{Gate, ViolationKind};
 use firmware::layout::Layout;
 use std::fmt::Display;
 
+/// A request that breaks the driver's contract with the card.
+#[derive(Debug)]
 pub struct Refusal {
+    /// The violation that it counts as.
     pub kind: ViolationKind,
+    /// What is wrong, for the driver's author.
     pub why: String,
 }
 
+/// What a request comes to, unless it is refused.
 pub type Checked<T = ()> = Result<T, Refusal>;
 
 impl Refusal {
+    /// The request is malformed, or a value is out of range.
     pub fn bad(why: impl Display) -> Refusal {
         Refusal { kind: ViolationKind::BadRequest, why: why.to_string() }
     }
@@ -24,19 +30,23 @@ impl Refusal {
         }
     }
 
+    /// The request does not suit the state of what it names.
     pub fn wrong_state(why: impl Display) -> Refusal {
         Refusal { kind: ViolationKind::WrongState, why: why.to_string() }
     }
 
+    /// An index or a doorbell passes what its ring holds.
     pub fn overrun(why: impl Display) -> Refusal {
         Refusal { kind: ViolationKind::DoorbellOverrun, why: why.to_string() }
     }
 
+    /// Reports it as a violation by `command`.
     pub fn report(&self, command: impl Display, gate: &mut dyn Gate) {
         gate.violation(self.kind, format_args!("{command}: {}", self.why));
     }
 }
 
+/// Refuses a request that is too short for its layout.
 pub fn parse<L: Layout>(bytes: &[u8]) -> Checked<L> {
     L::parse(bytes).ok_or_else(|| {
         Refusal::bad(format_args!("it has {} bytes, and needs {}", bytes.len(), L::SIZE))
