@@ -1,5 +1,11 @@
 //! A completion queue between the gate and the card's ring: order, backlog and arming.
 
+mod table;
+#[cfg(test)]
+mod tests;
+
+pub use table::{Cq, CqEvent, CqTable, Follower, Ring, Room};
+
 use crate::ConnId;
 use crate::gate::{Gate, Lane, Message, Point, Raw, Value, ViolationKind};
 use std::collections::VecDeque;
