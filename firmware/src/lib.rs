@@ -9,6 +9,7 @@
 
 pub mod cm;
 pub mod cq;
+pub mod crc;
 pub mod ddp;
 pub mod engine;
 pub mod gate;

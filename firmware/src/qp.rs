@@ -2,7 +2,7 @@
 
 use crate::region::{Owner, Registration, Sge};
 use crate::terminate::Cause;
-use crate::{ConnId, QpId, SrqId, Stag};
+use crate::{ConnId, Pd, QpId, SrqId, Stag};
 use std::collections::VecDeque;
 
 #[derive(Clone, Debug)]
@@ -135,6 +135,14 @@ pub(crate) struct Posted {
     pub progress: Progress,
 }
 
+/// A shared receive queue.
+#[derive(Debug, Default)]
+pub(crate) struct Srq {
+    /// The domain that its receives are checked against.
+    pub pd: Option<Pd>,
+    pub receives: VecDeque<RecvRequest>,
+}
+
 #[derive(Debug, Default)]
 pub struct Qp {
     pub(crate) id: QpId,
@@ -146,9 +154,14 @@ pub struct Qp {
 }
 
 impl Qp {
-    /// How many requests are in the send queue and in the receive queue.
-    pub fn depths(&self) -> (usize, usize) {
-        (self.sq.len(), self.rq.len())
+    /// How many requests are in the send queue.
+    pub fn send_depth(&self) -> usize {
+        self.sq.len()
+    }
+
+    /// How many requests are in the receive queue.
+    pub fn receive_depth(&self) -> usize {
+        self.rq.len()
     }
 
     /// The receive that a message would be placed in.

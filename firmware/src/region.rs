@@ -3,11 +3,35 @@
 use crate::terminate::Cause;
 use crate::{Env, Map, Pd, Stag};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// The accesses that a region allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rights {
+    pub local_read: bool,
     pub local_write: bool,
     pub remote_read: bool,
     pub remote_write: bool,
+}
+
+/// What verbs give a region that asks for nothing.
+impl Default for Rights {
+    fn default() -> Rights {
+        Rights { local_read: true, local_write: false, remote_read: false, remote_write: false }
+    }
+}
+
+impl Rights {
+    /// Every right.
+    pub const ALL: Rights =
+        Rights { local_read: true, local_write: true, remote_read: true, remote_write: true };
+
+    fn allow(self, access: Access) -> bool {
+        match access {
+            Access::LocalRead => self.local_read,
+            Access::LocalWrite => self.local_write,
+            Access::RemoteRead => self.remote_read,
+            Access::RemoteWrite => self.remote_write,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,7 +108,7 @@ static BUS: Region = Region {
     pd: Pd(0),
     valid: true,
     reusable: false,
-    rights: Rights { local_write: true, remote_read: false, remote_write: false },
+    rights: Rights { remote_read: false, remote_write: false, ..Rights::ALL },
     base: 0,
     len: u64::MAX,
     first_byte: 0,
@@ -123,14 +147,15 @@ impl Regions {
         self.table.values()
     }
 
-    /// Writes pages into card memory from index `first`. False if they do not fit.
-    pub fn store_pages(&mut self, first: usize, pages: &[u64]) -> bool {
-        let Some(end) = first.checked_add(pages.len()).filter(|&end| end <= self.pool_size) else {
-            return false;
-        };
+    /// Writes pages into card memory from index `first`.
+    pub fn store_pages(&mut self, first: usize, pages: &[u64]) -> Result<(), Cause> {
+        let end = first.saturating_add(pages.len());
+        if end > self.pool_size {
+            return Err(Cause::OutOfBounds);
+        }
         self.pool.resize(end.max(self.pool.len()), 0);
         self.pool[first..end].copy_from_slice(pages);
-        true
+        Ok(())
     }
 
     /// The region, if `owner` may have this access to all of `range`.
@@ -147,8 +172,7 @@ impl Regions {
                 .filter(|region| region.pd == owner.pd)
                 .ok_or(Cause::WrongDomain)?
         };
-        let Rights { local_write, remote_read, remote_write } = region.rights;
-        if ![true, local_write, remote_read, remote_write][access as usize] {
+        if !region.rights.allow(access) {
             return Err(Cause::NoRights);
         }
         let end = range.offset.checked_add(range.len.into()).ok_or(Cause::Wrap)?;
@@ -263,7 +287,7 @@ impl Regions {
         if new.len.saturating_add(first_byte).div_ceil(size) > new.pages.len() as u64 {
             return Err(Cause::OutOfBounds);
         }
-        self.store_pages(first, &new.pages).then_some(()).ok_or(Cause::OutOfBounds)?;
+        self.store_pages(first, &new.pages)?;
         let region = &mut self.table[&new.stag.index()];
         let Registration { stag, rights, base, len, page_shift, .. } = *new;
         *region = Region {

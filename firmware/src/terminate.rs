@@ -13,6 +13,8 @@ pub enum Cause {
     OutOfBounds,
     Wrap,
     CannotInvalidate,
+    /// A fast registration of a region that was not invalidated.
+    StillValid,
     /// A registered page is not mapped.
     Dma,
     /// A work request that makes no sense.
@@ -25,6 +27,8 @@ pub enum Cause {
     DdpVersion,
     RdmapVersion,
     Opcode,
+    /// A tagged segment with an untagged opcode, or the other way round.
+    TaggedFlag,
     IrdExceeded,
     /// A segment too short for its headers.
     Length,
@@ -75,7 +79,7 @@ impl ProtocolError {
         let placing = matches!(self.site, Site::Write | Site::ReadResponse);
         match self.cause {
             _ if self.site == Site::Local => Code::default(),
-            Cause::Dma | Cause::BadRequest => Code::default(),
+            Cause::Dma | Cause::BadRequest | Cause::StillValid => Code::default(),
             Cause::InvalidStag if placing => tagged(0x00),
             Cause::OutOfBounds if placing => tagged(0x01),
             Cause::WrongDomain if placing => tagged(0x02),
@@ -88,7 +92,7 @@ impl ProtocolError {
             Cause::Wrap => protection(0x04),
             Cause::CannotInvalidate => protection(0x09),
             Cause::RdmapVersion => operation(0x05),
-            Cause::Opcode => operation(0x06),
+            Cause::Opcode | Cause::TaggedFlag => operation(0x06),
             Cause::Length => operation(0x07),
             Cause::QueueNumber => untagged(0x01),
             Cause::NoReceive | Cause::IrdExceeded => untagged(0x02),

@@ -11,7 +11,7 @@ use std::any::Any;
 use std::net::Ipv4Addr;
 
 pub const PD: Pd = Pd(3);
-pub const ALL: Rights = Rights { local_write: true, remote_read: true, remote_write: true };
+pub const ALL: Rights = Rights::ALL;
 /// What lies on both sides of every region.
 const GUARD: [u8; 61] = [0xc3; 61];
 

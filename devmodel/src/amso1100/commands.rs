@@ -263,7 +263,7 @@ impl Amso {
         self.check_rnic(request.rnic_handle)?;
         let engine = &mut self.cm.engine;
         match request.option {
-            verbs::ADD_ADDRESS if engine.add_address(request.ip_addr, request.netmask) => {
+            verbs::ADD_ADDRESS if engine.add_address(request.ip_addr, request.netmask).is_ok() => {
                 self.commands.addresses.insert(request.ip_addr);
             }
             verbs::ADD_ADDRESS => return Ok(Answer::result(result::INSUFFICIENT_RESOURCES)),

@@ -44,7 +44,7 @@ impl Amso {
             return Ok(Answer::result(result::INSUFFICIENT_RESOURCES));
         }
         let (id, local_port) = (ListenerId(self.new_handle()), request.local_port);
-        if !self.cm.listen(id, (request.local_addr, local_port).into()) {
+        if self.cm.listen(id, (request.local_addr, local_port).into()).is_err() {
             return Ok(Answer::result(result::ADDR_IN_USE));
         }
         let listener = Listener {
@@ -145,7 +145,7 @@ impl Amso {
         });
         // No reject follows a failed accept.
         let params = params.inspect_err(|_| self.cm.reject(conn, Vec::new(), env))?;
-        if !self.cm.accept(conn, id, &params, env) {
+        if self.cm.accept(conn, id, &params, env).is_err() {
             return Ok(Answer::result(result::CONN_RESET));
         }
         self.qps[&id].connection.accept(conn, self.outbox.next_reply());

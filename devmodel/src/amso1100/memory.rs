@@ -75,7 +75,7 @@ impl Amso {
             valid: count == pbl_depth,
             // A peer may invalidate what it may use.
             reusable: remote_read || remote_write,
-            rights: Rights { local_write, remote_read, remote_write },
+            rights: Rights { local_read: true, local_write, remote_read, remote_write },
             base: request.va,
             len: length,
             first_byte: fbo,

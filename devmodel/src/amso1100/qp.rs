@@ -228,7 +228,8 @@ impl Amso {
     fn fetch(&mut self, doorbell: Doorbell, env: &mut Env) -> Checked<usize> {
         // The QP may have been destroyed while a fault held its doorbell.
         let Some(&Owner::Qp(id, side)) = self.queues.get(&doorbell.mq_index) else { return Ok(0) };
-        let (sends, receives) = self.cm.engine.qp(id).map_or((0, 0), |qp| qp.depths());
+        let (sends, receives) =
+            self.cm.engine.qp(id).map_or((0, 0), |qp| (qp.send_depth(), qp.receive_depth()));
         let qp = &mut self.qps[&id];
         let conn = qp.connection.conn;
         let queue = qp.queue(side);

@@ -64,7 +64,7 @@ impl Cq {
 
 fn status_of(cause: Cause) -> u8 {
     match cause {
-        Cause::InvalidStag => status::STAG,
+        Cause::InvalidStag | Cause::StillValid => status::STAG,
         Cause::WrongDomain => status::PDID,
         Cause::NoRights => status::ACCESS,
         Cause::OutOfBounds | Cause::TooLong => status::BOUND,
@@ -79,6 +79,7 @@ fn status_of(cause: Cause) -> u8 {
         Cause::RdmapVersion => status::RDMA_VERSION,
         Cause::Opcode | Cause::BadRequest | Cause::WrongRtr => status::OPCODE,
         Cause::IrdExceeded | Cause::InsufficientIrd => status::IRD_OVERFLOW,
+        Cause::TaggedFlag => status::TBIT,
         Cause::Length => status::PDU_LEN_ERR,
         Cause::Crc => status::CRC,
         Cause::Marker => status::MARKER,

@@ -259,6 +259,7 @@ impl T5 {
             mss: flow.mss(MTUS[opt0.mss_idx]),
             window: opt0.rcv_bufsiz << 10,
             scale,
+            tos: 0,
         };
         Ok((hop, options, self.ingress.check(opt2.rss_queue)?))
     }

@@ -25,7 +25,7 @@ impl T5 {
                 Refusal::wrong_state(format_args!("stid {stid} is listening already"))
             })
         });
-        let listening = valid.is_ok() && self.engine.listen(stid, address);
+        let listening = valid.is_ok() && self.engine.listen(stid, address).is_ok();
         if listening {
             self.connections.listeners.insert(stid, (address, queue));
             self.ledger.add(Resource::Listener(stid), origin);

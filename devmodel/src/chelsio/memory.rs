@@ -18,6 +18,7 @@ const MAX_WRITE: usize = 1024;
 pub fn rights(bits: u8) -> Rights {
     let has = |bit| bits & bit != 0;
     Rights {
+        local_read: true,
         local_write: has(ri::LOCAL_WRITE),
         remote_read: has(ri::REMOTE_READ),
         remote_write: has(ri::REMOTE_WRITE),
@@ -75,7 +76,7 @@ impl T5 {
                 }
             } else if PBL_MEMORY.contains(&address) {
                 let first = (address - PBL_MEMORY.start()) as usize / ADDRESS;
-                regions.store_pages(first, &Vec::from_iter(addresses(bytes)));
+                _ = regions.store_pages(first, &Vec::from_iter(addresses(bytes)));
             } else {
                 return Err(Refusal::bad(format_args!(
                     "`addr` {address:#x} is in neither the STAG nor the PBL range"

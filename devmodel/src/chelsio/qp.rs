@@ -215,7 +215,7 @@ impl T5 {
             await_first_fpdu: !init.mpareqbit,
         };
         self.engine.create_qp(id, Owner { pd: init.pdid, privileged: init.stag0 }, srq);
-        if !self.engine.start_rdma(conn, id, &options, env) {
+        if self.engine.start_rdma(conn, id, &options, env).is_err() {
             self.engine.destroy_qp(id);
             return Ok(mailbox::ECONNRESET);
         }

@@ -100,7 +100,7 @@ impl T5 {
         let wqe: Wqe = parse(bytes)?;
         let slots =
             self.qps.get(&qp).and_then(|qp| self.egress.get(qp.sq)).map_or(0, |ring| ring.slots);
-        if self.engine.qp(qp).is_some_and(|qp| qp.depths().0 >= slots as usize) {
+        if self.engine.qp(qp).is_some_and(|qp| qp.send_depth() >= slots as usize) {
             return Err(overrun(format_args!("the send queue of QP {qp}"), slots));
         }
         let work = fitting(bytes, ri::SQ_SLOTS)
@@ -124,7 +124,7 @@ impl T5 {
             self.egress.get(ring).map_or((0, 0), |ring| (ring.slots, ring.requests - 1));
         match kind {
             Kind::Receive(qp)
-                if self.engine.qp(qp).is_some_and(|qp| qp.depths().1 < slots as usize) =>
+                if self.engine.qp(qp).is_some_and(|qp| qp.receive_depth() < slots as usize) =>
             {
                 self.engine.post_recv(qp, RecvRequest { id: 0, sges });
             }

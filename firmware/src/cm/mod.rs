@@ -9,7 +9,7 @@ mod react;
 
 pub use negotiate::{Offer, Params};
 
-use crate::engine::{self, Config, Engine};
+use crate::engine::{self, AddressInUse, Config, Engine, StartError};
 use crate::gate::Note;
 use crate::mpa::{REPLY_KEY, Startup};
 use crate::net::{Flow, Frame};
@@ -154,12 +154,15 @@ impl Cm {
             mss: flow.mss(self.engine.config().mtu),
             window: WINDOW,
             scale: Some(WINDOW_SCALE),
+            tos: 0,
         }
     }
 
-    /// False if the address is taken.
-    pub fn listen(&mut self, id: ListenerId, address: SocketAddr) -> bool {
-        self.engine.listen(id, address) && self.listeners.insert(id, address).is_none()
+    /// Takes connections to `address`. `id` must be no other listener's.
+    pub fn listen(&mut self, id: ListenerId, address: SocketAddr) -> Result<(), AddressInUse> {
+        self.engine.listen(id, address)?;
+        self.listeners.insert(id, address);
+        Ok(())
     }
 
     /// Handshakes that have not become an [`Event::Request`] yet are reset when they do.
@@ -223,23 +226,34 @@ impl Cm {
         Err(ConnectError::NoResources)
     }
 
-    /// False if the peer has gone, or the QP is not free. The request is used up either way.
-    pub fn accept(&mut self, conn: ConnId, qp: QpId, params: &Params, env: &mut Env) -> bool {
+    /// Answers an [`Event::Request`], which is used up even if this fails.
+    pub fn accept(
+        &mut self,
+        conn: ConnId,
+        qp: QpId,
+        params: &Params,
+        env: &mut Env,
+    ) -> Result<(), StartError> {
         let Some(Endpoint { phase: Phase::AwaitingAccept(request), qp: owner, .. }) =
             self.endpoints.get_mut(&conn)
         else {
-            return false;
+            return Err(StartError::Connection);
         };
         let (reply, options) = self.offer.reply(request, params);
-        if self.by_qp.contains_key(&qp) || !self.engine.start_rdma(conn, qp, &options, env) {
+        let started = if self.by_qp.contains_key(&qp) {
+            Err(StartError::Qp)
+        } else {
+            self.engine.start_rdma(conn, qp, &options, env)
+        };
+        if started.is_err() {
             self.forget(conn, env);
-            return false;
+            return started;
         }
         *owner = Some(qp);
         self.by_qp.insert(qp, conn);
         self.engine.send_startup(conn, reply.emit(REPLY_KEY));
         self.enter(conn, Phase::Established, env);
-        true
+        Ok(())
     }
 
     pub fn reject(&mut self, conn: ConnId, private_data: Vec<u8>, env: &mut Env) {

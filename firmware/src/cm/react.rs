@@ -133,7 +133,7 @@ impl Cm {
             self.give_up_politely(conn, ConnectError::Rejected, env);
         } else if reply.revision > request.revision.max(1) {
             return Err("its revision is newer than the request's");
-        } else if !self.engine.start_rdma(conn, qp, &options, env) {
+        } else if self.engine.start_rdma(conn, qp, &options, env).is_err() {
             self.fail_connect(conn, ConnectError::Reset, env);
         } else if let Some(cause) = objection {
             self.engine.terminate(conn, ProtocolError { site: Site::Stream, cause }.code());

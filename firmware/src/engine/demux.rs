@@ -74,7 +74,7 @@ impl Engine {
         frame: &Frame,
         env: &mut Env,
     ) {
-        let unused = tcp::Options { iss: 0, mss: 0, window: 0, scale: None };
+        let unused = tcp::Options { iss: 0, mss: 0, window: 0, scale: None, tos: 0 };
         match self.add(flow, packet.from, Stage::Offered(Box::new(syn)), unused, env.now) {
             Ok(conn) => self.shared.events.push_back(Event::Syn {
                 conn,

@@ -72,7 +72,8 @@ impl Engine {
             });
         }
         for qp in self.shared.qps.values() {
-            let ((sends, receives), connection) = (qp.depths(), qp.conn.map(|conn| conn.0));
+            let (sends, receives) = (qp.send_depth(), qp.receive_depth());
+            let connection = qp.conn.map(|conn| conn.0);
             snapshot.qps.push(snapshot::Qp {
                 id: qp.id.0,
                 pd: qp.owner.pd.0,

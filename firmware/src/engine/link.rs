@@ -249,10 +249,10 @@ impl Link {
             self.with_stream(shared, |stream, res| {
                 // Completing a request that sent nothing can lift a fence.
                 while segment.is_none() {
-                    let before = res.qp.depths().0;
+                    let before = res.qp.send_depth();
                     segment = stream.next_segment(res, env);
                     stream.retire(tcp.acked(), res);
-                    if res.qp.depths().0 == before {
+                    if res.qp.send_depth() == before {
                         break;
                     }
                 }

@@ -18,8 +18,8 @@ pub use pdu::STREAM_POINTS;
 use crate::gate::Note;
 use crate::mpa::{Framing, Rtr, Spares};
 use crate::net::host::Host;
-use crate::net::{Flow, Frame, Hop, Mac};
-use crate::qp::{Completion, Progress, Qp, RecvRequest};
+use crate::net::{Flow, Frame, Hop, Mac, TooManyAddresses};
+use crate::qp::{Completion, Progress, Qp, Srq};
 use crate::region::Regions;
 use crate::tcp::{self, Tcp};
 use crate::terminate::{Code, ProtocolError};
@@ -111,12 +111,25 @@ pub enum ConnectError {
     TableFull,
 }
 
+/// Another listener has the address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AddressInUse;
+
+/// Why a connection cannot be switched to RDMA.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StartError {
+    /// The connection is not open, or is in RDMA mode already.
+    Connection,
+    /// The QP does not exist, or has a connection.
+    Qp,
+}
+
 /// What all connections work on.
 struct Shared {
     mac: Mac,
     timeouts: Timeouts,
     qps: Map<QpId, Qp>,
-    srqs: Map<SrqId, VecDeque<RecvRequest>>,
+    srqs: Map<SrqId, Srq>,
     regions: Regions,
     spares: Spares,
     events: VecDeque<Event>,
@@ -185,7 +198,11 @@ impl Engine {
     }
 
     /// The engine answers ARP and ping at this address, and refuses connections that it does not know.
-    pub fn add_address(&mut self, address: Ipv4Addr, mask: Ipv4Addr) -> bool {
+    pub fn add_address(
+        &mut self,
+        address: Ipv4Addr,
+        mask: Ipv4Addr,
+    ) -> Result<(), TooManyAddresses> {
         self.host.add_address(address, mask)
     }
 
@@ -197,9 +214,10 @@ impl Engine {
         self.host.source_for(remote)
     }
 
-    /// False if the address is taken. An unspecified address stands for all of its family.
-    pub fn listen(&mut self, id: ListenerId, address: SocketAddr) -> bool {
-        *self.listeners.entry(address).or_insert(id) == id
+    /// Offers SYNs for `address` to the owner. An unspecified address stands for all of its family.
+    pub fn listen(&mut self, id: ListenerId, address: SocketAddr) -> Result<(), AddressInUse> {
+        let listener = *self.listeners.entry(address).or_insert(id);
+        if listener == id { Ok(()) } else { Err(AddressInUse) }
     }
 
     pub fn unlisten(&mut self, address: SocketAddr) {
@@ -283,6 +301,13 @@ impl Engine {
         }
     }
 
+    /// From now on the connection's frames go to `hop`.
+    pub fn set_hop(&mut self, id: ConnId, hop: Hop) {
+        if let Some(conn) = self.conns.get_mut(&id) {
+            conn.hop = hop;
+        }
+    }
+
     /// Sends an MPA request or reply, as it is. It is lost if earlier ones have filled TCP's buffer.
     pub fn send_startup(&mut self, id: ConnId, bytes: Vec<u8>) {
         if let Some((conn, _)) = self.wake(id).filter(|(conn, _)| conn.tcp.has_room()) {
@@ -290,25 +315,27 @@ impl Engine {
         }
     }
 
-    /// Switches an open connection to RDMA. No FPDU leaves before our start-up frame. False if it cannot be done.
+    /// Switches an open connection to RDMA. No FPDU leaves before our start-up frame.
     pub fn start_rdma(
         &mut self,
         id: ConnId,
         qp: QpId,
         options: &RdmaOptions,
         env: &mut Env,
-    ) -> bool {
-        let Some((conn, shared)) = self.wake(id) else { return false };
-        let usable = matches!(conn.stage, Stage::Open) && conn.link.stream.is_none();
-        let Some(queues) = shared.qps.get_mut(&qp).filter(|queues| usable && queues.conn.is_none())
-        else {
-            return false;
-        };
+    ) -> Result<(), StartError> {
+        let (conn, shared) = self.wake(id).ok_or(StartError::Connection)?;
+        if !matches!(conn.stage, Stage::Open) || conn.link.stream.is_some() {
+            return Err(StartError::Connection);
+        }
+        let queues = shared.qps.get_mut(&qp).ok_or(StartError::Qp)?;
+        if queues.conn.is_some() {
+            return Err(StartError::Qp);
+        }
         queues.conn = Some(id);
         queues.sq.iter_mut().for_each(|posted| posted.progress = Progress::Issuing(0));
         conn.link.start_rdma(qp, options, conn.tcp.mss());
         env.gate.note(Note::State, Some(id), format_args!("RDMA with QP {qp}"));
-        true
+        Ok(())
     }
 
     /// From here on the connection touches neither its QP nor memory.

@@ -1,9 +1,9 @@
 //! The engine's QPs and shared receive queues, and what their owner posts to them.
 
 use super::{Engine, Event};
-use crate::qp::{Completion, Posted, Progress, Qp, RecvRequest, SendRequest};
+use crate::qp::{Completion, Posted, Progress, Qp, RecvRequest, SendRequest, Srq};
 use crate::region::Owner;
-use crate::{QpId, SrqId};
+use crate::{Pd, QpId, SrqId};
 use std::collections::VecDeque;
 
 impl Engine {
@@ -19,7 +19,7 @@ impl Engine {
         if let Some((shared, receive)) =
             qp.srq.and_then(|srq| self.shared.srqs.get_mut(&srq)).zip(qp.rq.pop_front())
         {
-            shared.push_front(receive);
+            shared.receives.push_front(receive);
         }
         if let Some(conn) = qp.conn {
             self.stop_rdma(conn);
@@ -46,7 +46,24 @@ impl Engine {
 
     /// The receives of a shared queue, which this creates if need be.
     pub fn srq(&mut self, id: SrqId) -> &mut VecDeque<RecvRequest> {
-        self.shared.srqs.entry(id).or_default()
+        &mut self.shared.srqs.entry(id).or_default().receives
+    }
+
+    /// Replaces any shared receive queue of that number. Its receives must lie in regions of `pd`.
+    pub fn create_srq(&mut self, id: SrqId, pd: Pd) {
+        self.shared.srqs.insert(id, Srq { pd: Some(pd), receives: VecDeque::new() });
+    }
+
+    /// Adds a receive to a shared queue.
+    pub fn post_shared_recv(&mut self, id: SrqId, request: RecvRequest) {
+        if let Some(srq) = self.shared.srqs.get_mut(&id) {
+            srq.receives.push_back(request);
+        }
+    }
+
+    /// How many receives of a shared queue no QP has taken yet.
+    pub fn srq_depth(&self, id: SrqId) -> usize {
+        self.shared.srqs.get(&id).map_or(0, |srq| srq.receives.len())
     }
 
     pub fn destroy_srq(&mut self, id: SrqId) {

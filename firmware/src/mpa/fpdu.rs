@@ -1,5 +1,6 @@
 //! FPDUs: length, padding, CRC and markers (RFC 5044 section 4).
 
+use crate::crc::crc32c;
 use bytes::{Bytes, BytesMut};
 
 pub const LENGTH_FIELD: usize = 2;
@@ -24,7 +25,7 @@ impl Framing {
 
 /// The CRC32C of `bytes`, in the wire's byte order.
 pub fn crc(bytes: &[u8]) -> [u8; CRC_FIELD] {
-    crc_fast::crc32_iscsi(bytes).to_le_bytes()
+    crc32c(bytes).to_le_bytes()
 }
 
 /// The size of an FPDU without its markers.

@@ -35,6 +35,7 @@ layout! {
     pub struct Ipv4[20] {
         version: u8 = be(0, 1).bits(4, 4),
         words: usize = be(0, 1).bits(0, 4),
+        tos: u8 = be(1, 1),
         length: usize = be(2, 2),
         id: u16 = be(4, 2),
         dont_fragment: bool = be(6, 2).bit(14),
@@ -50,6 +51,7 @@ layout! {
     /// RFC 8200 section 3.
     pub struct Ipv6[40] {
         version: u8 = be(0, 1).bits(4, 4),
+        traffic_class: u8 = be(0, 2).bits(4, 8),
         length: usize = be(4, 2),
         protocol: u8 = be(6, 1),
         hop_limit: u8 = be(7, 1),

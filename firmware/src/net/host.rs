@@ -16,6 +16,10 @@ const ECHO_REQUEST: u8 = 8;
 const MAX_NEIGHBOURS: usize = 4096;
 const MAX_ADDRESSES: usize = 64;
 
+/// A node has as many addresses as it can have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TooManyAddresses;
+
 #[derive(Default)]
 pub struct Host {
     /// Each with its network mask.
@@ -24,14 +28,17 @@ pub struct Host {
 }
 
 impl Host {
-    /// False if the table is full.
-    pub fn add_address(&mut self, address: Ipv4Addr, mask: Ipv4Addr) -> bool {
+    pub fn add_address(
+        &mut self,
+        address: Ipv4Addr,
+        mask: Ipv4Addr,
+    ) -> Result<(), TooManyAddresses> {
         self.remove_address(address);
-        let fits = self.addresses.len() < MAX_ADDRESSES;
-        if fits {
-            self.addresses.push((address, mask));
+        if self.addresses.len() >= MAX_ADDRESSES {
+            return Err(TooManyAddresses);
         }
-        fits
+        self.addresses.push((address, mask));
+        Ok(())
     }
 
     pub fn remove_address(&mut self, address: Ipv4Addr) {
@@ -97,7 +104,7 @@ impl Host {
             .store(&mut message);
         let mut head = [0; MAX_HEAD];
         let len =
-            put_ip(&mut head, mac, packet.from, (ip.dst, ip.src), headers::ICMP, message.len());
+            put_ip(&mut head, mac, packet.from, (ip.dst, ip.src), headers::ICMP, 0, message.len());
         Some([&head[..len], &message].concat().into())
     }
 }

@@ -7,6 +7,7 @@ pub mod offload;
 mod packet;
 
 pub use headers::Tcp as TcpHeader;
+pub use host::TooManyAddresses;
 pub use packet::{Flow, Hop, Ip, Packet};
 
 use crate::layout::Scalar;

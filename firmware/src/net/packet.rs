@@ -52,6 +52,8 @@ pub struct Ip {
     pub src: IpAddr,
     pub dst: IpAddr,
     pub protocol: u8,
+    /// The type of service, or the traffic class.
+    pub tos: u8,
     pub start: usize,
     pub end: usize,
 }
@@ -98,6 +100,7 @@ impl Packet {
                     src: ip.src.into(),
                     dst: ip.dst.into(),
                     protocol: ip.protocol,
+                    tos: ip.tos,
                     start: at + ip.words * 4,
                     end: at + ip.length,
                 })
@@ -109,6 +112,7 @@ impl Packet {
                     src: ipv6(ip.src_high, ip.src_low),
                     dst: ipv6(ip.dst_high, ip.dst_low),
                     protocol: ip.protocol,
+                    tos: ip.traffic_class,
                     start: at + Ipv6::SIZE,
                     end: at + Ipv6::SIZE + ip.length,
                 })
@@ -151,6 +155,7 @@ impl Packet {
             window: tcp.window,
             mss: None,
             scale: None,
+            tos: ip.tos,
             payload: frame.payload(ip.end - len, ip.end)?,
         };
         loop {
@@ -211,6 +216,7 @@ pub(super) fn put_ip(
     hop: Hop,
     ends: (IpAddr, IpAddr),
     protocol: u8,
+    tos: u8,
     len: usize,
 ) -> usize {
     if let (IpAddr::V4(src), IpAddr::V4(dst)) = ends {
@@ -219,6 +225,7 @@ pub(super) fn put_ip(
         let ip = Ipv4 {
             version: 4,
             words: 5,
+            tos,
             length,
             dont_fragment: true,
             ttl: TTL,
@@ -237,6 +244,7 @@ pub(super) fn put_ip(
     });
     let ip = Ipv6 {
         version: 6,
+        traffic_class: tos,
         length: len,
         protocol,
         hop_limit: TTL,
@@ -258,7 +266,7 @@ impl Frame {
         let header_len = Tcp::SIZE + options().count() * 4;
         let (ends, len) = ((flow.local.ip(), flow.remote.ip()), header_len + segment.payload.len());
         let mut head = [0; MAX_HEAD];
-        let at = put_ip(&mut head, mac, hop, ends, headers::TCP, len);
+        let at = put_ip(&mut head, mac, hop, ends, headers::TCP, segment.tos, len);
         let header = &mut head[at..at + header_len];
         for (place, option) in header[Tcp::SIZE..].chunks_mut(4).zip(options()) {
             place.copy_from_slice(&option);

@@ -8,7 +8,7 @@ pub(crate) use transmit::{Segment, terminate_segment};
 use crate::ddp::ReadRequest;
 use crate::engine::{Event, RdmaOptions};
 use crate::mpa::{Enhanced, Rtr, Spares};
-use crate::qp::{Progress, Qp, RecvRequest, Status};
+use crate::qp::{Progress, Qp, Srq, Status};
 use crate::region::{Regions, Sge};
 use crate::terminate::{self, Cause, ProtocolError, Site};
 use crate::{ConnId, Map, QpId, SrqId};
@@ -17,7 +17,7 @@ use std::collections::VecDeque;
 /// What a stream works on beside itself.
 pub(crate) struct Resources<'a> {
     pub qp: &'a mut Qp,
-    pub srqs: &'a mut Map<SrqId, VecDeque<RecvRequest>>,
+    pub srqs: &'a mut Map<SrqId, Srq>,
     pub regions: &'a mut Regions,
     pub spares: &'a mut Spares,
     pub events: &'a mut VecDeque<Event>,

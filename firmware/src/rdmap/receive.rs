@@ -185,7 +185,7 @@ impl Stream {
         env: &mut Env,
     ) -> Outcome {
         if res.qp.rq.is_empty() {
-            let shared = res.qp.srq.and_then(|srq| res.srqs.get_mut(&srq)?.pop_front());
+            let shared = res.qp.srq.and_then(|srq| res.srqs.get_mut(&srq)?.receives.pop_front());
             res.qp.rq.push_back(shared.ok_or((Site::Send, Cause::NoReceive))?);
         }
         if let Err((site, cause)) = self.scatter(payload, res, env) {
@@ -209,14 +209,17 @@ impl Stream {
 
     fn scatter(&mut self, payload: &[u8], res: &Resources, env: &mut Env) -> Outcome {
         let sges = &res.qp.rq[0].sges;
+        let mut owner = res.qp.owner;
+        if let Some(pd) = res.qp.srq.and_then(|srq| res.srqs.get(&srq)?.pd) {
+            owner.pd = pd;
+        }
         let end = self
             .placed
             .checked_add(payload.len() as u32)
             .filter(|&end| u64::from(end) <= qp::total(sges));
         let start = std::mem::replace(&mut self.placed, end.ok_or((Site::Send, Cause::TooLong))?);
         for (sge, part) in qp::slice(sges, start.into(), payload.len()) {
-            let written =
-                res.regions.write(res.qp.owner, sge, Access::LocalWrite, &payload[part], env);
+            let written = res.regions.write(owner, sge, Access::LocalWrite, &payload[part], env);
             written.map_err(|cause| (Site::Local, cause))?;
         }
         Ok(())

@@ -36,6 +36,8 @@ pub struct Segment {
     pub window: u16,
     pub mss: Option<u16>,
     pub scale: Option<u8>,
+    /// The type of service of the IP packet that carries it.
+    pub tos: u8,
     pub payload: Bytes,
 }
 
@@ -72,6 +74,8 @@ pub struct Options {
     /// The receive buffer, in bytes.
     pub window: u32,
     pub scale: Option<u8>,
+    /// The type of service of its IP packets: the DSCP, shifted left by two.
+    pub tos: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -254,6 +258,7 @@ impl Tcp {
             seq: first_sent.wrapping_add(self.tx.highest() as u32),
             ack: first_received.wrapping_add(self.rx.next() as u32),
             flags: RST | ACK,
+            tos: self.options.tos,
             ..Segment::default()
         })
     }
@@ -296,6 +301,7 @@ impl Tcp {
             window: self.rx.advertise(0),
             mss: Some(self.options.mss),
             scale: self.options.scale,
+            tos: self.options.tos,
             payload: Bytes::new(),
         }
     }
@@ -309,6 +315,7 @@ impl Tcp {
             window: self.rx.advertise(self.options.scale.unwrap_or(0)),
             mss: None,
             scale: None,
+            tos: self.options.tos,
             payload,
         }
     }

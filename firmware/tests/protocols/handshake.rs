@@ -63,7 +63,7 @@ fn open_with(offered: Rtr, sent: Option<Rtr>) -> (Pair, ConnId) {
     let mut pair = Pair::new();
     pair.client.bare = Some(Vec::new());
     let flow = Flow { local: (CLIENT, 4000).into(), remote: SERVER.into() };
-    let options = tcp::Options { iss: 1, mss: 1460, window: 65_535, scale: None };
+    let options = tcp::Options { iss: 1, mss: 1460, window: 65_535, scale: None, tos: 0 };
     let conn = pair.client.with(|cm, env| cm.engine.connect(flow, None, options, env)).unwrap();
     pair.settle();
     let enhanced = Some(Enhanced { ird: 1, ord: 1, ..Enhanced::zero() }.with_rtr(Some(offered)));
@@ -81,7 +81,7 @@ fn open_with(offered: Rtr, sent: Option<Rtr>) -> (Pair, ConnId) {
     assert_eq!(reply.unwrap().enhanced, enhanced);
     pair.client.receive_into(3, &[sge(0, 10)]);
     let options = RdmaOptions { ord: 1, ird: 1, rtr: sent, ..RdmaOptions::default() };
-    assert!(pair.client.with(|cm, env| cm.engine.start_rdma(conn, QP, &options, env)));
+    pair.client.with(|cm, env| cm.engine.start_rdma(conn, QP, &options, env)).unwrap();
     (pair, conn)
 }
 

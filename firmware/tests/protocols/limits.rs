@@ -43,7 +43,8 @@ fn what_is_written_to_a_dead_peer_stops_at_the_send_buffer() {
 /// How many of these segments' buffers a receiver with a window of 60,000 keeps alive.
 fn kept(offsets: impl Iterator<Item = i32>) -> usize {
     let syn = Segment { flags: flag::SYN, seq: u32::MAX, ..Segment::default() };
-    let mut tcp = Tcp::accept(Options { iss: 0, mss: 9000, window: 60_000, scale: None }, &syn);
+    let mut tcp =
+        Tcp::accept(Options { iss: 0, mss: 9000, window: 60_000, scale: None, tos: 0 }, &syn);
     let deliver = |offset: i32| {
         let payload = Bytes::from(vec![0; 6000]);
         let segment =

@@ -22,7 +22,7 @@ pub const LATENCY: Duration = Duration::from_micros(10);
 /// The region with all rights that each station has, over the first half of its memory.
 pub const OPEN: Stag = Stag(0x0101);
 pub const OPEN_LEN: usize = 1 << 19;
-pub const ALL: Rights = Rights { local_write: true, remote_read: true, remote_write: true };
+pub const ALL: Rights = Rights::ALL;
 
 /// A message that came to the gate: its point, and the fields that are numbers.
 pub struct Seen(pub String, pub BTreeMap<&'static str, u64>);
@@ -126,7 +126,7 @@ impl Station {
         let last = address.octets()[3];
         let config = Config { mac: Mac([2, 0, 0, 0, 0, last]), mtu: 1500, timeouts };
         let mut cm = Cm::new(config, offer, last.into());
-        cm.engine.add_address(address, Ipv4Addr::new(255, 255, 255, 0));
+        cm.engine.add_address(address, Ipv4Addr::new(255, 255, 255, 0)).unwrap();
         cm.engine.create_qp(QP, Owner { pd: PD, privileged: true }, None);
         cm.engine.regions().insert(region(OPEN, 0, OPEN_LEN));
         let (gate, now, frames, events, bare) = Default::default();
@@ -215,7 +215,7 @@ impl Pair {
     pub fn offering(client: Offer, server: Offer, timeouts: Timeouts) -> Pair {
         let client = Station::new(CLIENT, client, timeouts);
         let mut server = Station::new(*SERVER.ip(), server, timeouts);
-        assert!(server.cm.listen(ListenerId(1), SERVER.into()));
+        server.cm.listen(ListenerId(1), SERVER.into()).unwrap();
         Pair { client, server, now: Time::ZERO, cable: Box::new(|_| true) }
     }
 
@@ -247,7 +247,7 @@ impl Pair {
         let conn = self.server.requests().pop().expect("a request").0;
         let accepted = self.server.with(|cm, env| cm.accept(conn, QP, &params, env));
         self.settle();
-        accepted
+        accepted.is_ok()
     }
 
     /// Runs for less than any timer.

@@ -72,7 +72,8 @@ fn exchange(seed: u64, percent: u32) -> u64 {
     let buffer = || tcp::SocketBuffer::new(vec![0; [4000, 200_000][seed as usize / 2 % 2]]);
     let mut socket = tcp::Socket::new(buffer(), buffer());
     // Our numbers wrap in mid-transfer.
-    let options = Options { iss: u32::MAX - 70_000, mss: 1460, window: 1 << 17, scale: Some(2) };
+    let options =
+        Options { iss: u32::MAX - 70_000, mss: 1460, window: 1 << 17, scale: Some(2), tos: 0 };
     let mut ours = seed.is_multiple_of(2).then(|| Tcp::connect(options));
     match ours {
         Some(_) => socket.listen(2000).unwrap(),

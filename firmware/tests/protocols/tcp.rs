@@ -9,7 +9,7 @@ use rnicsim_firmware::tcp::{Error, Options, Segment, State, Tcp};
 use rnicsim_firmware::time::{Time, earliest};
 use std::time::Duration;
 
-const OPTIONS: Options = Options { iss: 1000, mss: 1000, window: 60_000, scale: None };
+const OPTIONS: Options = Options { iss: 1000, mss: 1000, window: 60_000, scale: None, tos: 0 };
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(30));
 
 struct Ends {

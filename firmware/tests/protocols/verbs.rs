@@ -18,7 +18,7 @@ const FAST: Stag = Stag(0x0277);
 fn allocate_fast(station: &mut Station, valid: bool) {
     let regions = station.cm.engine.regions();
     regions.pool_size = 8;
-    assert!(regions.store_pages(2, &[0]));
+    regions.store_pages(2, &[0]).unwrap();
     regions.insert(Region {
         valid,
         reusable: true,

@@ -52,9 +52,10 @@ pub struct Peer {
 impl Peer {
     pub fn new(spec: PeerSpec, settings: Settings) -> Peer {
         let mut cm = Cm::new(settings.config, settings.offer, settings.seed);
-        cm.engine.add_address(spec.address.ip, spec.address.mask());
+        cm.engine.add_address(spec.address.ip, spec.address.mask()).expect("its first address");
         if !matches!(spec.kind, PeerKind::RpingClient | PeerKind::Idle) {
-            cm.listen(ListenerId(1), (spec.address.ip, spec.port).into());
+            cm.listen(ListenerId(1), (spec.address.ip, spec.port).into())
+                .expect("its first listener");
         }
         let (heap, sessions, printed) = Default::default();
         Peer {
@@ -158,7 +159,7 @@ impl Peer {
             }
             Event::Request { conn, .. } => {
                 let qp = self.open_session();
-                if self.cm.accept(conn, qp, &verbs::params(), env) {
+                if self.cm.accept(conn, qp, &verbs::params(), env).is_ok() {
                     self.with_session(qp, |session, verbs| session.established(verbs));
                 } else {
                     self.close_session(qp);

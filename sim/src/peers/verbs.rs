@@ -75,7 +75,7 @@ impl Verbs<'_> {
             pd: Pd(self.qp.0),
             valid: true,
             reusable: false,
-            rights: Rights { local_write: true, remote_read: shared, remote_write: shared },
+            rights: Rights { remote_read: shared, remote_write: shared, ..Rights::ALL },
             base,
             len: len.into(),
             first_byte: 0,

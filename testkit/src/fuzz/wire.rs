@@ -61,8 +61,8 @@ impl Duel {
         };
         let mut cm =
             Cm::new(Config { mac: MAC, mtu: 1500, timeouts: Timeouts::default() }, offer, 1);
-        cm.engine.add_address(*VICTIM.ip(), Ipv4Addr::new(255, 255, 255, 0));
-        cm.listen(ListenerId(1), VICTIM.into());
+        cm.engine.add_address(*VICTIM.ip(), Ipv4Addr::new(255, 255, 255, 0)).unwrap();
+        cm.listen(ListenerId(1), VICTIM.into()).unwrap();
         cm.engine.create_qp(QP, Owner { pd: Pd(1), privileged: true }, None);
         for (index, stag) in STAGS.into_iter().enumerate() {
             let (allowed, start) = (index != 3, if index < 2 { OPEN.start as u64 } else { 0 });
@@ -72,6 +72,7 @@ impl Duel {
                 valid: true,
                 reusable: index == 1,
                 rights: Rights {
+                    local_read: true,
                     local_write: allowed,
                     remote_read: allowed,
                     remote_write: allowed,
@@ -158,7 +159,7 @@ impl Duel {
 
     fn next_segment(&self, flags: u8, payload: Vec<u8>) -> Segment {
         let (seq, ack, payload) = (self.seq, self.ack, payload.into());
-        Segment { seq, ack, flags, window: 0xffff, mss: None, scale: None, payload }
+        Segment { seq, ack, flags, window: 0xffff, payload, ..Segment::default() }
     }
 
     fn stream(&mut self, flags: u8, payload: Vec<u8>) {

@@ -72,6 +72,7 @@ pub mod status {
     pub const RDMA_VERSION: u8 = 0x15;
     pub const OPCODE: u8 = 0x16;
     pub const DDP_QUEUE_NUM: u8 = 0x17;
+    pub const TBIT: u8 = 0x19;
     pub const MO: u8 = 0x1a;
     pub const MSN_RANGE: u8 = 0x1c;
     pub const IRD_OVERFLOW: u8 = 0x1d;
