@@ -180,3 +180,20 @@ fn a_host_without_apt_runs_dead_peer_with_what_it_brings() {
     run.env("PATH", folder.path().join("bin")).env("RNICSIM_CACHE", folder.path().join("cache"));
     Run::of_command(run.env("RNICSIM_ACCEL", "tcg")).passed_untainted();
 }
+
+#[test]
+fn a_legacy_virtio_driver_gets_whole_frames() {
+    let text = r#"
+        [node.guest]
+        card = "virtio-net"
+        address = "192.0.2.1/24"
+        module-args.virtio_pci = "force_legacy=1"
+        # VIRTIO_F_VERSION_1 is bit 32.
+        run = 'echo "modern=$(cut -c 33 /sys/class/net/eth0/device/features)"; ping -c 1 192.0.2.2'
+        expect.output = ["modern=0", "1 packets received"]
+        [node.server]
+        peer = "rping-server"
+        address = "192.0.2.2/24"
+    "#;
+    Run::of_text(text).passed();
+}

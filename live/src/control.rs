@@ -21,6 +21,7 @@ const MAX_FAULTS: usize = 4096;
 const SERVER_PATIENCE: Duration = Duration::from_millis(500);
 const CLIENT_PATIENCE: Duration = Duration::from_secs(10);
 
+/// What `ctl` can ask.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     /// The world's `Spec`.
@@ -57,8 +58,8 @@ pub(crate) fn listen() -> Result<UnixListener> {
 
 /// This user's running instances.
 pub fn instances() -> Vec<String> {
-    let (sockets, prefix) =
-        (std::fs::read("/proc/net/unix").unwrap_or_default(), format!(" @{}", prefix()));
+    let sockets = std::fs::read("/proc/net/unix").unwrap_or_default();
+    let prefix = format!(" @{}", prefix());
     let sockets = String::from_utf8_lossy(&sockets);
     let mut found: Vec<String> =
         sockets.lines().filter_map(|line| Some(line.split_once(&prefix)?.1.into())).collect();
@@ -67,6 +68,7 @@ pub fn instances() -> Vec<String> {
     found
 }
 
+/// Sends a request to one of the [`instances`], and waits for its answer.
 pub fn ask(instance: &str, request: &Request) -> Result<Value> {
     let exchange = || -> std::io::Result<std::result::Result<Value, String>> {
         let mut socket =
@@ -83,10 +85,10 @@ pub fn ask(instance: &str, request: &Request) -> Result<Value> {
 
 impl Live {
     pub(crate) fn serve_control(&mut self) {
-        let Some((mut socket, _)) = self.control.accept().ok().filter(|(socket, _)| is_own(socket))
-        else {
+        let Ok((mut socket, _)) = self.control.accept() else { return };
+        if !is_own(&socket) {
             return;
-        };
+        }
         let mut line = String::new();
         let _ = socket
             .set_read_timeout(Some(SERVER_PATIENCE))
@@ -115,9 +117,10 @@ impl Live {
             Request::ClearFault(Some(number)) if !(1..=count).contains(&number) => {
                 return Err(format!("there is no fault {number}: there are {count}"));
             }
-            Request::ClearFault(number) => number
-                .map_or(0..count, |number| number - 1..number)
-                .for_each(|index| self.input(Input::ClearFault(index))),
+            Request::ClearFault(Some(number)) => self.input(Input::ClearFault(number - 1)),
+            Request::ClearFault(None) => {
+                (0..count).for_each(|index| self.input(Input::ClearFault(index)))
+            }
             Request::Mark(name) => self.input(Input::Mark(name)),
         }
         Ok(json!({}))

@@ -3,173 +3,181 @@
 //! This crate is a part of the `rnicsim` program and offers no interface to others.
 #![doc(hidden)]
 
-mod cards;
-mod clock;
 pub mod control;
-mod door;
 pub mod files;
 pub mod memory;
 mod poller;
 mod ports;
+mod real_time;
+mod socket;
 pub mod tap;
 mod truncation;
 pub mod vhost_user;
+mod wiring;
 
-pub use door::{DeviceSocket, Inherited};
-pub use poller::is_interrupted;
+pub use poller::{Watch, is_interrupted};
 pub use ports::{Cable, Notice};
+pub use socket::{DeviceSocket, Inherited};
 
-use clock::Clock;
 use error::{Error, Result};
-use files::{Destination, Files};
+use files::Destination;
 use firmware::time::{Time, earliest};
-use poller::Poller;
-use ports::{Port, Ports};
-use sim::recording::Recorder;
+use poller::Source;
+use real_time::RealTime;
 use sim::{Input, Spec, World};
-use std::fs::File;
 use std::os::fd::AsFd;
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Duration;
+use wiring::Wiring;
 
-/// Virtual time may run this far ahead of real time: sleeping for a frame's 10 µs would take far longer.
-const LEAD: Duration = Duration::from_micros(100);
-/// How long what was written may stay in our buffers.
-const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
 /// Steps of a virtual run between two looks at the outside.
 const VIRTUAL_SLICE: usize = 256;
 
-/// A token has its source in these low bits, and its node or its owner's number above them.
-const SOURCE_BITS: u32 = 3;
-const DOOR: u32 = 0;
-const SERVER: u32 = 1;
-const CABLE: u32 = 2;
-const CONTROL: u32 = 3;
-const OWNER: u32 = 4;
-
-fn token(source: u32, index: usize) -> u32 {
-    (index as u32) << SOURCE_BITS | source
+/// The one source of a world's time.
+pub enum TimeSource {
+    /// It follows the host's clock.
+    Real(RealTime),
+    /// It jumps from deadline to deadline.
+    Virtual,
 }
 
+impl TimeSource {
+    /// Real time, from now on.
+    pub fn real() -> TimeSource {
+        TimeSource::Real(RealTime::start())
+    }
+}
+
+/// A world that runs. Its owner calls [`Live::turn`] again and again, and takes the notices in between.
 pub struct Live {
+    /// To look at. Every input goes through [`Live::input`], which records it.
     pub world: World,
-    recorder: Option<Recorder<File>>,
-    ports: Ports,
-    poller: Poller,
-    /// Without one, time jumps from deadline to deadline.
-    clock: Option<Clock>,
+    wiring: Wiring,
+    time: TimeSource,
     control: UnixListener,
-    flush_due: Option<Time>,
-    memory: memory::Watch,
+    memory: memory::Guard,
+    /// The owner's descriptors.
+    watched: Vec<(std::os::fd::RawFd, Watch)>,
 }
 
 impl Live {
+    /// With a `destination`, the world is traced and recorded.
     pub fn new(mut spec: Spec, destination: Option<&Destination>, real_time: bool) -> Result<Live> {
         spec.traced = destination.is_some();
-        let (files, recorder) =
-            destination.map(|destination| Files::create(destination, &spec)).transpose()?.unzip();
-        let all = spec.nodes.iter().map(|_| Port::default()).collect();
-        let ports = Ports {
-            all,
-            unflushed: Vec::new(),
-            files,
-            notices: Default::default(),
-            read: Vec::new(),
-        };
-        let (mut poller, control) = (Poller::new()?, control::listen()?);
-        poller.add(&control, token(CONTROL, 0))?;
-        let (world, clock) =
-            (World::new(spec).map_err(Error::Input)?, real_time.then(Clock::start));
-        Ok(Live {
-            world,
-            recorder,
-            ports,
-            poller,
-            clock,
-            control,
-            flush_due: None,
-            memory: memory::Watch::new(),
-        })
+        let mut wiring = Wiring::new(&spec, destination)?;
+        let control = control::listen()?;
+        wiring.poller.add(&control, Source::Control)?;
+        let world = World::new(spec).map_err(Error::Input)?;
+        let time = if real_time { TimeSource::real() } else { TimeSource::Virtual };
+        Ok(Live { world, wiring, time, control, memory: memory::Guard::new(), watched: Vec::new() })
     }
 
+    /// The present, which the world may not have been told of yet.
     pub fn now(&self) -> Time {
-        self.clock.as_ref().map_or(Time::ZERO, Clock::now).max(self.world.now())
-    }
-
-    /// The cards' timers stand still while the clock is paused.
-    pub fn set_paused(&mut self, paused: bool) {
-        self.clock.iter_mut().for_each(|clock| clock.set_paused(paused));
-    }
-
-    pub fn is_paused(&self) -> bool {
-        self.clock.as_ref().is_some_and(Clock::is_paused)
-    }
-
-    pub fn input(&mut self, input: Input) {
-        match &mut self.recorder {
-            Some(recorder) => recorder.handle(&mut self.world, input, &mut self.ports),
-            None => return self.world.handle(input, &mut self.ports),
+        match &self.time {
+            TimeSource::Real(real) => real.now().max(self.world.now()),
+            _ => self.world.now(),
         }
-        self.flush_due.get_or_insert(self.world.now() + FLUSH_INTERVAL);
     }
 
+    /// The cards' timers stand still while real time is paused.
+    pub fn set_paused(&mut self, paused: bool) {
+        if let TimeSource::Real(real) = &mut self.time {
+            real.set_paused(paused);
+        }
+    }
+
+    /// Whether real time is paused.
+    pub fn is_paused(&self) -> bool {
+        matches!(&self.time, TimeSource::Real(real) if real.is_paused())
+    }
+
+    /// Gives the world an input, and records it.
+    pub fn input(&mut self, input: Input) {
+        self.wiring.input(&mut self.world, input);
+    }
+
+    /// Joins a node that is a port to something outside.
     pub fn plug(&mut self, node: usize, cable: Box<dyn Cable>) -> Result<()> {
-        self.poller.add(cable.descriptor(), token(CABLE, node))?;
-        self.ports.all[node].cable = Some(cable);
-        Ok(())
+        self.wiring.plug(node, cable)
+    }
+
+    /// Serves a node's card to whoever connects to `socket`, one after another.
+    pub fn open(&mut self, node: usize, socket: DeviceSocket) -> Result<()> {
+        self.wiring.listen(node, socket)
+    }
+
+    /// Serves a node's card to a client that is connected already.
+    pub fn attach(&mut self, node: usize, socket: UnixStream) -> Result<()> {
+        self.wiring.attach(&self.world, node, socket)
     }
 
     /// [`Notice::Ready`] says when `descriptor` is readable.
     pub fn watch(&mut self, descriptor: impl AsFd, number: usize) -> Result<()> {
-        self.poller.add(descriptor, token(OWNER, number))
+        self.watched.push((std::os::fd::AsRawFd::as_raw_fd(&descriptor.as_fd()), number as Watch));
+        self.wiring.poller.add(descriptor, Source::Owner(number as Watch))
     }
 
+    /// Call it while the descriptor is still open.
     pub fn unwatch(&mut self, descriptor: impl AsFd) {
-        self.poller.remove(descriptor);
+        let raw = std::os::fd::AsRawFd::as_raw_fd(&descriptor.as_fd());
+        for (_, watch) in self.watched.extract_if(.., |entry| entry.0 == raw) {
+            self.wiring.poller.remove(Source::Owner(watch));
+        }
     }
 
+    /// The oldest notice that the owner has not taken.
     pub fn next_notice(&mut self) -> Option<Notice> {
-        self.ports.notices.pop_front()
+        self.wiring.ports.notices.pop_front()
     }
 
     /// Waits until something happens, or until `limit` at the latest, and deals with it.
     pub fn turn(&mut self, limit: Option<Time>) -> Result<()> {
-        while let Some(node) = self.ports.unflushed.pop() {
-            self.ports.all[node].cable.iter_mut().for_each(|cable| cable.flush());
-        }
-        let patience = match &self.clock {
-            _ if !self.ports.notices.is_empty() => Some(Duration::ZERO),
-            None => {
+        self.wiring.flush_cables();
+        let patience = match &mut self.time {
+            _ if self.wiring.has_notices() => Some(Duration::ZERO),
+            TimeSource::Real(real) => {
+                real.patience(&self.world, earliest(limit, self.wiring.flush_due))
+            }
+            TimeSource::Virtual => {
                 self.run_virtually(limit);
                 Some(Duration::ZERO)
             }
-            Some(clock) if clock.is_paused() => None,
-            Some(clock) => {
-                let work = self
-                    .world
-                    .deadline()
-                    .map(|due| Time(due.0.saturating_sub(LEAD.as_nanos() as u64)));
-                earliest(earliest(work, limit), self.flush_due).map(|due| due.since(clock.now()))
-            }
         };
-        let ready = self.poller.wait(patience)?;
-        self.catch_up(!ready.is_empty());
-        for token in ready {
-            let index = (token >> SOURCE_BITS) as usize;
-            match token & ((1 << SOURCE_BITS) - 1) {
-                DOOR => self.admit(index)?,
-                SERVER => self.serve(index),
-                CABLE => self.take_frames(index),
-                CONTROL => self.serve_control(),
-                _ => self.ports.notices.push_back(Notice::Ready(index as u32)),
-            }
+        let ready = self.wiring.poller.wait(patience)?;
+        if let TimeSource::Real(real) = &self.time
+            && let Some(now) = real.catch_up(&self.world, !ready.is_empty())
+        {
+            self.input(Input::Advance(now));
         }
-        let now = self.now();
-        if self.clock.is_some() && self.flush_due.take_if(|due| *due <= now).is_some() {
-            self.flush();
+        for source in ready {
+            self.handle(source)?;
         }
-        self.ports.notices.extend(self.memory.complaint().map(Notice::Overgrown));
+        // A virtual run is too quick to be watched.
+        let is_watchable = !matches!(self.time, TimeSource::Virtual);
+        if is_watchable && self.wiring.flush_due.is_some_and(|due| due <= self.now()) {
+            self.wiring.flush_files();
+        }
+        self.check_memory();
         Ok(())
+    }
+
+    fn handle(&mut self, source: Source) -> Result<()> {
+        match source {
+            Source::Listener(node) => self.wiring.accept(&self.world, node)?,
+            Source::Client(node) => self.wiring.serve(&mut self.world, node),
+            Source::Cable(node) => self.wiring.take_frames(&mut self.world, node),
+            Source::Control => self.serve_control(),
+            Source::Owner(watch) => self.wiring.notify(Notice::Ready(watch)),
+            Source::Timer | Source::Signal => {}
+        }
+        Ok(())
+    }
+
+    fn check_memory(&mut self) {
+        if let Some(complaint) = self.memory.complaint() {
+            self.wiring.notify(Notice::Overgrown(complaint));
+        }
     }
 
     /// Stops at a notice, so that what the owner does about it comes at the same time in every run.
@@ -177,51 +185,15 @@ impl Live {
         for _ in 0..VIRTUAL_SLICE {
             let Some(next) = earliest(self.world.deadline(), limit) else { return };
             self.input(Input::Advance(next));
-            self.ports.notices.extend(self.memory.complaint().map(Notice::Overgrown));
-            if Some(next) == limit || !self.ports.notices.is_empty() {
+            self.check_memory();
+            if Some(next) == limit || self.wiring.has_notices() {
                 return;
             }
         }
     }
 
-    fn catch_up(&mut self, inputs_follow: bool) {
-        let Some(real) = self.clock.as_ref().map(Clock::now) else { return };
-        match self.world.deadline().filter(|due| *due <= real + LEAD) {
-            Some(due) => self.input(Input::Advance(real.max(due))),
-            None if inputs_follow && real > self.world.now() => self.input(Input::Advance(real)),
-            None => {}
-        }
-    }
-
-    fn take_frames(&mut self, node: usize) {
-        let Some(cable) = &mut self.ports.all[node].cable else { return };
-        match cable.receive() {
-            Ok(frames) => {
-                frames.into_iter().for_each(|bytes| self.input(Input::Frame { node, bytes }))
-            }
-            Err(why) => {
-                self.poller.remove(cable.descriptor());
-                self.ports.all[node].cable = None;
-                self.ports.notices.push_back(Notice::Detached(node, Some(why)));
-            }
-        }
-    }
-
-    fn flush(&mut self) -> Vec<String> {
-        self.recorder.iter_mut().for_each(Recorder::flush);
-        self.ports.files.as_mut().map(Files::flush).unwrap_or_default()
-    }
-
     /// Finishes the files, and says which of them are cut short.
     pub fn close_files(&mut self) -> Vec<String> {
-        let mut notes = self.flush();
-        if let Some(mut recorder) = self.recorder.take() {
-            recorder.finish();
-            notes.extend(
-                recorder.cut.map(|why| format!("{} is cut short: {why}", files::RECORDING)),
-            );
-        }
-        self.ports.files = None;
-        notes
+        self.wiring.close_files()
     }
 }

@@ -33,15 +33,15 @@ fn available() -> u64 {
     caps.chain(size_in("/proc/meminfo", "MemTotal:")).min().unwrap_or(u64::MAX)
 }
 
-pub(crate) struct Watch {
+pub(crate) struct Guard {
     limit: u64,
     due: Instant,
 }
 
-impl Watch {
+impl Guard {
     /// By default half of the memory is left for the guests.
-    pub fn new() -> Watch {
-        Watch { limit: *LIMIT.get_or_init(|| available() / 2), due: Instant::now() }
+    pub fn new() -> Guard {
+        Guard { limit: *LIMIT.get_or_init(|| available() / 2), due: Instant::now() }
     }
 
     /// Says so if the process has outgrown the limit. Guests' memory does not count.
@@ -51,7 +51,10 @@ impl Watch {
             return None;
         }
         self.due = now + INTERVAL;
-        let used = size_in("/proc/self/status", "RssAnon:").filter(|used| *used > self.limit)?;
+        let used = size_in("/proc/self/status", "RssAnon:")?;
+        if used <= self.limit {
+            return None;
+        }
         Some(format!(
             "the cards and peers have come to hold {} MiB, and `--memory-limit` is {} MiB",
             used >> 20,

@@ -6,46 +6,77 @@ use event_manager::{
 };
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-const OWN: u32 = u32::MAX;
+/// What a descriptor is to the loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Source {
+    /// The socket at which a node's card waits for a client.
+    Listener(usize),
+    /// The vfio-user client of a node's card.
+    Client(usize),
+    Cable(usize),
+    Control,
+    Owner(Watch),
+    /// These two only end a wait.
+    Timer,
+    Signal,
+}
 
-/// The flag that a signal sets, and a socket that is readable from then on.
-static SIGNALS: OnceLock<std::io::Result<(Arc<AtomicBool>, UnixStream)>> = OnceLock::new();
+/// Names a descriptor that is watched for the loop's owner.
+pub type Watch = u32;
+
+struct Signals {
+    caught: Arc<AtomicBool>,
+    /// Readable from the first signal on.
+    socket: UnixStream,
+}
+
+static SIGNALS: OnceLock<std::io::Result<Signals>> = OnceLock::new();
 
 /// A second signal ends the process at once.
-fn catch_signals() -> std::io::Result<(Arc<AtomicBool>, UnixStream)> {
-    let (flag, (reader, writer)) = (Arc::new(AtomicBool::new(false)), UnixStream::pair()?);
+fn catch_signals() -> std::io::Result<Signals> {
+    let caught = Arc::new(AtomicBool::new(false));
+    let (socket, writer) = UnixStream::pair()?;
     for signal in [SIGINT, SIGTERM, SIGHUP] {
-        signal_hook::flag::register_conditional_default(signal, flag.clone())?;
-        signal_hook::flag::register(signal, flag.clone())?;
+        signal_hook::flag::register_conditional_default(signal, caught.clone())?;
+        signal_hook::flag::register(signal, caught.clone())?;
         signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
     }
-    Ok((flag, reader))
+    Ok(Signals { caught, socket })
 }
 
+/// Whether a signal has asked this process to end.
 pub fn is_interrupted() -> bool {
-    matches!(SIGNALS.get(), Some(Ok((flag, _))) if flag.load(Ordering::Relaxed))
+    matches!(SIGNALS.get(), Some(Ok(signals)) if signals.caught.load(Ordering::Relaxed))
 }
 
-#[derive(Default)]
-struct Ready(Vec<u32>);
+/// One descriptor's subscriber. Every handler needs the one world, so it only queues its source.
+struct Subscriber {
+    source: Source,
+    ready: Rc<RefCell<Vec<Source>>>,
+}
 
-impl MutEventSubscriber for Ready {
-    fn process(&mut self, events: Events, _: &mut EventOps) {
-        self.0.extend(Some(events.data()).filter(|&token| token != OWN));
+impl MutEventSubscriber for Subscriber {
+    fn process(&mut self, _: Events, _: &mut EventOps) {
+        self.ready.borrow_mut().push(self.source);
     }
 
+    /// [`Poller::add`] registers the descriptor, as it can report a failure.
     fn init(&mut self, _: &mut EventOps) {}
 }
 
-pub struct Poller {
-    manager: EventManager<Ready>,
-    ready: SubscriberId,
+pub(crate) struct Poller {
+    manager: EventManager<Subscriber>,
+    subscribers: HashMap<Source, SubscriberId>,
+    ready: Rc<RefCell<Vec<Source>>>,
     /// The manager's own time-outs are whole milliseconds.
     timer: OwnedFd,
     alarm: Option<Instant>,
@@ -53,55 +84,75 @@ pub struct Poller {
 
 impl Poller {
     pub fn new() -> Result<Poller> {
-        let mut manager = EventManager::new().machine("make an event loop")?;
-        let ready = manager.add_subscriber(Ready::default());
         let timer = rustix::time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)
             .machine("make a timer")?;
-        let events = Events::with_data_raw(timer.as_raw_fd(), OWN, EventSet::IN);
-        manager.event_ops(ready).and_then(|mut ops| ops.add(events)).machine("watch the timer")?;
-        let mut poller = Poller { manager, ready, timer, alarm: None };
-        poller
-            .add(&SIGNALS.get_or_init(catch_signals).as_ref().machine("catch signals")?.1, OWN)?;
+        let mut poller = Poller {
+            manager: EventManager::new().machine("make an event loop")?,
+            subscribers: HashMap::new(),
+            ready: Rc::default(),
+            timer,
+            alarm: None,
+        };
+        poller.subscribe(poller.timer.as_raw_fd(), Source::Timer)?;
+        let signals = SIGNALS.get_or_init(catch_signals).as_ref().machine("catch signals")?;
+        poller.add(&signals.socket, Source::Signal)?;
         Ok(poller)
     }
 
-    pub fn add(&mut self, descriptor: impl AsFd, token: u32) -> Result<()> {
-        let events = Events::with_data_raw(descriptor.as_fd().as_raw_fd(), token, EventSet::IN);
-        self.manager
-            .event_ops(self.ready)
-            .and_then(|mut ops| ops.add(events))
-            .machine("watch a descriptor")
+    pub fn add(&mut self, descriptor: impl AsFd, source: Source) -> Result<()> {
+        self.subscribe(descriptor.as_fd().as_raw_fd(), source)
     }
 
-    pub fn remove(&mut self, descriptor: impl AsFd) {
-        let events = Events::empty_raw(descriptor.as_fd().as_raw_fd());
-        let _ = self.manager.event_ops(self.ready).and_then(|mut ops| ops.remove(events));
+    fn subscribe(&mut self, descriptor: RawFd, source: Source) -> Result<()> {
+        let id = self.manager.add_subscriber(Subscriber { source, ready: self.ready.clone() });
+        self.subscribers.insert(source, id);
+        let events = Events::new_raw(descriptor, EventSet::IN);
+        self.manager.event_ops(id).and_then(|mut ops| ops.add(events)).machine("watch a descriptor")
     }
 
-    /// The tokens of the descriptors that are readable. It may return none before the time is up.
-    pub fn wait(&mut self, patience: Option<Duration>) -> Result<Vec<u32>> {
-        let (now, polling) = (Instant::now(), patience == Some(Duration::ZERO));
-        let alarm = patience.and_then(|patience| now.checked_add(patience));
-        // An alarm that is set for earlier is left: waking once for nothing is cheaper than setting it at every turn.
-        if !polling
-            && self
-                .alarm
-                .map_or(alarm.is_some(), |set| set <= now || alarm.is_some_and(|alarm| alarm < set))
-        {
-            let it_value = alarm
-                .and(patience)
-                .and_then(|patience| patience.try_into().ok())
-                .unwrap_or_default();
-            let setting = Itimerspec { it_interval: Timespec::default(), it_value };
-            rustix::time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &setting)
-                .machine("set the timer")?;
-            self.alarm = alarm;
+    /// Call it while the descriptor is still open.
+    pub fn remove(&mut self, source: Source) {
+        if let Some(id) = self.subscribers.remove(&source) {
+            let _ = self.manager.remove_subscriber(id);
         }
-        self.manager.run_with_timeout(if polling { 0 } else { -1 }).machine("wait for events")?;
-        Ok(self
-            .manager
-            .subscriber_mut(self.ready)
-            .map(|ready| std::mem::take(&mut ready.0))
-            .unwrap_or_default())
+    }
+
+    /// The sources that are readable, in an order that does not depend on the host.
+    /// It may return before the time is up.
+    pub fn wait(&mut self, patience: Option<Duration>) -> Result<Vec<Source>> {
+        let timeout = if patience == Some(Duration::ZERO) {
+            0
+        } else {
+            self.set_alarm(patience)?;
+            -1
+        };
+        self.manager.run_with_timeout(timeout).machine("wait for events")?;
+        let mut ready = self.ready.take();
+        ready.retain(|source| !matches!(source, Source::Timer | Source::Signal));
+        ready.sort_unstable();
+        Ok(ready)
+    }
+
+    fn set_alarm(&mut self, patience: Option<Duration>) -> Result<()> {
+        let now = Instant::now();
+        let wanted = patience.and_then(|patience| now.checked_add(patience));
+        // An alarm that is set for earlier is left: waking once for nothing is cheaper than setting it at every turn.
+        let will_do = match self.alarm {
+            Some(set) => now < set && wanted.is_none_or(|wanted| set <= wanted),
+            None => wanted.is_none(),
+        };
+        if will_do {
+            return Ok(());
+        }
+        // Zero turns the timer off.
+        let span = wanted.map_or(Duration::ZERO, |wanted| wanted - now);
+        let setting = Itimerspec {
+            it_interval: Timespec::default(),
+            it_value: span.try_into().unwrap_or_default(),
+        };
+        rustix::time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &setting)
+            .machine("set the timer")?;
+        self.alarm = wanted;
+        Ok(())
     }
 }

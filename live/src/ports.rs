@@ -1,7 +1,8 @@
 //! What each node is connected to outside, and where the world's outputs go.
 
-use crate::DeviceSocket;
 use crate::files::Files;
+use crate::poller::Watch;
+use crate::socket::DeviceSocket;
 use firmware::net::Frame;
 use firmware::time::Time;
 use pci::vfio_user::Server;
@@ -23,7 +24,7 @@ pub trait Cable {
 
 #[derive(Default)]
 pub(crate) struct Port {
-    pub door: Option<DeviceSocket>,
+    pub listener: Option<DeviceSocket>,
     pub server: Option<Server>,
     pub cable: Option<Box<dyn Cable>>,
     /// Whether this client's memory was seen to be shared or not.
@@ -33,20 +34,27 @@ pub(crate) struct Port {
 /// What the owner of a live world must hear of.
 #[derive(Debug)]
 pub enum Notice {
+    /// A mark has been set.
     Mark(String),
+    /// This node's guest is to remove its card.
     Unplug(usize),
+    /// A built-in peer's output.
     Print(usize, String),
+    /// A built-in client has ended with this status.
     Exit(usize, i32),
+    /// A client has connected to this node's card.
     Attached(usize),
     /// With the reason, unless the other side simply closed.
     Detached(usize, Option<String>),
+    /// Something that the user should hear of this node.
     Warning(usize, String),
     /// The process takes more memory than it may, and the run must end.
     Overgrown(String),
     /// A descriptor that the owner watches is readable.
-    Ready(u32),
+    Ready(Watch),
 }
 
+#[derive(Default)]
 pub(crate) struct Ports {
     pub all: Vec<Port>,
     /// Nodes whose cables have had frames since the last flush.
@@ -70,16 +78,19 @@ impl Outside for Ports {
         let notice = match output {
             Output::Read(bytes) => return bytes.clone_into(&mut self.read),
             Output::Interrupt { node, interrupt } => {
-                return self.all[node]
-                    .server
-                    .iter_mut()
-                    .for_each(|server| server.signal(interrupt));
+                if let Some(server) = &mut self.all[node].server {
+                    server.signal(interrupt);
+                }
+                return;
             }
             Output::Frame { node, frame } => {
                 if !self.unflushed.contains(&node) {
                     self.unflushed.push(node);
                 }
-                return self.all[node].cable.iter_mut().for_each(|cable| cable.send(frame));
+                if let Some(cable) = &mut self.all[node].cable {
+                    cable.send(frame);
+                }
+                return;
             }
             Output::Wire(frame) => {
                 return self.files.iter_mut().for_each(|files| files.capture(now, frame));

@@ -1,6 +1,6 @@
 //! A port on one of the host's TAP interfaces.
 
-use crate::Cable;
+use crate::ports::Cable;
 use error::{Context, Error, Result};
 use firmware::net::Frame;
 use rustix::ioctl::{Updater, opcode};
@@ -24,11 +24,13 @@ struct Request {
 }
 const _: () = assert!(size_of::<Request>() == 40);
 
+/// An open TAP interface.
 pub struct Tap {
     file: File,
     buffer: Box<[u8]>,
 }
 
+/// Whether Linux takes `name` for an interface.
 pub fn is_name(name: &str) -> bool {
     (1..NAME_SIZE).contains(&name.len())
         && name.bytes().all(|byte| byte.is_ascii_graphic() && !b"/:%".contains(&byte))

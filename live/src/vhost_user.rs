@@ -2,13 +2,16 @@
 //!
 //! `vhost-user-backend` runs its own threads. They meet the world at two bounded queues of frames.
 
-use crate::{Cable, DeviceSocket, truncation};
+use crate::ports::Cable;
+use crate::socket::DeviceSocket;
+use crate::truncation;
 use error::{Context, Result};
 use firmware::net::{Frame, MAX_FRAME};
 use rustix::event::{EventfdFlags, eventfd};
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use vhost::vhost_user::{Listener, VhostUserProtocolFeatures};
 use vhost_user_backend::{VhostUserBackend, VhostUserDaemon, VringRwLock, VringT};
@@ -30,6 +33,8 @@ const QUEUE_SIZE: usize = 1024;
 const OUR_EVENT: u64 = QUEUES as u64 + 1;
 /// `virtio_net_hdr_v1` for a frame in one buffer, with no offloads.
 const HEADER: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0];
+/// A legacy driver's header lacks the count of buffers (virtio 1.2, 5.1.6.1).
+const LEGACY_HEADER_SIZE: usize = 10;
 /// In each direction.
 const MAX_FRAMES: usize = 4096;
 
@@ -78,22 +83,32 @@ struct Mailboxes {
 struct Backend {
     mail: Arc<Mailboxes>,
     memory: Memory,
+    /// The driver has not taken `VIRTIO_F_VERSION_1`.
+    is_legacy: Arc<AtomicBool>,
 }
 
 impl Backend {
+    /// What stands in front of each frame in the guest's buffers.
+    fn header(&self) -> &'static [u8] {
+        if self.is_legacy.load(Ordering::Relaxed) { &HEADER[..LEGACY_HEADER_SIZE] } else { &HEADER }
+    }
+
     fn transmit(&self, ring: &VringRwLock) -> io::Result<()> {
-        let (memory, mut ring) = (self.memory.memory(), ring.get_mut());
+        let memory = self.memory.memory();
+        let mut ring = ring.get_mut();
+        let header = self.header();
         for _ in 0..QUEUE_SIZE {
             let Some(chain) = ring.get_queue_mut().pop_descriptor_chain(memory.clone()) else {
                 break;
             };
-            let (head, mut packet) = (chain.head_index(), Vec::new());
+            let head = chain.head_index();
+            let mut packet = Vec::new();
             chain
                 .reader(&memory)
                 .map_err(io::Error::other)?
-                .take((HEADER.len() + MAX_FRAME) as u64)
+                .take((header.len() + MAX_FRAME) as u64)
                 .read_to_end(&mut packet)?;
-            self.mail.from_guest.put(packet.split_off(HEADER.len().min(packet.len())));
+            self.mail.from_guest.put(packet.split_off(header.len().min(packet.len())));
             ring.add_used(head, 0).map_err(io::Error::other)?;
         }
         self.mail.from_guest.ring();
@@ -102,7 +117,10 @@ impl Backend {
 
     /// Frames wait while the guest has no buffers.
     fn receive(&self, ring: &VringRwLock) -> io::Result<()> {
-        let (memory, mut ring, mut delivered) = (self.memory.memory(), ring.get_mut(), false);
+        let memory = self.memory.memory();
+        let mut ring = ring.get_mut();
+        let header = self.header();
+        let mut delivered = false;
         while ring.is_enabled()
             && ring.get_queue().ready()
             && !self.mail.to_guest.frames().is_empty()
@@ -110,11 +128,12 @@ impl Backend {
             let Some(chain) = ring.get_queue_mut().pop_descriptor_chain(memory.clone()) else {
                 break;
             };
-            let (head, packet) =
-                (chain.head_index(), self.mail.to_guest.frames().pop_front().unwrap_or_default());
-            let fits = chain.writer(&memory).map_err(io::Error::other)?.write_all(&packet).is_ok();
-            ring.add_used(head, if fits { packet.len() as u32 } else { 0 })
-                .map_err(io::Error::other)?;
+            let head = chain.head_index();
+            let frame = self.mail.to_guest.frames().pop_front().unwrap_or_default();
+            let mut buffer = chain.writer(&memory).map_err(io::Error::other)?;
+            let fits = buffer.write_all(header).is_ok() && buffer.write_all(&frame).is_ok();
+            let used = if fits { header.len() + frame.len() } else { 0 };
+            ring.add_used(head, used as u32).map_err(io::Error::other)?;
             delivered = true;
         }
         if delivered { ring.signal_used_queue() } else { Ok(()) }
@@ -136,6 +155,10 @@ impl VhostUserBackend for Backend {
     /// Without protocol features: with them QEMU enables the rings before it sets features, which `vhost` refuses.
     fn features(&self) -> u64 {
         1 << VIRTIO_F_VERSION_1 | 1 << VIRTIO_RING_F_INDIRECT_DESC | 1 << VIRTIO_NET_F_MTU
+    }
+
+    fn acked_features(&self, features: u64) {
+        self.is_legacy.store(features & 1 << VIRTIO_F_VERSION_1 == 0, Ordering::Relaxed);
     }
 
     fn protocol_features(&self) -> VhostUserProtocolFeatures {
@@ -174,16 +197,18 @@ impl VhostUserBackend for Backend {
     }
 }
 
+/// The port, as a cable of the world.
 pub struct VhostUser {
     mail: Arc<Mailboxes>,
-    door: DeviceSocket,
+    socket: DeviceSocket,
 }
 
 /// Serves one VM after another, until the listener is shut down.
 fn serve_each(mut listener: Listener, mail: Arc<Mailboxes>) -> Result<()> {
     loop {
         let memory = Memory::new(GuestMemoryMmap::new());
-        let backend = Backend { mail: mail.clone(), memory: memory.clone() };
+        let backend =
+            Backend { mail: mail.clone(), memory: memory.clone(), is_legacy: Arc::default() };
         let mut daemon = VhostUserDaemon::new("vhost-user".into(), backend, memory.clone())
             .machine("start vhost-user")?;
         for worker in daemon.get_epoll_handlers() {
@@ -202,25 +227,27 @@ fn serve_each(mut listener: Listener, mail: Arc<Mailboxes>) -> Result<()> {
 }
 
 impl VhostUser {
-    pub fn serve(door: DeviceSocket) -> Result<VhostUser> {
+    /// Serves the VMs that connect to `socket`, one after another.
+    pub fn serve(socket: DeviceSocket) -> Result<VhostUser> {
         truncation::survive();
         let start = || -> io::Result<Arc<Mailboxes>> {
             let mail =
                 Arc::new(Mailboxes { to_guest: Mailbox::new()?, from_guest: Mailbox::new()? });
-            door.listener.set_nonblocking(false)?;
-            let (listener, theirs) = (Listener::from(door.listener.try_clone()?), mail.clone());
+            socket.listener.set_nonblocking(false)?;
+            let listener = Listener::from(socket.listener.try_clone()?);
+            let theirs = mail.clone();
             std::thread::Builder::new().spawn(move || {
                 serve_each(listener, theirs).inspect_err(|error| log::debug!("{error}"))
             })?;
             Ok(mail)
         };
-        Ok(VhostUser { mail: start().machine("make the vhost-user port")?, door })
+        Ok(VhostUser { mail: start().machine("make the vhost-user port")?, socket })
     }
 }
 
 impl Drop for VhostUser {
     fn drop(&mut self) {
-        let _ = rustix::net::shutdown(&self.door.listener, rustix::net::Shutdown::Both);
+        let _ = rustix::net::shutdown(&self.socket.listener, rustix::net::Shutdown::Both);
     }
 }
 
@@ -235,8 +262,7 @@ impl Cable for VhostUser {
     }
 
     fn send(&mut self, frame: &Frame) {
-        let [head, body] = frame.parts();
-        self.mail.to_guest.put([&HEADER, head, body].concat());
+        self.mail.to_guest.put(frame.parts().concat());
     }
 
     fn flush(&mut self) {

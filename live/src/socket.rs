@@ -8,16 +8,17 @@ use std::os::unix::fs::{DirBuilderExt, FileTypeExt};
 use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
+/// A socket at which QEMU, or a debugger, connects.
 pub struct DeviceSocket {
     pub listener: UnixListener,
     /// A file of ours, to remove at the end.
     path: Option<PathBuf>,
-    /// What keeps a private door's name alive.
+    /// What keeps a private socket's name alive.
     _anchor: Option<OwnedFd>,
 }
 
 impl DeviceSocket {
-    pub fn new(listener: UnixListener) -> Result<DeviceSocket> {
+    fn new(listener: UnixListener) -> Result<DeviceSocket> {
         listener.set_nonblocking(true).machine("use the socket")?;
         Ok(DeviceSocket { listener, path: None, _anchor: None })
     }
@@ -43,12 +44,10 @@ impl DeviceSocket {
         };
         let ((listener, anchor), process) =
             make().machine("make a socket in the temporary folder")?;
-        let (mut door, path) = (
-            DeviceSocket::new(listener)?,
-            format!("/proc/{}/fd/{}", process.display(), anchor.as_raw_fd()),
-        );
-        door._anchor = Some(anchor);
-        Ok((door, path))
+        let path = format!("/proc/{}/fd/{}", process.display(), anchor.as_raw_fd());
+        let mut socket = DeviceSocket::new(listener)?;
+        socket._anchor = Some(anchor);
+        Ok((socket, path))
     }
 
     /// A socket that nobody listens on any more is replaced; anything else at `path` is left alone.
@@ -68,24 +67,26 @@ impl DeviceSocket {
                     path.display()
                 )));
             }
-            eprintln!("Replacing the stale socket {}", path.display());
+            log::warn!("Replacing the stale socket {}", path.display());
             fs::remove_file(path).input(format_args!("remove {}", path.display()))?;
         }
-        let mut door = DeviceSocket::new(
+        let mut socket = DeviceSocket::new(
             UnixListener::bind(path).input(format_args!("listen on {}", path.display()))?,
         )?;
-        door.path = Some(path.into());
-        Ok(door)
+        socket.path = Some(path.into());
+        Ok(socket)
     }
 
-    pub fn accept(&self) -> Option<UnixStream> {
+    pub(crate) fn accept(&self) -> Option<UnixStream> {
         self.listener.accept().ok().map(|(socket, _)| socket)
     }
 }
 
 impl Drop for DeviceSocket {
     fn drop(&mut self) {
-        self.path.as_ref().map(fs::remove_file);
+        if let Some(path) = &self.path {
+            let _ = fs::remove_file(path);
+        }
     }
 }
 
@@ -96,13 +97,16 @@ pub enum Inherited {
 }
 
 impl Inherited {
+    /// Takes the descriptor with this number.
     #[allow(unsafe_code)]
     pub fn take(number: i32) -> Result<Inherited> {
         let doing = format!("use descriptor {number}");
         let open = fs::metadata(format!("/proc/self/fd/{number}"))
             .map_err(|_| "it is not open")
             .input(&doing)?;
-        open.file_type().is_socket().then_some(()).ok_or("it is not a socket").input(&doing)?;
+        if !open.file_type().is_socket() {
+            return Err("it is not a socket").input(&doing);
+        }
         // SAFETY: the descriptor is open, as was just seen, and nothing in this process closes it. It is only duplicated.
         let socket = unsafe { std::os::fd::BorrowedFd::borrow_raw(number) }
             .try_clone_to_owned()
@@ -111,10 +115,9 @@ impl Inherited {
             rustix::net::sockopt::socket_type(&socket) == Ok(rustix::net::SocketType::STREAM);
         let is_unix =
             rustix::net::sockopt::socket_domain(&socket) == Ok(rustix::net::AddressFamily::UNIX);
-        (is_stream && is_unix)
-            .then_some(())
-            .ok_or("it is not a UNIX stream socket")
-            .input(&doing)?;
+        if !(is_stream && is_unix) {
+            return Err("it is not a UNIX stream socket").input(&doing);
+        }
         Ok(match rustix::net::sockopt::socket_acceptconn(&socket).input(&doing)? {
             true => Inherited::Listening(DeviceSocket::new(socket.into())?),
             false => Inherited::Connected(socket.into()),

@@ -1,0 +1,212 @@
+//! Carries what comes from outside into the world: the cards' requests, and frames.
+
+use crate::files::{self, Destination, Files};
+use crate::poller::{Poller, Source};
+use crate::ports::{Cable, Notice, Port, Ports};
+use crate::socket::DeviceSocket;
+use crate::truncation::SHRUNK;
+use error::{Context, Error, Result};
+use firmware::time::Time;
+use pci::vfio_user::{Closed, Request, Server};
+use sim::recording::Recorder;
+use sim::{Input, Spec, World};
+use std::fs::File;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+/// More writable memory than this without a descriptor is the guest's RAM.
+const LARGEST_ROM: u64 = 32 << 20;
+const LOW_MEMORY: usize = 640 << 10;
+/// How long what was written may stay in our buffers.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
+
+/// All that a world is connected to.
+pub(crate) struct Wiring {
+    pub ports: Ports,
+    pub poller: Poller,
+    recorder: Option<Recorder<File>>,
+    /// When the files are to be flushed, if they have had something since the last time.
+    pub flush_due: Option<Time>,
+}
+
+impl Wiring {
+    pub fn new(spec: &Spec, destination: Option<&Destination>) -> Result<Wiring> {
+        let (files, recorder) =
+            destination.map(|destination| Files::create(destination, spec)).transpose()?.unzip();
+        let all = spec.nodes.iter().map(|_| Port::default()).collect();
+        Ok(Wiring {
+            ports: Ports { all, files, ..Ports::default() },
+            poller: Poller::new()?,
+            recorder,
+            flush_due: None,
+        })
+    }
+
+    pub fn input(&mut self, world: &mut World, input: Input) {
+        match &mut self.recorder {
+            Some(recorder) => {
+                recorder.handle(world, input, &mut self.ports);
+                self.flush_due.get_or_insert(world.now() + FLUSH_INTERVAL);
+            }
+            None => world.handle(input, &mut self.ports),
+        }
+    }
+
+    pub fn notify(&mut self, notice: Notice) {
+        self.ports.notices.push_back(notice);
+    }
+
+    pub fn has_notices(&self) -> bool {
+        !self.ports.notices.is_empty()
+    }
+
+    pub fn plug(&mut self, node: usize, cable: Box<dyn Cable>) -> Result<()> {
+        self.poller.add(cable.descriptor(), Source::Cable(node))?;
+        self.ports.all[node].cable = Some(cable);
+        Ok(())
+    }
+
+    pub fn take_frames(&mut self, world: &mut World, node: usize) {
+        let Some(cable) = &mut self.ports.all[node].cable else { return };
+        match cable.receive() {
+            Ok(frames) => {
+                for bytes in frames {
+                    self.input(world, Input::Frame { node, bytes });
+                }
+            }
+            Err(why) => {
+                self.poller.remove(Source::Cable(node));
+                self.ports.all[node].cable = None;
+                self.notify(Notice::Detached(node, Some(why)));
+            }
+        }
+    }
+
+    /// Ends the burst of frames on each cable that has had some.
+    pub fn flush_cables(&mut self) {
+        while let Some(node) = self.ports.unflushed.pop() {
+            if let Some(cable) = &mut self.ports.all[node].cable {
+                cable.flush();
+            }
+        }
+    }
+
+    pub fn listen(&mut self, node: usize, socket: DeviceSocket) -> Result<()> {
+        self.poller.add(&socket.listener, Source::Listener(node))?;
+        self.ports.all[node].listener = Some(socket);
+        Ok(())
+    }
+
+    pub fn accept(&mut self, world: &World, node: usize) -> Result<()> {
+        let port = &self.ports.all[node];
+        match port.listener.as_ref().and_then(DeviceSocket::accept) {
+            Some(socket) if port.server.is_none() => self.attach(world, node, socket)?,
+            Some(_) => self.notify(Notice::Warning(
+                node,
+                "a second client is refused: the card is in use".into(),
+            )),
+            None => {}
+        }
+        Ok(())
+    }
+
+    pub fn attach(&mut self, world: &World, node: usize, socket: UnixStream) -> Result<()> {
+        let model = world.spec().nodes[node]
+            .model()
+            .ok_or_else(|| Error::Input("this node has no card".into()))?;
+        let server = Server::new(socket, model.function).machine("use the vfio-user socket")?;
+        self.poller.add(&server, Source::Client(node))?;
+        self.ports.all[node].server = Some(server);
+        self.notify(Notice::Attached(node));
+        Ok(())
+    }
+
+    /// Answers what a card's client has sent, and resets the card if the client has gone.
+    pub fn serve(&mut self, world: &mut World, node: usize) {
+        let Err(closed) = self.serve_requests(world, node) else { return };
+        if let Some(server) = self.ports.all[node].server.take() {
+            self.poller.remove(Source::Client(node));
+            if server.dma.has_shrunk() {
+                self.notify(Notice::Warning(node, SHRUNK.into()));
+            }
+            self.input(world, Input::Reset { node });
+        }
+        let why = match closed {
+            Closed::Broken(why) => Some(format!("the vfio-user client is cut off: {why}")),
+            Closed::ByClient => None,
+        };
+        self.ports.all[node].checked = false;
+        self.notify(Notice::Detached(node, why));
+    }
+
+    fn server(&mut self, node: usize) -> std::result::Result<&mut Server, Closed> {
+        self.ports.all[node].server.as_mut().ok_or(Closed::ByClient)
+    }
+
+    fn serve_requests(
+        &mut self,
+        world: &mut World,
+        node: usize,
+    ) -> std::result::Result<(), Closed> {
+        self.server(node)?.fill()?;
+        while let Some(request) = self.server(node)?.next_request()? {
+            if matches!(request, Request::Write { space: pci::Space::Bar(_), .. }) {
+                self.check_sharing(node);
+            }
+            let input = match request {
+                Request::Read { space, offset, len } => Input::Read { node, space, offset, len },
+                Request::Write { space, offset, bytes } => {
+                    Input::Write { node, space, offset, bytes }
+                }
+                Request::Reset => Input::Reset { node },
+            };
+            self.input(world, input);
+            let read = std::mem::take(&mut self.ports.read);
+            self.server(node)?.complete(&read)?;
+        }
+        if self.server(node)?.unshared > LARGEST_ROM {
+            self.check_sharing(node);
+        }
+        Ok(())
+    }
+
+    /// Memory that is not shared comes without a descriptor, or with that of a file which the guest's writes never reach.
+    /// By the time a driver runs, a PC's low memory is not all zeros.
+    fn check_sharing(&mut self, node: usize) {
+        let port = &mut self.ports.all[node];
+        let Some(server) = &port.server else { return };
+        if port.checked {
+            return;
+        }
+        port.checked = true;
+        let mut low = vec![0; LOW_MEMORY];
+        if server.unshared > LARGEST_ROM
+            || server.dma.read(0, &mut low).is_some() && low.iter().all(|byte| *byte == 0)
+        {
+            let advice = "the guest's memory is not shared, so the card cannot reach it. Start QEMU with \
+                          `-object memory-backend-memfd,id=ram,size=SIZE,share=on -machine memory-backend=ram`";
+            self.notify(Notice::Warning(node, advice.into()));
+        }
+    }
+
+    /// Says which files are cut short.
+    pub fn flush_files(&mut self) -> Vec<String> {
+        self.flush_due = None;
+        if let Some(recorder) = &mut self.recorder {
+            recorder.flush();
+        }
+        self.ports.files.as_mut().map(Files::flush).unwrap_or_default()
+    }
+
+    pub fn close_files(&mut self) -> Vec<String> {
+        let mut notes = self.flush_files();
+        if let Some(mut recorder) = self.recorder.take() {
+            recorder.finish();
+            notes.extend(
+                recorder.cut.map(|why| format!("{} is cut short: {why}", files::RECORDING)),
+            );
+        }
+        self.ports.files = None;
+        notes
+    }
+}
