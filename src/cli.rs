@@ -197,7 +197,7 @@ pub struct Shell {
     #[arg(value_name = "SCENARIO")]
     pub scenario: Option<PathBuf>,
     /// The guest's card, without a scenario
-    #[arg(long, value_name = "NAME", default_value = "chelsio-t5", conflicts_with = "scenario")]
+    #[arg(long, value_name = "NAME", default_value = devmodel::MODELS[0].name, conflicts_with = "scenario")]
     pub card: String,
     #[command(flatten)]
     pub guest: GuestOptions,

@@ -65,6 +65,8 @@ pub trait Message {
     fn get(&self, field: usize) -> Option<Value>;
     fn set(&mut self, field: usize, value: &Value);
     fn conn(&self) -> Option<ConnId>;
+    /// Has the card answer this command with its error `code`, and not carry it out.
+    fn refuse(&mut self, _code: u64) {}
 }
 
 /// A message that is nothing but its layout's bytes.
@@ -73,11 +75,13 @@ pub struct Raw {
     pub point: &'static Point,
     pub bytes: Vec<u8>,
     pub conn: Option<ConnId>,
+    /// For a command that has passed the gate, the card's error that a fault has it answered with.
+    pub refused: Option<u64>,
 }
 
 impl Raw {
     pub fn new(point: &'static Point, bytes: Vec<u8>) -> Raw {
-        Raw { point, bytes, conn: None }
+        Raw { point, bytes, conn: None, refused: None }
     }
 
     pub fn on(self, conn: Option<ConnId>) -> Raw {
@@ -102,6 +106,10 @@ impl Message for Raw {
 
     fn conn(&self) -> Option<ConnId> {
         self.conn
+    }
+
+    fn refuse(&mut self, code: u64) {
+        self.refused = Some(code);
     }
 }
 
@@ -271,6 +279,9 @@ macro_rules! message_in_field {
             }
             fn conn(&self) -> Option<$crate::ConnId> {
                 self.$field.conn()
+            }
+            fn refuse(&mut self, code: u64) {
+                self.$field.refuse(code)
             }
         }
     };

@@ -1,6 +1,6 @@
 //! Configuration space: a type 0 header and its capabilities (PCI Express Base Specification, chapter 7).
 
-use crate::{Function, Space};
+use crate::{Function, InterruptMode, Space};
 
 const IDS: usize = 0x00;
 const COMMAND: usize = 0x04;
@@ -21,9 +21,15 @@ const LINK_CAPABILITIES_2: usize = EXPRESS + 0x2c;
 const MSIX: usize = 0x80;
 const VPD: usize = 0x90;
 const VPD_DATA: usize = VPD + 4;
+const MSI: usize = 0xa0;
 
 /// Memory space, bus master, parity, SERR and interrupt disable.
 const COMMAND_BITS: u32 = 0x0546;
+const BUS_MASTER: u32 = 1 << 2;
+const INTX_DISABLE: u32 = 1 << 10;
+const MSI_ENABLE: u32 = 1 << 16;
+const MSI_64_BIT: u16 = 1 << 7;
+const MSIX_ENABLE: u32 = 1 << 31;
 const HAS_CAPABILITIES: u32 = 1 << 20;
 const BAR_64_BIT: u32 = 0b100;
 const CAN_RESET: u32 = 1 << 28;
@@ -33,6 +39,7 @@ const LINK: u32 = 0x83;
 const LINK_SPEEDS: u32 = 0b1110;
 const VPD_FLAG: u32 = 1 << 31;
 
+/// One function's configuration registers.
 pub struct ConfigSpace {
     function: &'static Function,
     words: Vec<u32>,
@@ -40,12 +47,13 @@ pub struct ConfigSpace {
 }
 
 impl ConfigSpace {
+    /// As after a reset.
     pub fn new(function: &'static Function) -> ConfigSpace {
         let len = function.size(Space::Config) as usize / 4;
         let mut space = ConfigSpace { function, words: vec![0; len], writable: vec![0; len] };
         space.define(IDS, u32::from(function.device) << 16 | u32::from(function.vendor), 0);
         space.define(COMMAND, 0, COMMAND_BITS);
-        space.define(CLASS, function.class << 8, 0);
+        space.define(CLASS, function.class << 8 | u32::from(function.revision), 0);
         space.define(CACHE_LINE, 0, 0xffff);
         space.define(SUBSYSTEM, function.vendor.into(), 0);
         space.define(INTERRUPT, u32::from(function.intx) << 8, 0xff);
@@ -74,11 +82,41 @@ impl ConfigSpace {
             space.add_capability(VPD, 0x03, 0, 0xffff);
             space.define(VPD_DATA, 0, u32::MAX);
         }
+        if function.msi {
+            space.add_capability(MSI, 0x05, MSI_64_BIT, (MSI_ENABLE >> 16) as u16);
+            // The address's two halves, and the data.
+            space.define(MSI + 4, 0, !0b11);
+            space.define(MSI + 8, 0, u32::MAX);
+            space.define(MSI + 12, 0, 0xffff);
+        }
         space
     }
 
+    /// Whether the driver lets the function use DMA.
+    pub fn is_bus_master(&self) -> bool {
+        self.has(COMMAND, BUS_MASTER)
+    }
+
+    /// Which kind of interrupt the driver has enabled.
+    pub fn interrupt_mode(&self) -> InterruptMode {
+        if self.has(MSIX, MSIX_ENABLE) {
+            InterruptMode::Msix
+        } else if self.has(MSI, MSI_ENABLE) {
+            InterruptMode::Msi
+        } else if self.function.intx && !self.has(COMMAND, INTX_DISABLE) {
+            InterruptMode::Intx
+        } else {
+            InterruptMode::Off
+        }
+    }
+
+    fn has(&self, at: usize, bit: u32) -> bool {
+        self.words[at / 4] & bit != 0
+    }
+
     fn define(&mut self, at: usize, value: u32, writable: u32) {
-        (self.words[at / 4], self.writable[at / 4]) = (value, writable);
+        self.words[at / 4] = value;
+        self.writable[at / 4] = writable;
     }
 
     fn add_capability(&mut self, at: usize, id: u8, control: u16, writable: u16) {
@@ -91,6 +129,7 @@ impl ConfigSpace {
         );
     }
 
+    /// What lies past its end reads 0.
     pub fn read(&self, offset: u64, into: &mut [u8]) {
         crate::registers::read_words(offset, into, |at| {
             self.words.get(at as usize / 4).copied().unwrap_or(0)
@@ -107,8 +146,9 @@ impl ConfigSpace {
             let value = word.over(self.words[at / 4]);
             self.words[at / 4] = value;
             reset |= at == DEVICE_CONTROL && value & START_RESET != 0;
-            if let Some(vpd) =
-                self.function.vpd.as_ref().filter(|_| at == VPD && word.mask & VPD_FLAG != 0)
+            if let Some(vpd) = &self.function.vpd
+                && at == VPD
+                && word.mask & VPD_FLAG != 0
             {
                 // The flag flips when the access is done. Writes are done by being ignored.
                 self.words[VPD / 4] ^= VPD_FLAG;
@@ -122,16 +162,18 @@ impl ConfigSpace {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Bar, Vpd};
+    use crate::{Bar, Msix, Vpd};
 
     static FUNCTION: Function = Function {
         vendor: 0x1234,
         device: 0x5678,
         class: 0x020000,
+        revision: 9,
         bars: &[Bar { index: 0, size: 0x8_0000, wide: true }],
         express: true,
-        intx: false,
-        msix: None,
+        intx: true,
+        msi: true,
+        msix: Some(Msix { vectors: 4, bar: 0, pba_offset: 0x1000 }),
         vpd: Some(Vpd { name: "Card", keywords: &[("PN", "7")], period: 0x400 }),
     };
 
@@ -162,6 +204,24 @@ mod tests {
         }
         assert_eq!(image[..17], *b"\x82\x04\0Card\x90\x08\0PN\x017RV\x01");
         assert_eq!(image[..18].iter().fold(0u8, |sum, byte| sum.wrapping_add(*byte)), 0);
+    }
+
+    #[test]
+    fn the_driver_chooses_the_kind_of_interrupt() {
+        let mut space = ConfigSpace::new(&FUNCTION);
+        assert_eq!(word(&space, CLASS), 0x0200_0009);
+        assert_eq!(space.interrupt_mode(), InterruptMode::Intx);
+        for (at, byte, mode) in [
+            (COMMAND + 1, 0x04, InterruptMode::Off),
+            (MSI + 2, 0x01, InterruptMode::Msi),
+            (MSI + 2, 0, InterruptMode::Off),
+            (MSIX + 3, 0x80, InterruptMode::Msix),
+            (COMMAND + 1, 0, InterruptMode::Msix),
+            (MSIX + 3, 0, InterruptMode::Intx),
+        ] {
+            space.write(at as u64, &[byte]);
+            assert_eq!(space.interrupt_mode(), mode);
+        }
     }
 
     #[test]

@@ -19,13 +19,25 @@ use serde::{Deserialize, Serialize};
 /// All that is fixed about a function.
 #[derive(Debug)]
 pub struct Function {
+    /// Its vendor id, which is its subsystem's too.
     pub vendor: u16,
+    /// Its device id.
     pub device: u16,
+    /// Its class code, in 24 bits.
     pub class: u32,
+    /// Its revision id.
+    pub revision: u8,
+    /// Its base address registers.
     pub bars: &'static [Bar],
+    /// Whether it is a PCI Express endpoint, with a function-level reset.
     pub express: bool,
+    /// Whether it has an interrupt pin.
     pub intx: bool,
+    /// Whether it has MSI, with one vector.
+    pub msi: bool,
+    /// Its MSI-X vectors, if it has any.
     pub msix: Option<Msix>,
+    /// Its vital product data, if it has any.
     pub vpd: Option<Vpd>,
 }
 
@@ -52,9 +64,27 @@ pub enum Space {
     Config,
 }
 
+/// How a driver has asked to be interrupted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum InterruptMode {
+    /// Not at all.
+    Off,
+    /// By the pin, as after a reset.
+    #[default]
+    Intx,
+    /// By MSI's one vector.
+    Msi,
+    /// By MSI-X's vectors.
+    Msix,
+}
+
+/// What a function signals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interrupt {
+    /// A message on this vector.
     Msix(u16),
+    /// A message on MSI's one vector.
+    Msi,
     /// The new level of the line.
     Intx(bool),
 }

@@ -155,15 +155,17 @@ impl Setup {
         }
         make.arg(format!("M={}", folder.display()))
             .arg(format!("-j{}", std::thread::available_parallelism().map_or(1, usize::from)));
-        // iw_cxgb4 finds the Ethernet driver's headers by way of the kernel's own tree, which headers alone lack.
-        let chelsio = folder
-            .ancestors()
-            .map(|above| above.join("drivers/net/ethernet/chelsio"))
-            .find(|headers| headers.is_dir());
-        make.args(
-            chelsio
-                .map(|headers| format!("KCPPFLAGS=-I{0}/cxgb4 -I{0}/libcxgb", headers.display())),
-        );
+        // An RDMA driver finds its Ethernet driver's headers by way of the kernel's own tree, which headers alone lack.
+        let mut includes = Vec::new();
+        for part in devmodel::MODELS.iter().flat_map(|model| model.linux.include_folders) {
+            let mut places = folder.ancestors().map(|above| above.join(part));
+            if let Some(headers) = places.find(|place| place.is_dir()) {
+                includes.push(format!("-I{}", headers.display()));
+            }
+        }
+        if !includes.is_empty() {
+            make.arg(format!("KCPPFLAGS={}", includes.join(" ")));
+        }
         Ok(make)
     }
 
@@ -189,12 +191,11 @@ impl Setup {
                     .arg(packed.join(format!("usr/src/{package}.tar.xz")))
                     .arg("-C")
                     .arg(root);
-                output(
-                    tar.args(
-                        ["drivers/infiniband", "drivers/net/ethernet/chelsio"]
-                            .map(|part| format!("{package}/{part}")),
-                    ),
-                )?;
+                tar.arg(format!("{package}/drivers/infiniband"));
+                for part in devmodel::MODELS.iter().flat_map(|model| model.linux.source_folders) {
+                    tar.arg(format!("{package}/{part}"));
+                }
+                output(&mut tar)?;
                 fs::remove_dir_all(packed).machine("remove the packed source")
             },
         )

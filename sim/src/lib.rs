@@ -9,6 +9,7 @@
 
 pub mod faults;
 mod gate;
+mod interrupts;
 mod io;
 pub mod names;
 mod peers;

@@ -1,19 +1,16 @@
 //! What is plugged into one port of the switch, and the state that faults put it in.
 
-use crate::faults::IRQ;
+use crate::interrupts::Interrupts;
 use crate::io::Outside;
 use crate::peers::Peer;
 use crate::spec::{NodeKind, PeerKind, Spec};
 use devmodel::{Card, Model, Settings};
 use firmware::Node;
 use firmware::engine::Config;
-use firmware::gate::{Gate, Lane, Raw};
+use firmware::gate::Gate;
 use firmware::memory::{GuestMemory, Unmapped};
 use firmware::time::Time;
 use pci::{ConfigSpace, Interrupt};
-
-/// Interrupts that can wait behind a held one. Further ones say nothing new.
-const MAX_INTERRUPTS: usize = 1024;
 
 /// A card in its PCI slot.
 pub struct Slot {
@@ -22,8 +19,7 @@ pub struct Slot {
     pub config: ConfigSpace,
     /// Whether its BARs were touched since power-on. Until then a reset changes nothing.
     pub used: bool,
-    interrupts: Lane<Raw>,
-    intx: bool,
+    interrupts: Interrupts,
 }
 
 pub enum Body {
@@ -54,7 +50,14 @@ impl Station {
         if matches!(&node.kind, NodeKind::Peer(peer) if peer.kind == PeerKind::RpingClient) {
             offer.revision = offer.revision.or(newest_revision);
         }
-        let settings = Settings { config, offer, seed, firmware: node.firmware };
+        let settings = Settings {
+            config,
+            offer,
+            seed,
+            firmware: node.firmware,
+            limits: Default::default(),
+            features: Default::default(),
+        };
         let body = match &node.kind {
             NodeKind::Card(name) => {
                 let model = node.model().ok_or_else(|| format!("there is no card `{name}`"))?;
@@ -64,8 +67,7 @@ impl Station {
                     card,
                     config,
                     used: false,
-                    interrupts: Lane::default(),
-                    intx: false,
+                    interrupts: Interrupts::default(),
                 }))
             }
             NodeKind::Peer(peer) => Body::Peer(Box::new(Peer::new(peer.clone(), settings))),
@@ -115,24 +117,16 @@ impl Station {
 }
 
 impl Slot {
-    /// The next interrupt that the gate lets through. Lowering INTx is no message.
+    /// The next interrupt that the gate lets through.
     pub fn next_interrupt(&mut self, gate: &mut dyn Gate) -> Option<Interrupt> {
-        while let Some(interrupt) = self.card.next_interrupt() {
-            let vector = if let Interrupt::Msix(vector) = interrupt { vector } else { 0 };
-            self.intx = interrupt == Interrupt::Intx(true);
-            if interrupt == Interrupt::Intx(false) {
-                return Some(interrupt);
-            }
-            if self.interrupts.len() < MAX_INTERRUPTS {
-                self.interrupts.push(Raw::new(&IRQ, vector.to_be_bytes().into()));
-            }
-        }
-        let vector = IRQ.fields[0].get(&self.interrupts.pop(gate)?.bytes)?;
-        Some(if self.model.function.intx {
-            Interrupt::Intx(self.intx)
-        } else {
-            Interrupt::Msix(vector as u16)
-        })
+        self.interrupts.next(self.card.as_mut(), self.config.interrupt_mode(), gate)
+    }
+
+    /// Returns whether the write asks for a function-level reset.
+    pub fn write_config(&mut self, offset: u64, bytes: &[u8]) -> bool {
+        let resets = self.config.write(offset, bytes);
+        self.card.set_interrupt_mode(self.config.interrupt_mode());
+        resets
     }
 }
 

@@ -114,7 +114,7 @@ impl Outside for Machines {
                 machine.news = true;
                 match interrupt {
                     Interrupt::Intx(level) => machine.line = level,
-                    Interrupt::Msix(_) => machine.vector = true,
+                    Interrupt::Msi | Interrupt::Msix(_) => machine.vector = true,
                 }
             }
             Output::Frame { node, frame } => self.all[node].frames.push(frame.clone()),
@@ -194,7 +194,9 @@ impl Lab {
         due.is_some()
     }
 
+    /// Enables a card, and gives a driver its way to it.
     pub fn bus(&self, node: usize) -> Box<dyn Bus> {
+        self.enable(node);
         Box::new(Slot { lab: self.clone(), node })
     }
 }

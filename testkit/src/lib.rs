@@ -4,6 +4,7 @@
 
 pub mod amso1100;
 pub mod bus;
+pub mod enable;
 pub mod fuzz;
 pub mod host;
 pub mod lab;

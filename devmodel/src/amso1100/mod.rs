@@ -43,6 +43,7 @@ static FUNCTION: Function = Function {
     vendor: 0x18b8,
     device: 0xb001,
     class: 0x020000,
+    revision: 0,
     bars: &[
         Bar { index: REGISTER_BAR, size: 16 << 10, wide: false },
         Bar { index: 2, size: 2 << 20, wide: false },
@@ -50,6 +51,7 @@ static FUNCTION: Function = Function {
     ],
     express: false,
     intx: true,
+    msi: false,
     msix: None,
     vpd: None,
 };
@@ -71,12 +73,17 @@ pub static MODEL: Model = Model {
     routine: &[],
     timers: &Timer::ALL,
     firmwares: &[("fixed", &[]), ("2006", &[Timer::Connect, Timer::MpaRequest, Timer::MpaReply])],
+    limits: &[],
+    features: &[],
+    refusable: &[],
     mpa: Some((Offer { revision: Some(1), crc: None, markers: None }, 1)),
     reports_death: false,
     is_advice: |_, _| false,
     linux: Linux {
         kernel: Some("iw_c2"),
         modules: &[("iw_c2", "INFINIBAND_AMSO1100")],
+        source_folders: &[],
+        include_folders: &[],
         netdev: "iw0",
         ethdev: "eth0",
         timeout_parameter: None,
@@ -136,7 +143,7 @@ fn touches(written: &Range<u64>, at: u64, len: usize) -> bool {
 impl Amso {
     fn new(settings: Settings) -> Amso {
         let mut card = Amso {
-            settings,
+            settings: settings.clone(),
             firmware: if settings.firmware == 0 { Firmware::Fixed } else { Firmware::Of2006 },
             crashed: false,
             has_work: false,

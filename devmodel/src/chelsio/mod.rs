@@ -38,6 +38,7 @@ static FUNCTION: Function = Function {
     vendor: 0x1425,
     device: 0x5401,
     class: 0x020000,
+    revision: 0,
     bars: &[
         Bar { index: REGISTER_BAR, size: 512 << 10, wide: true },
         Bar { index: DOORBELL_BAR, size: 16 << 20, wide: true },
@@ -45,6 +46,7 @@ static FUNCTION: Function = Function {
     ],
     express: true,
     intx: false,
+    msi: false,
     msix: Some(Msix { vectors: limits::VECTORS, bar: 4, pba_offset: 0x1000 }),
     vpd: Some(Vpd {
         name: "T520-CR",
@@ -70,12 +72,20 @@ pub static MODEL: Model = Model {
     routine: &["command.eth-tx-pkt", "event.sge-egr-update", "event.rx-pkt", "command.rx-data-ack"],
     timers: &[Timer::Connect, Timer::Close, Timer::Retransmit],
     firmwares: &[],
+    limits: &[],
+    features: &[],
+    refusable: &[],
     mpa: None,
     reports_death: true,
     is_advice,
     linux: Linux {
         kernel: None,
         modules: &[("cxgb4", "CHELSIO_T4"), ("iw_cxgb4", "INFINIBAND_CXGB4")],
+        source_folders: &["drivers/net/ethernet/chelsio"],
+        include_folders: &[
+            "drivers/net/ethernet/chelsio/cxgb4",
+            "drivers/net/ethernet/chelsio/libcxgb",
+        ],
         netdev: "eth0",
         ethdev: "eth0",
         timeout_parameter: Some(("iw_cxgb4", "ep_timeout_secs")),
@@ -115,8 +125,8 @@ struct T5 {
 impl T5 {
     fn new(settings: Settings) -> T5 {
         T5 {
-            settings,
             engine: Engine::new(settings.config),
+            settings,
             registers: Default::default(),
             mailbox: Default::default(),
             port: Default::default(),

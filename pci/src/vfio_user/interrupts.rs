@@ -1,4 +1,4 @@
-//! INTx and MSI-X, delivered through the client's eventfds.
+//! INTx, MSI and MSI-X, delivered through the client's eventfds.
 
 use super::protocol::SetIrqs;
 use crate::{Function, Interrupt};
@@ -9,13 +9,14 @@ use vfio_bindings::bindings::vfio::*;
 #[derive(Default)]
 struct Line {
     eventfd: Option<OwnedFd>,
-    /// An MSI-X message that had no eventfd to go to, or the level of INTx.
+    /// A message that had no eventfd to go to, or the level of INTx.
     pending: bool,
     masked: bool,
 }
 
 pub struct Interrupts {
     intx: Vec<Line>,
+    msi: Vec<Line>,
     msix: Vec<Line>,
 }
 
@@ -24,6 +25,7 @@ impl Interrupts {
         let lines = |count: u16| (0..count).map(|_| Line::default()).collect();
         Interrupts {
             intx: lines(function.intx.into()),
+            msi: lines(function.msi.into()),
             msix: lines(function.msix.map_or(0, |msix| msix.vectors)),
         }
     }
@@ -35,6 +37,7 @@ impl Interrupts {
     fn of(&mut self, index: u32) -> &mut [Line] {
         match index {
             VFIO_PCI_INTX_IRQ_INDEX => &mut self.intx,
+            VFIO_PCI_MSI_IRQ_INDEX => &mut self.msi,
             VFIO_PCI_MSIX_IRQ_INDEX => &mut self.msix,
             _ => &mut [],
         }
@@ -43,6 +46,7 @@ impl Interrupts {
     pub fn signal(&mut self, interrupt: Interrupt) {
         let (line, level, is_intx) = match interrupt {
             Interrupt::Msix(vector) => (self.msix.get_mut(usize::from(vector)), true, false),
+            Interrupt::Msi => (self.msi.first_mut(), true, false),
             Interrupt::Intx(level) => (self.intx.first_mut(), level, true),
         };
         if let Some(line) = line {
@@ -52,7 +56,7 @@ impl Interrupts {
     }
 
     pub fn reset(&mut self) {
-        for line in self.intx.iter_mut().chain(&mut self.msix) {
+        for line in self.intx.iter_mut().chain(&mut self.msi).chain(&mut self.msix) {
             (line.pending, line.masked) = (false, false);
         }
     }

@@ -16,9 +16,11 @@ pub static FUNCTION: Function = Function {
     vendor: 0x1234,
     device: 0x5678,
     class: 0x020000,
+    revision: 0,
     bars: &[Bar { index: 0, size: 0x4000, wide: true }],
     express: true,
     intx: true,
+    msi: false,
     msix: Some(Msix { vectors: 4, bar: 0, pba_offset: 0x1000 }),
     vpd: None,
 };

@@ -43,7 +43,7 @@ impl World {
             let slot = station.slot().filter(|slot| {
                 present && slot.model.function.contains(space, offset, bytes.len())
             })?;
-            let Space::Bar(bar) = space else { return Some(slot.config.write(offset, bytes)) };
+            let Space::Bar(bar) = space else { return Some(slot.write_config(offset, bytes)) };
             slot.used = true;
             slot.card.write(bar, offset, bytes, env);
             None

@@ -1,0 +1,151 @@
+//! All that the rest of the program knows of a kind of card, and what a scenario may choose for one.
+
+use crate::{Card, Fields};
+use firmware::cm::Offer;
+use firmware::engine::Config;
+use firmware::gate::Point;
+use firmware::layout::{Field, Names};
+use firmware::time::Timer;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+/// A kind of card.
+pub struct Model {
+    /// As scenarios spell it.
+    pub name: &'static str,
+    /// One line for `rnicsim list`.
+    pub about: &'static str,
+    /// What it is on the PCI bus.
+    pub function: &'static pci::Function,
+    /// Its points between driver and card, but for `irq`.
+    pub points: fn() -> Vec<&'static Point>,
+    /// Those that every transfer crosses. Reports fold them.
+    pub bulk: &'static [&'static str],
+    /// Those that only carry Ethernet frames or credits. Reports fold them, and searches pass them over.
+    pub routine: &'static [&'static str],
+    /// The timers that the card owns, and its driver does not.
+    pub timers: &'static [Timer],
+    /// Each firmware, with the timers that it lacks. The first is the default.
+    pub firmwares: &'static [(&'static str, &'static [Timer])],
+    /// What it can be made to have less of.
+    pub limits: &'static [Limit],
+    /// What its firmware can be made to have or lack.
+    pub features: &'static [Feature],
+    /// The commands that a real card may answer with an error, however right they are.
+    pub refusable: &'static [Refusable],
+    /// What it offers by default, if the card negotiates MPA itself, and the newest revision that it knows.
+    pub mpa: Option<(Offer, u8)>,
+    /// Whether its firmware has a way to report its own death.
+    pub reports_death: bool,
+    /// Whether a real card may send this event at any time.
+    pub is_advice: fn(&Point, &Fields) -> bool,
+    /// What a guest needs for it.
+    pub linux: Linux,
+    /// Makes one, as it is at power-on.
+    pub build: fn(Settings) -> Box<dyn Card>,
+}
+
+impl Model {
+    /// The limit that scenarios call `limits.NAME`.
+    pub fn limit(&self, name: &str) -> Option<&'static Limit> {
+        self.limits.iter().find(|limit| limit.name == name)
+    }
+
+    /// The feature that scenarios call `features.NAME`.
+    pub fn feature(&self, name: &str) -> Option<&'static Feature> {
+        self.features.iter().find(|feature| feature.name == name)
+    }
+
+    /// How the command at `point` can be refused, if it can.
+    pub fn refusable_at(&self, point: &Point) -> Option<&'static Refusable> {
+        let name = point.to_string();
+        self.refusable.iter().find(|entry| entry.point == name)
+    }
+}
+
+/// How many of something a card has.
+#[derive(Debug)]
+pub struct Limit {
+    /// As scenarios spell it, such as "qps".
+    pub name: &'static str,
+    /// What it counts, in one line.
+    pub about: &'static str,
+    /// The values that a scenario may choose.
+    pub range: RangeInclusive<u64>,
+    /// What the card has unless a scenario chooses.
+    pub default: u64,
+}
+
+/// Something that a driver asks the firmware about, and uses only if it is there.
+#[derive(Debug)]
+pub struct Feature {
+    /// As scenarios spell it.
+    pub name: &'static str,
+    /// What it does, in one line.
+    pub about: &'static str,
+    /// Whether the firmware has it unless a scenario chooses.
+    pub default: bool,
+}
+
+/// A command that the action `refuse` can answer with an error.
+#[derive(Debug)]
+pub struct Refusable {
+    /// Its point, such as "command.cq-create".
+    pub point: &'static str,
+    /// The values that its fields must have, where one point has commands that make and that free.
+    pub only: &'static [(Field, u64)],
+    /// Each error's name, and the code that the card finds in `Raw::refused`. The first is the default.
+    pub errors: Names,
+}
+
+/// What a guest needs for a card.
+pub struct Linux {
+    /// The name of the kernel to boot by default, if Debian's lacks the driver.
+    pub kernel: Option<&'static str>,
+    /// Each module to load, with the option that builds it.
+    pub modules: &'static [(&'static str, &'static str)],
+    /// The folders of Linux's source, outside `drivers/infiniband`, that belong to its drivers.
+    pub source_folders: &'static [&'static str],
+    /// The folders within those whose headers the RDMA driver includes.
+    pub include_folders: &'static [&'static str],
+    /// The interface that gets the node's address.
+    pub netdev: &'static str,
+    /// The Ethernet function's interface.
+    pub ethdev: &'static str,
+    /// The module and parameter that give the driver's own time-outs in seconds, if it has any.
+    pub timeout_parameter: Option<(&'static str, &'static str)>,
+    /// The name and C source of an rdma-core provider, if rdma-core has none.
+    pub provider: Option<(&'static str, &'static str)>,
+}
+
+/// What one card is built with.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Its address, MTU and timers.
+    pub config: Config,
+    /// What it offers, if it negotiates MPA itself.
+    pub offer: Offer,
+    /// An index into [`Model::firmwares`]. The timers that it lacks are already off in `config`.
+    pub firmware: usize,
+    /// Where its ports and sequence numbers start.
+    pub seed: u32,
+    /// The limits that were chosen, by name.
+    pub limits: BTreeMap<String, u64>,
+    /// The features that were switched, by name.
+    pub features: BTreeMap<String, bool>,
+}
+
+impl Settings {
+    /// The value of `limit`, which is always within its range.
+    pub fn limit(&self, limit: &Limit) -> u64 {
+        match self.limits.get(limit.name) {
+            Some(&chosen) => chosen.clamp(*limit.range.start(), *limit.range.end()),
+            None => limit.default,
+        }
+    }
+
+    /// Whether the firmware has `feature`.
+    pub fn has(&self, feature: &Feature) -> bool {
+        self.features.get(feature.name).copied().unwrap_or(feature.default)
+    }
+}
