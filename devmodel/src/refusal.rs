@@ -1,6 +1,6 @@
 //! Why a card refuses what its driver asks.
 
-use firmware::gate::{Gate, ViolationKind};
+use firmware::gate::{Gate, Raw, ViolationKind};
 use firmware::layout::Layout;
 use std::fmt::Display;
 
@@ -43,6 +43,16 @@ impl Refusal {
     /// Reports it as a violation by `command`.
     pub fn report(&self, command: impl Display, gate: &mut dyn Gate) {
         gate.violation(self.kind, format_args!("{command}: {}", self.why));
+    }
+
+    /// Reports it for a command on a card with several rings. Those of other rings may have passed
+    /// a late one, and then it is not the driver's fault if it finds its object gone or changed.
+    pub fn report_unless_overtaken(&self, command: &Raw, gate: &mut dyn Gate) {
+        let depends_on_order =
+            matches!(self.kind, ViolationKind::StaleHandle | ViolationKind::WrongState);
+        if !(command.late && depends_on_order) {
+            self.report(command.point, gate);
+        }
     }
 }
 

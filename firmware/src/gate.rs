@@ -67,6 +67,8 @@ pub trait Message {
     fn conn(&self) -> Option<ConnId>;
     /// Has the card answer this command with its error `code`, and not carry it out.
     fn refuse(&mut self, _code: u64) {}
+    /// It has waited at the gate, so that messages of other lanes may have passed it.
+    fn mark_late(&mut self) {}
 }
 
 /// A message that is nothing but its layout's bytes.
@@ -77,11 +79,13 @@ pub struct Raw {
     pub conn: Option<ConnId>,
     /// For a command that has passed the gate, the card's error that a fault has it answered with.
     pub refused: Option<u64>,
+    /// Whether a fault has made it wait in its lane.
+    pub late: bool,
 }
 
 impl Raw {
     pub fn new(point: &'static Point, bytes: Vec<u8>) -> Raw {
-        Raw { point, bytes, conn: None, refused: None }
+        Raw { point, bytes, conn: None, refused: None, late: false }
     }
 
     pub fn on(self, conn: Option<ConnId>) -> Raw {
@@ -110,6 +114,10 @@ impl Message for Raw {
 
     fn refuse(&mut self, code: u64) {
         self.refused = Some(code);
+    }
+
+    fn mark_late(&mut self) {
+        self.late = true;
     }
 }
 
@@ -209,11 +217,15 @@ impl Gate for OpenGate {
 pub struct Lane<M> {
     queue: VecDeque<M>,
     hold: Option<HoldId>,
+    /// The first message has had to wait.
+    blocked: bool,
+    /// How many messages at the front were there when a wait ended.
+    late: usize,
 }
 
 impl<M> Default for Lane<M> {
     fn default() -> Self {
-        Lane { queue: VecDeque::new(), hold: None }
+        Lane { queue: VecDeque::new(), hold: None, blocked: false, late: 0 }
     }
 }
 
@@ -238,6 +250,7 @@ impl<M: Message> Lane<M> {
     pub fn cross(&mut self, gate: &mut dyn Gate) -> Option<(M, Decision)> {
         let message = self.queue.front_mut()?;
         if gate.is_shut() {
+            self.blocked = true;
             return None;
         }
         let verdict = match self.hold {
@@ -247,10 +260,20 @@ impl<M: Message> Lane<M> {
         };
         if let Decision::Hold(hold) = verdict {
             self.hold = Some(hold);
+            self.blocked = true;
             return None;
         }
         self.hold = None;
-        self.queue.pop_front().map(|message| (message, verdict))
+        if self.blocked {
+            self.blocked = false;
+            self.late = self.queue.len();
+        }
+        let mut message = self.queue.pop_front()?;
+        if self.late > 0 {
+            self.late -= 1;
+            message.mark_late();
+        }
+        Some((message, verdict))
     }
 
     /// The next message that the gate passes. Dropped ones are skipped.
@@ -282,6 +305,9 @@ macro_rules! message_in_field {
             }
             fn refuse(&mut self, code: u64) {
                 self.$field.refuse(code)
+            }
+            fn mark_late(&mut self) {
+                self.$field.mark_late()
             }
         }
     };

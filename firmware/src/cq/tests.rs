@@ -127,3 +127,17 @@ fn the_end_of_a_qp_does_not_wait_for_room_and_drops_its_completions() {
     write(&mut cqs, &mut gate);
     assert_eq!(cqs.live(1).unwrap().ring.written, [8]);
 }
+
+#[test]
+fn only_what_waited_in_a_lane_is_late() {
+    let mut gate = Holder { holds: true, violations: 0 };
+    let mut lane = Lane::default();
+    lane.push(Raw::new(&CQE, Vec::new()));
+    assert!(lane.pop(&mut gate).is_none());
+    lane.push(Raw::new(&CQE, Vec::new()));
+    gate.holds = false;
+    assert!(lane.pop(&mut gate).unwrap().late);
+    lane.push(Raw::new(&CQE, Vec::new()));
+    assert!(lane.pop(&mut gate).unwrap().late);
+    assert!(!lane.pop(&mut gate).unwrap().late);
+}
