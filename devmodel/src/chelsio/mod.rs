@@ -4,33 +4,31 @@
 //! What the firmware does is inferred from that driver.
 
 pub mod abi;
-mod completions;
-mod connections;
-mod egress;
-mod ethernet;
-mod events;
-mod ingress;
-mod ledger;
-mod listeners;
+mod doorbells;
 mod mailbox;
-mod memory;
-mod params;
-mod qp;
+mod offload;
+mod port;
 mod registers;
-mod wqe;
+mod rings;
 
-use crate::refusal::report_leaks;
 use crate::{Card, Fields, Linux, Model, Settings};
-use abi::{Eq, Iq, cpl, limits, points};
+use abi::{cpl, limits, points};
+use doorbells::Doorbells;
 use firmware::engine::Engine;
 use firmware::gate::{Point, Value};
-use firmware::net::Frame;
+use firmware::net::{Frame, Mac};
 use firmware::snapshot::Snapshot;
 use firmware::time::{Time, Timer};
-use firmware::{ConnId, Env, Map, Node, QpId, SrqId};
+use firmware::{ConnId, Env, Node};
+use mailbox::{Commands, Mailbox};
+use offload::Offload;
 use pci::{Bar, Function, Interrupt, Msix, Vpd};
-use std::collections::BTreeSet;
+use port::Port;
+use registers::Registers;
+use rings::{Kind, Request, Rings, Turn};
 
+/// Doorbells and requests served in one step.
+const SLICE: usize = 64;
 const REGISTER_BAR: u8 = 0;
 const DOORBELL_BAR: u8 = 2;
 
@@ -96,7 +94,7 @@ pub static MODEL: Model = Model {
 
 fn is_advice(point: &Point, fields: &Fields) -> bool {
     let advises = |(field, value): &(usize, Value)| {
-        point.fields[*field].name() == "status"
+        point.fields[*field].name() == cpl::Status::status.name()
             && matches!(value, Value::Number(status) if cpl::NEGATIVE_ADVICE.contains(status))
     };
     matches!(point.name, "act-open-rpl" | "abort-req-rss")
@@ -105,88 +103,57 @@ fn is_advice(point: &Point, fields: &Fields) -> bool {
 }
 
 struct T5 {
-    settings: Settings,
-    registers: registers::Registers,
-    mailbox: mailbox::Mailbox,
-    port: ethernet::Port,
-    engine: Engine,
-    ingress: ingress::Ingress,
-    egress: egress::Egress,
-    connections: connections::Connections,
-    ledger: ledger::Ledger,
-    qps: Map<QpId, qp::Qp>,
-    srqs: Map<SrqId, Eq>,
-    cqs: Map<Iq, completions::Cq>,
-    /// CQs with something to write, and those that wait for the gate.
-    busy_cqs: BTreeSet<Iq>,
-    held_cqs: BTreeSet<Iq>,
+    /// The address that it was made with.
+    mac: Mac,
+    registers: Registers,
+    mailbox: Mailbox,
+    rings: Rings,
+    port: Port,
+    offload: Offload,
+    /// The last step ended before the egress rings were done.
+    sliced: bool,
 }
 
 impl T5 {
     fn new(settings: Settings) -> T5 {
         T5 {
-            engine: Engine::new(settings.config),
-            settings,
-            registers: Default::default(),
-            mailbox: Default::default(),
-            port: Default::default(),
-            ingress: Default::default(),
-            egress: Default::default(),
-            connections: Default::default(),
-            ledger: Default::default(),
-            qps: Default::default(),
-            srqs: Default::default(),
-            cqs: Default::default(),
-            busy_cqs: Default::default(),
-            held_cqs: Default::default(),
+            mac: settings.config.mac,
+            registers: Registers::default(),
+            mailbox: Mailbox::default(),
+            rings: Rings::default(),
+            port: Port::default(),
+            offload: Offload::new(settings.config),
+            sliced: false,
         }
     }
 
-    /// Drops everything that a driver has set up.
-    fn restart(&mut self, env: &mut Env) {
-        self.drop_rdma(env);
-        self.engine.set_mac(self.settings.config.mac);
-        (self.ingress, self.egress) = Default::default();
-        self.port.enabled = false;
-    }
-
-    /// The RDMA driver has gone. Connections that have ended may still await their release.
-    fn rdma_unloaded(&mut self, env: &mut Env) {
-        let Snapshot { regions, listeners, .. } = self.engine.snapshot(env.now);
-        let left =
-            [(self.qps.len(), "connected QPs"), (self.cqs.len(), "CQs"), (self.srqs.len(), "SRQs")];
-        report_leaks(
-            &[&left[..], &[(regions.len(), "regions"), (listeners.len(), "listeners")]].concat(),
-            env.gate,
-        );
-        self.drop_rdma(env);
-    }
-
-    /// The ledger stays: the driver has given none of this back.
-    fn drop_rdma(&mut self, env: &mut Env) {
-        let ledger = std::mem::take(&mut self.ledger);
-        self.drop_connections(env);
-        self.ledger = ledger;
-        self.srqs.drain(..).for_each(|(id, _)| self.engine.destroy_srq(id));
-        self.egress.drop_rdma_rings();
-        self.cqs.clear();
-        *self.engine.regions() = Default::default();
-    }
-
-    /// Lets the engine work, and translates what it reports.
-    fn run_engine(&mut self, env: &mut Env) {
-        self.engine.poll(env);
-        while let Some(event) = self.engine.next_event() {
-            self.translate(event, env);
+    fn serve_rings(&mut self, env: &mut Env) {
+        self.sliced = false;
+        for _ in 0..SLICE {
+            match self.rings.take_turn(|ring, request| self.offload.conn_of(ring, request), env) {
+                Turn::Idle => return,
+                Turn::Busy => {}
+                Turn::Request(request) => self.carry_out(&request, env),
+            }
         }
-        self.write_completions(env);
+        self.sliced = true;
+    }
+
+    fn carry_out(&mut self, request: &Request, env: &mut Env) {
+        let result = match request.kind {
+            Kind::Ethernet { .. } => self.port.transmit(&request.raw.bytes, env),
+            _ => self.offload.carry_out(request, &mut self.rings, env),
+        };
+        if let Err(refusal) = result {
+            refusal.report_unless_overtaken(&request.raw, env.gate);
+        }
     }
 }
 
 impl Node for T5 {
     fn receive(&mut self, frame: &Frame, env: &mut Env) {
-        if !self.registers.crashed && !self.engine.receive(frame, env) {
-            self.receive_ethernet(frame);
+        if !self.registers.crashed && !self.offload.engine.receive(frame, env) {
+            self.port.receive(frame, &mut self.rings.ingress);
         }
     }
 
@@ -195,38 +162,37 @@ impl Node for T5 {
             return;
         }
         self.serve_rings(env);
-        self.serve_mailbox(env);
-        self.run_engine(env);
-        self.ingress.deliver(&mut self.egress, env);
+        let T5 { mac, mailbox, rings, port, offload, .. } = self;
+        mailbox.serve(Commands { mac: *mac, port, rings, offload }, env);
+        offload.poll(rings, env);
+        rings.deliver(env);
     }
 
     fn deadline(&self) -> Option<Time> {
-        match self.engine.deadline() {
-            _ if self.registers.crashed => None,
-            _ if self.egress.has_work() || !self.busy_cqs.is_empty() => Some(Time::ZERO),
-            deadline => deadline,
+        if self.registers.crashed {
+            None
+        } else if self.sliced || self.offload.cqs.has_work() {
+            Some(Time::ZERO)
+        } else {
+            self.offload.engine.deadline()
         }
     }
 
     fn retry_held(&mut self) {
-        self.engine.retry_held();
-        self.egress.retry_held();
-        self.ingress.retry_held();
-        self.busy_cqs.append(&mut self.held_cqs);
+        self.offload.engine.retry_held();
+        self.offload.cqs.retry_held();
+        self.rings.retry_held();
     }
 
     fn engine(&mut self) -> &mut Engine {
-        &mut self.engine
+        &mut self.offload.engine
     }
 
     fn snapshot(&self, now: Time) -> Snapshot {
-        let mut snapshot = self.engine.snapshot(now);
-        snapshot.cqs = self.cqs.iter().map(|(id, cq)| cq.describe(*id)).collect();
-        snapshot.owed.splice(..0, self.connections.owed(&self.engine, now));
+        let mut snapshot = self.offload.snapshot(now);
         if self.registers.crashed {
             snapshot.owed.insert(0, "the firmware is dead".into());
         }
-        snapshot.allocations = self.ledger.allocations();
         self.port.frames.add_to(&mut snapshot);
         snapshot
     }
@@ -235,34 +201,35 @@ impl Node for T5 {
 impl Card for T5 {
     fn read(&mut self, bar: u8, offset: u64, into: &mut [u8]) {
         match bar {
-            REGISTER_BAR => self.read_registers(offset, into),
+            REGISTER_BAR => self.registers.read(offset, into, &mut self.mailbox),
             _ => into.fill(0),
         }
     }
 
     fn write(&mut self, bar: u8, offset: u64, bytes: &[u8], env: &mut Env) {
+        let mut doorbells = Doorbells { rings: &mut self.rings, cqs: &mut self.offload.cqs };
         match bar {
-            REGISTER_BAR => self.write_registers(offset, bytes, env),
-            DOORBELL_BAR => self.write_doorbells(offset, bytes, env),
+            REGISTER_BAR => self.registers.write(offset, bytes, &mut self.mailbox, doorbells, env),
+            DOORBELL_BAR => doorbells.write(offset, bytes, env),
             _ => {}
         }
     }
 
     fn next_interrupt(&mut self) -> Option<Interrupt> {
-        self.ingress.interrupts.pop_first().map(Interrupt::Msix)
+        self.rings.ingress.next_interrupt().map(Interrupt::Msix)
     }
 
     fn set_link(&mut self, up: bool) {
         self.port.cable_pulled = !up;
-        self.announce_link();
+        self.port.announce_link(&mut self.rings.ingress);
     }
 
     fn crash(&mut self) {
         self.registers.crashed = true;
-        self.ingress.interrupts.insert(registers::ERROR_VECTOR);
+        self.rings.ingress.interrupt(registers::ERROR_VECTOR);
     }
 
     fn raise(&mut self, point: &'static Point, fields: &Fields, conn: Option<ConnId>) {
-        self.raise_event(point, fields, conn);
+        self.offload.raise(point, fields, conn, &mut self.rings);
     }
 }

@@ -1,20 +1,18 @@
-//! The registers in BAR0 and the doorbells in BAR2.
+//! The registers in BAR0.
 
-use super::T5;
-use super::abi::limits::{MTUS, PAGE, QUEUES_PER_PAGE, RDMA_QUEUES};
-use super::abi::sge::{self, Gts, KDoorbell};
-use super::abi::{Eq, Iq, mailbox};
+use super::abi::limits::{FIRMWARE_VERSION, MTUS, PAGE};
+use super::abi::mailbox;
+use super::doorbells::{Doorbell, Doorbells};
+use super::mailbox::Mailbox;
 use firmware::Env;
-use firmware::layout::Layout;
 use pci::{Register, RegisterTable};
 
+/// The interrupt for the chip's own errors.
 pub const ERROR_VECTOR: u16 = 0;
 
 const FLASH_READ_ID: u32 = 0x9f;
 /// A part of 4 MiB.
 const FLASH_ID: u32 = 0x15_0201;
-/// What every other flash read gives: version 1.23.3.0, and no option ROM.
-pub const FIRMWARE_VERSION: u32 = 0x0117_0300;
 
 #[derive(Clone, Copy)]
 enum Name {
@@ -25,16 +23,15 @@ enum Name {
     MtuTable,
     MailboxData,
     MailboxControl,
-    Doorbell,
-    Gts,
+    Doorbell(Doorbell),
 }
 use Name::{Alarm, Fixed};
 
 const BAR0: RegisterTable<Name> = RegisterTable(&[
     Register { offset: 0x1f240, count: mailbox::SIZE / 4, name: Name::MailboxData },
     Register::at(0x1f280, Name::MailboxControl),
-    Register::at(0x1b000, Name::Doorbell),  // SGE_PF_KDOORBELL
-    Register::at(0x1b004, Name::Gts),       // SGE_PF_GTS
+    Register::at(0x1b000, Name::Doorbell(Doorbell::Egress)), // SGE_PF_KDOORBELL
+    Register::at(0x1b004, Name::Doorbell(Doorbell::Gts)),    // SGE_PF_GTS
     Register::at(0x01008, Fixed(0x4_0800)), // SGE_CONTROL: split mode, 2 bytes of padding, status entries of 64
     Register::at(0x0100c, Fixed(0x2222_2222)), // SGE_HOST_PAGE_SIZE: 4 KiB
     Register::at(0x01010, Fixed(0x3333_3333)), // SGE_EGRESS_QUEUES_PER_PAGE_PF: 8
@@ -54,11 +51,6 @@ const BAR0: RegisterTable<Name> = RegisterTable(&[
     Register::at(0x19c04, Fixed(0x2_0000)),    // LE_DB_CONFIG: IPv6 offload
 ]);
 
-const SEGMENT: RegisterTable<Name> = RegisterTable(&[
-    Register::at(sge::KDOORBELL, Name::Doorbell),
-    Register::at(sge::GTS, Name::Gts),
-]);
-
 #[derive(Default)]
 pub struct Registers {
     pub crashed: bool,
@@ -66,51 +58,36 @@ pub struct Registers {
     mtu_index: usize,
 }
 
-impl T5 {
-    pub(super) fn read_registers(&mut self, offset: u64, into: &mut [u8]) {
+impl Registers {
+    pub fn read(&self, offset: u64, into: &mut [u8], mailbox: &mut Mailbox) {
         BAR0.read(offset, into, |name, index| match name {
             Fixed(value) => value,
-            Alarm(value) if self.registers.crashed => value,
-            Name::FlashData if self.registers.flash_command == FLASH_READ_ID => FLASH_ID,
+            Alarm(value) if self.crashed => value,
+            Name::FlashData if self.flash_command == FLASH_READ_ID => FLASH_ID,
+            // Every other read of the flash gives this, which also says that there is no option ROM.
             Name::FlashData => FIRMWARE_VERSION,
-            Name::MtuTable => MTUS[self.registers.mtu_index].into(),
-            Name::MailboxData => self.mailbox.words[index],
-            Name::MailboxControl => self.mailbox.read_control(),
-            Alarm(_) | Name::Doorbell | Name::Gts => 0,
+            Name::MtuTable => MTUS[self.mtu_index].into(),
+            Name::MailboxData => mailbox.words[index],
+            Name::MailboxControl => mailbox.read_control(),
+            Alarm(_) | Name::Doorbell(_) => 0,
         });
     }
 
-    pub(super) fn write_registers(&mut self, offset: u64, bytes: &[u8], env: &mut Env) {
+    pub fn write(
+        &mut self,
+        offset: u64,
+        bytes: &[u8],
+        mailbox: &mut Mailbox,
+        mut doorbells: Doorbells,
+        env: &mut Env,
+    ) {
         BAR0.write(offset, bytes, |name, index, word| match name {
-            Name::FlashData => self.registers.flash_command = word.value,
-            Name::MtuTable => self.registers.mtu_index = word.value as usize % MTUS.len(),
-            Name::MailboxData => self.mailbox.words[index] = word.over(self.mailbox.words[index]),
-            Name::MailboxControl => self.mailbox.write_control(word.value, env),
-            _ => self.ring(name, 0, word.value, env),
+            Name::FlashData => self.flash_command = word.value,
+            Name::MtuTable => self.mtu_index = word.value as usize % MTUS.len(),
+            Name::MailboxData => mailbox.words[index] = word.over(mailbox.words[index]),
+            Name::MailboxControl => mailbox.write_control(word.value, env),
+            Name::Doorbell(doorbell) => doorbells.ring(doorbell, 0, word.value, env),
+            Fixed(_) | Alarm(_) => {}
         });
-    }
-
-    pub(super) fn write_doorbells(&mut self, offset: u64, bytes: &[u8], env: &mut Env) {
-        let (page, within) = (offset / PAGE as u64, offset % PAGE as u64);
-        let queue = (page * QUEUES_PER_PAGE + within / sge::SEGMENT) as u32;
-        match within % sge::SEGMENT {
-            sge::WCDOORBELL.. => self.egress.write_combined(Eq(queue), bytes.len(), env),
-            at => SEGMENT.write(at, bytes, |name, _, word| self.ring(name, queue, word.value, env)),
-        }
-    }
-
-    /// The id in a doorbell's value counts from the queue whose segment it was written to.
-    fn ring(&mut self, name: Name, first: u32, value: u32, env: &mut Env) {
-        let value = value.to_be_bytes();
-        match (name, KDoorbell::parse(&value), Gts::parse(&value)) {
-            (Name::Doorbell, Some(doorbell), _) => {
-                self.egress.ring(Eq(first + doorbell.qid), doorbell.pidx, env)
-            }
-            (Name::Gts, _, Some(gts)) => match Iq(first + gts.ingressqid) {
-                id if RDMA_QUEUES.contains(&id.0) => self.update_cq(id, gts),
-                id => self.ingress.update(id, gts),
-            },
-            _ => {}
-        }
     }
 }

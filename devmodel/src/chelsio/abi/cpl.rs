@@ -126,10 +126,14 @@ layout! {
 
     pub struct Opt2[4] { wnd_scale_en: bool = be(0, 4).bit(28), rss_queue: Iq = be(0, 4).bits(0, 10) }
 
+    /// How every message from the card starts.
+    pub struct Head[1] { opcode: u8 = be(0, 1) }
+
     /// The shape of most messages from the card. For a listener, `tid` is its stid.
     pub struct Status[8] { tid: Tid = be(1, 3), status: u8 = be(7, 1) }
 
-    pub struct Notice[8] { tid: Tid = be(1, 3) }
+    /// A message that says nothing but its opcode and its connection.
+    pub struct TidOnly[8] { tid: Tid = be(1, 3) }
 
     pub struct L2tWriteRpl[8] { tid: Tid = be(1, 3), status: u8 = be(4, 1) }
 

@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+/// Version 1.23.3.0.
+pub const FIRMWARE_VERSION: u32 = 0x0117_0300;
 pub const VECTORS: u16 = 32;
 pub const TIDS: u32 = 8192;
 pub const SERVERS: RangeInclusive<u32> = TIDS..=TIDS + 1023;

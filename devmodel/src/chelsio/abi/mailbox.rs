@@ -29,8 +29,7 @@ pub const ENOSYS: u8 = 38;
 pub const ECONNRESET: u8 = 104;
 
 pub const GET_PORT_INFO32: u16 = 0xa;
-/// What a filter's index is to ask the firmware to choose one.
-pub const ADD_MAC: u16 = 0x3ff;
+/// What a filter's index is to ask the firmware to choose one for the port's own address.
 pub const ADD_PERSISTENT_MAC: u16 = 0x3fe;
 
 layout! {

@@ -15,13 +15,20 @@ const fn event<L: Layout>(opcode: u8, name: &'static str) -> (u8, Point) {
     (opcode, Point::of::<L>(Event, name))
 }
 
-/// A command and its reply, which always has `retval`.
-const fn exchange<L: Layout>(opcode: u8, name: &'static str) -> (u8, [Point; 2]) {
-    (opcode, [Point::of::<L>(Command, name), Point::of::<Header>(Reply, name)])
+/// The two points of a mailbox command.
+pub struct Exchange {
+    pub command: Point,
+    /// It always has `retval`.
+    pub reply: Point,
+}
+
+const fn exchange<L: Layout>(opcode: u8, name: &'static str) -> (u8, Exchange) {
+    let reply = Point::of::<Header>(Reply, name);
+    (opcode, Exchange { command: Point::of::<L>(Command, name), reply })
 }
 
 /// Those with no constant are accepted and change nothing.
-pub static MAILBOX: &[(u8, [Point; 2])] = &[
+pub static MAILBOX: &[(u8, Exchange)] = &[
     exchange::<Header>(0x01, "ldst"),
     exchange::<Header>(mailbox::RESET, "reset"),
     exchange::<Header>(mailbox::HELLO, "hello"),
@@ -88,6 +95,7 @@ pub static QP_WORK: &[(u8, Point)] = &[
     command::<ri::InvLstagWr>(ri::INV_LSTAG_WR, "ri-inv-lstag"),
 ];
 
+/// The CPL messages that the card sends.
 pub static EVENTS: &[(u8, Point)] = &[
     event::<cpl::L2tWriteRpl>(cpl::L2T_WRITE_RPL, "l2t-write-rpl"),
     event::<Status>(cpl::PASS_OPEN_RPL, "pass-open-rpl"),
@@ -98,11 +106,11 @@ pub static EVENTS: &[(u8, Point)] = &[
     event::<cpl::Establish>(cpl::PASS_ESTABLISH, "pass-establish"),
     event::<cpl::RxData>(cpl::RX_DATA, "rx-data"),
     event::<cpl::Fw4Ack>(cpl::FW4_ACK, "fw4-ack"),
-    event::<cpl::Notice>(cpl::PEER_CLOSE, "peer-close"),
+    event::<cpl::TidOnly>(cpl::PEER_CLOSE, "peer-close"),
     event::<Status>(cpl::CLOSE_CON_RPL, "close-con-rpl"),
     event::<Status>(cpl::ABORT_REQ_RSS, "abort-req-rss"),
     event::<Status>(cpl::ABORT_RPL_RSS, "abort-rpl-rss"),
-    event::<cpl::Notice>(cpl::RDMA_TERMINATE, "rdma-terminate"),
+    event::<cpl::TidOnly>(cpl::RDMA_TERMINATE, "rdma-terminate"),
     event::<cpl::GetTcbRpl>(cpl::GET_TCB_RPL, "get-tcb-rpl"),
     event::<cpl::Fw6Msg>(cpl::FW6_MSG, "fw6-msg"),
     event::<cpl::RxPkt>(cpl::RX_PKT, "rx-pkt"),
@@ -121,8 +129,10 @@ pub static CQE: Point = Point::of::<ri::Cqe>(Boundary::Cqe, "");
 /// A request that the card does not know.
 pub static UNKNOWN: Point = Point::of::<ri::Wqe>(Command, "unknown");
 
+/// Every point but [`UNKNOWN`].
 pub fn all() -> Vec<&'static Point> {
     let tables =
         [REQUESTS, WORK, QP_WORK, REPLIES, EVENTS].into_iter().flatten().map(|entry| &entry.1);
-    tables.chain([&DOORBELL, &CQE]).chain(MAILBOX.iter().flat_map(|entry| &entry.1)).collect()
+    let mailbox = MAILBOX.iter().flat_map(|(_, exchange)| [&exchange.command, &exchange.reply]);
+    tables.chain([&DOORBELL, &CQE]).chain(mailbox).collect()
 }

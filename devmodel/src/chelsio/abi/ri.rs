@@ -31,6 +31,10 @@ pub const DATA_IMMD: u8 = 0x81;
 pub const DATA_DSGL: u8 = 0x82;
 pub const DATA_ISGL: u8 = 0x83;
 
+/// The queue that a completion is of.
+pub const RQ_TYPE: u8 = 0;
+pub const SQ_TYPE: u8 = 1;
+
 /// Beyond RDMAP's own opcodes, which completions use too.
 pub const FAST_REGISTER: u8 = 0xa;
 pub const LOCAL_INV: u8 = 0xb;

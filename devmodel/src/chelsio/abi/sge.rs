@@ -2,7 +2,7 @@
 
 use super::{Eq, Iq, Tid};
 use firmware::layout;
-use firmware::layout::{Names, be};
+use firmware::layout::be;
 
 /// The size of a slot in any ring.
 pub const SLOT: usize = 64;
@@ -36,16 +36,28 @@ pub const TX_PKT_LSO: u8 = 0xed;
 pub const CSUM_UDPIP: u8 = 9;
 pub const CSUM_UDPIP6: u8 = 11;
 
-pub const QUEUE_KINDS: Names = &[
-    ("eth", 0),
-    ("ctrl", 1),
-    ("ofld", 2),
-    ("fl", 3),
-    ("sq", 4),
-    ("rq", 5),
-    ("srq", 6),
-    ("none", 7),
-];
+/// What a doorbell's ring is for. The numbers are ours: faults match them by name.
+pub mod queue_kind {
+    pub const ETH: u8 = 0;
+    pub const CTRL: u8 = 1;
+    pub const OFLD: u8 = 2;
+    pub const FL: u8 = 3;
+    pub const SQ: u8 = 4;
+    pub const RQ: u8 = 5;
+    pub const SRQ: u8 = 6;
+    pub const NONE: u8 = 7;
+
+    pub const NAMES: firmware::layout::Names = &[
+        ("eth", ETH as u64),
+        ("ctrl", CTRL as u64),
+        ("ofld", OFLD as u64),
+        ("fl", FL as u64),
+        ("sq", SQ as u64),
+        ("rq", RQ as u64),
+        ("srq", SRQ as u64),
+        ("none", NONE as u64),
+    ];
+}
 
 layout! {
     /// The register's value, most significant byte first.
@@ -60,7 +72,7 @@ layout! {
     }
 
     /// A doorbell of either form, on its way through the gate.
-    pub struct Doorbell[8] { queue: u8 = be(0, 1).names(QUEUE_KINDS).read_only(), qid: Eq = be(1, 3), pidx: u32 = be(4, 4) }
+    pub struct Doorbell[8] { queue: u8 = be(0, 1).names(queue_kind::NAMES).read_only(), qid: Eq = be(1, 3), pidx: u32 = be(4, 4) }
 
     /// An ingress entry. The driver takes it once it sees `generation`.
     pub struct Response[64] {

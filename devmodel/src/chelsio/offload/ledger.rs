@@ -1,6 +1,6 @@
-//! What the RDMA driver has made and must give back. It outlasts the driver, so that a leak can be named.
+//! A list of what the RDMA driver has made and must give back.
 
-use super::abi::{Iq, Tid};
+use crate::chelsio::abi::{Iq, Tid};
 use firmware::gate::Point;
 use firmware::snapshot::Allocation;
 use firmware::time::Time;
@@ -41,29 +41,28 @@ pub struct Origin {
     pub time: Time,
 }
 
+#[derive(Clone, Default)]
+pub struct Ledger(BTreeMap<Resource, Entry>);
+
+#[derive(Clone)]
 struct Entry {
     origin: Origin,
     ended: bool,
 }
-
-#[derive(Default)]
-pub struct Ledger(BTreeMap<Resource, Entry>);
 
 impl Ledger {
     pub fn add(&mut self, resource: Resource, origin: Origin) {
         self.0.insert(resource, Entry { origin, ended: false });
     }
 
+    /// Once a connection has `ended`, only its release is left.
+    pub fn add_connection(&mut self, tid: Tid, origin: Origin, ended: bool) {
+        self.0.insert(Resource::Connection(tid), Entry { origin, ended });
+    }
+
     /// Returns whether it was listed.
     pub fn remove(&mut self, resource: Resource) -> bool {
         self.0.remove(&resource).is_some()
-    }
-
-    /// Only the release is left of this connection.
-    pub fn mark_ended(&mut self, tid: Tid) {
-        if let Some(entry) = self.0.get_mut(&Resource::Connection(tid)) {
-            entry.ended = true;
-        }
     }
 
     pub fn allocations(&self) -> Vec<Allocation> {

@@ -1,10 +1,9 @@
 //! The parameters that the driver reads and writes with `FW_PARAMS_CMD`.
 
-use super::T5;
-use super::abi::limits::*;
-use super::abi::mailbox::{EINVAL, Header, Param};
-use super::abi::{Eq, Iq};
-use super::registers::FIRMWARE_VERSION;
+use crate::chelsio::abi::limits::*;
+use crate::chelsio::abi::mailbox::{EINVAL, Header, Param};
+use crate::chelsio::abi::{Eq, Iq};
+use crate::chelsio::rings::Egress;
 use crate::refusal::{Checked, parse};
 use firmware::layout::Layout;
 use std::ops::RangeInclusive;
@@ -48,34 +47,36 @@ const RANGES: &[(u8, u8, RangeInclusive<u32>)] = &[
 const TEMPERATURE: u32 = 50;
 const CRITICAL_TEMPERATURE: u32 = 105;
 
-/// A refusal is how the driver learns that a feature is absent.
+/// An error is how the driver learns that a feature is absent.
 fn value(param: Param) -> Option<u32> {
     match (param.mnem, param.x) {
-        (DEV, DEV_DIAG) => Some(if param.yz == 0 { TEMPERATURE } else { CRITICAL_TEMPERATURE }),
-        (DEV, x) => DEVICE.iter().find(|entry| entry.0 == x).map(|entry| entry.1),
-        (PFVF, x) => RANGES.iter().find_map(|(start, end, range)| {
-            (x == *start).then(|| *range.start()).or((x == *end).then(|| *range.end()))
-        }),
+        (DEV, DEV_DIAG) if param.yz == 0 => Some(TEMPERATURE),
+        (DEV, DEV_DIAG) => Some(CRITICAL_TEMPERATURE),
+        (DEV, x) => crate::find(DEVICE, x).copied(),
+        (PFVF, x) => bound(x),
         _ => None,
     }
 }
 
-impl T5 {
-    pub(super) fn params(&mut self, header: Header, pairs: &mut [u8]) -> Checked<u8> {
-        for bytes in pairs.chunks_mut(Param::SIZE) {
-            let param: Param = parse(bytes)?;
-            match (param.mnem, param.x) {
-                (0, _) => break,
-                (DMAQ, DMAQ_EQ_CMPLIQID_CTRL) if header.write => {
-                    self.egress.set_reply_queue(Eq(param.yz), Iq(param.val))?
-                }
-                _ if header.write => {}
-                _ => match value(param) {
-                    Some(val) => Param { val, ..param }.store(bytes),
-                    None => return Ok(EINVAL),
-                },
-            }
+/// The start or the end of a range.
+fn bound(x: u8) -> Option<u32> {
+    let (start, _, range) = RANGES.iter().find(|(start, end, _)| x == *start || x == *end)?;
+    Some(if x == *start { *range.start() } else { *range.end() })
+}
+
+/// Reads or writes the parameters in `pairs`, and returns the command's errno.
+pub fn exchange(header: Header, pairs: &mut [u8], egress: &mut Egress) -> Checked<u8> {
+    for bytes in pairs.chunks_mut(Param::SIZE) {
+        let param: Param = parse(bytes)?;
+        if param.mnem == 0 {
+            break;
         }
-        Ok(0)
+        if !header.write {
+            let Some(val) = value(param) else { return Ok(EINVAL) };
+            Param { val, ..param }.store(bytes);
+        } else if (param.mnem, param.x) == (DMAQ, DMAQ_EQ_CMPLIQID_CTRL) {
+            egress.set_reply_queue(Eq(param.yz), Iq(param.val))?;
+        }
     }
+    Ok(0)
 }

@@ -1,14 +1,12 @@
 //! Requests of send and receive queues.
 
-use super::T5;
-use super::abi::Eq;
-use super::abi::ri::{self, Data, FrNsmrWr, RiSge, Wqe};
-use super::abi::sge::SLOT;
-use super::egress::Kind;
-use super::ethernet::gather;
 use super::memory::{addresses, rights};
+use crate::chelsio::abi::ri::{self, Data, FrNsmrWr, RiSge, Wqe};
+use crate::chelsio::abi::sge::SLOT;
+use crate::chelsio::rings::{Kind, Request, gather};
 use crate::refusal::{Checked, Refusal, parse};
 use firmware::ddp::opcode;
+use firmware::engine::Engine;
 use firmware::layout::Layout;
 use firmware::qp::{Payload, RecvRequest, SendRequest, Work};
 use firmware::region::{Registration, Sge};
@@ -19,12 +17,8 @@ const MAX_PAGE_LIST: usize = 1024 * 8;
 
 fn sges(bytes: &[u8]) -> Option<Vec<Sge>> {
     let (data, rest) = Data::split(bytes).filter(|(data, _)| data.op == ri::DATA_ISGL)?;
-    Some(
-        RiSge::array(rest, data.nsge)?
-            .into_iter()
-            .map(|sge| Sge { stag: sge.stag, offset: sge.to, len: sge.len })
-            .collect(),
-    )
+    let convert = |sge: RiSge| Sge { stag: sge.stag, offset: sge.to, len: sge.len };
+    Some(RiSge::array(rest, data.nsge)?.into_iter().map(convert).collect())
 }
 
 fn inline(bytes: &[u8]) -> Option<Vec<u8>> {
@@ -83,59 +77,57 @@ fn work(wqe: Wqe, bytes: &[u8], env: &mut Env) -> Option<Work> {
 }
 
 /// The card keeps a copy of each request that is outstanding, so none may be longer than a real one.
-fn fitting(request: &[u8], slots: u32) -> Option<&[u8]> {
-    Some(request).filter(|request| request.len() <= slots as usize * SLOT)
+fn fits(request: &[u8], slots: u32) -> bool {
+    request.len() <= slots as usize * SLOT
 }
 
-fn overrun(what: std::fmt::Arguments, slots: u32) -> Refusal {
-    Refusal::overrun(format_args!(
+/// Refuses a request if `outstanding` ones fill its ring already.
+fn check_room(what: std::fmt::Arguments, outstanding: usize, request: &Request) -> Checked {
+    let slots = request.ring_slots;
+    if outstanding < slots as usize {
+        return Ok(());
+    }
+    Err(Refusal::overrun(format_args!(
         "{what} has more requests outstanding than its {slots} slots hold"
-    ))
+    )))
 }
 
-impl T5 {
-    /// A malformed request is no violation: its ring is a user's memory, and may have been freed
-    /// behind a doorbell that was still on its way. It fails its QP.
-    pub(super) fn post_send(&mut self, qp: QpId, bytes: &[u8], env: &mut Env) -> Checked {
-        let wqe: Wqe = parse(bytes)?;
-        let slots =
-            self.qps.get(&qp).and_then(|qp| self.egress.get(qp.sq)).map_or(0, |ring| ring.slots);
-        if self.engine.qp(qp).is_some_and(|qp| qp.send_depth() >= slots as usize) {
-            return Err(overrun(format_args!("the send queue of QP {qp}"), slots));
-        }
-        let work = fitting(bytes, ri::SQ_SLOTS)
-            .and_then(|bytes| work(wqe, bytes, env))
-            .unwrap_or(Work::Malformed);
-        let Wqe { completion: signalled, read_fence, local_fence, .. } = wqe;
-        self.engine.post_send(
-            qp,
-            SendRequest { id: wqe.wrid.into(), work, signalled, read_fence, local_fence },
-        );
-        Ok(())
-    }
+/// A malformed request is no violation: its ring is a user's memory, and may have been freed
+/// behind a doorbell that was still on its way. It fails its QP.
+pub fn post_send(qp: QpId, request: &Request, engine: &mut Engine, env: &mut Env) -> Checked {
+    let bytes = &request.raw.bytes;
+    let wqe: Wqe = parse(bytes)?;
+    let outstanding = engine.qp(qp).map_or(0, |qp| qp.send_depth());
+    check_room(format_args!("the send queue of QP {qp}"), outstanding, request)?;
+    let work = if fits(bytes, ri::SQ_SLOTS) { work(wqe, bytes, env) } else { None };
+    let send = SendRequest {
+        id: wqe.wrid.into(),
+        work: work.unwrap_or(Work::Malformed),
+        signalled: wqe.completion,
+        read_fence: wqe.read_fence,
+        local_fence: wqe.local_fence,
+    };
+    engine.post_send(qp, send);
+    Ok(())
+}
 
-    /// A malformed receive has no room, and fails when a message meets it.
-    pub(super) fn post_receive(&mut self, ring: Eq, kind: Kind, bytes: &[u8]) -> Checked {
-        let sges = fitting(bytes, ri::RQ_SLOTS)
-            .filter(|bytes| bytes[0] == ri::RECV_WR)
-            .and_then(|bytes| sges(&bytes[Wqe::SIZE..]))
-            .unwrap_or_default();
-        let (slots, serial) =
-            self.egress.get(ring).map_or((0, 0), |ring| (ring.slots, ring.requests - 1));
-        match kind {
-            Kind::Receive(qp)
-                if self.engine.qp(qp).is_some_and(|qp| qp.receive_depth() < slots as usize) =>
-            {
-                self.engine.post_recv(qp, RecvRequest { id: 0, sges });
-            }
-            Kind::Shared { id, first, count } if self.engine.srq(id).len() < slots as usize => {
-                self.engine.srq(id).push_back(RecvRequest {
-                    id: u64::from(first) + serial % u64::from(count),
-                    sges,
-                });
-            }
-            _ => return Err(overrun(format_args!("receive queue {ring}"), slots)),
+/// A malformed receive has no room, and fails when a message meets it.
+pub fn post_receive(request: &Request, engine: &mut Engine) -> Checked {
+    let bytes = &request.raw.bytes;
+    let is_receive = fits(bytes, ri::RQ_SLOTS) && bytes[0] == ri::RECV_WR;
+    let sges = if is_receive { sges(&bytes[Wqe::SIZE..]).unwrap_or_default() } else { Vec::new() };
+    let what = format_args!("receive queue {}", request.ring);
+    match request.kind {
+        Kind::Receive(qp) => {
+            check_room(what, engine.qp(qp).map_or(0, |qp| qp.receive_depth()), request)?;
+            engine.post_recv(qp, RecvRequest { id: 0, sges });
         }
-        Ok(())
+        Kind::Shared { id: srq, first, count } => {
+            check_room(what, engine.srq_depth(srq), request)?;
+            let id = u64::from(first) + request.serial % u64::from(count);
+            engine.post_shared_recv(srq, RecvRequest { id, sges });
+        }
+        _ => {}
     }
+    Ok(())
 }

@@ -1,0 +1,63 @@
+//! The L2T, in which the driver keeps next hops, and the options with which it opens a connection.
+
+use crate::chelsio::abi::Iq;
+use crate::chelsio::abi::cpl::{self, Opt0, Opt2};
+use crate::chelsio::abi::limits::{L2T, MTUS};
+use crate::chelsio::rings::Ingress;
+use crate::refusal::{Checked, Refusal, parse, within};
+use firmware::net::{Flow, Hop, Mac};
+use firmware::{Map, tcp};
+
+/// What an active open and an accept both say.
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub opt0: u64,
+    pub opt2: u32,
+    pub iss: u32,
+}
+
+/// What they come to.
+pub struct Path {
+    pub hop: Hop,
+    pub tcp: tcp::Options,
+    /// The ingress queue for the connection's messages.
+    pub queue: Iq,
+}
+
+#[derive(Default)]
+pub struct Hops(Map<u32, Hop>);
+
+impl Hops {
+    pub fn write(&mut self, request: cpl::L2tWriteReq) -> Checked {
+        let tagged = request.vlan & cpl::NO_VLAN != cpl::NO_VLAN;
+        let hop = Hop { mac: request.dst_mac, vlan: tagged.then_some(request.vlan) };
+        self.0.insert(within("l2t_idx", request.l2t_idx, L2T)?, hop);
+        Ok(())
+    }
+
+    /// The next hop of `flow` by way of an entry. `own` is the card's address.
+    fn hop(&self, index: u32, flow: Flow, own: Mac) -> Checked<Hop> {
+        let Some(&(mut hop)) = self.0.get(&index) else {
+            return Err(Refusal::stale(format_args!("L2T entry {index}")));
+        };
+        // The driver gives no address for a connection to the card itself.
+        if hop.mac == Mac::default() || flow.local.ip() == flow.remote.ip() {
+            hop.mac = own;
+        }
+        Ok(hop)
+    }
+
+    pub fn path(&self, flow: Flow, options: Options, own: Mac, ingress: &Ingress) -> Checked<Path> {
+        let opt0: Opt0 = parse(&options.opt0.to_be_bytes())?;
+        let opt2: Opt2 = parse(&options.opt2.to_be_bytes())?;
+        let tcp = tcp::Options {
+            iss: options.iss,
+            mss: flow.mss(MTUS[opt0.mss_idx]),
+            window: opt0.rcv_bufsiz << 10,
+            scale: opt2.wnd_scale_en.then_some(opt0.wnd_scale),
+            tos: 0,
+        };
+        let hop = self.hop(opt0.l2t_idx, flow, own)?;
+        Ok(Path { hop, tcp, queue: ingress.check(opt2.rss_queue)? })
+    }
+}

@@ -1,0 +1,87 @@
+//! What completions and error events say.
+
+use crate::chelsio::abi::cpl;
+use crate::chelsio::abi::ri::{self, Cqe, RQ_TYPE, SQ_TYPE, status};
+use crate::chelsio::rings::Cpl;
+use firmware::QpId;
+use firmware::ddp::opcode;
+use firmware::layout::Layout;
+use firmware::qp::{Completion, Op, Status};
+use firmware::terminate::{Cause, ProtocolError, Site};
+
+fn status_of(cause: Cause) -> u8 {
+    match cause {
+        Cause::InvalidStag | Cause::StillValid => status::STAG,
+        Cause::WrongDomain => status::PDID,
+        Cause::NoRights => status::ACCESS,
+        Cause::OutOfBounds | Cause::TooLong => status::BOUND,
+        Cause::Wrap => status::WRAP,
+        Cause::CannotInvalidate => status::INVALIDATE_SHARED_MR,
+        Cause::Dma => status::INTERNAL_ERR,
+        Cause::NoReceive => status::OUT_OF_RQE,
+        Cause::Msn => status::MSN_RANGE,
+        Cause::MessageOffset => status::MO,
+        Cause::QueueNumber => status::DDP_QUEUE_NUM,
+        Cause::DdpVersion => status::DDP_VERSION,
+        Cause::RdmapVersion => status::RDMA_VERSION,
+        Cause::Opcode | Cause::BadRequest | Cause::WrongRtr => status::OPCODE,
+        Cause::IrdExceeded | Cause::InsufficientIrd => status::IRD_OVERFLOW,
+        Cause::TaggedFlag => status::TBIT,
+        Cause::Length => status::PDU_LEN_ERR,
+        Cause::Crc => status::CRC,
+        Cause::Marker => status::MARKER,
+    }
+}
+
+/// The message that makes the driver fail a QP.
+pub fn error_event(qpid: QpId, error: ProtocolError) -> Cpl {
+    let (r#type, opcode) = match error.site {
+        Site::Local => (SQ_TYPE, opcode::SEND),
+        Site::Write => (RQ_TYPE, opcode::WRITE),
+        Site::ReadResponse => (RQ_TYPE, opcode::READ_RESPONSE),
+        Site::ReadRequest => (SQ_TYPE, opcode::READ_RESPONSE),
+        Site::Send | Site::Stream => (RQ_TYPE, opcode::SEND),
+    };
+    let entry = Cqe { qpid, status: status_of(error.cause), r#type, opcode, ..Cqe::zero() };
+    Cpl::from_firmware(cpl::FW6_CQE, entry)
+}
+
+/// The entry for a completion, if the driver gets one. A receive's has `msn`.
+pub fn entry(completion: Completion, msn: u32) -> Option<Cqe> {
+    let status = match completion.status {
+        Status::Done => 0,
+        Status::Flushed => status::SWFLUSH,
+        Status::Failed(cause) => status_of(cause),
+    };
+    let plain = Cqe {
+        qpid: completion.qp,
+        status,
+        r#type: SQ_TYPE,
+        len: completion.len,
+        msn: completion.id as u32,
+        ..Cqe::zero()
+    };
+    Some(match completion.op {
+        // Neither consumer knows a solicited Send as an opcode.
+        Op::Receive { invalidated, .. } => Cqe {
+            r#type: RQ_TYPE,
+            opcode: opcode::for_send(false, invalidated.is_some()),
+            stag: invalidated.unwrap_or_default(),
+            msn,
+            abs_rqe_idx: completion.id as u32,
+            ..plain
+        },
+        // Every Read has an entry: software matches it to the oldest, and drops it if that is unsignalled.
+        Op::Read { sink } if status == 0 => {
+            Cqe { r#type: RQ_TYPE, opcode: opcode::READ_RESPONSE, stag: sink, ..plain }
+        }
+        _ if !completion.signalled && status == 0 => return None,
+        Op::Read { .. } => Cqe { opcode: opcode::READ_REQUEST, ..plain },
+        Op::Send { solicited, invalidate } => {
+            Cqe { opcode: opcode::for_send(solicited, invalidate), ..plain }
+        }
+        Op::Write => Cqe { opcode: opcode::WRITE, ..plain },
+        Op::Register => Cqe { opcode: ri::FAST_REGISTER, ..plain },
+        Op::Invalidate => Cqe { opcode: ri::LOCAL_INV, ..plain },
+    })
+}

@@ -1,0 +1,340 @@
+//! All that the RDMA driver makes on the card. This file hands each request and each event to its part.
+
+mod connections;
+mod cqe;
+mod cqs;
+mod ledger;
+mod listeners;
+mod memory;
+mod qps;
+mod raised;
+mod resources;
+mod wqe;
+
+pub use cqs::Cqs;
+
+use super::abi::sge::{self, WrHeader};
+use super::abi::{Iq, cpl, mailbox, ri};
+use super::rings::{Cpl, Egress, Kind, Request, Rings};
+use crate::Fields;
+use crate::refusal::{Checked, Refusal, parse, report_leaks};
+use connections::{ActiveOpen, Connections, NO_TID, State, Syn, Teardown};
+use firmware::engine::{Config, Engine, Event};
+use firmware::gate::Point;
+use firmware::snapshot::Snapshot;
+use firmware::terminate::Code;
+use firmware::time::Time;
+use firmware::{ConnId, Env};
+use ledger::{Ledger, Origin, Resource};
+use listeners::{Listeners, PassiveOpen};
+use memory::Memory;
+use qps::Qps;
+use resources::Resources;
+
+pub struct Offload {
+    pub engine: Engine,
+    pub cqs: Cqs,
+    listeners: Listeners,
+    connections: Connections,
+    qps: Qps,
+    memory: Memory,
+    /// What a driver that has gone did not give back.
+    leftovers: Ledger,
+}
+
+/// The answer to a work request, if it asks for one. It carries the driver's pointer.
+fn reply(request: WrHeader, status: u8) -> Option<Cpl> {
+    if !request.compl {
+        return None;
+    }
+    Cpl::reply(request.opcode, cpl::WrReply { status, cookie: request.cookie })
+}
+
+fn errno(result: &Checked) -> u8 {
+    if result.is_ok() { 0 } else { mailbox::EINVAL }
+}
+
+impl Offload {
+    pub fn new(config: Config) -> Offload {
+        Offload {
+            engine: Engine::new(config),
+            cqs: Cqs::default(),
+            listeners: Listeners::default(),
+            connections: Connections::default(),
+            qps: Qps::default(),
+            memory: Memory::default(),
+            leftovers: Ledger::default(),
+        }
+    }
+
+    /// The connection that a request is about.
+    pub fn conn_of(&self, ring: Kind, request: &[u8]) -> Option<ConnId> {
+        match ring {
+            Kind::Send(qp) | Kind::Receive(qp) => self.qps.conn_of(qp),
+            _ => self.connections.addressed_by(request),
+        }
+    }
+
+    /// Carries out a request of any ring but an Ethernet one.
+    pub fn carry_out(&mut self, request: &Request, rings: &mut Rings, env: &mut Env) -> Checked {
+        match request.kind {
+            Kind::Send(qp) => wqe::post_send(qp, request, &mut self.engine, env),
+            Kind::Control { replies: queue, .. } | Kind::Offload { updates: queue } => {
+                // What was posted or has completed earlier must not be overtaken by a teardown.
+                self.poll(rings, env);
+                self.work_request(request, queue, rings, env)
+            }
+            _ => wqe::post_receive(request, &mut self.engine),
+        }
+    }
+
+    /// A request of a control or offload ring, whose replies go to `queue`.
+    fn work_request(
+        &mut self,
+        request: &Request,
+        queue: Iq,
+        rings: &mut Rings,
+        env: &mut Env,
+    ) -> Checked {
+        let bytes = &request.raw.bytes;
+        let header: WrHeader = parse(bytes)?;
+        let origin = Origin { point: request.raw.point, time: env.now };
+        let mut destroyed_cqs = Vec::new();
+        let result = match header.opcode {
+            sge::TP_WR => {
+                let teardown = self.cpl_request(bytes, origin, rings, env)?;
+                self.tear_down(teardown, rings);
+                return Ok(());
+            }
+            sge::FLOWC_WR => {
+                let teardown = self.connections.begin_flow(header.flowid)?;
+                self.tear_down(teardown, rings);
+                return Ok(());
+            }
+            sge::OFLD_TX_DATA_WR => return self.connections.send(bytes, &mut self.engine),
+            ri::INIT_WR => return self.change_qp(bytes, queue, origin, rings, env),
+            sge::ULPTX_WR => self.memory.write(bytes, origin, self.engine.regions(), env),
+            ri::RES_WR => {
+                let Offload { qps, cqs, engine, .. } = self;
+                Resources { qps, cqs, engine, rings }.change(bytes, origin, &mut destroyed_cqs)
+            }
+            opcode => Err(Refusal::bad(format_args!("the card has no work request {opcode:#x}"))),
+        };
+        if let Some(reply) = reply(header, errno(&result)) {
+            self.cqs.post_behind(&destroyed_cqs, queue, reply, &mut rings.ingress);
+        }
+        result
+    }
+
+    /// The CPL request in an `FW_TP_WR`.
+    fn cpl_request(
+        &mut self,
+        bytes: &[u8],
+        origin: Origin,
+        Rings { ingress, .. }: &mut Rings,
+        env: &mut Env,
+    ) -> Checked<Option<Teardown>> {
+        let Offload { engine, listeners, connections, leftovers, .. } = self;
+        let cpl::Request { opcode, tid } = parse(bytes)?;
+        match opcode {
+            cpl::L2T_WRITE_REQ => connections.write_hop(parse(bytes)?, ingress)?,
+            cpl::PASS_OPEN_REQ | cpl::PASS_OPEN_REQ6 => {
+                listeners.open(PassiveOpen::parse(opcode, bytes)?, origin, engine, ingress)?
+            }
+            cpl::CLOSE_LISTSRV_REQ => listeners.close(parse(bytes)?, engine, ingress)?,
+            cpl::ACT_OPEN_REQ | cpl::ACT_OPEN_REQ6 => {
+                let open = ActiveOpen::parse(opcode, bytes)?;
+                connections.connect(open, origin, engine, ingress, env)?
+            }
+            cpl::PASS_ACCEPT_RPL => {
+                return connections.accept(parse(bytes)?, engine, ingress, env.now);
+            }
+            cpl::CLOSE_CON_REQ => return connections.close(tid, engine, env.now).map(Some),
+            cpl::ABORT_REQ => return connections.abort(parse(bytes)?, engine, env).map(Some),
+            // The window never closes on a start-up frame, and a reset needs no more than its release.
+            cpl::RX_DATA_ACK | cpl::ABORT_RPL => _ = connections.get(tid)?,
+            cpl::GET_TCB => connections.show_tcb(tid, ingress)?,
+            cpl::TID_RELEASE => {
+                // The driver can unload before its last release has arrived.
+                let is_late = leftovers.remove(Resource::Connection(tid));
+                if tid != NO_TID && !is_late {
+                    return connections.release(tid, engine, env).map(Some);
+                }
+            }
+            _ => return Err(Refusal::bad(format_args!("the card has no CPL request {opcode:#x}"))),
+        }
+        Ok(None)
+    }
+
+    /// `FW_RI_INIT_WR`, which puts a QP on a connection or takes it off.
+    fn change_qp(
+        &mut self,
+        bytes: &[u8],
+        ring_queue: Iq,
+        origin: Origin,
+        rings: &mut Rings,
+        env: &mut Env,
+    ) -> Checked {
+        let ri::InitHeader { flowid: tid, r#type } = parse(bytes)?;
+        let found = self.connections.get(tid).map(|known| (known.conn, known.queue));
+        let conn = found.as_ref().ok().map(|(conn, _)| *conn);
+        let queue = found.as_ref().map_or(ring_queue, |(_, queue)| *queue);
+        let mut cqs = Vec::new();
+        let result = found.and_then(|(conn, _)| match r#type {
+            ri::TYPE_INIT => self.init(parse(bytes)?, origin, &mut rings.egress, env),
+            ri::TYPE_FINI => {
+                cqs = self.qps.stop(tid, &mut self.engine, &mut rings.egress);
+                Ok(0)
+            }
+            ri::TYPE_TERMINATE => {
+                // The driver says 0 whatever the fault was. The engine remembers the true one.
+                let ri::Terminate { layer, etype, ecode } = parse(bytes)?;
+                self.engine.terminate(conn, Code { layer, kind: etype, code: ecode });
+                self.qps.stop(tid, &mut self.engine, &mut rings.egress);
+                Ok(0)
+            }
+            other => Err(Refusal::bad(format_args!("`type` is {other}"))),
+        });
+        let status = *result.as_ref().unwrap_or(&mailbox::EINVAL);
+        if let Some(mut reply) = reply(parse(bytes)?, status) {
+            cpl::InitReply::r#type.set(&mut reply.raw.bytes, r#type.into());
+            self.cqs.post_behind(&cqs, queue, reply.on(conn), &mut rings.ingress);
+        }
+        result.map(|_| ())
+    }
+
+    /// Returns the errno of the reply.
+    fn init(
+        &mut self,
+        init: ri::Init,
+        origin: Origin,
+        egress: &mut Egress,
+        env: &mut Env,
+    ) -> Checked<u8> {
+        let connection = self.connections.get(init.flowid)?;
+        match connection.state {
+            State::Open => {}
+            State::Ended => return Ok(mailbox::ECONNRESET),
+            _ => return Err(connection.not_established()),
+        }
+        let qp = self.qps.check(&init, connection.conn, origin, egress, &self.cqs)?;
+        self.qps.start(qp, &init, &mut self.engine, egress, env)
+    }
+
+    fn tear_down(&mut self, teardown: Option<Teardown>, rings: &mut Rings) {
+        let Some(Teardown { tid, message }) = teardown else { return };
+        let cqs = self.qps.stop(tid, &mut self.engine, &mut rings.egress);
+        if let Some((queue, message)) = message {
+            self.cqs.post_behind(&cqs, queue, message, &mut rings.ingress);
+        }
+    }
+
+    /// Lets the engine work, and translates what it reports.
+    pub fn poll(&mut self, rings: &mut Rings, env: &mut Env) {
+        self.engine.poll(env);
+        while let Some(event) = self.engine.next_event() {
+            self.translate(event, rings, env);
+        }
+        self.cqs.write(&mut rings.ingress, env);
+    }
+
+    fn translate(&mut self, event: Event, rings: &mut Rings, env: &mut Env) {
+        let conn = match event {
+            Event::Completion(completion) => return self.qps.complete(completion, &mut self.cqs),
+            Event::Syn { conn, listener: stid, flow, frame, .. } => {
+                return self.offer(Syn { conn, stid, flow, frame: &frame }, rings, env);
+            }
+            Event::Established { conn, .. }
+            | Event::Startup { conn, .. }
+            | Event::StartupAcked { conn }
+            | Event::PeerClosed { conn }
+            | Event::FinAcked { conn }
+            | Event::Failed { conn, .. }
+            | Event::ProtocolError { conn, .. }
+            | Event::Terminated { conn, .. } => conn,
+        };
+        let Some(connection) = self.connections.find(conn) else { return };
+        if connection.state == State::Ended {
+            return;
+        }
+        if let Event::ProtocolError { qp, error, .. } = event {
+            return connection.tell(cqe::error_event(qp, error), &mut rings.ingress);
+        }
+        let teardown = connection.translate(event, &mut rings.ingress);
+        self.tear_down(teardown, rings);
+    }
+
+    fn offer(&mut self, syn: Syn, rings: &mut Rings, env: &mut Env) {
+        let conn = syn.conn;
+        if let Some(queue) = self.listeners.queue_of(syn.stid)
+            && let Some(message) = self.connections.offer(syn, queue, env.now)
+        {
+            rings.ingress.post(queue, message);
+        } else {
+            self.engine.release(conn, env);
+        }
+    }
+
+    /// Sends the driver an event that nothing caused.
+    pub fn raise(
+        &mut self,
+        point: &'static Point,
+        fields: &Fields,
+        conn: Option<ConnId>,
+        rings: &mut Rings,
+    ) {
+        let connection = conn.and_then(|conn| self.connections.find(conn)).map(|found| &*found);
+        let qp = connection.and_then(|connection| self.qps.on(connection.tid));
+        let Some(message) = raised::event(point, fields, connection, qp) else { return };
+        match connection {
+            Some(connection) => connection.tell(message, &mut rings.ingress),
+            None => rings.ingress.post_firmware_event(message),
+        }
+    }
+
+    /// The RDMA driver is going. Connections that have ended may still await their release.
+    pub fn report_leaks(&self, env: &mut Env) {
+        let left = [
+            (self.qps.count(), "connected QPs"),
+            (self.cqs.count(), "CQs"),
+            (self.qps.count_srqs(), "SRQs"),
+            (self.memory.count(), "regions"),
+            (self.listeners.count(), "listeners"),
+        ];
+        report_leaks(&left, env.gate);
+    }
+
+    /// Drops all that the driver has made, and keeps a list of it.
+    pub fn drop_all(&mut self, egress: &mut Egress, env: &mut Env) {
+        self.leftovers = self.ledger();
+        self.qps.destroy_all(&mut self.engine, egress);
+        self.connections.release_all(&mut self.engine, env);
+        self.listeners.close_all(&mut self.engine);
+        self.cqs = Cqs::default();
+        self.memory.clear(self.engine.regions());
+    }
+
+    /// A new driver does not answer for the last one.
+    pub fn forget_leftovers(&mut self) {
+        self.leftovers = Ledger::default();
+    }
+
+    fn ledger(&self) -> Ledger {
+        let mut ledger = self.leftovers.clone();
+        self.listeners.list(&mut ledger);
+        self.connections.list(&mut ledger);
+        self.qps.list(&mut ledger);
+        self.cqs.list(&mut ledger);
+        self.memory.list(&mut ledger);
+        ledger
+    }
+
+    pub fn snapshot(&self, now: Time) -> Snapshot {
+        let mut snapshot = self.engine.snapshot(now);
+        snapshot.cqs = self.cqs.describe();
+        let has_qp = |tid| self.qps.on(tid).is_some();
+        snapshot.owed.splice(..0, self.connections.owed(has_qp, &self.engine, now));
+        snapshot.allocations = self.ledger().allocations();
+        snapshot
+    }
+}

@@ -1,0 +1,80 @@
+//! `FW_RI_RES_WR`, with which the RDMA driver makes and destroys its queues.
+
+use super::cqs::Cqs;
+use super::ledger::Origin;
+use super::qps::Qps;
+use crate::chelsio::abi::limits::RDMA_QUEUES;
+use crate::chelsio::abi::ri::{self, Res, ResWr};
+use crate::chelsio::abi::{Eq, Iq};
+use crate::chelsio::rings::{Kind, Ring, Rings};
+use crate::refusal::{Checked, Refusal, within};
+use firmware::SrqId;
+use firmware::engine::Engine;
+use firmware::layout::Layout;
+
+/// The parts of the card that hold those queues.
+pub struct Resources<'a> {
+    pub qps: &'a mut Qps,
+    pub cqs: &'a mut Cqs,
+    pub engine: &'a mut Engine,
+    pub rings: &'a mut Rings,
+}
+
+impl Resources<'_> {
+    /// Carries out a request, and adds the CQs that it has destroyed to `destroyed`.
+    pub fn change(&mut self, request: &[u8], origin: Origin, destroyed: &mut Vec<Iq>) -> Checked {
+        let resources = ResWr::parse(request)
+            .and_then(|header| Res::array(&request[ri::RES_START..], header.nres))
+            .ok_or_else(|| Refusal::bad("`nres` is more than the request holds"))?;
+        for resource in resources {
+            if resource.op == ri::RES_WRITE {
+                self.create(&resource, origin)?;
+            } else {
+                self.destroy(&resource, destroyed)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn create(&mut self, resource: &Res, origin: Origin) -> Checked {
+        let Rings { egress, ingress } = self.rings;
+        match resource.restype {
+            ri::RES_SQ | ri::RES_RQ => {
+                let id = Eq(queue_id(resource)?);
+                let kind = Kind::Unbound { sending: resource.restype == ri::RES_SQ };
+                let ring = Ring::new(kind, resource.addr, resource.size)?;
+                self.qps.create_ring(id, ring, self.engine, egress);
+                Ok(())
+            }
+            ri::RES_CQ => self.cqs.create(Iq(queue_id(resource)?), resource, origin, ingress),
+            ri::RES_SRQ => {
+                let ring = Eq(queue_id(resource)?);
+                self.qps.create_srq(ring, resource, origin, self.engine, egress)
+            }
+            _ => Err(senseless(resource)),
+        }
+    }
+
+    fn destroy(&mut self, resource: &Res, destroyed: &mut Vec<Iq>) -> Checked {
+        match resource.restype {
+            ri::RES_CQ => {
+                let id = self.cqs.check(Iq(queue_id(resource)?))?;
+                self.cqs.destroy(id);
+                destroyed.push(id);
+                Ok(())
+            }
+            ri::RES_SRQ => {
+                self.qps.destroy_srq(SrqId(resource.srqid), self.engine, &mut self.rings.egress)
+            }
+            _ => Err(senseless(resource)),
+        }
+    }
+}
+
+fn queue_id(resource: &Res) -> Checked<u32> {
+    within("id", resource.id, RDMA_QUEUES)
+}
+
+fn senseless(Res { restype, op, .. }: &Res) -> Refusal {
+    Refusal::bad(format_args!("`restype` {restype} cannot take `op` {op}"))
+}
