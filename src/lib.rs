@@ -13,6 +13,8 @@ macro_rules! say {
 
 mod cli;
 mod commands;
+#[expect(dead_code, reason = "the verdict is about to use it")]
+mod expect_trace;
 mod explore;
 mod report;
 mod verdict;

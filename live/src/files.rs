@@ -3,15 +3,24 @@
 use error::{Context, Result};
 use firmware::net::Frame;
 use firmware::time::Time;
+use pcap_file::pcapng::PcapNgWriter;
+use pcap_file::pcapng::blocks::enhanced_packet::EnhancedPacketBlock;
+use pcap_file::pcapng::blocks::interface_description::{
+    InterfaceDescriptionBlock, InterfaceDescriptionOption,
+};
+use pcap_file::{DataLink, Endianness, PcapResult};
 use sim::Spec;
-use sim::recording::Recorder;
+use sim::recording::{Cut, Recorder};
+use sim::trace::{Event, SharedObserver};
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+/// The names of the files in a run's folder.
 pub const TRACE: &str = "trace.jsonl";
 pub const CAPTURE: &str = "wire.pcapng";
 pub const RECORDING: &str = "recording.bin";
+/// The bytes that each of them may take, unless a scenario says otherwise.
 pub const DEFAULT_LIMIT: u64 = 1 << 30;
 
 /// Where a run's files go, and how large each may grow.
@@ -26,10 +35,11 @@ pub struct Log {
     name: String,
     writer: BufWriter<File>,
     left: u64,
-    cut: Option<String>,
+    cut: Option<Cut>,
 }
 
 impl Log {
+    /// An empty file of at most `limit` bytes.
     pub fn create(folder: &Path, name: &str, limit: u64) -> Result<Log> {
         let path = folder.join(name);
         let file = File::create(&path).machine(format_args!("create {}", path.display()))?;
@@ -41,20 +51,19 @@ impl Log {
         })
     }
 
+    /// Writes one record, whole or not at all.
     pub fn write(&mut self, parts: &[&[u8]]) {
-        match self.left.checked_sub(parts.iter().map(|part| part.len() as u64).sum()) {
-            _ if self.cut.is_some() => {}
-            Some(left) => {
-                (self.left, self.cut) = (
-                    left,
-                    parts
-                        .iter()
-                        .try_for_each(|part| self.writer.write_all(part))
-                        .err()
-                        .map(|error| error.to_string()),
-                )
-            }
-            None => self.cut = Some("it reached its size limit".into()),
+        if self.cut.is_some() {
+            return;
+        }
+        let len: u64 = parts.iter().map(|part| part.len() as u64).sum();
+        if len > self.left {
+            self.cut = Some(Cut::Limit);
+            return;
+        }
+        self.left -= len;
+        if let Err(error) = parts.iter().try_for_each(|part| self.writer.write_all(part)) {
+            self.cut = Some(error.into());
         }
     }
 
@@ -67,30 +76,62 @@ impl Log {
     /// Says why the file is cut short, if it is.
     pub fn flush(&mut self) -> Option<String> {
         if let Err(error) = self.writer.flush() {
-            self.cut.get_or_insert(error.to_string());
+            self.cut.get_or_insert(error.into());
         }
         self.cut.as_ref().map(|why| format!("{} is cut short: {why}", self.name))
     }
+}
 
-    /// A pcapng block: its type and length, `parts` with padding, and the length again.
-    fn block(&mut self, kind: u32, parts: [&[u8]; 3]) {
-        let content: usize = parts.iter().map(|part| part.len()).sum();
-        let len = (content.next_multiple_of(4) as u32 + 12).to_le_bytes();
-        self.write(&[
-            &kind.to_le_bytes(),
-            &len,
-            parts[0],
-            parts[1],
-            parts[2],
-            &[0; 3][..content.wrapping_neg() % 4],
-            &len,
-        ]);
+/// The frames on the wire, as pcapng.
+struct Capture {
+    log: Log,
+    /// It writes to memory, so that the file gets only whole blocks.
+    encoder: PcapNgWriter<Vec<u8>>,
+    /// A frame's parts in one piece.
+    packet: Vec<u8>,
+}
+
+impl Capture {
+    fn new(log: Log) -> PcapResult<Capture> {
+        const NANOSECONDS: u8 = 9;
+        let mut encoder = PcapNgWriter::with_endianness(Vec::new(), Endianness::Little)?;
+        encoder.write_pcapng_block(InterfaceDescriptionBlock {
+            linktype: DataLink::ETHERNET,
+            snaplen: 0,
+            options: vec![InterfaceDescriptionOption::IfTsResol(NANOSECONDS)],
+        })?;
+        let mut capture = Capture { log, encoder, packet: Vec::new() };
+        capture.store_blocks();
+        Ok(capture)
+    }
+
+    fn add(&mut self, now: Time, frame: &Frame) {
+        self.packet.clear();
+        frame.parts().into_iter().for_each(|part| self.packet.extend_from_slice(part));
+        let block = EnhancedPacketBlock {
+            interface_id: 0,
+            timestamp: now.since(Time::ZERO),
+            original_len: self.packet.len() as u32,
+            data: self.packet[..].into(),
+            options: Vec::new(),
+        };
+        self.encoder.write_pcapng_block(block).expect("the interface exists, and memory takes all");
+        self.store_blocks();
+    }
+
+    fn store_blocks(&mut self) {
+        self.log.write(&[self.encoder.get_ref()]);
+        self.encoder.get_mut().clear();
     }
 }
 
-pub struct Files {
-    pub trace: Log,
-    capture: Log,
+/// Where a world's events and frames go.
+pub(crate) struct Files {
+    trace: Log,
+    capture: Capture,
+    pub observers: Vec<SharedObserver>,
+    /// The line that is being written.
+    line: String,
 }
 
 impl Files {
@@ -98,37 +139,36 @@ impl Files {
         Destination { folder, limit }: &Destination,
         spec: &Spec,
     ) -> Result<(Files, Recorder<File>)> {
-        const SECTION: u32 = 0x0a0d_0d0a;
-        const INTERFACE: u32 = 1;
-        const BYTE_ORDER_AND_VERSION: [u8; 8] = [0x4d, 0x3c, 0x2b, 0x1a, 1, 0, 0, 0];
-        const ETHERNET: [u8; 8] = [1, 0, 0, 0, 0, 0, 0, 0];
-        const IN_NANOSECONDS: [u8; 12] = [9, 0, 1, 0, 9, 0, 0, 0, 0, 0, 0, 0];
-        let mut capture = Log::create(folder, CAPTURE, *limit)?;
-        capture.block(SECTION, [&BYTE_ORDER_AND_VERSION, &u64::MAX.to_le_bytes(), &[]]);
-        capture.block(INTERFACE, [&ETHERNET, &IN_NANOSECONDS, &[]]);
+        let capture =
+            Capture::new(Log::create(folder, CAPTURE, *limit)?).machine("begin the capture")?;
         let path = folder.join(RECORDING);
         let recorder = File::create(&path)
             .and_then(|file| Recorder::new(file, spec, *limit))
             .machine(format_args!("write {}", path.display()))?;
-        Ok((Files { trace: Log::create(folder, TRACE, *limit)?, capture }, recorder))
+        let trace = Log::create(folder, TRACE, *limit)?;
+        Ok((Files { trace, capture, observers: Vec::new(), line: String::new() }, recorder))
+    }
+
+    pub fn event(&mut self, event: &Event) {
+        if self.trace.cut.is_none() {
+            self.line.clear();
+            event.write_json(&mut self.line);
+            self.line.push('\n');
+            self.trace.write(&[self.line.as_bytes()]);
+        }
+        for observer in &self.observers {
+            observer.borrow_mut().observe(event);
+        }
     }
 
     pub fn capture(&mut self, now: Time, frame: &Frame) {
-        const PACKET: u32 = 6;
-        let ([head, body], len) = (frame.parts(), frame.size() as u32);
-        self.capture.block(
-            PACKET,
-            [
-                [0, (now.0 >> 32) as u32, now.0 as u32, len, len]
-                    .map(u32::to_le_bytes)
-                    .as_flattened(),
-                head,
-                body,
-            ],
-        );
+        if self.capture.log.cut.is_none() {
+            self.capture.add(now, frame);
+        }
     }
 
+    /// Says which files are cut short.
     pub fn flush(&mut self) -> Vec<String> {
-        [self.trace.flush(), self.capture.flush()].into_iter().flatten().collect()
+        [self.trace.flush(), self.capture.log.flush()].into_iter().flatten().collect()
     }
 }

@@ -67,7 +67,7 @@ impl Live {
         let mut wiring = Wiring::new(&spec, destination)?;
         let control = control::listen()?;
         wiring.poller.add(&control, Source::Control)?;
-        let world = World::new(spec).map_err(Error::Input)?;
+        let world = World::new(spec).map_err(|error| Error::Input(error.to_string()))?;
         let time = if real_time { TimeSource::real() } else { TimeSource::Virtual };
         Ok(Live { world, wiring, time, control, memory: memory::Guard::new(), watched: Vec::new() })
     }
@@ -189,6 +189,13 @@ impl Live {
             if Some(next) == limit || self.wiring.has_notices() {
                 return;
             }
+        }
+    }
+
+    /// Shows `observer` each event from now on. A world that writes no files has none.
+    pub fn observe(&mut self, observer: sim::trace::SharedObserver) {
+        if let Some(files) = &mut self.wiring.ports.files {
+            files.observers.push(observer);
         }
     }
 

@@ -95,11 +95,8 @@ impl Outside for Ports {
             Output::Wire(frame) => {
                 return self.files.iter_mut().for_each(|files| files.capture(now, frame));
             }
-            Output::Trace(lines) => {
-                return self
-                    .files
-                    .iter_mut()
-                    .for_each(|files| files.trace.write(&[lines.as_bytes()]));
+            Output::Event(event) => {
+                return self.files.iter_mut().for_each(|files| files.event(event));
             }
             Output::Mark(name) => Notice::Mark(name.into()),
             Output::Unplug { node } => Notice::Unplug(node),

@@ -6,7 +6,7 @@ use firmware::engine::Intervention;
 use firmware::gate::Value;
 use firmware::terminate::Code;
 use sim::NodeSpec;
-use sim::faults::{ANY_COUNT, Action, Assignments, FaultSpec, POWER_ON, Rule};
+use sim::faults::{Action, Assignments, ExpectedCount, FaultSpec, POWER_ON, Rule};
 
 fn assignments(table: &Table, key: &str) -> Read<Assignments> {
     table.map(key, |item| {
@@ -55,11 +55,10 @@ fn action(table: &Table) -> Read<Action> {
             event: table.require("event")?.text()?.into(),
             set: assignments(table, "set")?,
         },
-        _ => Action::PLAIN
-            .iter()
-            .find(|action| action.name() == name)
-            .cloned()
-            .unwrap_or(Action::Pass),
+        "refuse" => {
+            Action::Refuse { error: table.optional("error", |item| item.text().map(String::from))? }
+        }
+        _ => Action::all().into_iter().find(|action| action.name() == name).unwrap_or(Action::Pass),
     })
 }
 
@@ -70,8 +69,13 @@ pub(crate) fn read(item: Item, nodes: &[NodeSpec]) -> Read<FaultSpec> {
         if item.is_word("all") { Ok(None) } else { item.number(1..=u64::MAX).map(Some) }
     })?;
     let expect = table.optional("expect", |item| item.table(keys::FAULT_EXPECT))?;
-    let seen =
-        |item: Item| if item.is_word("any") { Ok(ANY_COUNT) } else { item.number(0..=u64::MAX) };
+    let seen = |item: Item| {
+        if item.is_word("any") {
+            Ok(ExpectedCount::Any)
+        } else {
+            item.number(0..=u64::MAX).map(ExpectedCount::Exactly)
+        }
+    };
     let fault = FaultSpec {
         node: table.require("node")?.choice("node", &names)?,
         on: table.require("on")?.text()?.trim().into(),

@@ -68,6 +68,7 @@ pub const ACTIONS: &[(&str, &[&str])] = &[
     ("terminate", &["layer", "type", "code"]),
     ("inject", &["hex"]),
     ("raise", &["event", "set"]),
+    ("refuse", &["error"]),
     ("die", &[]),
     ("link-down", &[]),
     ("link-up", &[]),
@@ -176,6 +177,7 @@ pub const FAULT: &[Key] = &[
     key("code", Integer, "terminate: its error code"),
     key("hex", Text, "inject: the bytes"),
     key("event", Text, "raise: the event"),
+    key("error", Text, "refuse: the error"),
 ];
 
 pub const FAULT_EXPECT: &[Key] = &[key(

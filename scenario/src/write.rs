@@ -5,7 +5,7 @@ use firmware::engine::Intervention;
 use firmware::gate::Value;
 use firmware::time::Timer;
 use setup::{GuestSpec, Nic};
-use sim::faults::{ANY_COUNT, Action, Assignments, FaultSpec};
+use sim::faults::{Action, Assignments, ExpectedCount, FaultSpec};
 use sim::{NodeKind, NodeSpec, PeerKind, PeerSpec};
 use std::path::Path;
 use std::time::Duration;
@@ -189,9 +189,10 @@ pub fn fault(fault: &FaultSpec, nodes: &[NodeSpec]) -> String {
         ("mark", fault.mark.as_deref().map(quote)),
         (
             "expect.seen",
-            fault
-                .expect_seen
-                .map(|seen| if seen == ANY_COUNT { quote("any") } else { seen.to_string() }),
+            fault.expect_seen.map(|seen| match seen {
+                ExpectedCount::Any => quote("any"),
+                ExpectedCount::Exactly(seen) => seen.to_string(),
+            }),
         ),
         ("do", Some(quote(fault.action.name()))),
     ];
@@ -199,6 +200,7 @@ pub fn fault(fault: &FaultSpec, nodes: &[NodeSpec]) -> String {
         Action::HoldFor(length) => keys.push(("for", Some(span(*length)))),
         Action::HoldUntil(mark) => keys.push(("until", Some(quote(mark)))),
         Action::Edit(set) => keys.push(("set", table(set))),
+        Action::Refuse { error } => keys.push(("error", error.as_deref().map(quote))),
         Action::Truncate(bytes) => keys.push(("bytes", Some(bytes.to_string()))),
         Action::Raise { event, set } => {
             keys.extend([("event", Some(quote(event))), ("set", table(set))])

@@ -1,13 +1,13 @@
 //! All that enters a world, and all that leaves it.
 
-use crate::faults::FaultSpec;
+use crate::spec::FaultSpec;
+use crate::trace::Event;
 use firmware::net::Frame;
 use firmware::time::Time;
 use pci::{Interrupt, Space};
-use serde::{Deserialize, Serialize};
 
-/// Recordings store these by their place in the list: new ones go at its end.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// Something that happens to a world. Nodes go by their places in its `Spec`.
+#[derive(Clone, Debug)]
 pub enum Input {
     /// Time has come this far. One slice of the work that is due gets done.
     Advance(Time),
@@ -29,7 +29,6 @@ pub enum Input {
     /// A frame from outside, at a port.
     Frame {
         node: usize,
-        #[serde(with = "serde_bytes")]
         bytes: Vec<u8>,
     },
     /// The scripts start.
@@ -48,12 +47,14 @@ pub enum Input {
     Rearm(Vec<FaultSpec>),
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+/// Where a guest has said a line.
+#[derive(Clone, Copy, Debug)]
 pub enum Remark {
     Kernel,
     Script,
 }
 
+/// Something that a world does.
 #[derive(Debug)]
 pub enum Output<'a> {
     /// What an [`Input::Read`] gave.
@@ -69,8 +70,8 @@ pub enum Output<'a> {
     },
     /// A frame as it enters the switch, if the world is traced.
     Wire(&'a Frame),
-    /// Whole lines of `trace.jsonl`.
-    Trace(&'a str),
+    /// If the world is traced. An input's events come behind its other outputs.
+    Event(&'a Event),
     Mark(&'a str),
     /// The guest is to remove its card.
     Unplug {
@@ -87,6 +88,7 @@ pub enum Output<'a> {
     },
 }
 
+/// What a world reaches: its guests' memory, and whoever takes its outputs.
 pub trait Outside {
     /// Both return whether all of the range is mapped.
     fn dma_read(&mut self, node: usize, address: u64, into: &mut [u8]) -> bool;

@@ -16,8 +16,9 @@ mod peers;
 pub mod recording;
 mod spec;
 mod station;
+mod stored;
 mod switch;
-mod trace;
+pub mod trace;
 mod wire;
 mod world;
 
@@ -25,4 +26,5 @@ pub use gate::Violation;
 pub use io::{Input, Output, Outside, Remark};
 pub use peers::MAX_PING_SIZE;
 pub use spec::{Address, NodeKind, NodeSpec, PeerKind, PeerSpec, Spec};
+pub use station::SpecError;
 pub use world::World;

@@ -1,5 +1,6 @@
 //! What is plugged into one port of the switch, and the state that faults put it in.
 
+use crate::faults::{FaultError, NoEffect};
 use crate::interrupts::Interrupts;
 use crate::io::Outside;
 use crate::peers::Peer;
@@ -12,6 +13,19 @@ use firmware::memory::{GuestMemory, Unmapped};
 use firmware::time::Time;
 use pci::{ConfigSpace, Interrupt};
 
+const LINK_DOWN: &str = "its link is down";
+
+/// Why no world can be made of a `Spec`.
+#[derive(Debug, thiserror::Error)]
+pub enum SpecError {
+    #[error("a world has at most {0} nodes")]
+    TooManyNodes(usize),
+    #[error("there is no card `{0}`")]
+    NoSuchCard(String),
+    #[error(transparent)]
+    Fault(#[from] FaultError),
+}
+
 /// A card in its PCI slot.
 pub struct Slot {
     pub model: &'static Model,
@@ -19,6 +33,8 @@ pub struct Slot {
     pub config: ConfigSpace,
     /// Whether its BARs were touched since power-on. Until then a reset changes nothing.
     pub used: bool,
+    /// A fault has killed its firmware.
+    pub crashed: bool,
     interrupts: Interrupts,
 }
 
@@ -40,7 +56,11 @@ pub struct Station {
 }
 
 impl Station {
-    pub fn new(spec: &Spec, index: usize, newest_revision: Option<u8>) -> Result<Station, String> {
+    pub fn new(
+        spec: &Spec,
+        index: usize,
+        newest_revision: Option<u8>,
+    ) -> Result<Station, SpecError> {
         let node = &spec.nodes[index];
         let config = Config { mac: spec.mac(index), mtu: spec.mtu, timeouts: node.timeouts };
         let seed =
@@ -55,18 +75,19 @@ impl Station {
             offer,
             seed,
             firmware: node.firmware,
-            limits: Default::default(),
-            features: Default::default(),
+            limits: node.limits.clone(),
+            features: node.features.clone(),
         };
         let body = match &node.kind {
             NodeKind::Card(name) => {
-                let model = node.model().ok_or_else(|| format!("there is no card `{name}`"))?;
+                let model = node.model().ok_or_else(|| SpecError::NoSuchCard(name.clone()))?;
                 let (card, config) = ((model.build)(settings), ConfigSpace::new(model.function));
                 Body::Slot(Box::new(Slot {
                     model,
                     card,
                     config,
                     used: false,
+                    crashed: false,
                     interrupts: Interrupts::default(),
                 }))
             }
@@ -104,11 +125,34 @@ impl Station {
         !(self.dead || self.link_down || self.vanished)
     }
 
+    fn has_crashed(&self) -> bool {
+        matches!(&self.body, Body::Slot(slot) if slot.crashed)
+    }
+
+    /// Whether what its firmware says can ever reach the driver.
+    pub fn can_tell_driver(&self) -> Result<(), NoEffect> {
+        if self.vanished {
+            Err(NoEffect::Vanished)
+        } else if self.has_crashed() {
+            Err(NoEffect::Crashed)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The fault that has stopped it, in words. A pulled cable stops no card.
+    pub fn hindrance(&self) -> Option<&'static str> {
+        if self.has_crashed() {
+            return Some("its firmware has died");
+        }
+        self.conditions().find(|condition| *condition != LINK_DOWN)
+    }
+
     /// What faults have done to it, in words.
     pub fn conditions(&self) -> impl Iterator<Item = &'static str> {
         let all = [
             (self.dead, "the node is dead"),
-            (self.link_down, "its link is down"),
+            (self.link_down, LINK_DOWN),
             (self.stalled, "its firmware is stalled"),
             (self.vanished, "the card has left the bus"),
         ];

@@ -20,12 +20,56 @@ const FIELDS: &[Field] = &[
     Field::computed("window", 16),
 ];
 
+const fn index_of(name: &'static str) -> usize {
+    Field::computed(name, 1).index_in(FIELDS)
+}
+
+const ETHERTYPE: usize = index_of("ethertype");
+const SRC: usize = index_of("src");
+const DST: usize = index_of("dst");
+const SRC_PORT: usize = index_of("src_port");
+const DST_PORT: usize = index_of("dst_port");
+const LENGTH: usize = index_of("length");
+const SEQ: usize = index_of("seq");
+const ACK: usize = index_of("ack");
+const FLAGS: usize = index_of("flags");
+const WINDOW: usize = index_of("window");
+
+/// What tells the points on the wire apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FrameKind {
+    /// A frame of no other kind. A rule at this point watches the others too.
+    Any,
+    Arp,
+    Syn,
+    SynAck,
+    Fin,
+    Rst,
+}
+
+impl FrameKind {
+    const ALL: [FrameKind; 6] =
+        [Self::Any, Self::Arp, Self::Syn, Self::SynAck, Self::Fin, Self::Rst];
+
+    /// `None` if `point` is not on the wire.
+    pub fn of(point: &Point) -> Option<FrameKind> {
+        let sending = point.boundary == Boundary::WireTx;
+        Self::ALL.into_iter().find(|kind| std::ptr::eq(kind.point(sending), point))
+    }
+
+    #[inline(always)]
+    fn point(self, sending: bool) -> &'static Point {
+        &WIRE_POINTS[usize::from(sending)][self as usize]
+    }
+}
+
+/// In the order of [`FrameKind`].
 const fn points(boundary: Boundary) -> [Point; 6] {
     const fn point(boundary: Boundary, name: &'static str) -> Point {
         Point { boundary, name, fields: FIELDS }
     }
     [
-        point(boundary, ANY),
+        point(boundary, "frame"),
         point(boundary, "arp"),
         point(boundary, "syn"),
         point(boundary, "syn-ack"),
@@ -34,8 +78,6 @@ const fn points(boundary: Boundary) -> [Point; 6] {
     ]
 }
 
-/// The point that every frame crosses, whatever else it is.
-pub const ANY: &str = "frame";
 /// Those received, then those sent.
 pub static WIRE_POINTS: [[Point; 6]; 2] = [points(Boundary::WireRx), points(Boundary::WireTx)];
 
@@ -74,16 +116,19 @@ impl WireMessage<'_> {
 impl Message for WireMessage<'_> {
     #[inline(always)]
     fn point(&self) -> Option<&'static Point> {
-        let [any, arp, syn, syn_ack, fin, rst] = &WIRE_POINTS[usize::from(self.sending)];
         let has = |flag| self.tcp.is_some_and(|(tcp, _)| tcp.flags & flag != 0);
-        Some(match () {
-            _ if has(flag::RST) => rst,
-            _ if has(flag::SYN) && has(flag::ACK) => syn_ack,
-            _ if has(flag::SYN) => syn,
-            _ if has(flag::FIN) => fin,
-            _ if self.packet.as_ref().is_some_and(Packet::is_arp) => arp,
-            _ => any,
-        })
+        let kind = if has(flag::RST) {
+            FrameKind::Rst
+        } else if has(flag::SYN) {
+            if has(flag::ACK) { FrameKind::SynAck } else { FrameKind::Syn }
+        } else if has(flag::FIN) {
+            FrameKind::Fin
+        } else if self.packet.as_ref().is_some_and(Packet::is_arp) {
+            FrameKind::Arp
+        } else {
+            FrameKind::Any
+        };
+        Some(kind.point(self.sending))
     }
 
     #[inline(always)]
@@ -91,16 +136,17 @@ impl Message for WireMessage<'_> {
         let (packet, tcp) = (self.packet.as_ref()?, self.tcp.as_ref());
         let v4 = |ip| if let IpAddr::V4(ip) = ip { Some(u32::from(ip)) } else { None };
         let number = match field {
-            0 => packet.ethertype.into(),
-            1 => v4(packet.ip?.src)?,
-            2 => v4(packet.ip?.dst)?,
-            3 => tcp?.0.src_port.into(),
-            4 => tcp?.0.dst_port.into(),
-            5 => tcp?.1 as u32,
-            6 => tcp?.0.seq,
-            7 => tcp?.0.ack,
-            8 => tcp?.0.flags.into(),
-            _ => tcp?.0.window.into(),
+            ETHERTYPE => packet.ethertype.into(),
+            SRC => v4(packet.ip?.src)?,
+            DST => v4(packet.ip?.dst)?,
+            SRC_PORT => tcp?.0.src_port.into(),
+            DST_PORT => tcp?.0.dst_port.into(),
+            LENGTH => tcp?.1 as u32,
+            SEQ => tcp?.0.seq,
+            ACK => tcp?.0.ack,
+            FLAGS => tcp?.0.flags.into(),
+            WINDOW => tcp?.0.window.into(),
+            _ => return None,
         };
         Some(Value::Number(number.into()))
     }
@@ -109,11 +155,12 @@ impl Message for WireMessage<'_> {
     fn set(&mut self, field: usize, value: &Value) {
         let (Some(packet), &Value::Number(number)) = (self.packet, value) else { return };
         let Some((flow, mut segment)) = packet.segment(self.frame) else { return };
-        match FIELDS[field].name() {
-            "seq" => segment.seq = number as u32,
-            "ack" => segment.ack = number as u32,
-            "flags" => segment.flags = number as u8,
-            _ => segment.window = number as u16,
+        match field {
+            SEQ => segment.seq = number as u32,
+            ACK => segment.ack = number as u32,
+            FLAGS => segment.flags = number as u8,
+            WINDOW => segment.window = number as u16,
+            _ => return,
         }
         let hop = Hop { mac: packet.dst, ..packet.from };
         *self.frame = Frame::tcp(packet.from.mac, hop, flow.reversed(), segment);

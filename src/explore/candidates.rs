@@ -2,12 +2,13 @@
 
 use error::{Context, Result};
 use firmware::engine::Intervention;
-use firmware::gate::{Boundary, Value};
+use firmware::gate::{Boundary, Point, Value};
 use firmware::terminate::Code;
 use rand_core::RngCore;
-use sim::faults::{Action, FaultSpec, Rule, points};
-use sim::{NodeKind, NodeSpec};
-use std::io::BufRead;
+use sim::faults::{Action, FaultSpec, Rule};
+use sim::recording::Replay;
+use sim::trace::{Event, EventKind, Observer};
+use sim::{NodeKind, NodeSpec, Output};
 use std::path::Path;
 use std::time::Duration;
 
@@ -19,46 +20,70 @@ const VARIANTS: [&str; 2] = ["opcode", "type"];
 const TERMINATE: Code = Code { layer: 0, kind: 2, code: 7 };
 
 /// One kind of message at one node, and how many crossed.
-struct Crossing {
+struct Tally {
     node: usize,
-    point: String,
-    variant: Option<(String, Value)>,
+    point: &'static Point,
+    /// One of [`VARIANTS`], and the name of its value.
+    variant: Option<(&'static str, &'static str)>,
     count: u64,
 }
 
-fn crossings(trace: &Path, nodes: &[NodeSpec]) -> Result<Vec<Crossing>> {
-    let file = std::fs::File::open(trace).machine(format_args!("read {}", trace.display()))?;
-    let lines = std::io::BufReader::new(file)
-        .lines()
-        .map_while(|line| serde_json::from_str::<serde_json::Value>(&line.ok()?).ok());
-    let mut found: Vec<Crossing> = Vec::new();
-    for line in
-        lines.skip_while(|line| line["kind"] != "start").filter(|line| line["kind"] == "message")
-    {
-        let (Some(node), Some(point)) =
-            (nodes.iter().position(|node| line["node"] == node.name), line["point"].as_str())
-        else {
-            continue;
-        };
-        let variant = VARIANTS.iter().find_map(|&field| {
-            Some((field.into(), Value::Text(line["fields"][field].as_str()?.into())))
-        });
-        match found
-            .iter_mut()
-            .find(|known| (known.node, &known.point[..], &known.variant) == (node, point, &variant))
-        {
-            Some(known) => known.count += 1,
-            None if !nodes[node].model().is_some_and(|model| model.routine.contains(&point)) => {
-                found.push(Crossing { node, point: point.into(), variant, count: 1 })
+/// Counts the messages of a run from its start, in the order in which their kinds first came.
+#[derive(Default)]
+pub struct Census {
+    started: bool,
+    tallies: Vec<Tally>,
+}
+
+impl Census {
+    /// Of the run that was recorded in `folder`.
+    pub fn of(folder: &Path) -> Result<Census> {
+        let path = folder.join(live::files::RECORDING);
+        let doing = format!("replay {}", path.display());
+        let file = std::fs::File::open(&path).machine(&doing)?;
+        let mut replay = Replay::open(std::io::BufReader::new(file)).machine(&doing)?;
+        let mut census = Census::default();
+        let mut count = |_, output: &Output| {
+            if let Output::Event(event) = output {
+                census.observe(event);
             }
-            None => {}
+        };
+        while replay.step(&mut count).is_ok() {}
+        Ok(census)
+    }
+}
+
+impl Observer for Census {
+    fn observe(&mut self, event: &Event) {
+        match (&event.kind, &event.node) {
+            (EventKind::Start, _) => self.started = true,
+            (EventKind::Message(crossing), Some(node)) if self.started => {
+                let variant =
+                    VARIANTS.iter().find_map(|&field| Some((field, crossing.named_value(field)?)));
+                let known = self.tallies.iter_mut().find(|known| {
+                    known.node == node.index
+                        && std::ptr::eq(known.point, crossing.point)
+                        && known.variant == variant
+                });
+                match known {
+                    Some(known) => known.count += 1,
+                    None => self.tallies.push(Tally {
+                        node: node.index,
+                        point: crossing.point,
+                        variant,
+                        count: 1,
+                    }),
+                }
+            }
+            _ => {}
         }
     }
-    Ok(found)
 }
 
 /// What can happen at a message, each as the faults that do it. The first of those is at the message.
-fn mishaps(at: &FaultSpec, boundary: Boundary, is_peer: bool) -> Vec<Vec<FaultSpec>> {
+fn mishaps(at: &FaultSpec, point: &Point, node: &NodeSpec) -> Vec<Vec<FaultSpec>> {
+    let boundary = point.boundary;
+    let is_peer = matches!(node.kind, NodeKind::Peer(_));
     let now = |action| vec![FaultSpec { action, ..at.clone() }];
     let behind = |action| vec![FaultSpec { action, delay: Some(Duration::ZERO), ..at.clone() }];
     let [mute, fin, rst] =
@@ -85,9 +110,11 @@ fn mishaps(at: &FaultSpec, boundary: Boundary, is_peer: bool) -> Vec<Vec<FaultSp
                 set("stag", 0x7777_7700),
                 set("reject", 1),
             ];
-            ends.into_iter()
-                .chain(garbled.into_iter().filter(|_| boundary == Boundary::StreamTx))
-                .collect()
+            let mut all = Vec::from(ends);
+            if boundary == Boundary::StreamTx {
+                all.extend(garbled);
+            }
+            all
         }
         // A card that says the peer closed or reset is no different from a peer that did.
         Boundary::StreamRx | Boundary::StreamTx => vec![now(rst), now(fin), hold],
@@ -117,29 +144,34 @@ fn mishaps(at: &FaultSpec, boundary: Boundary, is_peer: bool) -> Vec<Vec<FaultSp
                 now(Action::Drop),
             ]
         }
-        _ => vec![behind(rst), hold, behind(fin)],
+        _ => {
+            let refusable = node.model().and_then(|model| model.refusable_at(point));
+            let errors = refusable.into_iter().flat_map(|refusable| refusable.errors);
+            let refusals = errors.map(|error| now(Action::Refuse { error: Some(error.0.into()) }));
+            [behind(rst), hold, behind(fin)].into_iter().chain(refusals).collect()
+        }
     }
 }
 
 /// The most telling come first: the first message of each kind, the peers' before the cards'.
-pub fn singles(trace: &Path, nodes: &[NodeSpec]) -> Result<Vec<Vec<FaultSpec>>> {
+pub fn singles(census: &Census, nodes: &[NodeSpec]) -> Vec<Vec<FaultSpec>> {
     let mut ranked = Vec::new();
-    for Crossing { node, point, variant, count } in crossings(trace, nodes)? {
-        let Some(boundary) = points(&nodes[node])
-            .iter()
-            .find(|known| known.to_string() == point)
-            .map(|known| known.boundary)
-        else {
+    for &Tally { node, point, variant, count } in &census.tallies {
+        let on = point.to_string();
+        if nodes[node].model().is_some_and(|model| model.routine.contains(&&on[..])) {
             continue;
-        };
+        }
         let is_peer = matches!(nodes[node].kind, NodeKind::Peer(_));
         let mut places = vec![1, count.min(2), count];
         places.dedup();
         for (round, nth) in places.into_iter().enumerate() {
             let at = FaultSpec {
                 nth,
-                matches: variant.clone().into_iter().collect(),
-                ..FaultSpec::new(node, &point, Action::Pass)
+                matches: variant
+                    .iter()
+                    .map(|&(field, value)| (field.into(), Value::Text(value.into())))
+                    .collect(),
+                ..FaultSpec::new(node, &on, Action::Pass)
             };
             let sound = |faults: &Vec<FaultSpec>| {
                 faults.iter().all(|fault| {
@@ -150,11 +182,11 @@ pub fn singles(trace: &Path, nodes: &[NodeSpec]) -> Result<Vec<Vec<FaultSpec>>> 
                 (
                     round,
                     order + if is_peer { 0 } else { 2 },
-                    !matches!(boundary, Boundary::StreamRx | Boundary::StreamTx),
+                    !matches!(point.boundary, Boundary::StreamRx | Boundary::StreamTx),
                 )
             };
             ranked.extend(
-                mishaps(&at, boundary, is_peer)
+                mishaps(&at, point, &nodes[node])
                     .into_iter()
                     .filter(sound)
                     .enumerate()
@@ -163,7 +195,7 @@ pub fn singles(trace: &Path, nodes: &[NodeSpec]) -> Result<Vec<Vec<FaultSpec>>> 
         }
     }
     ranked.sort_by_key(|entry| entry.0);
-    Ok(ranked.into_iter().map(|entry| entry.1).collect())
+    ranked.into_iter().map(|entry| entry.1).collect()
 }
 
 /// Seeded draws of two. One of each pair only delays, since what ends a connection leaves a second fault nothing to meet.

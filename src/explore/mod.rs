@@ -13,7 +13,7 @@ use crate::verdict::Verdict;
 use bench::Bench;
 use error::{Error, Result};
 use journal::{Finding, Journal};
-use live::files::{DEFAULT_LIMIT, TRACE};
+use live::files::DEFAULT_LIMIT;
 use live::is_interrupted;
 use qemu::session::file_name;
 use scenario::{Scenario, Source, write};
@@ -40,7 +40,9 @@ fn survey(scenario: &Scenario, setup: &Setup, folder: &Path) -> Result<Vec<Vec<F
     let report =
         run_one(&Scenario { record: Some(DEFAULT_LIMIT), ..scenario.clone() }, setup, folder)?;
     match report.verdict {
-        Verdict::Pass => candidates::singles(&folder.join(TRACE), &scenario.topology.spec.nodes),
+        Verdict::Pass => {
+            Ok(candidates::singles(&candidates::Census::of(folder)?, &scenario.topology.spec.nodes))
+        }
         Verdict::Skip => Err(Error::NoKernel(report.reasons.join("; "))),
         Verdict::Fail => Err(Error::Input(format!(
             "only a scenario that passes can be explored:\n{}",

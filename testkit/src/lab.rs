@@ -120,7 +120,10 @@ impl Outside for Machines {
             Output::Frame { node, frame } => self.all[node].frames.push(frame.clone()),
             Output::Print { node, text } => self.all[node].printed += text,
             Output::Exit { node, status } => self.all[node].exit = Some(status),
-            Output::Trace(lines) => self.trace += lines,
+            Output::Event(event) => {
+                event.write_json(&mut self.trace);
+                self.trace.push('\n');
+            }
             _ => {}
         }
     }

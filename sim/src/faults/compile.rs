@@ -1,11 +1,12 @@
 //! Checks a fault against its node's points, and resolves its names.
 
-use super::{ANY_COUNT, Action, Assignments, FaultSpec, POWER_ON};
+use super::rule::{Rule, Trigger};
 use crate::names::{choose, normalise};
-use crate::spec::{NodeKind, NodeSpec};
-use crate::wire::{self, WIRE_POINTS};
+use crate::spec::{Action, Assignments, FaultSpec, NodeKind, NodeSpec, POWER_ON};
+use crate::wire::{FrameKind, WIRE_POINTS};
+use devmodel::Refusable;
 use firmware::engine::{Intervention, STREAM_POINTS};
-use firmware::gate::{Boundary, Message, Point, Value};
+use firmware::gate::{Boundary, Point, Value};
 use firmware::layout::{Field, Form, be};
 use std::net::Ipv4Addr;
 
@@ -13,7 +14,8 @@ pub static IRQ: Point =
     Point { boundary: Boundary::Irq, name: "", fields: &[be(0, 2).named("vector").read_only()] };
 
 /// What is wrong with a fault. `key` is the path to the offending key in its table.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct FaultError {
     pub key: Vec<String>,
     pub message: String,
@@ -24,30 +26,6 @@ fn at<T>(key: &[&str], result: Result<T, String>) -> Result<T, FaultError> {
         key: key.iter().map(|&part| part.into()).collect(),
         message,
     })
-}
-
-#[derive(Debug)]
-pub(crate) enum Trigger {
-    Message(&'static Point),
-    Mark(String),
-    Start,
-    PowerOn,
-}
-
-#[derive(Debug)]
-pub struct Rule {
-    pub spec: FaultSpec,
-    pub(crate) trigger: Trigger,
-    /// Each field with the values that match.
-    matches: Vec<(usize, Vec<Value>)>,
-    /// What an edit or a raised event sets.
-    pub(crate) set: Vec<(usize, Value)>,
-    pub(crate) event: Option<&'static Point>,
-    /// No real card would do this to its driver.
-    pub breaks_contract: bool,
-    pub seen: u64,
-    pub fired: u64,
-    pub cleared: bool,
 }
 
 /// The points of a node at which messages cross.
@@ -63,8 +41,9 @@ pub fn points(node: &NodeSpec) -> Vec<&'static Point> {
 }
 
 fn trigger(on: &str, node: &NodeSpec) -> Result<Trigger, String> {
-    if let Some((_, mark)) =
-        on.split_once('.').filter(|(prefix, mark)| normalise(prefix) == "mark" && !mark.is_empty())
+    if let Some((prefix, mark)) = on.split_once('.')
+        && normalise(prefix) == "mark"
+        && !mark.is_empty()
     {
         return Ok(Trigger::Mark(mark.into()));
     }
@@ -77,6 +56,7 @@ fn trigger(on: &str, node: &NodeSpec) -> Result<Trigger, String> {
     let index = choose("point", on, &names)
         .map_err(|error| format!("{error} (`rnicsim list` shows those of node `{}`)", node.name))?;
     Ok(match points.get(index) {
+        Some(point) if FrameKind::of(point) == Some(FrameKind::Any) => Trigger::EveryFrame(point),
         Some(point) => Trigger::Message(point),
         None if index == points.len() => Trigger::Start,
         None => Trigger::PowerOn,
@@ -140,11 +120,12 @@ fn resolve(
 fn objection(spec: &FaultSpec, point: Option<&Point>, node: &NodeSpec) -> Option<&'static str> {
     let boundary = point.map(|point| point.boundary);
     let is_port = matches!(node.kind, NodeKind::Port);
-    let before_connection = point
-        .is_some_and(|point| point.boundary == Boundary::WireRx && point.name == "syn")
-        && spec.delay.is_none();
-    let before_stream = point.is_some_and(|point| matches!(point.name, "arp" | "syn" | "syn-ack"))
-        && spec.delay.is_none();
+    let frame = point.and_then(FrameKind::of);
+    let at_once = spec.delay.is_none();
+    let before_connection =
+        at_once && boundary == Some(Boundary::WireRx) && frame == Some(FrameKind::Syn);
+    let before_stream =
+        at_once && matches!(frame, Some(FrameKind::Arp | FrameKind::Syn | FrameKind::SynAck));
     Some(match &spec.action {
         action if action.needs_message() && point.is_none() => {
             "it needs a message, and none crosses here"
@@ -155,9 +136,7 @@ fn objection(spec: &FaultSpec, point: Option<&Point>, node: &NodeSpec) -> Option
         Action::Truncate(_) if boundary != Some(Boundary::StreamTx) => {
             "it works at `tx.mpa-request`, `tx.mpa-reply` and `tx.fpdu`"
         }
-        Action::Edit(_) if point.is_some_and(|point| point.name == "arp") => {
-            "an ARP frame has no field to set"
-        }
+        Action::Edit(_) if frame == Some(FrameKind::Arp) => "an ARP frame has no field to set",
         Action::Connection(_) | Action::Stall | Action::Resume if is_port => {
             "this node's TCP is not ours, so only the wire can fail"
         }
@@ -170,7 +149,11 @@ fn objection(spec: &FaultSpec, point: Option<&Point>, node: &NodeSpec) -> Option
         {
             "there is no stream to write to yet"
         }
-        Action::Raise { .. } | Action::Fatal | Action::Vanish | Action::Unplug
+        Action::Raise { .. }
+        | Action::Refuse { .. }
+        | Action::Fatal
+        | Action::Vanish
+        | Action::Unplug
             if node.model().is_none() =>
         {
             "it needs an emulated card"
@@ -182,12 +165,35 @@ fn objection(spec: &FaultSpec, point: Option<&Point>, node: &NodeSpec) -> Option
     })
 }
 
+/// How the card can refuse the command at `point`.
+fn refusable(point: &Point, node: &NodeSpec) -> Result<&'static Refusable, String> {
+    let model = node.model();
+    model.and_then(|model| model.refusable_at(point)).ok_or_else(|| {
+        let all = model.iter().flat_map(|model| model.refusable).map(|entry| entry.point);
+        format!(
+            "`refuse` makes no sense at `{point}`: this card can refuse {}",
+            all.collect::<Vec<_>>().join(", ")
+        )
+    })
+}
+
+/// The card's code for the error of this name, or else for the first that the command can have.
+fn code_of(error: Option<&str>, refusable: &Refusable) -> Result<u64, String> {
+    let names: Vec<_> = refusable.errors.iter().map(|entry| entry.0).collect();
+    let index = match error {
+        Some(error) => choose("error", error, &names)?,
+        None => 0,
+    };
+    Ok(refusable.errors[index].1)
+}
+
 impl Rule {
+    /// The error says what makes no sense for these nodes.
     pub fn compile(spec: &FaultSpec, nodes: &[NodeSpec]) -> Result<Rule, FaultError> {
         let node =
             at(&["node"], nodes.get(spec.node).ok_or_else(|| "there is no such node".into()))?;
         let trigger = at(&["on"], trigger(&spec.on, node))?;
-        let point = if let Trigger::Message(point) = trigger { Some(point) } else { None };
+        let point = trigger.point();
         if let Some(why) = objection(spec, point, node) {
             return at(
                 &["do"],
@@ -210,8 +216,12 @@ impl Rule {
         };
         let set: Vec<_> =
             set.into_iter().map(|(field, mut values)| (field, values.swap_remove(0))).collect();
-        let inside_host =
-            point.is_some_and(|point| !matches!(point.boundary.prefix(), "rx" | "tx"));
+        let inside_host = point.is_some_and(|point| {
+            !matches!(
+                point.boundary,
+                Boundary::WireRx | Boundary::WireTx | Boundary::StreamRx | Boundary::StreamTx
+            )
+        });
         let breaks_contract = match (&spec.action, event.zip(node.model())) {
             (_, Some((event, model))) => !(model.is_advice)(event, &set),
             (Action::Drop | Action::Edit(_), _) => inside_host,
@@ -223,7 +233,18 @@ impl Rule {
             ) => inside_host && spec.delay.is_none(),
             _ => false,
         };
-        let matches = resolve("match", point, &spec.matches)?;
+        let mut matches = resolve("match", point, &spec.matches)?;
+        let mut error_code = None;
+        if let (Action::Refuse { error }, Some(point)) = (&spec.action, point) {
+            let refusable = at(&["do"], refusable(point, node))?;
+            error_code = Some(at(&["error"], code_of(error.as_deref(), refusable))?);
+            let only = refusable.only.iter();
+            matches.extend(
+                only.map(|(field, value)| {
+                    (field.index_in(point.fields), vec![Value::Number(*value)])
+                }),
+            );
+        }
         Ok(Rule {
             spec: FaultSpec {
                 on: point.map_or_else(|| spec.on.clone(), Point::to_string),
@@ -233,51 +254,14 @@ impl Rule {
             matches,
             set,
             event,
+            error_code,
             breaks_contract,
             seen: 0,
+            triggered: 0,
             fired: 0,
+            without_effect: None,
+            skipped_field: None,
             cleared: false,
         })
-    }
-
-    pub(crate) fn watches(&self, point: &Point) -> bool {
-        let Trigger::Message(own) = self.trigger else { return false };
-        std::ptr::eq(own, point) || own.boundary == point.boundary && own.name == wire::ANY
-    }
-
-    /// A field that it matches by number, and the numbers that do.
-    pub(crate) fn first_numbers(&self) -> Option<(usize, Vec<u64>)> {
-        let number =
-            |value: &Value| if let Value::Number(number) = value { Some(*number) } else { None };
-        let (field, values) = self.matches.first()?;
-        Some((*field, values.iter().map(number).collect::<Option<_>>()?))
-    }
-
-    /// `known` keeps the field that was read last: the rules at one point mostly ask for the same.
-    pub(crate) fn matches(
-        &self,
-        message: &dyn Message,
-        known: &mut Option<(usize, Option<Value>)>,
-    ) -> bool {
-        self.matches.iter().all(|(field, wanted)| {
-            if known.as_ref().is_none_or(|known| known.0 != *field) {
-                *known = Some((*field, message.get(*field)));
-            }
-            matches!(known, Some((_, Some(value))) if wanted.contains(value))
-        })
-    }
-
-    /// What about its counts fails the run.
-    pub fn complaint(&self) -> Option<String> {
-        match self.spec.expect_seen {
-            _ if self.cleared => None,
-            Some(ANY_COUNT) => None,
-            Some(wanted) if wanted != self.seen => {
-                Some(format!("saw {} messages, and `expect.seen` is {wanted}", self.seen))
-            }
-            Some(wanted) if wanted < self.spec.nth => None,
-            _ if self.fired == 0 => Some(format!("never fired: {} messages matched", self.seen)),
-            _ => None,
-        }
     }
 }

@@ -1,15 +1,15 @@
 //! The gate: applies the fault rules to each message, and keeps the marks and the holds.
 
+mod fire;
 mod node;
 mod sieve;
 
 pub use node::NodeGate;
 
-use crate::faults::{Action, FaultSpec, POWER_ON, Rule, Trigger};
+use crate::faults::{FaultError, FaultSpec, Rule, Trigger};
 use crate::spec::{NodeSpec, Spec};
-use crate::trace::Trace;
+use crate::trace::{EventKind, Trace};
 use firmware::ConnId;
-use firmware::engine::Intervention;
 use firmware::gate::{Boundary, Decision, HoldId, Message, ViolationKind};
 use firmware::net::{Flow, Frame};
 use firmware::time::Time;
@@ -104,12 +104,13 @@ impl Gates {
         }
     }
 
-    pub fn add_rule(&mut self, spec: &FaultSpec, nodes: &[NodeSpec]) -> Result<(), String> {
-        let rule = Rule::compile(spec, nodes).map_err(|error| error.message)?;
-        if let Trigger::Message(point) = rule.trigger {
+    pub fn add_rule(&mut self, spec: &FaultSpec, nodes: &[NodeSpec]) -> Result<(), FaultError> {
+        let rule = Rule::compile(spec, nodes)?;
+        if let Some(point) = rule.trigger.point() {
             let (watch, boundary) = (&mut self.watches[spec.node], point.boundary as usize);
             watch.rules[boundary].push(self.rules.len());
-            watch.sieves[boundary].add(point, rule.first_numbers());
+            let only = if let Trigger::Message(point) = rule.trigger { Some(point) } else { None };
+            watch.sieves[boundary].add(only, rule.first_numbers());
         }
         self.dice.push(Pcg32::new(self.seed, self.rules.len() as u64));
         self.rules.push(rule);
@@ -126,16 +127,14 @@ impl Gates {
     /// Forgets the rules, the marks, the violations and the start, and lets go of all that is held.
     pub fn disarm(&mut self) {
         self.watches.fill_with(Watch::default);
-        (
-            self.rules,
-            self.dice,
-            self.marks,
-            self.jobs,
-            self.later,
-            self.violations,
-            self.violation_counts,
-            self.started,
-        ) = Default::default();
+        self.rules.clear();
+        self.dice.clear();
+        self.marks.clear();
+        self.jobs.clear();
+        self.later.clear();
+        self.violations.clear();
+        self.violation_counts.clear();
+        self.started = false;
         self.release_all(|_| true);
     }
 
@@ -146,7 +145,7 @@ impl Gates {
 
     pub fn start(&mut self) {
         if !std::mem::replace(&mut self.started, true) {
-            self.trace.line(self.now, None, "start", None);
+            self.trace.add(self.now, None, None, || EventKind::Start);
             self.happened(|trigger| matches!(trigger, Trigger::Start));
         }
     }
@@ -163,23 +162,19 @@ impl Gates {
         if self.marks.len() >= MAX_MARKS || !self.marks.insert(name.into()) {
             return;
         }
-        self.trace.line(self.now, None, "mark", None).map(|line| line.text("name", name));
+        self.trace.add(self.now, None, None, || EventKind::Mark(name.into()));
         self.jobs.push_back(Job::Marked(name.into()));
         self.release_all(|hold| matches!(&hold.until, Until::Mark(mark) if mark == name));
         self.happened(|trigger| matches!(trigger, Trigger::Mark(mark) if mark == name));
     }
 
-    /// Fires the rules at a point where no message crosses.
+    /// Triggers the rules at a point where no message crosses.
     fn happened(&mut self, is_it: impl Fn(&Trigger) -> bool) {
         for index in 0..self.rules.len() {
             let rule = &self.rules[index];
-            let awaited = rule
-                .spec
-                .after
-                .as_ref()
-                .is_some_and(|mark| mark != POWER_ON && !self.marks.contains(mark));
+            let awaited = rule.spec.awaited_mark().is_some_and(|mark| !self.marks.contains(mark));
             if is_it(&rule.trigger) && !rule.cleared && !awaited && self.count(index) {
-                self.fire(index, None, Subject::All);
+                self.trigger(index, None, Subject::All);
             }
         }
     }
@@ -193,9 +188,8 @@ impl Gates {
     /// Lets a held message go on, and returns its node. `in_lane` says that a lane will ask for it.
     pub fn release(&mut self, id: HoldId, in_lane: bool) -> Option<usize> {
         let hold = self.holds.remove(&id)?;
-        self.trace
-            .line(self.now, Some(hold.node), "release", None)
-            .map(|line| line.text("point", &hold.what).number("fault", hold.rule as u64 + 1));
+        let kind = || EventKind::Release { fault: hold.rule + 1, point: hold.what };
+        self.trace.add(self.now, Some(hold.node), None, kind);
         if in_lane {
             self.released.insert(id);
         }
@@ -208,117 +202,28 @@ impl Gates {
     }
 
     fn is_counting(&self, rule: &Rule) -> bool {
-        !rule.cleared
-            && match &rule.spec.after {
-                None => self.started,
-                Some(mark) => mark == POWER_ON || self.marks.contains(mark),
-            }
+        match rule.spec.awaited_mark() {
+            _ if rule.cleared => false,
+            Some(mark) => self.marks.contains(mark),
+            // An `after` that is no mark is power-on.
+            None => self.started || rule.spec.after.is_some(),
+        }
     }
 
-    /// Counts a match, and says whether the rule fires on it.
+    /// Counts a match, and says whether the rule triggers on it.
     fn count(&mut self, index: usize) -> bool {
         let rule = &mut self.rules[index];
         rule.seen += 1;
-        let due =
-            rule.seen >= rule.spec.nth && rule.spec.times.is_none_or(|times| rule.fired < times);
-        let fires = due
-            && rule.spec.chance.is_none_or(|chance| {
-                f64::from(self.dice[index].next_u32()) < chance * 2f64.powi(32)
-            });
-        rule.fired += u64::from(fires);
-        fires
-    }
-
-    fn schedule(&mut self, at: Time, job: Job) {
-        self.serial += 1;
-        self.later.insert((at, self.serial), job);
-    }
-
-    fn hold(&mut self, rule: usize, until: Until, what: String) -> HoldId {
-        self.serial += 1;
-        self.holds.insert(
-            HoldId(self.serial),
-            Hold { node: self.rules[rule].spec.node, rule, until, what, since: self.now },
-        );
-        HoldId(self.serial)
-    }
-
-    /// Does or queues a rule's action. Returns the verdict if the rule consumes the message.
-    fn fire(
-        &mut self,
-        index: usize,
-        message: Option<&mut dyn Message>,
-        subject: Subject,
-    ) -> Option<Decision> {
-        let FaultSpec { node, on, action, delay, mark, .. } = self.rules[index].spec.clone();
-        let point = message.as_ref().and_then(|message| message.point());
-        let line = self.trace.line(
-            self.now,
-            Some(node),
-            "fault",
-            message.as_ref().and_then(|message| message.conn()),
-        );
-        line.map(|line| {
-            line.number("fault", index as u64 + 1).text("point", &on).text("do", action.name())
-        });
-        let on_wire = point
-            .is_some_and(|point| matches!(point.boundary, Boundary::WireRx | Boundary::WireTx));
-        let acts = !matches!(
-            action,
-            Action::Pass
-                | Action::Drop
-                | Action::HoldFor(_)
-                | Action::HoldUntil(_)
-                | Action::Edit(_)
-        );
-        match delay.filter(|delay| !delay.is_zero()) {
-            Some(delay) if acts => {
-                self.schedule(self.now + delay, Job::Act { rule: index, subject })
-            }
-            None if acts => {
-                self.watches[node].acting += 1;
-                self.jobs.push_back(Job::Act { rule: index, subject });
-            }
-            _ => {}
+        if rule.seen < rule.spec.nth || rule.spec.times.is_some_and(|times| rule.triggered >= times)
+        {
+            return false;
         }
-        let verdict = match (message.filter(|_| delay.is_none()), action) {
-            (None, _) => None,
-            (Some(message), Action::Edit(_)) => {
-                self.rules[index].set.iter().for_each(|(field, value)| message.set(*field, value));
-                None
-            }
-            (_, Action::Truncate(len)) => Some(Decision::Truncate(len)),
-            (_, Action::HoldFor(span)) => {
-                let hold = self.hold(index, Until::Job, on);
-                self.schedule(self.now + span, Job::Release(hold));
-                Some(Decision::Hold(hold))
-            }
-            (_, Action::HoldUntil(mark)) if self.marks.contains(&mark) => None,
-            (_, Action::HoldUntil(mark)) => {
-                Some(Decision::Hold(self.hold(index, Until::Mark(mark), on)))
-            }
-            (_, Action::Connection(Intervention::Terminate(_) | Intervention::Inject(_))) => {
-                let hold = self.hold(index, Until::Job, on);
-                self.jobs.push_back(Job::Release(hold));
-                Some(Decision::Hold(hold))
-            }
-            (_, Action::LinkDown) if !on_wire => {
-                Some(Decision::Hold(self.hold(index, Until::LinkUp, on)))
-            }
-            // The node goes on reading what it has, and must not place what lay behind this.
-            (_, Action::Die) if point.is_some_and(|point| point.boundary == Boundary::StreamRx) => {
-                Some(Decision::Hold(self.hold(index, Until::Job, on)))
-            }
-            (_, Action::Stall) => Some(Decision::Hold(self.hold(index, Until::Resume, on))),
-            (_, Action::Drop | Action::Connection(_) | Action::Die | Action::LinkDown) => {
-                Some(Decision::Drop)
-            }
-            _ => None,
-        };
-        if let Some(mark) = mark {
-            self.set_mark(&mark);
-        }
-        verdict
+        let triggers = rule
+            .spec
+            .chance
+            .is_none_or(|chance| f64::from(self.dice[index].next_u32()) < chance * 2f64.powi(32));
+        rule.triggered += u64::from(triggers);
+        triggers
     }
 
     /// False if [`Gates::inspect`] would do nothing. Most messages get no further than this.
@@ -335,9 +240,7 @@ impl Gates {
         subject: impl Fn(&dyn Message) -> Subject,
     ) -> Decision {
         let Some(point) = message.point() else { return Decision::Pass };
-        self.trace
-            .line(self.now, Some(node), "message", message.conn())
-            .map(|line| line.message(point, message));
+        self.trace.add_message(self.now, node, point, message);
         let mut known = None;
         for place in 0..self.watches[node].rules[point.boundary as usize].len() {
             let index = self.watches[node].rules[point.boundary as usize][place];
@@ -348,8 +251,8 @@ impl Gates {
                 && self.count(index)
             {
                 let subject = subject(message);
-                if let Some(verdict) = self.fire(index, Some(message), subject) {
-                    return verdict;
+                if let Some(decision) = self.trigger(index, Some((point, message)), subject) {
+                    return decision;
                 }
                 known = None;
             }

@@ -1,6 +1,7 @@
 //! The gate as one node's firmware sees it.
 
 use super::{Gates, Subject, Violation};
+use crate::trace::EventKind;
 use firmware::ConnId;
 use firmware::gate::{Decision, Gate, HoldId, Message, Note, ViolationKind};
 use std::fmt;
@@ -33,11 +34,10 @@ impl Gate for NodeGate<'_> {
     }
 
     fn note(&mut self, note: Note, conn: Option<ConnId>, text: fmt::Arguments) {
-        let kind = if note == Note::State { "state" } else { "timer" };
-        self.gates
-            .trace
-            .line(self.gates.now, Some(self.node), kind, conn)
-            .map(|line| line.text("text", text));
+        self.gates.trace.add(self.gates.now, Some(self.node), conn, || match note {
+            Note::State => EventKind::State(text.to_string()),
+            Note::Timer => EventKind::Timer(text.to_string()),
+        });
     }
 
     fn violation(&mut self, kind: ViolationKind, text: fmt::Arguments) {
@@ -46,10 +46,10 @@ impl Gate for NodeGate<'_> {
         *count += 1;
         if *count <= MAX_VIOLATIONS {
             log::info!("{} at {time}: {text}", kind.name());
-            self.gates
-                .trace
-                .line(time, Some(node), "violation", None)
-                .map(|line| line.text("violation", kind.name()).text("text", text));
+            self.gates.trace.add(time, Some(node), None, || EventKind::Violation {
+                kind,
+                text: text.to_string(),
+            });
             self.gates.violations.push(Violation { node, kind, time, text: text.to_string() });
         }
     }

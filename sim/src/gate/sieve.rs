@@ -2,8 +2,8 @@
 
 use firmware::gate::{Message, Point, Value};
 
-/// The first conditions of all rules at one point that ask for the same field.
-struct Mesh {
+/// What all rules at one point first ask of the same field.
+struct Condition {
     /// `None` for every point of the boundary.
     point: Option<&'static Point>,
     /// `None` if a rule asks for no number.
@@ -14,7 +14,7 @@ struct Mesh {
     residues: u64,
 }
 
-impl Mesh {
+impl Condition {
     #[inline(always)]
     fn has(&self, number: u64) -> bool {
         self.residues >> (number % 64) & 1 != 0 && self.numbers.binary_search(&number).is_ok()
@@ -23,33 +23,33 @@ impl Mesh {
 
 /// For the rules at one boundary of one node.
 #[derive(Default)]
-pub struct Sieve(Vec<Mesh>);
+pub struct Sieve(Vec<Condition>);
 
 impl Sieve {
-    /// `condition` is a field that the rule matches by number, with the numbers that do.
-    pub fn add(&mut self, point: &'static Point, condition: Option<(usize, Vec<u64>)>) {
-        let point = Some(point).filter(|point| point.name != crate::wire::ANY);
-        let (field, numbers) = condition.unzip();
-        let same = |mesh: &Mesh| {
-            mesh.field == field
-                && mesh.point.map(std::ptr::from_ref) == point.map(std::ptr::from_ref)
+    /// Adds a rule at `point`, or at every point. `wanted` is a field that it matches by number, with the numbers that do.
+    pub fn add(&mut self, point: Option<&'static Point>, wanted: Option<(usize, Vec<u64>)>) {
+        let (field, numbers) = wanted.unzip();
+        let same = |condition: &Condition| {
+            condition.field == field
+                && condition.point.map(std::ptr::from_ref) == point.map(std::ptr::from_ref)
         };
-        let mesh = match self.0.iter().position(same) {
+        let condition = match self.0.iter().position(same) {
             Some(place) => &mut self.0[place],
-            None => self.0.push_mut(Mesh { point, field, numbers: Vec::new(), residues: 0 }),
+            None => self.0.push_mut(Condition { point, field, numbers: Vec::new(), residues: 0 }),
         };
-        mesh.numbers.extend(numbers.into_iter().flatten());
-        mesh.numbers.sort_unstable();
-        mesh.residues = mesh.numbers.iter().fold(0, |bits, number| bits | 1 << (number % 64));
+        condition.numbers.extend(numbers.into_iter().flatten());
+        condition.numbers.sort_unstable();
+        condition.residues =
+            condition.numbers.iter().fold(0, |bits, number| bits | 1 << (number % 64));
     }
 
     /// False if no rule can match `message`, which is at `point`.
     #[inline(always)]
     pub fn catches(&self, point: &Point, message: &(impl Message + ?Sized)) -> bool {
-        for mesh in &self.0 {
-            if mesh.point.is_none_or(|own| std::ptr::eq(own, point)) {
-                let Some(field) = mesh.field else { return true };
-                if matches!(message.get(field), Some(Value::Number(n)) if mesh.has(n)) {
+        for condition in &self.0 {
+            if condition.point.is_none_or(|own| std::ptr::eq(own, point)) {
+                let Some(field) = condition.field else { return true };
+                if matches!(message.get(field), Some(Value::Number(n)) if condition.has(n)) {
                     return true;
                 }
             }

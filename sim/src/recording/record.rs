@@ -1,115 +1,175 @@
-//! Writes a recording while a world runs.
+//! The records of a recording. Variants are stored by their place in the list, and fields by
+//! their order: so a new variant goes at the end, and no variant ever changes.
 
-use super::{FORMAT, Header, MAGIC, Record, digest, place};
-use crate::{Input, Output, Outside, Spec, World};
-use crc32c::{crc32c, crc32c_append};
+use crate::faults::FaultSpec;
+use crate::{Input, Remark};
 use firmware::time::Time;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_bytes::Bytes;
-use std::io::{self, Write};
 
-const BLOCK: usize = 256 << 10;
-
-pub struct Recorder<W: Write> {
-    /// `None` once the recording has stopped.
-    writer: Option<W>,
-    block: Vec<u8>,
-    /// Bytes that may still be written.
-    left: u64,
-    /// Why it stopped early.
-    pub cut: Option<String>,
+/// `F` is the format's form of a fault.
+#[derive(Serialize, Deserialize)]
+pub enum Record<'a, F> {
+    Input(#[serde(borrow)] StoredInput<'a, F>),
+    /// `place` is a digest of the node and the range. There are no bytes if that is not mapped.
+    DmaRead {
+        place: u32,
+        #[serde(borrow)]
+        bytes: Option<&'a Bytes>,
+    },
+    DmaWrite {
+        digest: u32,
+        mapped: bool,
+    },
+    Output(u32),
+    End,
+    LimitReached,
 }
 
-impl<W: Write> Recorder<W> {
-    pub fn new(mut writer: W, spec: &Spec, limit: u64) -> io::Result<Recorder<W>> {
-        let header = serde_json::to_vec(&Header {
-            release: env!("CARGO_PKG_VERSION").into(),
-            spec: spec.clone(),
-        })?;
-        writer.write_all(&[&MAGIC[..], &FORMAT.to_le_bytes()].concat())?;
-        write_block(&mut writer, &header)?;
-        Ok(Recorder {
-            writer: Some(writer),
-            block: Vec::new(),
-            left: limit.saturating_sub(header.len() as u64 + 64),
-            cut: None,
-        })
-    }
+#[derive(Serialize, Deserialize)]
+pub enum StoredInput<'a, F> {
+    Advance {
+        nanoseconds: u64,
+    },
+    Read {
+        node: usize,
+        space: Space,
+        offset: u64,
+        len: usize,
+    },
+    Write {
+        node: usize,
+        space: Space,
+        offset: u64,
+        #[serde(borrow)]
+        bytes: &'a Bytes,
+    },
+    Reset {
+        node: usize,
+    },
+    Frame {
+        node: usize,
+        #[serde(borrow)]
+        bytes: &'a Bytes,
+    },
+    Start,
+    Mark(&'a str),
+    AddFault(Box<F>),
+    ClearFault(usize),
+    Remark {
+        node: usize,
+        kind: Speaker,
+        text: &'a str,
+    },
+    Rearm(Vec<F>),
+}
 
-    fn push(&mut self, record: &Record) {
-        if self.writer.is_some() {
-            self.block =
-                postcard::to_extend(record, std::mem::take(&mut self.block)).unwrap_or_default();
-            if self.block.len() >= BLOCK {
-                self.flush();
+#[derive(Serialize, Deserialize)]
+pub enum Space {
+    Bar(u8),
+    Config,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Speaker {
+    Kernel,
+    Script,
+}
+
+/// A fault as a string of JSON.
+pub struct JsonFault(FaultSpec);
+
+impl Serialize for JsonFault {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::to_string(&self.0).map_err(ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for JsonFault {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<JsonFault, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        serde_json::from_str(&text).map(JsonFault).map_err(de::Error::custom)
+    }
+}
+
+impl From<JsonFault> for FaultSpec {
+    fn from(fault: JsonFault) -> FaultSpec {
+        fault.0
+    }
+}
+
+impl From<pci::Space> for Space {
+    fn from(space: pci::Space) -> Space {
+        match space {
+            pci::Space::Bar(bar) => Space::Bar(bar),
+            pci::Space::Config => Space::Config,
+        }
+    }
+}
+
+impl From<Space> for pci::Space {
+    fn from(space: Space) -> pci::Space {
+        match space {
+            Space::Bar(bar) => pci::Space::Bar(bar),
+            Space::Config => pci::Space::Config,
+        }
+    }
+}
+
+impl<'a> From<&'a Input> for StoredInput<'a, JsonFault> {
+    fn from(input: &'a Input) -> Self {
+        match *input {
+            Input::Advance(time) => Self::Advance { nanoseconds: time.0 },
+            Input::Read { node, space, offset, len } => {
+                Self::Read { node, space: space.into(), offset, len }
+            }
+            Input::Write { node, space, offset, ref bytes } => {
+                Self::Write { node, space: space.into(), offset, bytes: Bytes::new(bytes) }
+            }
+            Input::Reset { node } => Self::Reset { node },
+            Input::Frame { node, ref bytes } => Self::Frame { node, bytes: Bytes::new(bytes) },
+            Input::Start => Self::Start,
+            Input::Mark(ref name) => Self::Mark(name),
+            Input::AddFault(ref fault) => Self::AddFault(Box::new(JsonFault((**fault).clone()))),
+            Input::ClearFault(index) => Self::ClearFault(index),
+            Input::Remark { node, kind, ref text } => {
+                let kind = match kind {
+                    Remark::Kernel => Speaker::Kernel,
+                    Remark::Script => Speaker::Script,
+                };
+                Self::Remark { node, kind, text }
+            }
+            Input::Rearm(ref faults) => {
+                Self::Rearm(faults.iter().cloned().map(JsonFault).collect())
             }
         }
     }
-
-    /// Writes what is buffered, so that a crash loses little.
-    pub fn flush(&mut self) {
-        let Some(writer) = self.writer.as_mut().filter(|_| !self.block.is_empty()) else { return };
-        let left = self.left.checked_sub(self.block.len() as u64 + 12);
-        if left.is_none() {
-            self.block = postcard::to_allocvec(&Record::LimitReached).unwrap_or_default();
-            self.cut = Some("it reached its size limit".into());
-        }
-        if let Err(error) = write_block(writer, &self.block) {
-            self.cut = Some(error.to_string());
-        }
-        self.left = left.unwrap_or(0);
-        self.block.clear();
-        self.writer.take_if(|_| self.cut.is_some());
-    }
-
-    pub fn handle(&mut self, world: &mut World, input: Input, outside: &mut dyn Outside) {
-        self.push(&Record::Input(std::borrow::Cow::Borrowed(&input)));
-        world.handle(input, &mut Recording { recorder: self, outside });
-    }
-
-    /// Marks the recording as whole, and gives the writer back unless it has stopped early.
-    pub fn finish(&mut self) -> Option<W> {
-        self.push(&Record::End);
-        self.flush();
-        self.writer.take()
-    }
 }
 
-fn write_block(writer: &mut impl Write, content: &[u8]) -> io::Result<()> {
-    let len = (content.len() as u32).to_le_bytes();
-    writer.write_all(
-        [len, crc32c(&len).to_le_bytes(), crc32c(content).to_le_bytes()].as_flattened(),
-    )?;
-    writer.write_all(content)
-}
-
-struct Recording<'a, W: Write> {
-    recorder: &'a mut Recorder<W>,
-    outside: &'a mut dyn Outside,
-}
-
-impl<W: Write> Outside for Recording<'_, W> {
-    fn dma_read(&mut self, node: usize, address: u64, into: &mut [u8]) -> bool {
-        let mapped = self.outside.dma_read(node, address, into);
-        self.recorder.push(&Record::DmaRead {
-            place: place(node, address, into.len()),
-            bytes: mapped.then_some(Bytes::new(into)),
-        });
-        mapped
-    }
-
-    fn dma_write(&mut self, node: usize, address: u64, bytes: &[u8]) -> bool {
-        let mapped = self.outside.dma_write(node, address, bytes);
-        self.recorder.push(&Record::DmaWrite {
-            crc: crc32c_append(place(node, address, bytes.len()), bytes),
-            mapped,
-        });
-        mapped
-    }
-
-    fn output(&mut self, now: Time, output: Output) {
-        if self.recorder.writer.is_some() {
-            digest(&output, |crc, _| self.recorder.push(&Record::Output(crc)));
+impl<F: Into<FaultSpec>> From<StoredInput<'_, F>> for Input {
+    fn from(input: StoredInput<F>) -> Input {
+        match input {
+            StoredInput::Advance { nanoseconds } => Input::Advance(Time(nanoseconds)),
+            StoredInput::Read { node, space, offset, len } => {
+                Input::Read { node, space: space.into(), offset, len }
+            }
+            StoredInput::Write { node, space, offset, bytes } => {
+                Input::Write { node, space: space.into(), offset, bytes: bytes.to_vec() }
+            }
+            StoredInput::Reset { node } => Input::Reset { node },
+            StoredInput::Frame { node, bytes } => Input::Frame { node, bytes: bytes.to_vec() },
+            StoredInput::Start => Input::Start,
+            StoredInput::Mark(name) => Input::Mark(name.into()),
+            StoredInput::AddFault(fault) => Input::AddFault(Box::new((*fault).into())),
+            StoredInput::ClearFault(index) => Input::ClearFault(index),
+            StoredInput::Remark { node, kind, text } => {
+                let kind = match kind {
+                    Speaker::Kernel => Remark::Kernel,
+                    Speaker::Script => Remark::Script,
+                };
+                Input::Remark { node, kind, text: text.into() }
+            }
+            StoredInput::Rearm(faults) => Input::Rearm(faults.into_iter().map(F::into).collect()),
         }
-        self.outside.output(now, output);
     }
 }

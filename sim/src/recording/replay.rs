@@ -1,212 +1,209 @@
 //! Repeats a recording's inputs, and compares each output with what was recorded.
 
-use super::{FORMAT, Header, MAGIC, Record, digest, place};
-use crate::{Input, Output, Outside, World};
-use crc32c::{crc32c, crc32c_append};
+use super::digest::{self, Digester};
+use super::reader::{Effect, OpenError, Reader, ReplayEnd};
+use crate::{Input, NodeKind, NodeSpec, Output, Outside, Spec, World};
 use firmware::time::Time;
 use std::io::Read;
 
-const MAX_BLOCK: usize = 64 << 20;
+/// Sees each output of a replay.
+type Watcher<'a> = dyn FnMut(Time, &Output) + 'a;
 
-/// How a replay ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Ending {
-    Whole,
-    /// The recording stops early, for this reason. All before was the same.
-    Cut(&'static str),
-    /// The file is not what was written.
-    Damaged(String),
-    /// The world did something else this time.
-    Different(String),
-}
-
-struct Blocks<R> {
-    reader: R,
-    block: Vec<u8>,
-    at: usize,
-    /// Where the next block starts in the file.
-    offset: u64,
-}
-
-impl<R: Read> Blocks<R> {
-    fn read(&mut self, len: usize) -> Result<Vec<u8>, Ending> {
-        let mut bytes = Vec::new();
-        self.reader
-            .by_ref()
-            .take(len as u64)
-            .read_to_end(&mut bytes)
-            .map_err(|error| Ending::Damaged(error.to_string()))?;
-        (bytes.len() == len)
-            .then_some(bytes)
-            .ok_or(Ending::Cut("the file ends early, as after a crash or with a full disk"))
-    }
-
-    fn load(&mut self) -> Result<(), Ending> {
-        let damaged =
-            Ending::Damaged(format!("the block at byte {} fails its checksum", self.offset));
-        let head = self.read(12)?;
-        let [len, len_crc, crc] =
-            [0, 1, 2].map(|word| u32::from_le_bytes(head.as_chunks().0[word]));
-        if crc32c(&head[..4]) != len_crc || len as usize > MAX_BLOCK {
-            return Err(damaged);
-        }
-        (self.block, self.at) = (self.read(len as usize)?, 0);
-        self.offset += 12 + u64::from(len);
-        (crc32c(&self.block) == crc).then_some(()).ok_or(damaged)
-    }
-
-    fn next(&mut self) -> Result<Record<'_>, Ending> {
-        while self.at == self.block.len() {
-            self.load()?;
-        }
-        let unreadable = |error| {
-            Ending::Damaged(format!("a record before byte {} cannot be read: {error}", self.offset))
-        };
-        let (record, rest) =
-            postcard::take_from_bytes(&self.block[self.at..]).map_err(unreadable)?;
-        self.at = self.block.len() - rest.len();
-        match record {
-            Record::LimitReached => Err(Ending::Cut("it reached its size limit")),
-            record => Ok(record),
-        }
-    }
-}
-
+/// A world that is driven by a recording.
 pub struct Replay<R> {
-    pub release: String,
     pub world: World,
     /// How many inputs were repeated.
     pub inputs: u64,
-    blocks: Blocks<R>,
-    next: Option<Result<Input, Ending>>,
+    reader: Reader<R>,
+    digester: Digester,
+    /// The world has wanted something of the recording that is not in it, so its outputs mean nothing.
+    lost: bool,
 }
 
 impl<R: Read> Replay<R> {
-    pub fn open(reader: R) -> Result<Replay<R>, String> {
-        let mut blocks = Blocks { reader, block: Vec::new(), at: 0, offset: 12 };
-        let start = blocks
-            .read(12)
-            .ok()
-            .filter(|start| start.starts_with(MAGIC))
-            .ok_or("it is not a recording of rnicsim")?;
-        match u32::from_le_bytes(start.as_chunks().0[2]) {
-            FORMAT => {}
-            format => {
-                return Err(format!(
-                    "it has format {format}, and this release knows format {FORMAT}: use a newer one"
-                ));
+    /// Makes the world that the recording's header describes.
+    pub fn open(file: R) -> Result<Replay<R>, OpenError> {
+        let reader = Reader::open(file)?;
+        Ok(Replay {
+            world: World::new(reader.spec.clone())?,
+            inputs: 0,
+            digester: Digester::new(reader.format),
+            reader,
+            lost: false,
+        })
+    }
+
+    /// The release that made the recording.
+    pub fn release(&self) -> &str {
+        &self.reader.release
+    }
+
+    /// The input that [`Replay::step`] will repeat, or how the recording ends.
+    pub fn peek(&self) -> &Result<Input, ReplayEnd> {
+        self.reader.peek()
+    }
+
+    /// Repeats one input, and shows `watcher` its outputs.
+    pub fn step(&mut self, watcher: &mut Watcher) -> Result<(), ReplayEnd> {
+        let input = self.reader.next_input()?;
+        self.inputs += 1;
+        let mut checker = Checker {
+            reader: &mut self.reader,
+            digester: &mut self.digester,
+            lost: &mut self.lost,
+            watcher,
+            end: None,
+        };
+        self.world.handle(input, &mut checker);
+        let end = checker.end;
+        let what = match end {
+            None if self.reader.effects.is_empty() => return Ok(()),
+            None => "had one more effect in the recording".into(),
+            Some(ReplayEnd::Different(what)) => {
+                format!("now gives {what}, which is not what was recorded")
+            }
+            Some(end) => return Err(end),
+        };
+        Err(ReplayEnd::Different(format!("input {}, at {}, {what}", self.inputs, self.world.now())))
+    }
+
+    /// Goes on after a difference, and says how the file ends.
+    ///
+    /// `watcher` sees what today's world makes of the inputs, for as long as the recording has the
+    /// memory that the cards read. After that it sees only the events that the inputs state themselves.
+    pub fn finish_despite_differences(&mut self, watcher: &mut Watcher) -> ReplayEnd {
+        while !self.lost {
+            match self.step(watcher) {
+                Ok(()) | Err(ReplayEnd::Different(_)) => {}
+                Err(end) => return end,
             }
         }
-        blocks.load().map_err(|_| "its header is damaged or cut off")?;
-        let header: Header = serde_json::from_slice(&blocks.block)
-            .map_err(|error| format!("its header cannot be read: {error}"))?;
-        blocks.at = blocks.block.len();
-        Ok(Replay {
-            release: header.release,
-            world: World::new(header.spec)?,
-            inputs: 0,
-            blocks,
-            next: None,
-        })
-    }
-
-    /// The input that [`Replay::step`] will repeat, or how the replay ends.
-    pub fn peek(&mut self) -> &Result<Input, Ending> {
-        self.next.get_or_insert_with(|| match self.blocks.next()? {
-            Record::Input(input) => Ok(input.into_owned()),
-            Record::End => Err(Ending::Whole),
-            _ => Err(Ending::Different(format!(
-                "input {}, at {}, had one more effect in the recording",
-                self.inputs,
-                self.world.now()
-            ))),
-        })
-    }
-
-    /// Repeats one input, and shows `observer` its outputs.
-    pub fn step(&mut self, observer: &mut dyn FnMut(Time, &Output)) -> Result<(), Ending> {
-        self.peek().as_ref().map_err(Ending::clone)?;
-        self.inputs += 1;
-        let mut checker = Checker { blocks: &mut self.blocks, observer, ending: None };
-        if let Some(Ok(input)) = self.next.take() {
-            self.world.handle(input, &mut checker)
-        }
-        match checker.ending {
-            None => Ok(()),
-            Some(Ending::Different(what)) => Err(Ending::Different(format!(
-                "input {}, at {}, now gives {what}, which is not what was recorded",
-                self.inputs,
-                self.world.now()
-            ))),
-            Some(ending) => Err(ending),
+        let port = |node: &NodeSpec| NodeSpec::new(&node.name, NodeKind::Port);
+        let ports = Spec::new(self.reader.spec.nodes.iter().map(port).collect());
+        let mut empty = World::new(ports).expect("no more nodes than the replayed world has");
+        empty.handle(Input::Advance(self.world.now()), &mut Watched(watcher));
+        loop {
+            match self.reader.next_input() {
+                Ok(
+                    input @ (Input::Advance(_)
+                    | Input::Start
+                    | Input::Mark(_)
+                    | Input::Remark { .. }),
+                ) => {
+                    empty.handle(input, &mut Watched(watcher));
+                }
+                Ok(_) => {}
+                Err(end) => return end,
+            }
         }
     }
 }
 
+/// The outside of a world without cards.
+struct Watched<'a>(&'a mut Watcher<'a>);
+
+impl Outside for Watched<'_> {
+    fn dma_read(&mut self, _: usize, _: u64, _: &mut [u8]) -> bool {
+        false
+    }
+
+    fn dma_write(&mut self, _: usize, _: u64, _: &[u8]) -> bool {
+        false
+    }
+
+    fn output(&mut self, now: Time, output: Output) {
+        self.0(now, &output);
+    }
+}
+
+/// The outside of a replayed world, for one input.
 struct Checker<'a, R> {
-    blocks: &'a mut Blocks<R>,
-    observer: &'a mut dyn FnMut(Time, &Output),
-    ending: Option<Ending>,
+    reader: &'a mut Reader<R>,
+    digester: &'a mut Digester,
+    lost: &'a mut bool,
+    watcher: &'a mut Watcher<'a>,
+    /// The first thing that went otherwise.
+    end: Option<ReplayEnd>,
 }
 
 impl<R: Read> Checker<'_, R> {
-    /// `compare` gives `None` if the next record is not what happened now.
-    fn check(
+    /// Takes the recorded effect that `is_it`. Unless that is the next one, the replay is different.
+    fn take(
         &mut self,
-        describe: &dyn Fn() -> String,
-        compare: impl FnOnce(Record) -> Option<bool>,
-    ) -> bool {
-        if self.ending.is_some() {
-            return false;
+        is_it: impl Fn(&Effect) -> bool,
+        describe: impl FnOnce() -> String,
+    ) -> Option<Effect> {
+        if self.end.is_none() {
+            if let Some(effect) = self.reader.effects.pop_front_if(|effect| is_it(effect)) {
+                return Some(effect);
+            }
+            self.end = Some(match self.reader.peek() {
+                Err(end) if *end != ReplayEnd::Whole && self.reader.effects.is_empty() => {
+                    *self.lost = true;
+                    end.clone()
+                }
+                _ => ReplayEnd::Different(describe()),
+            });
+            // From here on only the guest's memory is of use, and there is less of that to search.
+            self.reader.effects.retain(|effect| {
+                matches!(effect, Effect::DmaRead { .. } | Effect::DmaWrite { mapped: false, .. })
+            });
         }
-        let result = self
-            .blocks
-            .next()
-            .and_then(|record| compare(record).ok_or_else(|| Ending::Different(describe())));
-        result.map_err(|ending| self.ending = Some(ending)).unwrap_or(false)
+        let place = self.reader.effects.iter().position(is_it)?;
+        self.reader.effects.remove(place)
     }
 }
 
 impl<R: Read> Outside for Checker<'_, R> {
     fn dma_read(&mut self, node: usize, address: u64, into: &mut [u8]) -> bool {
         let len = into.len();
-        self.check(
-            &|| format!("a DMA read of {len} bytes at {address:#x} on node {node}"),
-            |record| match record {
-                Record::DmaRead { place: recorded, bytes }
-                    if recorded == place(node, address, len) =>
-                {
-                    Some(
-                        bytes
-                            .filter(|bytes| bytes.len() == len)
-                            .map(|bytes| into.copy_from_slice(bytes))
-                            .is_some(),
-                    )
-                }
-                _ => None,
-            },
-        )
+        let wanted = digest::of_place(node, address, len);
+        let recorded = self.take(
+            |effect| matches!(effect, Effect::DmaRead { place, .. } if *place == wanted),
+            || format!("a DMA read of {len} bytes at {address:#x} on node {node}"),
+        );
+        match recorded {
+            Some(Effect::DmaRead { bytes: Some(bytes), .. }) if bytes.len() == len => {
+                into.copy_from_slice(&bytes);
+                return true;
+            }
+            Some(_) => {}
+            None => *self.lost = true,
+        }
+        false
     }
 
     fn dma_write(&mut self, node: usize, address: u64, bytes: &[u8]) -> bool {
-        let now = crc32c_append(place(node, address, bytes.len()), bytes);
-        self.check(
-            &|| format!("a DMA write of {} bytes at {address:#x} on node {node}", bytes.len()),
-            |record| match record {
-                Record::DmaWrite { crc, mapped } if crc == now => Some(mapped),
-                _ => None,
-            },
-        )
+        let wanted = digest::of_dma_write(node, address, bytes);
+        let recorded = self.take(
+            |effect| matches!(effect, Effect::DmaWrite { digest, .. } if *digest == wanted),
+            || format!("a DMA write of {} bytes at {address:#x} on node {node}", bytes.len()),
+        );
+        !matches!(recorded, Some(Effect::DmaWrite { mapped: false, .. }))
     }
 
     fn output(&mut self, now: Time, output: Output) {
-        digest(&output, |crc, describe| {
-            _ = self.check(describe, |record| {
-                matches!(record, Record::Output(recorded) if recorded == crc).then_some(true)
-            })
-        });
-        if self.ending.is_none() {
-            (self.observer)(now, &output);
+        if self.end.is_none() {
+            let wanted = self.digester.of_output(&output);
+            self.take(
+                |effect| matches!(effect, Effect::Output(digest) if *digest == wanted),
+                || describe(&output),
+            );
         }
+        if !*self.lost {
+            (self.watcher)(now, &output);
+        }
+    }
+}
+
+fn describe(output: &Output) -> String {
+    match output {
+        Output::Event(event) => format!("the trace line {}", event.to_json()),
+        Output::Wire(frame) => format!("a frame of {} bytes on the wire", frame.size()),
+        Output::Frame { node, frame } => {
+            format!("a frame of {} bytes for node {node}", frame.size())
+        }
+        Output::Read(bytes) => format!("a register read of {bytes:02x?}"),
+        _ => format!("{output:?}"),
     }
 }

@@ -1,14 +1,15 @@
 //! Carries out what the gate has decided.
 
 use super::{HeldFrame, World};
-use crate::faults::Action;
+use crate::faults::{Action, NoEffect};
 use crate::gate::{Job, Subject, Until};
 use crate::io::{Output, Outside};
-use firmware::Env;
+use crate::trace::EventKind;
 use firmware::engine::{Engine, Intervention};
 use firmware::gate::HoldId;
+use firmware::{ConnId, Env};
 
-fn connections(engine: &Engine, subject: &Subject) -> Vec<firmware::ConnId> {
+fn connections(engine: &Engine, subject: &Subject) -> Vec<ConnId> {
     match subject {
         Subject::All => engine.connections(),
         Subject::Conn(conn) => vec![*conn],
@@ -16,12 +17,35 @@ fn connections(engine: &Engine, subject: &Subject) -> Vec<firmware::ConnId> {
     }
 }
 
-fn intervene(engine: &mut Engine, subject: &Subject, what: &Intervention, env: &mut Env) {
+/// It has an effect if it has one on any connection.
+fn intervene(
+    engine: &mut Engine,
+    subject: &Subject,
+    what: &Intervention,
+    env: &mut Env,
+) -> Result<(), NoEffect> {
     let conns = connections(engine, subject);
     if let (Intervention::Rst, Subject::Flow(_, Some(frame)), []) = (what, subject, &conns[..]) {
+        let sent = env.frames.len();
         engine.refuse(frame, env);
+        if env.frames.len() > sent {
+            return Ok(());
+        }
     }
-    conns.into_iter().for_each(|conn| engine.intervene(conn, what, env));
+    let mut effect = Err(NoEffect::NoConnection);
+    for conn in conns {
+        engine.intervene(conn, what, env);
+        effect = Ok(());
+    }
+    match what {
+        Intervention::Inject(bytes) if bytes.is_empty() => Err(NoEffect::Empty("hex")),
+        _ => effect,
+    }
+}
+
+/// Sets `flag`, or says why that changes nothing.
+fn change(flag: &mut bool, to: bool, otherwise: NoEffect) -> Result<(), NoEffect> {
+    if std::mem::replace(flag, to) == to { Err(otherwise) } else { Ok(()) }
 }
 
 impl World {
@@ -38,7 +62,11 @@ impl World {
     /// Runs a job that has not shut the gate.
     pub(super) fn run_late(&mut self, job: Job, outside: &mut dyn Outside) {
         match job {
-            Job::Act { rule, subject } => self.act(rule, &subject, outside),
+            Job::Act { rule, subject } => {
+                let effect = self.act(rule, &subject, outside);
+                self.gates.rules[rule].has_fired(effect);
+                self.retry(self.gates.rules[rule].spec.node);
+            }
             Job::Release(hold) => self.release(hold, outside),
             Job::Marked(name) => {
                 outside.output(self.now(), Output::Mark(&name));
@@ -61,66 +89,101 @@ impl World {
         }
     }
 
-    pub(super) fn set_link(&mut self, node: usize, up: bool) {
+    pub(super) fn set_link(&mut self, node: usize, up: bool) -> Result<(), NoEffect> {
         let station = &mut self.stations[node];
-        if std::mem::replace(&mut station.link_down, !up) == up
-            && let Some(slot) = station.slot()
-        {
-            slot.card.set_link(up)
+        let otherwise = if up { NoEffect::LinkIsUp } else { NoEffect::LinkIsDown };
+        change(&mut station.link_down, !up, otherwise)?;
+        if let Some(slot) = station.slot() {
+            slot.card.set_link(up);
         }
+        Ok(())
     }
 
-    fn act(&mut self, index: usize, subject: &Subject, outside: &mut dyn Outside) {
-        let rule = &self.gates.rules[index];
-        let (node, action, event, set) =
-            (rule.spec.node, rule.spec.action.clone(), rule.event, rule.set.clone());
-        if rule.spec.delay.is_some_and(|delay| !delay.is_zero()) {
-            let line = self.gates.trace.line(self.gates.now, Some(node), "action", None);
-            line.map(|line| line.number("fault", index as u64 + 1).text("do", action.name()));
+    fn act(
+        &mut self,
+        index: usize,
+        subject: &Subject,
+        outside: &mut dyn Outside,
+    ) -> Result<(), NoEffect> {
+        let spec = self.gates.rules[index].spec.clone();
+        let node = spec.node;
+        if spec.wait().is_some() {
+            let kind = || EventKind::Action { fault: index + 1, action: spec.action.name() };
+            self.gates.trace.add(self.gates.now, Some(node), None, kind);
         }
         let station = &mut self.stations[node];
-        match action {
+        match &spec.action {
+            // The gate has done these itself.
             Action::Pass
             | Action::Drop
             | Action::HoldFor(_)
             | Action::HoldUntil(_)
-            | Action::Edit(_) => {}
-            Action::Truncate(_) | Action::Connection(_) => {
-                let what =
-                    if let Action::Connection(what) = action { what } else { Intervention::Mute };
-                self.step(node, outside, |station, env| {
-                    station.node().map(|node| intervene(node.engine(), subject, &what, env))
-                });
+            | Action::Edit(_)
+            | Action::Refuse { .. } => Ok(()),
+            Action::Truncate(_) => {
+                // The message was cut, whatever state its connection is in.
+                _ = self.act_on_connections(node, subject, &Intervention::Mute, outside);
+                Ok(())
             }
-            Action::Raise { .. } => {
-                if let Some((slot, event)) = station.slot().zip(event) {
-                    let conns = connections(slot.card.engine(), subject);
-                    let alone = conns.is_empty().then_some(None);
-                    conns
-                        .into_iter()
-                        .map(Some)
-                        .chain(alone)
-                        .for_each(|conn| slot.card.raise(event, &set, conn));
-                }
-            }
+            Action::Connection(what) => self.act_on_connections(node, subject, what, outside),
+            Action::Raise { .. } => self.raise(index, subject),
             Action::Die => {
-                self.dead.extend((!std::mem::replace(&mut station.dead, true)).then_some(node))
+                change(&mut station.dead, true, NoEffect::Dead)?;
+                self.dead.push(node);
+                Ok(())
             }
             Action::LinkDown => self.set_link(node, false),
             Action::LinkUp => {
-                self.set_link(node, true);
                 self.gates.release_all(|hold| hold.node == node && hold.until == Until::LinkUp);
+                self.set_link(node, true)
             }
-            Action::Stall => station.stalled = true,
+            Action::Stall => change(&mut station.stalled, true, NoEffect::Stalled),
             Action::Resume => {
-                station.stalled = false;
                 self.gates.release_all(|hold| hold.node == node && hold.until == Until::Resume);
+                change(&mut station.stalled, false, NoEffect::NotStalled)
             }
-            Action::Fatal => self
-                .step(node, outside, |station, _| _ = station.slot().map(|slot| slot.card.crash())),
-            Action::Vanish => station.vanished = true,
-            Action::Unplug => outside.output(self.gates.now, Output::Unplug { node }),
+            Action::Fatal => self.step(node, outside, |station, _| {
+                let effect = station.can_tell_driver();
+                if let Some(slot) = station.slot() {
+                    slot.crashed = true;
+                    slot.card.crash();
+                }
+                effect
+            }),
+            Action::Vanish => change(&mut station.vanished, true, NoEffect::Vanished),
+            Action::Unplug => {
+                outside.output(self.gates.now, Output::Unplug { node });
+                Ok(())
+            }
         }
-        self.retry(node);
+    }
+
+    fn act_on_connections(
+        &mut self,
+        node: usize,
+        subject: &Subject,
+        what: &Intervention,
+        outside: &mut dyn Outside,
+    ) -> Result<(), NoEffect> {
+        self.step(node, outside, |station, env| {
+            let node = station.node().ok_or(NoEffect::NoConnection)?;
+            intervene(node.engine(), subject, what, env)
+        })
+    }
+
+    /// Raises a rule's event for each connection of `subject`, or for none if it has none.
+    fn raise(&mut self, index: usize, subject: &Subject) -> Result<(), NoEffect> {
+        let rule = &self.gates.rules[index];
+        let station = &mut self.stations[rule.spec.node];
+        if let Some((slot, event)) = station.slot().zip(rule.event) {
+            let conns = connections(slot.card.engine(), subject);
+            if conns.is_empty() {
+                slot.card.raise(event, &rule.set, None);
+            }
+            for conn in conns {
+                slot.card.raise(event, &rule.set, Some(conn));
+            }
+        }
+        station.can_tell_driver()
     }
 }

@@ -3,6 +3,7 @@
 use super::World;
 use crate::io::{Output, Outside};
 use crate::station::Station;
+use crate::trace::EventKind;
 use pci::{Interrupt, Space};
 
 impl World {
@@ -60,7 +61,9 @@ impl World {
         slot.config = pci::ConfigSpace::new(slot.model.function);
         if let (true, Ok(fresh)) = (slot.used, Station::new(&self.spec, node, None)) {
             let station = &mut self.stations[node];
-            (station.body, station.stalled, station.vanished) = (fresh.body, false, false);
+            station.body = fresh.body;
+            station.stalled = false;
+            station.vanished = false;
             let up = !station.link_down;
             if let Some(slot) = station.slot() {
                 slot.card.set_link(up)
@@ -68,8 +71,7 @@ impl World {
             self.gates.holds.retain(|_, hold| hold.node != node);
             self.gates
                 .trace
-                .line(self.gates.now, Some(node), "state", None)
-                .map(|line| line.text("text", "reset"));
+                .add(self.gates.now, Some(node), None, || EventKind::State("reset".into()));
             outside.output(
                 self.gates.now,
                 Output::Interrupt { node, interrupt: Interrupt::Intx(false) },

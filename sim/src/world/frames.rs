@@ -66,10 +66,15 @@ impl World {
 
     /// Delivers one batch of at most `most` frames, and returns how many.
     pub(super) fn deliver_due(&mut self, most: usize, outside: &mut dyn Outside) -> usize {
-        let (mut count, mut pairs, mut last) = (0, 0, None);
+        let mut count = 0;
+        let mut pairs = 0;
+        let mut last = None;
         while count < most && pairs < BATCH {
             let Some(flight) = self.switch.pop_due(self.gates.now) else { break };
-            pairs += usize::from(last.replace(flight.ends()) != last);
+            if last != Some(flight.ends()) {
+                last = Some(flight.ends());
+                pairs += 1;
+            }
             self.deliver(flight, outside);
             count += 1;
         }

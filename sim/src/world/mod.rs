@@ -3,16 +3,17 @@
 mod act;
 mod bus;
 mod frames;
+mod inspect;
 
-use crate::faults::{FaultSpec, Rule};
-use crate::gate::{Gates, NodeGate, Violation};
+use crate::faults::FaultSpec;
+use crate::gate::{Gates, NodeGate};
 use crate::io::{Input, Output, Outside, Remark};
 use crate::spec::{NodeKind, Spec};
-use crate::station::{Body, Memory, Station};
+use crate::station::{Body, Memory, SpecError, Station};
 use crate::switch::Switch;
-use firmware::gate::{HoldId, ViolationKind};
+use crate::trace::EventKind;
+use firmware::gate::HoldId;
 use firmware::net::Frame;
-use firmware::snapshot::Snapshot;
 use firmware::time::{Deadlines, Time, earliest};
 use firmware::{Env, Node};
 use frames::HeldFrame;
@@ -23,6 +24,7 @@ use std::net::Ipv4Addr;
 const SLICE: usize = 1024;
 const MAX_NODES: usize = 1 << 14;
 
+/// Hand it each [`Input`], and an [`Input::Advance`] at every [`World::deadline`].
 pub struct World {
     spec: Spec,
     stations: Vec<Station>,
@@ -39,9 +41,10 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(spec: Spec) -> Result<World, String> {
+    /// A world at time zero, with its cards just powered on.
+    pub fn new(spec: Spec) -> Result<World, SpecError> {
         if spec.nodes.len() > MAX_NODES {
-            return Err(format!("a world has at most {MAX_NODES} nodes"));
+            return Err(SpecError::TooManyNodes(MAX_NODES));
         }
         let revision = spec.newest_revision();
         let stations = (0..spec.nodes.len())
@@ -51,7 +54,6 @@ impl World {
         spec.faults.iter().try_for_each(|fault| gates.add_rule(fault, &spec.nodes))?;
         gates.power_on();
         (0..spec.nodes.len()).for_each(|node| switch.learn(spec.mac(node), node));
-        let (deadlines, woken, held_frames, dead, frames) = Default::default();
         let address = |kind: &NodeKind| {
             if let NodeKind::Peer(peer) = kind { Some(peer.address.ip) } else { None }
         };
@@ -62,18 +64,15 @@ impl World {
             gates,
             switch,
             addresses,
-            deadlines,
-            woken,
-            held_frames,
-            dead,
-            frames,
+            deadlines: Deadlines::default(),
+            woken: VecDeque::new(),
+            held_frames: BTreeMap::new(),
+            dead: Vec::new(),
+            frames: Vec::new(),
         })
     }
 
-    pub fn spec(&self) -> &Spec {
-        &self.spec
-    }
-
+    /// The time of the last [`Input::Advance`].
     pub fn now(&self) -> Time {
         self.gates.now
     }
@@ -88,51 +87,7 @@ impl World {
             .map(|due| due.max(self.now()))
     }
 
-    pub fn rules(&self) -> &[Rule] {
-        &self.gates.rules
-    }
-
-    /// The first few violations of each kind.
-    pub fn violations(&self) -> &[Violation] {
-        &self.gates.violations
-    }
-
-    /// The nodes that a fault has killed.
-    pub fn dead(&self) -> &[usize] {
-        &self.dead
-    }
-
-    pub fn marks(&self) -> impl Iterator<Item = &str> {
-        self.gates.marks.iter().map(String::as_str)
-    }
-
-    pub fn is_listening(&mut self, node: usize, port: u16) -> bool {
-        self.stations[node].node().is_some_and(|node| node.engine().is_listening(port))
-    }
-
-    pub fn snapshot(&mut self, node: usize) -> Snapshot {
-        let now = self.now();
-        let mut snapshot =
-            self.stations[node].node().map(|node| node.snapshot(now)).unwrap_or_default();
-        snapshot.owed.extend(self.stations[node].conditions().map(String::from));
-        let holds = self.gates.holds.values().filter(|hold| hold.node == node).take(16);
-        snapshot.owed.extend(holds.map(|hold| {
-            format!(
-                "fault {} has held `{}` for {} s",
-                hold.rule + 1,
-                hold.what,
-                now.since(hold.since).as_secs()
-            )
-        }));
-        for kind in ViolationKind::ALL {
-            snapshot.count(
-                kind.name(),
-                self.gates.violation_counts.get(&(node, kind)).copied().unwrap_or(0),
-            );
-        }
-        snapshot
-    }
-
+    /// Takes an input, and does what follows from it at once.
     pub fn handle(&mut self, input: Input, outside: &mut dyn Outside) {
         self.run_jobs(outside);
         match input {
@@ -160,31 +115,29 @@ impl World {
             Input::AddFault(fault) => _ = self.gates.add_rule(&fault, &self.spec.nodes),
             Input::ClearFault(index) => self.gates.clear_rule(index),
             Input::Remark { node, kind, text } => {
-                let kind = if matches!(kind, Remark::Kernel) { "kernel" } else { "script" };
-                self.gates
-                    .trace
-                    .line(self.gates.now, Some(node), kind, None)
-                    .map(|line| line.text("text", text));
+                self.gates.trace.add(self.gates.now, Some(node), None, || match kind {
+                    Remark::Kernel => EventKind::Kernel(text),
+                    Remark::Script => EventKind::Script(text),
+                });
             }
             Input::Rearm(faults) => self.rearm(&faults),
         }
         self.run_jobs(outside);
         self.poll_woken(outside);
-        if !self.gates.trace.text.is_empty() {
-            outside.output(self.gates.now, Output::Trace(&self.gates.trace.text));
-            self.gates.trace.text.clear();
-        }
+        let now = self.now();
+        self.gates.trace.drain(|event| outside.output(now, Output::Event(event)));
     }
 
     /// Work that does not fit the slice is done late: the clock always gets to `time`.
     fn advance(&mut self, time: Time, outside: &mut dyn Outside) {
         let mut work = 0;
-        while let Some(now) =
-            self.deadline().filter(|&due| due <= time.max(self.now()) && work < SLICE)
+        while work < SLICE
+            && let Some(now) = self.deadline()
+            && now <= time.max(self.now())
         {
             self.gates.now = now;
-            while let Some(entry) =
-                self.gates.later.first_entry().filter(|entry| entry.key().0 <= now)
+            while let Some(entry) = self.gates.later.first_entry()
+                && entry.key().0 <= now
             {
                 let job = entry.remove();
                 self.run_late(job, outside);
@@ -216,8 +169,11 @@ impl World {
                 self.step(index, outside, |station, env| station.node().map(|node| node.poll(env)));
             }
             let station = &mut self.stations[index];
-            let running = station.is_running();
-            let deadline = station.node().filter(|_| running).and_then(|node| node.deadline());
+            let deadline = if station.is_running() {
+                station.node().and_then(|node| node.deadline())
+            } else {
+                None
+            };
             self.deadlines.set(index, &mut station.scheduled, deadline);
         }
         count
@@ -230,8 +186,9 @@ impl World {
         outside: &mut dyn Outside,
         act: impl FnOnce(&mut Station, &mut Env) -> R,
     ) -> R {
-        let (now, mut frames, station) =
-            (self.gates.now, std::mem::take(&mut self.frames), &mut self.stations[node]);
+        let now = self.gates.now;
+        let mut frames = std::mem::take(&mut self.frames);
+        let station = &mut self.stations[node];
         let mut gate = NodeGate { gates: &mut self.gates, node };
         let result = act(
             station,
@@ -288,8 +245,9 @@ impl World {
             {
                 station.body = fresh.body;
             }
-            (station.dead, station.stalled) = (false, false);
-            self.set_link(node, true);
+            station.dead = false;
+            station.stalled = false;
+            _ = self.set_link(node, true);
             self.retry(node);
         }
         faults.iter().for_each(|fault| _ = self.gates.add_rule(fault, &self.spec.nodes));

@@ -236,5 +236,8 @@ fn marks_and_nodes_are_bounded() {
     (0..70_000).for_each(|mark| rig.lab.handle(Input::Mark(mark.to_string())));
     assert_eq!(rig.lab.world().marks().count(), 1 << 16);
     let crowd = sim::Spec::new(vec![NodeSpec::new("port", NodeKind::Port); 16_385]);
-    assert_eq!(sim::World::new(crowd).err().as_deref(), Some("a world has at most 16384 nodes"));
+    assert_eq!(
+        sim::World::new(crowd).err().map(|error| error.to_string()).as_deref(),
+        Some("a world has at most 16384 nodes")
+    );
 }

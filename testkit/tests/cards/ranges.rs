@@ -12,7 +12,7 @@ use rnicsim_testkit::rig::{self, PORT, Rig, server};
 use rnicsim_testkit::t5::{T5, rings};
 use rnicsim_testkit::verbs::{Error, Event};
 use sim::faults::{Action, FaultSpec};
-use sim::recording::{Ending, Recorder, Replay};
+use sim::recording::{Recorder, Replay, ReplayEnd};
 use sim::{Input, NodeKind, NodeSpec, PeerKind};
 
 fn is_bad(rig: &Rig, words: &str) -> bool {
@@ -212,8 +212,8 @@ fn a_recordings_block_of_more_than_64_mib_is_damage() {
         let len = ((64u32 << 20) + extra).to_le_bytes();
         bytes.extend([len, firmware::mpa::crc(&len), [0; 4]].as_flattened());
         match Replay::open(&bytes[..]).unwrap().peek() {
-            Err(Ending::Cut(_)) => assert_eq!(extra, 0),
-            Err(Ending::Damaged(_)) => assert_eq!(extra, 1),
+            Err(ReplayEnd::Cut(_)) => assert_eq!(extra, 0),
+            Err(ReplayEnd::Damaged(_)) => assert_eq!(extra, 1),
             other => panic!("{other:?}"),
         }
     }

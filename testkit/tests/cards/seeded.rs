@@ -3,7 +3,7 @@
 use rnicsim_testkit::fuzz;
 use rnicsim_testkit::rig::noise;
 use rnicsim_testkit::schedule::{Outcome, Schedules};
-use sim::recording::{Ending, Replay};
+use sim::recording::{Replay, ReplayEnd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 fn each_seed(count: u64, mut run: impl FnMut(u64)) {
@@ -34,7 +34,7 @@ fn a_schedule_is_the_same_each_time_and_its_recording_replays() {
         let file = fuzz::record(&schedules, seed);
         assert!(file == fuzz::record(&schedules, seed));
         let mut replay = Replay::open(&file[..]).unwrap();
-        assert_eq!((0..).find_map(|_| replay.step(&mut |_, _| ()).err()), Some(Ending::Whole));
+        assert_eq!((0..).find_map(|_| replay.step(&mut |_, _| ()).err()), Some(ReplayEnd::Whole));
     });
 }
 

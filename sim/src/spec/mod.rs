@@ -1,15 +1,19 @@
-//! What a world is made of. Recordings store this, so fields are only ever added, with defaults.
+//! What a world is made of.
 
-use crate::faults::FaultSpec;
+mod fault;
+
+pub use fault::{Action, Assignments, ExpectedCount, FaultSpec, POWER_ON};
+
 use devmodel::Model;
 use firmware::cm::Offer;
 use firmware::net::Mac;
 use firmware::time::Timeouts;
-use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::Ipv4Addr;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// A world before anything has happened in it.
+#[derive(Clone, Debug)]
 pub struct Spec {
     pub seed: u64,
     pub mtu: u16,
@@ -19,7 +23,8 @@ pub struct Spec {
     pub faults: Vec<FaultSpec>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// What is plugged into one port of the switch.
+#[derive(Clone, Debug)]
 pub struct NodeSpec {
     pub name: String,
     pub kind: NodeKind,
@@ -27,9 +32,13 @@ pub struct NodeSpec {
     pub offer: Offer,
     /// For a card, the place of its firmware in its model's list.
     pub firmware: usize,
+    /// For a card, the limits that are lowered and the features that are switched, by its model's names.
+    pub limits: BTreeMap<String, u64>,
+    pub features: BTreeMap<String, bool>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// Who does a node's work.
+#[derive(Clone, Debug)]
 pub enum NodeKind {
     /// A card of this model.
     Card(String),
@@ -38,13 +47,15 @@ pub enum NodeKind {
     Port,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// An IPv4 address, with the length of its network's prefix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Address {
     pub ip: Ipv4Addr,
     pub prefix: u8,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The program that a built-in peer plays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PeerKind {
     RpingServer,
     RpingClient,
@@ -53,7 +64,8 @@ pub enum PeerKind {
     Idle,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// A built-in peer.
+#[derive(Clone, Debug)]
 pub struct PeerSpec {
     pub kind: PeerKind,
     pub address: Address,
@@ -66,6 +78,7 @@ pub struct PeerSpec {
 }
 
 impl Address {
+    /// The prefix as a netmask.
     pub fn mask(self) -> Ipv4Addr {
         u32::MAX.checked_shl(32 - u32::from(self.prefix.min(32))).unwrap_or(0).into()
     }
@@ -86,6 +99,7 @@ impl PeerKind {
         Self::Idle,
     ];
 
+    /// The word after `peer`.
     pub fn name(self) -> &'static str {
         ["rping-server", "rping-client", "ucmatose-server", "rejecting-server", "idle"]
             [self as usize]
@@ -117,17 +131,21 @@ impl NodeSpec {
             timeouts: Timeouts::default(),
             offer: Offer::default(),
             firmware: 0,
+            limits: BTreeMap::new(),
+            features: BTreeMap::new(),
         };
         node.offer = node.model().and_then(|model| model.mpa).map(|mpa| mpa.0).unwrap_or_default();
         node
     }
 
+    /// `None` unless it is a card.
     pub fn model(&self) -> Option<&'static Model> {
         if let NodeKind::Card(name) = &self.kind { devmodel::model(name) } else { None }
     }
 }
 
 impl Spec {
+    /// A traced world without faults.
     pub fn new(nodes: Vec<NodeSpec>) -> Spec {
         Spec { seed: 1, mtu: 1500, traced: true, nodes, faults: Vec::new() }
     }

@@ -1,0 +1,104 @@
+//! What a run's faults came to.
+
+use super::rule::{Rule, Trigger};
+use crate::spec::{Action, ExpectedCount};
+use std::collections::BTreeSet;
+
+/// Sentences about a world's faults, for its verdict.
+#[derive(Debug, Default)]
+pub struct Review {
+    /// Each fails a run that has come to its end.
+    pub failures: Vec<String>,
+    /// What is worth knowing, and fails nothing.
+    pub notes: Vec<String>,
+}
+
+impl Review {
+    pub(crate) fn of(rules: &[Rule], marks: &BTreeSet<String>) -> Review {
+        let mut review = Review::default();
+        for (rule, number) in rules.iter().zip(1..) {
+            let title =
+                format!("fault {number} (`{}` on `{}`)", rule.spec.action.name(), rule.spec.on);
+            if let Some(complaint) = rule.complaint() {
+                review.failures.push(format!("{title} {complaint}"));
+            }
+            if rule.breaks_contract && rule.fired > 0 {
+                review.notes.push(format!(
+                    "fault {number} breaks the card's own contract: no real card does this to its driver"
+                ));
+            }
+            for note in rule.shortfalls().into_iter().chain(rule.unset_marks(marks)) {
+                review.notes.push(format!("{title} {note}"));
+            }
+        }
+        review
+    }
+}
+
+impl Rule {
+    /// What about its counts fails the run.
+    pub fn complaint(&self) -> Option<String> {
+        match self.spec.expect_seen {
+            _ if self.cleared => None,
+            Some(ExpectedCount::Any) => None,
+            Some(ExpectedCount::Exactly(wanted)) if wanted != self.seen => {
+                Some(format!("saw {} messages, and `expect.seen` is {wanted}", self.seen))
+            }
+            Some(ExpectedCount::Exactly(wanted)) if wanted < self.spec.nth => None,
+            _ if self.fired > 0 => None,
+            _ if self.triggered > 0 => Some(format!(
+                "never fired: the run ended before its `delay` of {:?} had passed",
+                self.spec.delay.unwrap_or_default()
+            )),
+            _ => Some(format!("never fired: {} messages matched", self.seen)),
+        }
+    }
+
+    /// Where it did less than it says.
+    fn shortfalls(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        match &self.without_effect {
+            Some((count, why)) if *count == self.fired => {
+                notes.push(format!("changed nothing: {why}"));
+            }
+            Some((count, why)) => {
+                notes.push(format!("changed nothing {count} of {} times: {why}", self.fired));
+            }
+            None => {}
+        }
+        if let Some(field) = self.skipped_field {
+            notes.push(format!("could not set `{field}`: the message has no such field"));
+        }
+        if self.fired > 0 && self.fired < self.triggered {
+            notes.push(format!(
+                "fired {} of {} times: the run ended before the last `delay` had passed",
+                self.fired, self.triggered
+            ));
+        }
+        if self.spec.action == Action::Pass && self.spec.wait().is_some() {
+            notes.push(
+                "has no action for its `delay`: a mark is set when the fault triggers".into(),
+            );
+        }
+        notes
+    }
+
+    /// The marks that it has waited for in vain.
+    fn unset_marks(&self, marks: &BTreeSet<String>) -> Vec<String> {
+        let mut awaited = Vec::new();
+        if let Trigger::Mark(mark) = &self.trigger {
+            awaited.push(("waits for", mark.as_str()));
+        }
+        if let Some(mark) = self.spec.awaited_mark() {
+            awaited.push(("counts only after", mark));
+        }
+        if let Action::HoldUntil(mark) = &self.spec.action
+            && self.fired > 0
+        {
+            awaited.push(("holds its message until", mark));
+        }
+        awaited.retain(|(_, mark)| !self.cleared && !marks.contains(*mark));
+        let sentence = |(how, mark)| format!("{how} the mark `{mark}`, which nobody set");
+        awaited.into_iter().map(sentence).collect()
+    }
+}

@@ -1,0 +1,171 @@
+//! A fault as a scenario describes it.
+
+use firmware::engine::Intervention;
+use firmware::gate::Value;
+use firmware::terminate::Code;
+use std::time::Duration;
+
+/// What `on` and `after` call the time before the driver's probe.
+pub const POWER_ON: &str = "power-on";
+
+/// Fields by name, with values as they were written.
+pub type Assignments = Vec<(String, Value)>;
+
+/// A `[[fault]]` table. `docs/faults.md` explains each key.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FaultSpec {
+    pub node: usize,
+    pub on: String,
+    pub matches: Assignments,
+    pub nth: u64,
+    /// `None` is all.
+    pub times: Option<u64>,
+    pub chance: Option<f64>,
+    pub after: Option<String>,
+    pub delay: Option<Duration>,
+    pub mark: Option<String>,
+    pub expect_seen: Option<ExpectedCount>,
+    pub action: Action,
+}
+
+/// How many messages a fault must have matched by the end of the run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExpectedCount {
+    /// However many, and the fault need not fire.
+    Any,
+    Exactly(u64),
+}
+
+/// What a fault does: the word after `do`, with the keys that go with it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Pass,
+    Drop,
+    HoldFor(Duration),
+    HoldUntil(String),
+    Edit(Assignments),
+    Truncate(usize),
+    Connection(Intervention),
+    Raise {
+        event: String,
+        set: Assignments,
+    },
+    /// Without an error, it is the first that the card lists for the command.
+    Refuse {
+        error: Option<String>,
+    },
+    Die,
+    LinkDown,
+    LinkUp,
+    Stall,
+    Resume,
+    Fatal,
+    Vanish,
+    Unplug,
+}
+
+impl FaultSpec {
+    /// A fault that fires once, at the first message.
+    pub fn new(node: usize, on: &str, action: Action) -> FaultSpec {
+        FaultSpec {
+            node,
+            on: on.into(),
+            matches: Vec::new(),
+            nth: 1,
+            times: Some(1),
+            chance: None,
+            after: None,
+            delay: None,
+            mark: None,
+            expect_seen: None,
+            action,
+        }
+    }
+
+    /// The mark that must be set before it counts messages.
+    pub(crate) fn awaited_mark(&self) -> Option<&str> {
+        self.after.as_deref().filter(|mark| *mark != POWER_ON)
+    }
+
+    /// Its delay, unless the action comes at the time of the trigger.
+    pub(crate) fn wait(&self) -> Option<Duration> {
+        self.delay.filter(|delay| !delay.is_zero())
+    }
+}
+
+impl Action {
+    /// One action for each word, with its keys left blank.
+    pub fn all() -> Vec<Action> {
+        vec![
+            Action::Pass,
+            Action::Drop,
+            Action::HoldFor(Duration::ZERO),
+            Action::Edit(Vec::new()),
+            Action::Truncate(0),
+            Action::Connection(Intervention::Mute),
+            Action::Connection(Intervention::Fin),
+            Action::Connection(Intervention::Rst),
+            Action::Connection(Intervention::Terminate(Code::default())),
+            Action::Connection(Intervention::Inject(Vec::new())),
+            Action::Raise { event: String::new(), set: Vec::new() },
+            Action::Refuse { error: None },
+            Action::Die,
+            Action::LinkDown,
+            Action::LinkUp,
+            Action::Stall,
+            Action::Resume,
+            Action::Fatal,
+            Action::Vanish,
+            Action::Unplug,
+        ]
+    }
+
+    /// The word after `do`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Action::Pass => "pass",
+            Action::Drop => "drop",
+            Action::HoldFor(_) | Action::HoldUntil(_) => "hold",
+            Action::Edit(_) => "edit",
+            Action::Truncate(_) => "truncate",
+            Action::Connection(Intervention::Mute) => "mute",
+            Action::Connection(Intervention::Fin) => "fin",
+            Action::Connection(Intervention::Rst) => "rst",
+            Action::Connection(Intervention::Terminate(_)) => "terminate",
+            Action::Connection(Intervention::Inject(_)) => "inject",
+            Action::Raise { .. } => "raise",
+            Action::Refuse { .. } => "refuse",
+            Action::Die => "die",
+            Action::LinkDown => "link-down",
+            Action::LinkUp => "link-up",
+            Action::Stall => "stall",
+            Action::Resume => "resume",
+            Action::Fatal => "fatal",
+            Action::Vanish => "vanish",
+            Action::Unplug => "unplug",
+        }
+    }
+
+    /// Whether it is done to the message itself, and so needs one that has not passed yet.
+    pub(crate) fn needs_message(&self) -> bool {
+        matches!(
+            self,
+            Action::Drop
+                | Action::HoldFor(_)
+                | Action::HoldUntil(_)
+                | Action::Edit(_)
+                | Action::Truncate(_)
+                | Action::Refuse { .. }
+        )
+    }
+
+    /// Whether it is done to a node or a connection, which the world does for the gate.
+    pub(crate) fn needs_world(&self) -> bool {
+        match self {
+            Action::Pass => false,
+            // The connection is mute afterwards.
+            Action::Truncate(_) => true,
+            _ => !self.needs_message(),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! The stored forms of a world and its faults: in recordings, in a search's plan, and on the socket of `ctl`.
+//!
+//! What one release has stored, every later one reads. So nothing here is renamed, moved or taken
+//! away. A struct grows by a field with `#[serde(default)]`, and an enum by a variant at its end.
+//! The working types are free to change: only their conversions here follow them.
+
+pub(crate) mod fault;
+mod node;
+
+use crate::spec::{FaultSpec, Spec};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct World {
+    seed: u64,
+    mtu: u16,
+    traced: bool,
+    nodes: Vec<node::Node>,
+    faults: Vec<fault::Fault>,
+}
+
+fn convert_all<A, B: From<A>>(all: Vec<A>) -> Vec<B> {
+    all.into_iter().map(B::from).collect()
+}
+
+impl Serialize for Spec {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Spec { seed, mtu, traced, nodes, faults } = self.clone();
+        World { seed, mtu, traced, nodes: convert_all(nodes), faults: convert_all(faults) }
+            .serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Spec {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Spec, D::Error> {
+        let World { seed, mtu, traced, nodes, faults } = World::deserialize(deserializer)?;
+        Ok(Spec { seed, mtu, traced, nodes: convert_all(nodes), faults: convert_all(faults) })
+    }
+}
+
+impl Serialize for FaultSpec {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        fault::Fault::from(self.clone()).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for FaultSpec {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<FaultSpec, D::Error> {
+        fault::Fault::deserialize(deserializer).map(FaultSpec::from)
+    }
+}

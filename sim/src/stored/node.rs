@@ -1,0 +1,148 @@
+//! A node as it is stored.
+
+use crate::spec::{self, NodeKind, NodeSpec, PeerKind, PeerSpec};
+use firmware::cm;
+use firmware::time::{Timeouts, Timer};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+/// Those of [`Node::timeouts`], in their order.
+const TIMERS: [Timer; 6] = [
+    Timer::Connect,
+    Timer::MpaRequest,
+    Timer::MpaReply,
+    Timer::Accept,
+    Timer::Close,
+    Timer::Retransmit,
+];
+const _: () = assert!(Timer::ALL.len() == TIMERS.len(), "a new timer needs a field in `Node`");
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Node {
+    name: String,
+    kind: Kind,
+    timeouts: [Option<Duration>; 6],
+    offer: Offer,
+    firmware: usize,
+    #[serde(default)]
+    limits: BTreeMap<String, u64>,
+    #[serde(default)]
+    features: BTreeMap<String, bool>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Kind {
+    Card(String),
+    Peer(Peer),
+    Port,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Offer {
+    revision: Option<u8>,
+    crc: Option<bool>,
+    markers: Option<bool>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Peer {
+    kind: Program,
+    address: Address,
+    port: u16,
+    server: Ipv4Addr,
+    count: u64,
+    size: u32,
+    after: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Program {
+    RpingServer,
+    RpingClient,
+    UcmatoseServer,
+    RejectingServer,
+    Idle,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Address {
+    ip: Ipv4Addr,
+    prefix: u8,
+}
+
+impl From<NodeSpec> for Node {
+    fn from(node: NodeSpec) -> Node {
+        // Each field is named, so that a new one cannot be forgotten.
+        let NodeSpec { name, kind, timeouts, offer, firmware, limits, features } = node;
+        let cm::Offer { revision, crc, markers } = offer;
+        Node {
+            name,
+            kind: match kind {
+                NodeKind::Card(model) => Kind::Card(model),
+                NodeKind::Peer(peer) => Kind::Peer(peer.into()),
+                NodeKind::Port => Kind::Port,
+            },
+            timeouts: TIMERS.map(|timer| timeouts[timer]),
+            offer: Offer { revision, crc, markers },
+            firmware,
+            limits,
+            features,
+        }
+    }
+}
+
+impl From<Node> for NodeSpec {
+    fn from(node: Node) -> NodeSpec {
+        let Offer { revision, crc, markers } = node.offer;
+        let mut timeouts = Timeouts::default();
+        for (timer, span) in TIMERS.into_iter().zip(node.timeouts) {
+            timeouts[timer] = span;
+        }
+        NodeSpec {
+            name: node.name,
+            kind: match node.kind {
+                Kind::Card(model) => NodeKind::Card(model),
+                Kind::Peer(peer) => NodeKind::Peer(peer.into()),
+                Kind::Port => NodeKind::Port,
+            },
+            timeouts,
+            offer: cm::Offer { revision, crc, markers },
+            firmware: node.firmware,
+            limits: node.limits,
+            features: node.features,
+        }
+    }
+}
+
+impl From<PeerSpec> for Peer {
+    fn from(PeerSpec { kind, address, port, server, count, size, after }: PeerSpec) -> Peer {
+        let kind = match kind {
+            PeerKind::RpingServer => Program::RpingServer,
+            PeerKind::RpingClient => Program::RpingClient,
+            PeerKind::UcmatoseServer => Program::UcmatoseServer,
+            PeerKind::RejectingServer => Program::RejectingServer,
+            PeerKind::Idle => Program::Idle,
+        };
+        let address = Address { ip: address.ip, prefix: address.prefix };
+        Peer { kind, address, port, server, count, size, after }
+    }
+}
+
+impl From<Peer> for PeerSpec {
+    fn from(Peer { kind, address, port, server, count, size, after }: Peer) -> PeerSpec {
+        let kind = match kind {
+            Program::RpingServer => PeerKind::RpingServer,
+            Program::RpingClient => PeerKind::RpingClient,
+            Program::UcmatoseServer => PeerKind::UcmatoseServer,
+            Program::RejectingServer => PeerKind::RejectingServer,
+            Program::Idle => PeerKind::Idle,
+        };
+        let address = spec::Address { ip: address.ip, prefix: address.prefix };
+        PeerSpec { kind, address, port, server, count, size, after }
+    }
+}

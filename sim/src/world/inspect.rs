@@ -1,0 +1,86 @@
+//! What a world's owner can ask of it.
+
+use super::World;
+use crate::faults::{Review, Rule};
+use crate::gate::{Hold, Violation};
+use crate::spec::Spec;
+use firmware::gate::ViolationKind;
+use firmware::snapshot::Snapshot;
+use firmware::time::Time;
+
+/// A snapshot names so many of a node's held messages.
+const MAX_HOLDS_SHOWN: usize = 16;
+
+impl World {
+    /// What it was made of. Faults that were added since are only in [`World::rules`].
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    /// Its faults, in the order of their numbers.
+    pub fn rules(&self) -> &[Rule] {
+        &self.gates.rules
+    }
+
+    /// What is to be said of its faults if the run ends now.
+    pub fn review_faults(&self) -> Review {
+        Review::of(&self.gates.rules, &self.gates.marks)
+    }
+
+    /// Whether nothing is in flight: no frame in the switch, and no node or fault with work to do now.
+    /// Timers, and the delays and holds of faults, may still run. Until it is quiet, advance to [`World::deadline`].
+    pub fn is_quiet(&self) -> bool {
+        self.switch.deadline().is_none() && self.deadline().is_none_or(|due| due > self.now())
+    }
+
+    /// The first few violations of each kind.
+    pub fn violations(&self) -> &[Violation] {
+        &self.gates.violations
+    }
+
+    /// The nodes that a fault has killed.
+    pub fn dead(&self) -> &[usize] {
+        &self.dead
+    }
+
+    /// The marks that are set.
+    pub fn marks(&self) -> impl Iterator<Item = &str> {
+        self.gates.marks.iter().map(String::as_str)
+    }
+
+    /// Whether a node would take a connection to `port`.
+    pub fn is_listening(&mut self, node: usize, port: u16) -> bool {
+        self.stations[node].node().is_some_and(|node| node.engine().is_listening(port))
+    }
+
+    /// What a fault has done that keeps a node from freeing all that its driver tells it to, in words.
+    pub fn hindrance(&self, node: usize) -> Option<String> {
+        if let Some(condition) = self.stations[node].hindrance() {
+            return Some(condition.into());
+        }
+        let mut holds = self.gates.holds.iter();
+        let (_, hold) =
+            holds.find(|(id, hold)| hold.node == node && !self.held_frames.contains_key(id))?;
+        Some(describe(hold, self.now()))
+    }
+
+    /// All that a node has, and what it owes.
+    pub fn snapshot(&mut self, node: usize) -> Snapshot {
+        let now = self.now();
+        let mut snapshot =
+            self.stations[node].node().map(|node| node.snapshot(now)).unwrap_or_default();
+        snapshot.owed.extend(self.stations[node].conditions().map(String::from));
+        let holds = self.gates.holds.values().filter(|hold| hold.node == node);
+        snapshot.owed.extend(holds.take(MAX_HOLDS_SHOWN).map(|hold| describe(hold, now)));
+        for kind in ViolationKind::ALL {
+            let count = self.gates.violation_counts.get(&(node, kind));
+            snapshot.count(kind.name(), count.copied().unwrap_or(0));
+        }
+        snapshot
+    }
+}
+
+fn describe(hold: &Hold, now: Time) -> String {
+    let seconds = now.since(hold.since).as_secs();
+    format!("fault {} has held `{}` for {seconds} s", hold.rule + 1, hold.what)
+}

@@ -1,0 +1,173 @@
+//! Chooses the rows of the diagram from a trace of any length.
+
+use serde_json::json;
+use sim::trace::{Event, EventKind, Observer, StoredLine};
+use std::collections::{BTreeMap, VecDeque};
+use std::io::BufRead;
+use std::path::Path;
+
+/// Of a run of bulk messages, so many are kept at its start and at its end.
+const RUN_EDGE: usize = 40;
+/// So many rows are kept of a trace's start, and of its end. Faults and violations between them stay too.
+const TRACE_EDGE: usize = 40_000;
+/// The cards name further ones.
+const BULK: &[&str] = &["rx.frame", "tx.frame", "rx.fpdu", "tx.fpdu", "cqe", "irq", "doorbell"];
+/// The kinds of event that the middle of a long trace keeps.
+const TELLING: [&str; 2] = ["fault", "violation"];
+/// The one opcode that is never bulk.
+const TERMINATE: Option<&str> = Some("terminate");
+
+/// The name of the point, if every transfer crosses it.
+fn bulk_name(point: &str) -> Option<&'static str> {
+    let of_cards = devmodel::MODELS.iter().flat_map(|model| [model.bulk, model.routine]);
+    [BULK].into_iter().chain(of_cards).flatten().copied().find(|name| *name == point)
+}
+
+/// An event of this run, or a line that a run has stored. Few events ever need their JSON.
+enum Source {
+    Event(Event),
+    Line { kind: String, json: String },
+}
+
+/// A line of the trace with its number, or a fold with that of its first.
+pub(super) struct Row {
+    pub number: usize,
+    kind: String,
+    pub json: String,
+}
+
+impl Row {
+    fn new(number: usize, source: Source) -> Row {
+        match source {
+            Source::Event(event) => {
+                Row { number, kind: event.kind.name().into(), json: event.to_json() }
+            }
+            Source::Line { kind, json } => Row { number, kind, json },
+        }
+    }
+}
+
+/// What is left out at one place.
+#[derive(Default)]
+struct Fold {
+    first: usize,
+    counts: BTreeMap<String, u64>,
+}
+
+impl Fold {
+    fn add(&mut self, number: usize, what: &str) {
+        if self.counts.is_empty() {
+            self.first = number;
+        }
+        match self.counts.get_mut(what) {
+            Some(count) => *count += 1,
+            None => _ = self.counts.insert(what.into(), 1),
+        }
+    }
+
+    fn take(&mut self) -> Option<Row> {
+        let Fold { first, counts } = std::mem::take(self);
+        if counts.is_empty() {
+            return None;
+        }
+        let json = json!({ "kind": "fold", "counts": counts }).to_string();
+        Some(Row { number: first, kind: "fold".into(), json })
+    }
+}
+
+/// The rows of the diagram, gathered an event at a time in bounded memory.
+#[derive(Default)]
+pub struct Rows {
+    /// How many it has seen.
+    pub events: usize,
+    start: Vec<Row>,
+    middle: Fold,
+    end: VecDeque<Row>,
+    /// The current run of bulk messages: its length, what is folded of it, and its last ones with their points.
+    run: usize,
+    folded: Fold,
+    latest: VecDeque<(usize, &'static str, Source)>,
+    /// [`bulk_name`] of each point that was seen, by its address.
+    bulk_names: firmware::Map<usize, Option<&'static str>>,
+}
+
+impl Observer for Rows {
+    fn observe(&mut self, event: &Event) {
+        let mut bulk = None;
+        if let EventKind::Message(crossing) = &event.kind
+            && crossing.named_value("opcode") != TERMINATE
+        {
+            let known = self.bulk_names.entry(std::ptr::from_ref(crossing.point).addr());
+            bulk = *known.or_insert_with(|| bulk_name(&crossing.point.to_string()));
+        }
+        self.add(bulk, Source::Event(event.clone()));
+    }
+}
+
+impl Rows {
+    /// From the `trace.jsonl` of any release.
+    pub fn read(trace: &Path) -> std::io::Result<Rows> {
+        let mut rows = Rows::default();
+        let lines = std::io::BufReader::new(std::fs::File::open(trace)?).lines();
+        for json in lines.map_while(Result::ok) {
+            let line = StoredLine::parse(&json);
+            let mut bulk = None;
+            if line.kind == "message" && line.opcode() != TERMINATE {
+                bulk = line.point.as_deref().and_then(bulk_name);
+            }
+            rows.add(bulk, Source::Line { kind: line.kind, json });
+        }
+        Ok(rows)
+    }
+
+    /// `bulk` is the point of a message that may be folded.
+    fn add(&mut self, bulk: Option<&'static str>, source: Source) {
+        self.events += 1;
+        let Some(point) = bulk else {
+            self.end_run();
+            return self.keep(Row::new(self.events, source));
+        };
+        self.run += 1;
+        if self.run <= RUN_EDGE {
+            return self.keep(Row::new(self.events, source));
+        }
+        self.latest.push_back((self.events, point, source));
+        if self.latest.len() > RUN_EDGE
+            && let Some((number, point, _)) = self.latest.pop_front()
+        {
+            self.folded.add(number, point);
+        }
+    }
+
+    fn end_run(&mut self) {
+        self.run = 0;
+        if let Some(fold) = self.folded.take() {
+            self.keep(fold);
+        }
+        while let Some((number, _, source)) = self.latest.pop_front() {
+            self.keep(Row::new(number, source));
+        }
+    }
+
+    fn keep(&mut self, row: Row) {
+        if self.start.len() < TRACE_EDGE {
+            return self.start.push(row);
+        }
+        self.end.push_back(row);
+        if self.end.len() > TRACE_EDGE
+            && let Some(oldest) = self.end.pop_front()
+        {
+            if TELLING.contains(&&*oldest.kind) && self.start.len() < 2 * TRACE_EDGE {
+                self.start.extend(self.middle.take());
+                self.start.push(oldest);
+            } else {
+                self.middle.add(oldest.number, &oldest.kind);
+            }
+        }
+    }
+
+    pub(super) fn finish(mut self) -> impl Iterator<Item = Row> {
+        self.end_run();
+        self.start.into_iter().chain(self.middle.take()).chain(self.end)
+    }
+}
