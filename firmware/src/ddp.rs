@@ -1,10 +1,11 @@
 //! The headers of DDP (RFC 5041 section 4) and RDMAP (RFC 5040 section 4).
 
-use crate::layout::{Names, be};
+use crate::layout::{Layout, Names, be};
 use crate::{Stag, layout};
 
-pub const VERSION: u8 = 1;
+pub(crate) const VERSION: u8 = 1;
 
+/// RDMAP's opcodes.
 pub mod opcode {
     pub const WRITE: u8 = 0;
     pub const READ_REQUEST: u8 = 1;
@@ -26,6 +27,7 @@ pub mod opcode {
     }
 }
 
+/// As scenarios and traces spell the opcodes.
 pub const OPCODE_NAMES: Names = &[
     ("write", 0),
     ("read-request", 1),
@@ -37,7 +39,8 @@ pub const OPCODE_NAMES: Names = &[
     ("terminate", 7),
 ];
 
-pub mod queue {
+/// The queue numbers of untagged segments.
+pub(crate) mod queue {
     pub const SEND: u32 = 0;
     pub const READ: u32 = 1;
     pub const TERMINATE: u32 = 2;
@@ -53,32 +56,41 @@ layout! {
         opcode: u8 = be(1, 1).bits(0, 4),
     }
 
+    /// The header of a Write or a Read Response.
     pub struct Tagged[14] { stag: Stag = be(2, 4), offset: u64 = be(6, 8) }
 
+    /// The header of a Send, a Read Request or a Terminate.
     pub struct Untagged[18] {
         /// The STag that a Send invalidates.
         stag: Stag = be(2, 4),
-        offset: u32 = be(14, 4),
-        msn: u32 = be(10, 4),
         queue: u32 = be(6, 4),
+        msn: u32 = be(10, 4),
+        offset: u32 = be(14, 4),
     }
 
     /// The payload of a Read Request.
     pub struct ReadRequest[28] {
-        stag: Stag = be(16, 4),
-        offset: u64 = be(20, 8),
-        len: u32 = be(12, 4),
         sink_stag: Stag = be(0, 4),
         sink_offset: u64 = be(4, 8),
+        len: u32 = be(12, 4),
+        stag: Stag = be(16, 4),
+        offset: u64 = be(20, 8),
     }
 
     /// The start of a Terminate's payload.
-    pub struct TerminateControl[4] {
+    pub(crate) struct TerminateControl[4] {
         layer: u8 = be(0, 1).bits(4, 4),
         r#type: u8 = be(0, 1).bits(0, 4),
         code: u8 = be(1, 1),
         has_length: bool = be(2, 1).bit(7),
         has_ddp_header: bool = be(2, 1).bit(6),
         has_read_request: bool = be(2, 1).bit(5),
+    }
+}
+
+impl Control {
+    /// The length of the whole header that this is the start of.
+    pub(crate) fn header_size(self) -> usize {
+        if self.tagged { Tagged::SIZE } else { Untagged::SIZE }
     }
 }

@@ -22,11 +22,21 @@ pub enum Boundary {
 }
 
 impl Boundary {
+    /// How many there are.
     pub const COUNT: usize = Boundary::Irq as usize + 1;
 
+    /// What the names of its points begin with.
     pub fn prefix(self) -> &'static str {
-        ["rx", "tx", "rx", "tx", "command", "doorbell", "reply", "event", "cqe", "irq"]
-            [self as usize]
+        match self {
+            Boundary::WireRx | Boundary::StreamRx => "rx",
+            Boundary::WireTx | Boundary::StreamTx => "tx",
+            Boundary::Command => "command",
+            Boundary::Doorbell => "doorbell",
+            Boundary::Reply => "reply",
+            Boundary::Event => "event",
+            Boundary::Cqe => "cqe",
+            Boundary::Irq => "irq",
+        }
     }
 }
 
@@ -40,6 +50,7 @@ pub struct Point {
 }
 
 impl Point {
+    /// The point of messages with the layout `L`.
     pub const fn of<L: Layout>(boundary: Boundary, name: &'static str) -> Point {
         Point { boundary, name, fields: L::FIELDS }
     }
@@ -52,6 +63,7 @@ impl fmt::Display for Point {
     }
 }
 
+/// The value of a message's field.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Value {
     Number(u64),
@@ -62,8 +74,11 @@ pub enum Value {
 pub trait Message {
     /// `None` for an item that only keeps its place in a lane, such as the end of a stream.
     fn point(&self) -> Option<&'static Point>;
+    /// `None` if this message lacks the field.
     fn get(&self, field: usize) -> Option<Value>;
+    /// Does nothing if this message lacks the field.
     fn set(&mut self, field: usize, value: &Value);
+    /// The connection that it is about.
     fn conn(&self) -> Option<ConnId>;
     /// Has the card answer this command with its error `code`, and not carry it out.
     fn refuse(&mut self, _code: u64) {}
@@ -84,10 +99,12 @@ pub struct Raw {
 }
 
 impl Raw {
+    /// One that is about no connection.
     pub fn new(point: &'static Point, bytes: Vec<u8>) -> Raw {
         Raw { point, bytes, conn: None, refused: None, late: false }
     }
 
+    /// The same message, about `conn`.
     pub fn on(self, conn: Option<ConnId>) -> Raw {
         Raw { conn, ..self }
     }
@@ -121,9 +138,11 @@ impl Message for Raw {
     }
 }
 
+/// Names a message that the gate holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HoldId(pub u64);
 
+/// What the gate does with a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decision {
     Pass,
@@ -147,6 +166,7 @@ pub enum ViolationKind {
 }
 
 impl ViolationKind {
+    /// Every kind.
     pub const ALL: [ViolationKind; 7] = [
         Self::UnmappedDma,
         Self::StaleHandle,
@@ -157,6 +177,7 @@ impl ViolationKind {
         Self::BadRequest,
     ];
 
+    /// As scenarios and reports spell it.
     pub fn name(self) -> &'static str {
         [
             "unmapped-dma",
@@ -177,6 +198,7 @@ pub enum Note {
     Timer,
 }
 
+/// A node's view of the gate.
 pub trait Gate {
     /// Traces `message` and applies the fault rules to it. A message is inspected once.
     fn inspect(&mut self, message: &mut dyn Message) -> Decision;
@@ -184,7 +206,9 @@ pub trait Gate {
     fn take_release(&mut self, hold: HoldId) -> bool;
     /// True from a fault's trigger until its action is done, so that no message gets between them.
     fn is_shut(&self) -> bool;
+    /// Puts a line that is no message into the trace.
     fn note(&mut self, note: Note, conn: Option<ConnId>, text: fmt::Arguments);
+    /// Reports that the driver has broken its contract.
     fn violation(&mut self, kind: ViolationKind, text: fmt::Arguments);
 }
 
@@ -229,36 +253,44 @@ impl<M> Default for Lane<M> {
     }
 }
 
+fn decide(message: &mut impl Message, gate: &mut dyn Gate) -> Decision {
+    if message.point().is_some() { gate.inspect(message) } else { Decision::Pass }
+}
+
 impl<M: Message> Lane<M> {
+    /// Adds a message behind all others.
     pub fn push(&mut self, message: M) {
         self.queue.push_back(message);
     }
 
+    /// How many messages have not crossed yet.
     pub fn len(&self) -> usize {
         self.queue.len()
     }
 
+    /// Whether all have crossed.
     pub fn is_empty(&self) -> bool {
         self.queue.is_empty()
     }
 
+    /// Those that have not crossed yet, the oldest first.
     pub fn iter(&self) -> impl Iterator<Item = &M> {
         self.queue.iter()
     }
 
-    /// The next message that has been through the gate, with any verdict but a hold.
+    /// The next message that has been through the gate, with any decision but a hold.
     pub fn cross(&mut self, gate: &mut dyn Gate) -> Option<(M, Decision)> {
         let message = self.queue.front_mut()?;
         if gate.is_shut() {
             self.blocked = true;
             return None;
         }
-        let verdict = match self.hold {
+        let decision = match self.hold {
             Some(hold) if !gate.take_release(hold) => return None,
-            None if message.point().is_some() => gate.inspect(message),
-            _ => Decision::Pass,
+            Some(_) => Decision::Pass,
+            None => decide(message, gate),
         };
-        if let Decision::Hold(hold) = verdict {
+        if let Decision::Hold(hold) = decision {
             self.hold = Some(hold);
             self.blocked = true;
             return None;
@@ -273,7 +305,25 @@ impl<M: Message> Lane<M> {
             self.late -= 1;
             message.mark_late();
         }
-        Some((message, verdict))
+        Some((message, decision))
+    }
+
+    /// As [`Lane::push`] and [`Lane::cross`] on an empty lane, which keeps only a message that must wait.
+    #[inline]
+    pub(crate) fn push_and_cross(
+        &mut self,
+        mut message: M,
+        gate: &mut dyn Gate,
+    ) -> Option<(M, Decision)> {
+        if !gate.is_shut() {
+            match decide(&mut message, gate) {
+                Decision::Hold(hold) => self.hold = Some(hold),
+                decision => return Some((message, decision)),
+            }
+        }
+        self.blocked = true;
+        self.queue.push_back(message);
+        None
     }
 
     /// The next message that the gate passes. Dropped ones are skipped.

@@ -12,6 +12,7 @@ pub mod cq;
 pub mod crc;
 pub mod ddp;
 pub mod engine;
+mod event;
 pub mod gate;
 pub mod layout;
 pub mod memory;
@@ -75,13 +76,17 @@ impl Env<'_> {
 /// Hand it inputs, then call [`Node::poll`]. Call that again at [`Node::deadline`], and after
 /// [`Node::retry_held`] or a change through [`Node::engine`].
 pub trait Node {
+    /// A frame has come from the wire.
     fn receive(&mut self, frame: &Frame, env: &mut Env);
+    /// Does what is due, or a slice of it.
     fn poll(&mut self, env: &mut Env);
     /// When there is work next. A time in the past means that a slice of work is left.
     fn deadline(&self) -> Option<Time>;
     /// The gate has opened or released a message.
     fn retry_held(&mut self);
+    /// For faults that act on its connections.
     fn engine(&mut self) -> &mut engine::Engine;
+    /// Its state, for people to look at.
     fn snapshot(&self, now: Time) -> snapshot::Snapshot;
 }
 

@@ -8,7 +8,9 @@ pub struct Unmapped;
 
 /// Bytes are copied in and out: the core never borrows them. Writes become visible in order.
 pub trait GuestMemory {
+    /// Fills `into` from a bus address.
     fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), Unmapped>;
+    /// Stores `bytes` at a bus address.
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Unmapped>;
 }
 

@@ -5,6 +5,7 @@ use crate::terminate::Cause;
 use crate::{ConnId, Pd, QpId, SrqId, Stag};
 use std::collections::VecDeque;
 
+/// The bytes of a Send or a Write.
 #[derive(Clone, Debug)]
 pub enum Payload {
     Inline(Vec<u8>),
@@ -12,6 +13,7 @@ pub enum Payload {
 }
 
 impl Payload {
+    /// Its length in bytes.
     pub fn size(&self) -> u64 {
         match self {
             Payload::Inline(bytes) => bytes.len() as u64,
@@ -34,13 +36,15 @@ pub(crate) fn slice(
     sges.iter().filter_map(move |sge| {
         let within = skip.min(sge.len.into());
         let take = (len - done).min((u64::from(sge.len) - within) as usize);
-        (skip, done) = (skip - within, done + take);
+        skip -= within;
+        done += take;
         let part =
             Sge { stag: sge.stag, offset: sge.offset.wrapping_add(within), len: take as u32 };
         (take > 0).then_some((part, done - take..done))
     })
 }
 
+/// What a send queue's request asks for. `stag` and `offset` name the peer's memory.
 #[derive(Clone, Debug)]
 pub enum Work {
     Send {
@@ -66,6 +70,7 @@ pub enum Work {
     Malformed,
 }
 
+/// A request for a send queue. Its completion carries `id`.
 #[derive(Clone, Debug)]
 pub struct SendRequest {
     pub id: u64,
@@ -78,17 +83,20 @@ pub struct SendRequest {
 }
 
 impl SendRequest {
+    /// A signalled request with no fence.
     pub fn signalled(id: u64, work: Work) -> SendRequest {
         SendRequest { id, work, signalled: true, read_fence: false, local_fence: false }
     }
 }
 
+/// Room for one Send. Its completion carries `id`.
 #[derive(Clone, Debug)]
 pub struct RecvRequest {
     pub id: u64,
     pub sges: Vec<Sge>,
 }
 
+/// What kind of request has completed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
     Send { solicited: bool, invalidate: bool },
@@ -99,6 +107,7 @@ pub enum Op {
     Receive { solicited: bool, invalidated: Option<Stag> },
 }
 
+/// How a request has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Done,
@@ -143,6 +152,7 @@ pub(crate) struct Srq {
     pub receives: VecDeque<RecvRequest>,
 }
 
+/// A send queue and a receive queue.
 #[derive(Debug, Default)]
 pub struct Qp {
     pub(crate) id: QpId,
@@ -164,9 +174,12 @@ impl Qp {
         self.rq.len()
     }
 
-    /// The receive that a message would be placed in.
-    pub fn next_receive(&self) -> Option<u64> {
-        self.rq.front().map(|request| request.id)
+    /// Requests that an earlier connection has left unfinished start again.
+    pub(crate) fn attach(&mut self, conn: ConnId) {
+        self.conn = Some(conn);
+        for posted in &mut self.sq {
+            posted.progress = Progress::Issuing(0);
+        }
     }
 
     pub(crate) fn complete_send(&mut self, status: Status) -> Option<Completion> {

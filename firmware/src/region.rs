@@ -35,7 +35,7 @@ impl Rights {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
+pub(crate) enum Access {
     LocalRead,
     LocalWrite,
     RemoteRead,
@@ -52,6 +52,7 @@ pub enum Pages {
     Pooled(usize),
 }
 
+/// Memory that requests and peers name by its STag, from address `base` on.
 #[derive(Clone, Debug)]
 pub struct Region {
     pub stag: Stag,
@@ -97,6 +98,7 @@ pub struct Owner {
 }
 
 impl Stag {
+    /// The STag without its key.
     pub fn index(self) -> u32 {
         self.0 >> 8
     }
@@ -116,6 +118,7 @@ static BUS: Region = Region {
     pages: Pages::Contiguous(0),
 };
 
+/// A node's regions, by their indices.
 #[derive(Debug, Default)]
 pub struct Regions {
     table: Map<u32, Region>,
@@ -131,18 +134,27 @@ impl Regions {
         self.table.insert(region.stag.index(), region);
     }
 
+    /// No access to the region follows.
     pub fn remove(&mut self, index: u32) -> Option<Region> {
         self.table.swap_remove(&index)
     }
 
+    /// The region with this index and this key.
     pub fn get_mut(&mut self, stag: Stag) -> Option<&mut Region> {
         self.table.get_mut(&stag.index()).filter(|region| region.stag == stag)
     }
 
+    /// The region with this index, valid or not.
+    pub fn at(&self, index: u32) -> Option<&Region> {
+        self.table.get(&index)
+    }
+
+    /// Whether a region has this index, valid or not.
     pub fn has_index(&self, index: u32) -> bool {
         self.table.contains_key(&index)
     }
 
+    /// All regions, valid or not.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &Region> {
         self.table.values()
     }
@@ -158,20 +170,25 @@ impl Regions {
         Ok(())
     }
 
+    /// The valid region that `owner` means by `stag`.
+    fn find(&self, owner: Owner, stag: Stag, access: Access) -> Result<&Region, Cause> {
+        if stag == BUS.stag {
+            let local = matches!(access, Access::LocalRead | Access::LocalWrite);
+            return if local && owner.privileged { Ok(&BUS) } else { Err(Cause::InvalidStag) };
+        }
+        let region = self.table.get(&stag.index()).ok_or(Cause::InvalidStag)?;
+        if region.stag != stag || !region.valid {
+            return Err(Cause::InvalidStag);
+        }
+        if region.pd != owner.pd {
+            return Err(Cause::WrongDomain);
+        }
+        Ok(region)
+    }
+
     /// The region, if `owner` may have this access to all of `range`.
-    pub fn check(&self, owner: Owner, range: Sge, access: Access) -> Result<&Region, Cause> {
-        let local = matches!(access, Access::LocalRead | Access::LocalWrite);
-        let region = if range.stag == Stag(0) {
-            Some(&BUS).filter(|_| local && owner.privileged).ok_or(Cause::InvalidStag)?
-        } else {
-            let found = self
-                .table
-                .get(&range.stag.index())
-                .filter(|region| region.stag == range.stag && region.valid);
-            Some(found.ok_or(Cause::InvalidStag)?)
-                .filter(|region| region.pd == owner.pd)
-                .ok_or(Cause::WrongDomain)?
-        };
+    pub(crate) fn check(&self, owner: Owner, range: Sge, access: Access) -> Result<&Region, Cause> {
+        let region = self.find(owner, range.stag, access)?;
         if !region.rights.allow(access) {
             return Err(Cause::NoRights);
         }
@@ -182,7 +199,7 @@ impl Regions {
         Ok(region)
     }
 
-    pub fn read(
+    pub(crate) fn read(
         &self,
         owner: Owner,
         range: Sge,
@@ -195,7 +212,7 @@ impl Regions {
         })
     }
 
-    pub fn write(
+    pub(crate) fn write(
         &self,
         owner: Owner,
         range: Sge,
@@ -220,7 +237,8 @@ impl Regions {
             return Ok(());
         }
         let region = self.check(owner, range, access)?;
-        let (mut done, len) = (0, u64::from(range.len));
+        let len = u64::from(range.len);
+        let mut done = 0;
         while done < len {
             let (address, room) = self
                 .locate(region, range.offset - region.base + done, len - done)
@@ -242,11 +260,13 @@ impl Regions {
             Pages::Own(pages) => pages,
             Pages::Pooled(first) => self.pool.get(*first..)?,
         };
-        let (at, size) = (at.checked_add(region.first_byte)?, 1u64.checked_shl(region.page_shift)?);
+        let at = at.checked_add(region.first_byte)?;
+        let size = 1u64.checked_shl(region.page_shift)?;
         let (first, later) =
             pages.get(usize::try_from(at >> region.page_shift).ok()?..)?.split_first()?;
         let within = at & (size - 1);
-        let (address, mut room) = (first.checked_add(within)?, size - within);
+        let address = first.checked_add(within)?;
+        let mut room = size - within;
         for &page in later {
             if room >= wanted || address.checked_add(room) != Some(page) {
                 break;
@@ -256,30 +276,31 @@ impl Regions {
         Some((address, room))
     }
 
-    pub fn invalidate(&mut self, owner: Owner, stag: Stag) -> Result<(), Cause> {
+    pub(crate) fn invalidate(&mut self, owner: Owner, stag: Stag) -> Result<(), Cause> {
         let region = self.table.get_mut(&stag.index()).ok_or(Cause::InvalidStag)?;
-        match region {
-            _ if region.pd != owner.pd => Err(Cause::WrongDomain),
-            _ if !region.reusable => Err(Cause::CannotInvalidate),
-            _ if region.valid && region.stag != stag => Err(Cause::InvalidStag),
-            _ => {
-                region.valid = false;
-                Ok(())
-            }
+        if region.pd != owner.pd {
+            return Err(Cause::WrongDomain);
         }
+        if !region.reusable {
+            return Err(Cause::CannotInvalidate);
+        }
+        if region.valid && region.stag != stag {
+            return Err(Cause::InvalidStag);
+        }
+        region.valid = false;
+        Ok(())
     }
 
-    pub fn register(&mut self, owner: Owner, new: &Registration) -> Result<(), Cause> {
-        let region = self
-            .table
-            .get(&new.stag.index())
-            .filter(|region| region.reusable)
-            .ok_or(Cause::InvalidStag)?;
-        let Pages::Pooled(first) = region.pages else { return Err(Cause::InvalidStag) };
+    pub(crate) fn register(&mut self, owner: Owner, new: &Registration) -> Result<(), Cause> {
+        let Some(&Region { reusable: true, pd, pages: Pages::Pooled(first), .. }) =
+            self.table.get(&new.stag.index())
+        else {
+            return Err(Cause::InvalidStag);
+        };
         if !owner.privileged {
             return Err(Cause::NoRights);
         }
-        if region.pd != owner.pd {
+        if pd != owner.pd {
             return Err(Cause::WrongDomain);
         }
         let size = 1u64.checked_shl(new.page_shift).ok_or(Cause::BadRequest)?;
@@ -288,18 +309,18 @@ impl Regions {
             return Err(Cause::OutOfBounds);
         }
         self.store_pages(first, &new.pages)?;
-        let region = &mut self.table[&new.stag.index()];
-        let Registration { stag, rights, base, len, page_shift, .. } = *new;
-        *region = Region {
-            stag,
+        self.insert(Region {
+            stag: new.stag,
+            pd,
             valid: true,
-            rights,
-            base,
-            len,
+            reusable: true,
+            rights: new.rights,
+            base: new.base,
+            len: new.len,
             first_byte,
-            page_shift,
-            ..region.clone()
-        };
+            page_shift: new.page_shift,
+            pages: Pages::Pooled(first),
+        });
         Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+/// All that a node has at one moment.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Snapshot {
     pub connections: Vec<Connection>,
@@ -30,6 +31,7 @@ pub struct Allocation {
     pub ended: bool,
 }
 
+/// A TCP connection. `sent` and `unacknowledged` count bytes.
 #[derive(Clone, Debug, Serialize)]
 pub struct Connection {
     pub id: u32,
@@ -43,6 +45,7 @@ pub struct Connection {
     pub retransmissions: u64,
 }
 
+/// An address at which SYNs are taken.
 #[derive(Clone, Debug, Serialize)]
 pub struct Listener {
     pub id: u32,
@@ -50,6 +53,7 @@ pub struct Listener {
     pub port: u16,
 }
 
+/// A queue pair, with how many requests each of its queues holds.
 #[derive(Clone, Debug, Serialize)]
 pub struct Qp {
     pub id: u32,
@@ -59,6 +63,7 @@ pub struct Qp {
     pub receives: usize,
 }
 
+/// A completion queue.
 #[derive(Clone, Debug, Serialize)]
 pub struct Cq {
     pub id: u32,
@@ -68,6 +73,7 @@ pub struct Cq {
     pub waiting: usize,
 }
 
+/// A memory region.
 #[derive(Clone, Debug, Serialize)]
 pub struct Region {
     pub stag: String,
@@ -78,6 +84,7 @@ pub struct Region {
     pub rights: String,
 }
 
+/// A timer that is running.
 #[derive(Clone, Debug, Serialize)]
 pub struct Timer {
     pub name: &'static str,
@@ -86,6 +93,7 @@ pub struct Timer {
     pub left: Option<f64>,
 }
 
+/// How often something has happened.
 #[derive(Clone, Debug, Serialize)]
 pub struct Counter {
     pub name: &'static str,
@@ -93,6 +101,7 @@ pub struct Counter {
 }
 
 impl Snapshot {
+    /// Adds a counter.
     pub fn count(&mut self, name: &'static str, value: u64) {
         self.counters.push(Counter { name, value });
     }

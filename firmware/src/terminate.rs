@@ -5,6 +5,7 @@ use crate::layout::Layout;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
+/// The check that a work request or a segment has failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     InvalidStag,
@@ -38,7 +39,7 @@ pub enum Cause {
     InsufficientIrd,
 }
 
-/// What was being done when the fault showed.
+/// What was being done when the error showed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Site {
     /// One of our own work requests.
@@ -51,12 +52,20 @@ pub enum Site {
     Stream,
 }
 
+impl Site {
+    pub(crate) fn error(self, cause: Cause) -> ProtocolError {
+        ProtocolError { site: self, cause }
+    }
+}
+
+/// What halts a stream at our end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ProtocolError {
     pub site: Site,
     pub cause: Cause,
 }
 
+/// What a Terminate says of its error: the RFC's layer, error type and error code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Code {
     pub layer: u8,

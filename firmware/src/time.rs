@@ -11,8 +11,10 @@ use std::time::Duration;
 pub struct Time(pub u64);
 
 impl Time {
+    /// When the world began.
     pub const ZERO: Time = Time(0);
 
+    /// Zero if `earlier` is later.
     pub fn since(self, earlier: Time) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }
@@ -57,6 +59,7 @@ pub enum Timer {
 }
 
 impl Timer {
+    /// Every timer.
     pub const ALL: [Timer; 6] = [
         Self::Connect,
         Self::MpaRequest,
@@ -66,8 +69,16 @@ impl Timer {
         Self::Retransmit,
     ];
 
+    /// As scenarios and traces spell it.
     pub fn name(self) -> &'static str {
-        ["connect", "mpa-request", "mpa-reply", "accept", "close", "retransmit"][self as usize]
+        match self {
+            Timer::Connect => "connect",
+            Timer::MpaRequest => "mpa-request",
+            Timer::MpaReply => "mpa-reply",
+            Timer::Accept => "accept",
+            Timer::Close => "close",
+            Timer::Retransmit => "retransmit",
+        }
     }
 }
 
@@ -77,17 +88,18 @@ pub struct Timeouts([Option<Duration>; 6]);
 
 impl Default for Timeouts {
     fn default() -> Self {
-        Timeouts([10, 10, 10, 10, 10, 30].map(|seconds| Some(Duration::from_secs(seconds))))
+        let seconds = |timer| if timer == Timer::Retransmit { 30 } else { 10 };
+        Timeouts(Timer::ALL.map(|timer| Some(Duration::from_secs(seconds(timer)))))
     }
 }
 
 impl Timeouts {
-    pub fn deadline(&self, timer: Timer, start: Time) -> Option<Time> {
+    pub(crate) fn deadline(&self, timer: Timer, start: Time) -> Option<Time> {
         self[timer].map(|span| start + span)
     }
 
     /// Such as "timer `connect` is never".
-    pub fn describe(&self, timer: Timer) -> String {
+    pub(crate) fn describe(&self, timer: Timer) -> String {
         match self[timer] {
             Some(span) => format!("timer `{}` is {span:?}", timer.name()),
             None => format!("timer `{}` is never", timer.name()),
@@ -119,6 +131,7 @@ impl<K> Default for Deadlines<K> {
 }
 
 impl<K: Ord + Copy> Deadlines<K> {
+    /// Moves the entry of `key` from the time in `slot` to `deadline`.
     pub fn set(&mut self, key: K, slot: &mut Option<Time>, deadline: Option<Time>) {
         if *slot == deadline {
             return;
@@ -131,12 +144,13 @@ impl<K: Ord + Copy> Deadlines<K> {
         }
     }
 
+    /// The earliest deadline.
     pub fn next(&self) -> Option<Time> {
-        self.0.first().map(|entry| entry.0)
+        self.0.first().map(|(time, _)| *time)
     }
 
     /// Takes an entry that is due. Its owner must empty its slot.
     pub fn pop_due(&mut self, now: Time) -> Option<K> {
-        if self.next()? <= now { self.0.pop_first().map(|entry| entry.1) } else { None }
+        if self.next()? <= now { self.0.pop_first().map(|(_, key)| key) } else { None }
     }
 }

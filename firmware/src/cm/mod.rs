@@ -4,18 +4,18 @@
 //! connect or by [`Cm::accept`], ends in exactly one [`Event::Closed`] unless the user aborts it.
 //! Its QP is flushed first.
 
+mod event;
 mod negotiate;
 mod react;
 
+pub use event::{CloseReason, ConnectError, Event};
 pub use negotiate::{Offer, Params};
 
 use crate::engine::{self, AddressInUse, Config, Engine, StartError};
 use crate::gate::Note;
 use crate::mpa::{REPLY_KEY, Startup};
 use crate::net::{Flow, Frame};
-use crate::qp::Completion;
 use crate::snapshot::Snapshot;
-use crate::terminate::{Code, ProtocolError};
 use crate::time::{Deadlines, Time, Timer, earliest};
 use crate::{ConnId, Env, ListenerId, Map, QpId, tcp};
 use std::collections::VecDeque;
@@ -25,60 +25,6 @@ use std::ops::RangeInclusive;
 const WINDOW: u32 = 256 << 10;
 const WINDOW_SCALE: u8 = 3;
 const EPHEMERAL_PORTS: RangeInclusive<u16> = 49152..=65535;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ConnectError {
-    /// None of our addresses is on the peer's network.
-    NoRoute,
-    NoResources,
-    Refused,
-    TimedOut,
-    Rejected,
-    /// The peer reset or closed the connection in place of a reply.
-    Reset,
-    Protocol,
-    Cancelled,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CloseReason {
-    Orderly,
-    Reset,
-    /// The peer stopped acknowledging.
-    Lost,
-    /// The `close` timer ran out, or a Terminate ended the stream.
-    Bad,
-}
-
-#[derive(Clone, Debug)]
-pub enum Event {
-    /// Answer with [`Cm::accept`] or [`Cm::reject`]. Either may find that the peer has gone.
-    Request {
-        conn: ConnId,
-        listener: ListenerId,
-        flow: Flow,
-        private_data: Vec<u8>,
-    },
-    Connected {
-        qp: QpId,
-        conn: Option<ConnId>,
-        result: Result<(Flow, Vec<u8>), ConnectError>,
-    },
-    ProtocolError {
-        qp: QpId,
-        error: ProtocolError,
-    },
-    Terminated {
-        qp: QpId,
-        code: Code,
-    },
-    Closed {
-        qp: QpId,
-        conn: ConnId,
-        reason: CloseReason,
-    },
-    Completion(Completion),
-}
 
 #[derive(Debug)]
 enum Phase {
@@ -119,6 +65,14 @@ struct Endpoint {
     listener: Option<ListenerId>,
 }
 
+impl Endpoint {
+    /// In a phase that has no timer.
+    fn new(phase: Phase, flow: Flow, now: Time) -> Endpoint {
+        Endpoint { phase, since: now, deadline: None, flow, qp: None, listener: None }
+    }
+}
+
+/// An engine, with the MPA handshake and the orderly close on top. It is driven as the engine is.
 pub struct Cm {
     pub engine: Engine,
     offer: Offer,
@@ -132,16 +86,16 @@ pub struct Cm {
 }
 
 impl Cm {
+    /// Ports and initial sequence numbers follow from `seed`.
     pub fn new(config: Config, offer: Offer, seed: u32) -> Cm {
-        let (endpoints, by_qp, listeners, deadlines, events) = Default::default();
         Cm {
             engine: Engine::new(config),
             offer,
-            endpoints,
-            by_qp,
-            listeners,
-            deadlines,
-            events,
+            endpoints: Map::default(),
+            by_qp: Map::default(),
+            listeners: Map::default(),
+            deadlines: Deadlines::default(),
+            events: VecDeque::new(),
             serial: seed,
         }
     }
@@ -172,32 +126,26 @@ impl Cm {
         }
     }
 
+    /// The connection of a QP that is owed an event.
     pub fn conn_of(&self, qp: QpId) -> Option<ConnId> {
         self.by_qp.get(&qp).copied()
     }
 
     /// Whether the request can still be accepted.
     pub fn is_pending(&self, conn: ConnId) -> bool {
-        self.endpoints
-            .get(&conn)
-            .is_some_and(|endpoint| matches!(endpoint.phase, Phase::AwaitingAccept(_)))
+        matches!(self.phase(conn), Some(Phase::AwaitingAccept(_)))
     }
 
+    fn phase(&self, conn: ConnId) -> Option<&Phase> {
+        Some(&self.endpoints.get(&conn)?.phase)
+    }
+
+    /// Starts a connect, which ends in an [`Event::Connected`].
     pub fn connect(&mut self, qp: QpId, remote: SocketAddrV4, params: Params, env: &mut Env) {
         match self.open(remote, env) {
             Ok((conn, flow)) => {
-                let phase = Phase::Connecting(params);
-                self.endpoints.insert(
-                    conn,
-                    Endpoint {
-                        phase,
-                        since: env.now,
-                        deadline: None,
-                        flow,
-                        qp: Some(qp),
-                        listener: None,
-                    },
-                );
+                let endpoint = Endpoint::new(Phase::Connecting(params), flow, env.now);
+                self.endpoints.insert(conn, Endpoint { qp: Some(qp), ..endpoint });
                 self.by_qp.insert(qp, conn);
             }
             Err(error) => {
@@ -256,10 +204,9 @@ impl Cm {
         Ok(())
     }
 
+    /// Answers an [`Event::Request`] with a rejection, and closes.
     pub fn reject(&mut self, conn: ConnId, private_data: Vec<u8>, env: &mut Env) {
-        if let Some(Endpoint { phase: Phase::AwaitingAccept(request), .. }) =
-            self.endpoints.get(&conn)
-        {
+        if let Some(Phase::AwaitingAccept(request)) = self.phase(conn) {
             let (reply, _) =
                 self.offer.reply(request, &Params { private_data, ..Params::default() });
             self.engine.send_startup(conn, Startup { reject: true, ..reply }.emit(REPLY_KEY));
@@ -269,8 +216,8 @@ impl Cm {
 
     /// Starts the orderly close of an established connection.
     pub fn disconnect(&mut self, qp: QpId, env: &mut Env) {
-        if let Some(conn) =
-            self.conn_of(qp).filter(|conn| matches!(self.endpoints[conn].phase, Phase::Established))
+        if let Some(conn) = self.conn_of(qp)
+            && let Some(Phase::Established) = self.phase(conn)
         {
             self.begin_close(conn, CloseReason::Orderly, env);
         }
@@ -288,6 +235,7 @@ impl Cm {
         self.flush(qp);
     }
 
+    /// Takes the QP off its connection, and completes all its requests.
     pub fn flush(&mut self, qp: QpId) {
         self.events.extend(self.engine.flush(qp).into_iter().map(Event::Completion));
     }
@@ -311,7 +259,8 @@ impl Cm {
         let deadline =
             phase.timer().and_then(|timer| self.engine.config().timeouts.deadline(timer, env.now));
         self.deadlines.set(conn, &mut endpoint.deadline, deadline);
-        (endpoint.phase, endpoint.since) = (phase, env.now);
+        endpoint.phase = phase;
+        endpoint.since = env.now;
     }
 
     fn begin_close(&mut self, conn: ConnId, reason: CloseReason, env: &mut Env) {
@@ -324,14 +273,18 @@ impl Cm {
         self.engine.release(conn, env);
         if let Some(mut endpoint) = self.endpoints.swap_remove(&conn) {
             self.deadlines.set(conn, &mut endpoint.deadline, None);
-            endpoint.qp.map(|qp| self.by_qp.swap_remove(&qp));
+            if let Some(qp) = endpoint.qp {
+                self.by_qp.swap_remove(&qp);
+            }
         }
     }
 
+    /// As [`Engine::receive`].
     pub fn receive(&mut self, frame: &Frame, env: &mut Env) -> bool {
         self.engine.receive(frame, env)
     }
 
+    /// Does what is due, or a slice of it.
     pub fn poll(&mut self, env: &mut Env) {
         while let Some(conn) = self.deadlines.pop_due(env.now) {
             let endpoint = &mut self.endpoints[&conn];
@@ -345,6 +298,7 @@ impl Cm {
         self.react(env);
     }
 
+    /// When [`Cm::poll`] or [`Cm::next_event`] is due.
     pub fn deadline(&self) -> Option<Time> {
         if self.events.is_empty() {
             earliest(self.engine.deadline(), self.deadlines.next())
@@ -353,29 +307,30 @@ impl Cm {
         }
     }
 
+    /// The oldest event that was not taken yet.
     pub fn next_event(&mut self) -> Option<Event> {
         self.events.pop_front()
     }
 
+    /// The engine's, with the timers and the waits of the handshake.
     pub fn snapshot(&self, now: Time) -> Snapshot {
         let mut snapshot = self.engine.snapshot(now);
         for (&conn, endpoint) in &self.endpoints {
-            let timer = endpoint.phase.timer();
-            snapshot
-                .timers
-                .extend(timer.map(|timer| self.engine.timer_row(conn, timer, endpoint.since, now)));
+            let mut limit = String::new();
+            if let Some(timer) = endpoint.phase.timer() {
+                snapshot.timers.push(self.engine.describe_timer(conn, timer, endpoint.since, now));
+                limit = format!(", {}", self.engine.config().timeouts.describe(timer));
+            }
             let (what, qp) = match (&endpoint.phase, endpoint.qp) {
                 (Phase::Connecting(_) | Phase::AwaitingReply(..), Some(qp)) => ("connect", qp),
                 (Phase::Closing { .. }, Some(qp)) => ("close", qp),
                 _ => continue,
             };
-            let limit =
-                timer.map(|timer| format!(", {}", self.engine.config().timeouts.describe(timer)));
-            let (seconds, why) = (now.since(endpoint.since).as_secs(), self.engine.explain(conn));
-            snapshot.owed.push(format!(
-                "{what} on QP {qp} unanswered for {seconds} s: {why}{}",
-                limit.unwrap_or_default()
-            ));
+            let seconds = now.since(endpoint.since).as_secs();
+            let why = self.engine.explain(conn);
+            snapshot
+                .owed
+                .push(format!("{what} on QP {qp} unanswered for {seconds} s: {why}{limit}"));
         }
         snapshot
     }

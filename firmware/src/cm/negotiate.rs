@@ -1,8 +1,8 @@
 //! What each side says in the MPA exchange, and what they agree on (RFC 5044 section 7.1, RFC 6581).
 
-use crate::engine::RdmaOptions;
 use crate::layout::Layout;
 use crate::mpa::{Enhanced, Framing, Rtr, Startup};
+use crate::rdmap::RdmaOptions;
 use crate::terminate::Cause;
 use serde::{Deserialize, Serialize};
 

@@ -2,11 +2,37 @@
 
 use super::negotiate::conclude;
 use super::{CloseReason, Cm, ConnectError, Endpoint, Event, Phase};
-use crate::engine::Event as Below;
+use crate::engine::Event as EngineEvent;
 use crate::gate::Note;
-use crate::mpa::{REPLY_KEY, REQUEST_KEY, Startup};
-use crate::terminate::{Code, ProtocolError, Site};
+use crate::mpa::{BadStartup, REPLY_KEY, REQUEST_KEY, Startup};
+use crate::terminate::{Code, Site};
 use crate::{ConnId, Env, tcp};
+use std::fmt;
+
+/// One direction of a connection.
+enum Half {
+    Ours,
+    Theirs,
+}
+
+/// Why the peer's start-up frame ends the connection.
+enum Unacceptable {
+    Malformed(BadStartup),
+    ListenerGone,
+    NewRequest,
+    NewReply,
+}
+
+impl fmt::Display for Unacceptable {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Unacceptable::Malformed(why) => why.fmt(f),
+            Unacceptable::ListenerGone => f.write_str("its listener is gone"),
+            Unacceptable::NewRequest => f.write_str("its revision is too new"),
+            Unacceptable::NewReply => f.write_str("its revision is newer than the request's"),
+        }
+    }
+}
 
 impl Cm {
     pub(super) fn react(&mut self, env: &mut Env) {
@@ -15,33 +41,23 @@ impl Cm {
         }
     }
 
-    fn react_to(&mut self, event: Below, env: &mut Env) {
+    fn react_to(&mut self, event: EngineEvent, env: &mut Env) {
         match event {
-            Below::Completion(completion) => self.events.push_back(Event::Completion(completion)),
-            Below::Syn { conn, listener, flow, hop, .. } => {
+            EngineEvent::Completion(completion) => {
+                self.events.push_back(Event::Completion(completion))
+            }
+            EngineEvent::Syn { conn, listener, flow, hop, .. } => {
                 let options = self.tcp_options(flow);
                 self.engine.accept(conn, hop, options, env.now);
-                let (phase, listener) = (Phase::Accepting, Some(listener));
-                self.endpoints.insert(
-                    conn,
-                    Endpoint { phase, since: env.now, deadline: None, flow, qp: None, listener },
-                );
+                let endpoint = Endpoint::new(Phase::Accepting, flow, env.now);
+                self.endpoints.insert(conn, Endpoint { listener: Some(listener), ..endpoint });
             }
-            Below::Established { conn, .. } => {
-                match self.endpoints.get(&conn).map(|endpoint| &endpoint.phase) {
-                    Some(Phase::Connecting(params)) => {
-                        self.engine
-                            .send_startup(conn, self.offer.request(params).emit(REQUEST_KEY));
-                        self.enter(conn, Phase::AwaitingReply(params.clone(), Vec::new()), env);
-                    }
-                    _ => self.enter(conn, Phase::AwaitingRequest(Vec::new()), env),
-                }
-            }
-            Below::Startup { conn, bytes } => self.startup_bytes(conn, &bytes, env),
-            Below::StartupAcked { .. } => {}
-            Below::PeerClosed { conn } => self.half_closed(conn, true, env),
-            Below::FinAcked { conn } => self.half_closed(conn, false, env),
-            Below::Failed { conn, error, .. } => match error {
+            EngineEvent::Established { conn, .. } => self.established(conn, env),
+            EngineEvent::Startup { conn, bytes } => self.startup_bytes(conn, &bytes, env),
+            EngineEvent::StartupAcked { .. } => {}
+            EngineEvent::PeerClosed { conn } => self.half_closed(conn, Half::Theirs, env),
+            EngineEvent::FinAcked { conn } => self.half_closed(conn, Half::Ours, env),
+            EngineEvent::Failed { conn, error } => match error {
                 tcp::Error::Refused => {
                     self.end(conn, ConnectError::Refused, CloseReason::Reset, env)
                 }
@@ -50,13 +66,25 @@ impl Cm {
                     self.end(conn, ConnectError::TimedOut, CloseReason::Lost, env)
                 }
             },
-            Below::ProtocolError { conn, qp, error } if self.endpoints.contains_key(&conn) => {
+            EngineEvent::ProtocolError { conn, qp, error, .. }
+                if self.endpoints.contains_key(&conn) =>
+            {
                 self.events.push_back(Event::ProtocolError { qp, error });
                 self.engine.terminate(conn, error.code());
                 self.close_badly(conn, env);
             }
-            Below::ProtocolError { .. } => {}
-            Below::Terminated { conn, code } => self.terminated(conn, code, env),
+            EngineEvent::ProtocolError { .. } => {}
+            EngineEvent::Terminated { conn, code } => self.terminated(conn, code, env),
+        }
+    }
+
+    fn established(&mut self, conn: ConnId, env: &mut Env) {
+        if let Some(Phase::Connecting(params)) = self.phase(conn) {
+            let params = params.clone();
+            self.engine.send_startup(conn, self.offer.request(&params).emit(REQUEST_KEY));
+            self.enter(conn, Phase::AwaitingReply(params, Vec::new()), env);
+        } else {
+            self.enter(conn, Phase::AwaitingRequest(Vec::new()), env);
         }
     }
 
@@ -86,7 +114,7 @@ impl Cm {
             Ok(None) => Ok(()),
             Ok(Some(reply)) if key == REPLY_KEY => self.replied(conn, reply, env),
             Ok(Some(request)) => self.requested(conn, request, env),
-            Err(why) => Err(why),
+            Err(why) => Err(Unacceptable::Malformed(why)),
         };
         if let Err(why) = outcome {
             env.gate.note(
@@ -104,12 +132,13 @@ impl Cm {
         conn: ConnId,
         request: Startup,
         env: &mut Env,
-    ) -> Result<(), &'static str> {
+    ) -> Result<(), Unacceptable> {
         let Endpoint { flow, listener, .. } = self.endpoints[&conn];
-        let listener =
-            listener.filter(|id| self.listeners.contains_key(id)).ok_or("its listener is gone")?;
+        let listener = listener
+            .filter(|id| self.listeners.contains_key(id))
+            .ok_or(Unacceptable::ListenerGone)?;
         if !self.offer.can_answer(&request) {
-            return Err("its revision is too new");
+            return Err(Unacceptable::NewRequest);
         }
         self.events.push_back(Event::Request {
             conn,
@@ -121,22 +150,23 @@ impl Cm {
         Ok(())
     }
 
-    fn replied(&mut self, conn: ConnId, reply: Startup, env: &mut Env) -> Result<(), &'static str> {
+    fn replied(&mut self, conn: ConnId, reply: Startup, env: &mut Env) -> Result<(), Unacceptable> {
         let Endpoint { phase: Phase::AwaitingReply(params, _), flow, qp: Some(qp), .. } =
             &self.endpoints[&conn]
         else {
             return Ok(());
         };
-        let (flow, qp, request) = (*flow, *qp, self.offer.request(params));
+        let (flow, qp) = (*flow, *qp);
+        let request = self.offer.request(params);
         let (options, objection) = conclude(&request, &reply, params);
         if reply.reject {
             self.give_up_politely(conn, ConnectError::Rejected, env);
         } else if reply.revision > request.revision.max(1) {
-            return Err("its revision is newer than the request's");
+            return Err(Unacceptable::NewReply);
         } else if self.engine.start_rdma(conn, qp, &options, env).is_err() {
             self.fail_connect(conn, ConnectError::Reset, env);
         } else if let Some(cause) = objection {
-            self.engine.terminate(conn, ProtocolError { site: Site::Stream, cause }.code());
+            self.engine.terminate(conn, Site::Stream.error(cause).code());
             self.engine.stop_rdma(conn);
             self.give_up_politely(conn, ConnectError::Protocol, env);
         } else {
@@ -168,8 +198,9 @@ impl Cm {
         }
     }
 
-    fn half_closed(&mut self, conn: ConnId, by_peer: bool, env: &mut Env) {
-        match self.endpoints.get(&conn).map(|endpoint| &endpoint.phase) {
+    /// One direction has ended. The connection does once both have.
+    fn half_closed(&mut self, conn: ConnId, half: Half, env: &mut Env) {
+        match self.phase(conn) {
             None => return,
             Some(Phase::Closing { .. }) => {}
             Some(_) if self.is_connecting(conn) => {
@@ -177,13 +208,17 @@ impl Cm {
             }
             Some(_) => self.begin_close(conn, CloseReason::Orderly, env),
         }
-        if let Phase::Closing { peer_closed, fin_acked, reason } = &mut self.endpoints[&conn].phase
-        {
-            *if by_peer { &mut *peer_closed } else { &mut *fin_acked } = true;
-            if *peer_closed && *fin_acked {
-                let reason = *reason;
-                self.end(conn, ConnectError::Reset, reason, env);
-            }
+        let Phase::Closing { peer_closed, fin_acked, reason } = &mut self.endpoints[&conn].phase
+        else {
+            return;
+        };
+        match half {
+            Half::Theirs => *peer_closed = true,
+            Half::Ours => *fin_acked = true,
+        }
+        if *peer_closed && *fin_acked {
+            let reason = *reason;
+            self.end(conn, ConnectError::Reset, reason, env);
         }
     }
 

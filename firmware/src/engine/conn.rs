@@ -1,13 +1,15 @@
 //! A connection from its first SYN to its last ACK.
 
 use super::link::Link;
-use super::{Event, Shared};
+use super::state::State;
+use super::{Event, Role, Served, Shared};
 use crate::gate::Note;
 use crate::net::host::Host;
-use crate::net::{Flow, Frame, Hop};
-use crate::tcp::{self, Segment, State, Tcp};
-use crate::time::{Time, Timer, earliest};
+use crate::net::{Flow, Frame, Hop, Mac};
+use crate::tcp::{self, Expiry, Segment, Tcp, flag};
+use crate::time::{Time, Timeouts, Timer, earliest};
 use crate::{ConnId, Env};
+use std::collections::VecDeque;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -17,245 +19,258 @@ const TIME_WAIT: Duration = Duration::from_secs(1);
 /// How long a mute connection outlives its owner, if the peer never resets it.
 const MUTE_WAIT: Duration = Duration::from_secs(3600);
 
-#[derive(Debug)]
-pub(super) enum Stage {
-    /// Asking for the peer's Ethernet address; the next request is due then.
-    Resolving(Time),
-    /// The owner has not answered this SYN yet.
-    Offered(Box<Segment>),
-    Opening,
-    Open,
-    /// Both sides have closed.
-    Closed,
-    Failed,
+/// Where a connection's segments go.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Path {
+    pub flow: Flow,
+    pub hop: Hop,
+}
+
+impl Path {
+    pub fn send(&self, segment: Segment, shared: &mut Shared, env: &mut Env) {
+        let counts = shared.counters.of(&self.flow);
+        counts.sent += 1;
+        counts.resets_sent += u64::from(segment.has(flag::RST));
+        env.frames.push(Frame::tcp(shared.config.mac, self.hop, self.flow, segment));
+    }
 }
 
 #[derive(Debug)]
 pub(super) struct Conn {
     pub id: ConnId,
-    pub flow: Flow,
-    pub hop: Hop,
-    pub stage: Stage,
-    pub tcp: Tcp,
-    pub link: Link,
-    pub opened: Time,
-    fin_reported: bool,
-    /// Since when the owner has wanted it closed.
-    closing_since: Option<Time>,
+    pub path: Path,
+    pub state: State,
+    /// TCP goes on, in any state, but nothing above it does.
+    pub muted: bool,
     /// The owner has let go; the connection stays until then for the peer's sake.
-    pub lingers_until: Option<Time>,
-    pub queued: bool,
+    lingers_until: Option<Time>,
+    /// Whether it is in the engine's queue of connections with work.
+    pub ready: bool,
+    /// Its entry among the engine's deadlines.
     pub scheduled: Option<Time>,
 }
 
 impl Conn {
-    pub fn new(
-        id: ConnId,
-        flow: Flow,
-        hop: Hop,
-        stage: Stage,
-        options: tcp::Options,
-        now: Time,
-    ) -> Conn {
-        let link = Link::new(id, !matches!(stage, Stage::Offered(_)));
-        let tcp = Tcp::connect(options);
-        Conn {
-            id,
-            flow,
-            hop,
-            stage,
-            tcp,
-            link,
-            opened: now,
-            fin_reported: false,
-            closing_since: None,
-            lingers_until: None,
-            queued: false,
-            scheduled: None,
+    pub fn new(id: ConnId, path: Path, state: State) -> Conn {
+        Conn { id, path, state, muted: false, lingers_until: None, ready: false, scheduled: None }
+    }
+
+    /// Takes a place among the connections that have work, unless it has one.
+    pub fn join(&mut self, ready: &mut VecDeque<ConnId>) {
+        if !self.ready {
+            self.ready = true;
+            ready.push_back(self.id);
         }
     }
 
-    pub fn is_opening(&self) -> bool {
-        matches!(self.stage, Stage::Resolving(_) | Stage::Opening)
+    pub fn is_released(&self) -> bool {
+        self.lingers_until.is_some()
     }
 
-    pub fn state_name(&self) -> &'static str {
-        match self.stage {
-            Stage::Resolving(_) => "resolving",
-            Stage::Offered(_) => "offered",
-            Stage::Opening if self.tcp.state() == State::SynSent => "syn-sent",
-            Stage::Opening => "syn-received",
-            Stage::Open if self.link.closing => "closing",
-            Stage::Open if self.link.has_ended() => "peer-closed",
-            Stage::Open if self.link.stream.is_some() => "rdma",
-            Stage::Open => "streaming",
-            Stage::Closed => "closed",
-            Stage::Failed => "failed",
-        }
+    /// Whether it keeps a new connection from having its flow.
+    pub fn is_live(&self) -> bool {
+        !self.state.has_ended() && !self.is_released()
     }
 
-    pub fn send(&self, segment: Segment, shared: &Shared, env: &mut Env) {
-        env.frames.push(Frame::tcp(shared.mac, self.hop, self.flow, segment));
+    /// Whether one of its messages is at the gate.
+    pub fn is_held(&self) -> bool {
+        !self.muted && self.state.link().is_some_and(Link::is_held)
+    }
+
+    /// Whether nobody needs it any more.
+    pub fn is_over(&self, now: Time) -> bool {
+        self.lingers_until.is_some_and(|end| end <= now || matches!(self.state, State::Failed(_)))
+    }
+
+    /// ARP has told the peer's Ethernet address.
+    pub fn resolve(&mut self, mac: Mac) {
+        self.state.change(|state| match state {
+            State::Resolving { tcp, since, .. } => {
+                self.path.hop.mac = mac;
+                State::Opening { tcp, role: Role::Initiator, since }
+            }
+            other => other,
+        });
     }
 
     pub fn handle_segment(&mut self, segment: Segment, shared: &mut Shared, env: &mut Env) {
-        match self.stage {
-            Stage::Resolving(_) | Stage::Failed => {}
-            Stage::Offered(_) if segment.has(tcp::flag::RST) => self.tcp.fail(tcp::Error::Reset),
-            Stage::Offered(_) => {}
-            Stage::Opening | Stage::Open | Stage::Closed => {
-                self.tcp.handle_segment(segment, env.now);
-                self.tcp.take_spent().for_each(|record| shared.spares.give(record));
-                self.read(shared, env);
-                if let Some(ack) = self.tcp.poll_urgent_ack() {
-                    self.send(ack, shared, env);
+        match &mut self.state {
+            State::Offered { .. } if segment.has(flag::RST) => {
+                return self.state.doom(tcp::Error::Reset);
+            }
+            State::Resolving { .. } | State::Offered { .. } | State::Failed(_) => return,
+            State::Opening { tcp, .. } => {
+                tcp.handle_segment(segment, env.now);
+                if tcp.state() == tcp::State::Established {
+                    self.establish(shared, env);
                 }
             }
+            State::Open(link) => link.handle_segment(segment, shared, env.now),
+            State::Closed(tcp) => tcp.handle_segment(segment, env.now),
         }
-    }
-
-    fn read(&mut self, shared: &mut Shared, env: &mut Env) {
-        if matches!(self.stage, Stage::Opening) && self.tcp.state() == State::Established {
-            self.stage = Stage::Open;
-            env.gate.note(Note::State, Some(self.id), format_args!("established: {}", self.flow));
-            let (numbers, mss, scale) =
-                (self.tcp.first_numbers(), self.tcp.mss(), self.tcp.peer_scale());
-            shared.events.push_back(Event::Established { conn: self.id, numbers, mss, scale });
-        }
-        if matches!(self.stage, Stage::Open) {
-            self.link.retire(&self.tcp, shared);
-            self.link.receive(&mut self.tcp, shared, env);
-        }
-    }
-
-    /// Does all that is due.
-    pub fn service(&mut self, shared: &mut Shared, env: &mut Env) {
-        self.run_timers(shared, env);
-        self.read(shared, env);
-        if let State::Failed(error) = self.tcp.state() {
-            return self.fail(error, shared, env);
-        }
-        if matches!(self.stage, Stage::Open) {
-            self.link.transmit(&mut self.tcp, shared, env);
-            self.link.retire(&self.tcp, shared);
-            self.report_close(shared, env);
-        }
-        if matches!(self.stage, Stage::Opening | Stage::Open | Stage::Closed) {
-            self.flush(shared, env);
-        }
-    }
-
-    pub fn flush(&mut self, shared: &Shared, env: &mut Env) {
-        while let Some(segment) = self.tcp.poll_segment(env.now) {
-            self.send(segment, shared, env);
-        }
-    }
-
-    fn report_close(&mut self, shared: &mut Shared, env: &mut Env) {
-        if self.link.closing
-            && self.tcp.is_fin_acked()
-            && !std::mem::replace(&mut self.fin_reported, true)
+        if let State::Open(link) = &mut self.state
+            && !self.muted
         {
-            shared.events.push_back(Event::FinAcked { conn: self.id });
+            link.receive(shared, env);
         }
-        if self.fin_reported && self.link.has_ended() {
-            self.stage = Stage::Closed;
-            env.gate.note(Note::State, Some(self.id), format_args!("closed"));
+        if let Some(ack) = self.state.tcp_mut().and_then(Tcp::poll_urgent_ack) {
+            self.path.send(ack, shared, env);
         }
     }
 
-    fn run_timers(&mut self, shared: &mut Shared, env: &mut Env) {
-        let now = env.now;
-        let mut expire = |timer: Timer| {
-            env.gate.note(Note::Timer, Some(self.id), format_args!("{}", timer.name()))
-        };
-        if self.is_opening()
-            && shared.timeouts.deadline(Timer::Connect, self.opened).is_some_and(|end| end <= now)
-        {
-            expire(Timer::Connect);
-            return self.tcp.fail(tcp::Error::TimedOut);
-        }
-        if self.link.closing {
-            self.closing_since.get_or_insert(now);
-        }
-        if self.close_deadline(shared).is_some_and(|end| end <= now) {
-            expire(Timer::Close);
-            return self.tcp.fail(tcp::Error::TimedOut);
-        }
-        let patience = shared.timeouts[Timer::Retransmit];
-        if self.tcp.deadline(patience).is_some_and(|deadline| deadline <= now) {
-            if self.tcp.handle_timeout(now, patience) {
-                env.gate.note(Note::Timer, Some(self.id), format_args!("rto"));
-            } else {
-                expire(Timer::Retransmit);
+    fn establish(&mut self, shared: &mut Shared, env: &mut Env) {
+        let conn = self.id;
+        env.gate.note(Note::State, Some(conn), format_args!("established: {}", self.path.flow));
+        self.state.change(|state| match state {
+            State::Opening { tcp, role, .. } => {
+                shared.report(Event::Established {
+                    conn,
+                    numbers: tcp.first_numbers(),
+                    mss: tcp.mss(),
+                    scale: tcp.peer_scale(),
+                });
+                State::Open(Box::new(Link::new(conn, role, *tcp)))
             }
+            other => other,
+        });
+    }
+
+    /// Does what is due, or a slice of it.
+    pub fn serve(&mut self, shared: &mut Shared, env: &mut Env) -> Served {
+        let retransmitted = self.state.totals().retransmissions;
+        self.run_timers(shared, env);
+        let served = self.serve_link(shared, env);
+        if let Some(error) = self.state.failure() {
+            self.fail(error, shared, env);
         }
-        if let (Stage::Resolving(due), IpAddr::V4(local), IpAddr::V4(remote)) =
-            (&mut self.stage, self.flow.local.ip(), self.flow.remote.ip())
-            && *due <= now
+        self.flush(shared, env);
+        shared.counters.of(&self.path.flow).retransmitted +=
+            self.state.totals().retransmissions - retransmitted;
+        served
+    }
+
+    fn serve_link(&mut self, shared: &mut Shared, env: &mut Env) -> Served {
+        let State::Open(link) = &mut self.state else { return Served::Fully };
+        if !self.muted {
+            link.receive(shared, env);
+        }
+        if link.tcp.error().is_some() {
+            return Served::Fully;
+        }
+        let served = if self.muted { Served::Fully } else { link.transmit(shared, env) };
+        link.report_fin_acked(shared);
+        if !link.is_closed() {
+            return served;
+        }
+        link.stop_rdma(shared);
+        self.state.change(|state| match state {
+            State::Open(link) => State::Closed(Box::new(link.tcp)),
+            other => other,
+        });
+        env.gate.note(Note::State, Some(self.id), format_args!("closed"));
+        Served::Fully
+    }
+
+    /// Sends all that TCP has to send.
+    fn flush(&mut self, shared: &mut Shared, env: &mut Env) {
+        let tcp = match &mut self.state {
+            State::Opening { tcp, .. } | State::Closed(tcp) => tcp,
+            State::Open(link) => &mut link.tcp,
+            State::Resolving { .. } | State::Offered { .. } | State::Failed(_) => return,
+        };
+        while let Some(segment) = tcp.poll_segment(env.now) {
+            self.path.send(segment, shared, env);
+        }
+    }
+
+    fn run_timers(&mut self, shared: &Shared, env: &mut Env) {
+        let (now, timeouts) = (env.now, &shared.config.timeouts);
+        if let State::Open(link) = &mut self.state {
+            link.outbound.start_close_timer(now);
+        }
+        if let Some((timer, end)) = self.state_timer(timeouts)
+            && end <= now
         {
-            *due = now + ARP_INTERVAL;
-            env.frames.push(Host::request(shared.mac, local, remote));
+            env.gate.note(Note::Timer, Some(self.id), format_args!("{}", timer.name()));
+            return self.state.doom(tcp::Error::TimedOut);
         }
+        if let Some(tcp) = self.state.tcp_mut()
+            && let Some(expiry) = tcp.handle_timeout(now, timeouts[Timer::Retransmit])
+        {
+            let name = match expiry {
+                Expiry::SendAgain => "rto",
+                Expiry::GiveUp => Timer::Retransmit.name(),
+            };
+            env.gate.note(Note::Timer, Some(self.id), format_args!("{name}"));
+        }
+        if let State::Resolving { next_request, .. } = &mut self.state
+            && *next_request <= now
+            && let IpAddr::V4(local) = self.path.flow.local.ip()
+            && let IpAddr::V4(remote) = self.path.flow.remote.ip()
+        {
+            *next_request = now + ARP_INTERVAL;
+            env.frames.push(Host::request(shared.config.mac, local, remote));
+        }
+    }
+
+    /// The timer that bounds the present state, and when it runs out.
+    fn state_timer(&self, timeouts: &Timeouts) -> Option<(Timer, Time)> {
+        let (timer, start) = match &self.state {
+            // iw_cxgb4 gives up on a close without aborting it, and its QP cannot be destroyed until the card ends it.
+            State::Open(link) if !self.is_released() => {
+                (Timer::Close, link.outbound.closing_since()?)
+            }
+            state => (Timer::Connect, state.opening_since()?),
+        };
+        Some((timer, timeouts.deadline(timer, start)?))
+    }
+
+    pub fn deadline(&self, timeouts: &Timeouts) -> Option<Time> {
+        let mut deadline =
+            earliest(self.lingers_until, self.state_timer(timeouts).map(|(_, end)| end));
+        if let State::Resolving { next_request, .. } = self.state {
+            deadline = earliest(deadline, Some(next_request));
+        }
+        if let Some(tcp) = self.state.tcp() {
+            deadline = earliest(deadline, tcp.deadline(timeouts[Timer::Retransmit]));
+        }
+        deadline
     }
 
     fn fail(&mut self, error: tcp::Error, shared: &mut Shared, env: &mut Env) {
-        if matches!(self.stage, Stage::Failed | Stage::Closed) {
-            return;
-        }
-        let was_open = matches!(self.stage, Stage::Open);
-        self.end(shared);
+        self.stop_rdma(shared);
+        self.state = State::Failed(self.state.totals());
         env.gate.note(Note::State, Some(self.id), format_args!("failed: {error:?}"));
-        if self.lingers_until.is_none() {
-            shared.events.push_back(Event::Failed { conn: self.id, error, was_open });
+        if !self.is_released() {
+            shared.report(Event::Failed { conn: self.id, error });
         }
     }
 
-    /// Stops all activity, and tells nobody.
-    pub fn end(&mut self, shared: &mut Shared) {
-        shared.detach(self.link.stop_rdma());
-        self.tcp.fail(tcp::Error::Reset);
-        self.stage = Stage::Failed;
+    fn stop_rdma(&mut self, shared: &mut Shared) {
+        if let State::Open(link) = &mut self.state {
+            link.stop_rdma(shared);
+        }
     }
 
     /// Ends the connection, with a reset if `tell_peer`. A mute one only loses its QP.
     pub fn abort(&mut self, tell_peer: bool, shared: &mut Shared, env: &mut Env) {
-        if self.link.muted || matches!(self.stage, Stage::Failed | Stage::Closed) {
-            return shared.detach(self.link.stop_rdma());
+        self.stop_rdma(shared);
+        if self.muted || self.state.has_ended() {
+            return;
         }
-        let reset = match &self.stage {
-            Stage::Offered(syn) => syn.refusal(),
-            _ => self.tcp.reset_segment(),
+        let reset = match &self.state {
+            State::Offered { syn, .. } => syn.refusal(),
+            state => state.tcp().and_then(Tcp::reset_segment),
         };
-        if let Some(reset) = reset.filter(|_| tell_peer) {
-            self.send(reset, shared, env);
+        if tell_peer && let Some(reset) = reset {
+            self.path.send(reset, shared, env);
         }
         env.gate.note(Note::State, Some(self.id), format_args!("aborted"));
-        self.end(shared);
+        self.state = State::Failed(self.state.totals());
     }
 
     pub fn release(&mut self, shared: &mut Shared, env: &mut Env) {
         self.abort(true, shared, env);
-        self.lingers_until = Some(env.now + if self.link.muted { MUTE_WAIT } else { TIME_WAIT });
-    }
-
-    /// iw_cxgb4 gives up on a close without aborting it, and its QP cannot be destroyed until the card ends it.
-    fn close_deadline(&self, shared: &Shared) -> Option<Time> {
-        let waiting = matches!(self.stage, Stage::Open) && self.lingers_until.is_none();
-        shared.timeouts.deadline(Timer::Close, self.closing_since.filter(|_| waiting)?)
-    }
-
-    pub fn is_over(&self, now: Time) -> bool {
-        self.lingers_until.is_some_and(|end| end <= now || matches!(self.stage, Stage::Failed))
-    }
-
-    pub fn deadline(&self, shared: &Shared) -> Option<Time> {
-        let connect =
-            shared.timeouts.deadline(Timer::Connect, self.opened).filter(|_| self.is_opening());
-        let arp = if let Stage::Resolving(due) = self.stage { Some(due) } else { None };
-        let tcp = self.tcp.deadline(shared.timeouts[Timer::Retransmit]);
-        [arp, tcp, self.close_deadline(shared), self.lingers_until]
-            .into_iter()
-            .fold(connect, earliest)
+        self.lingers_until = Some(env.now + if self.muted { MUTE_WAIT } else { TIME_WAIT });
     }
 }

@@ -1,56 +1,84 @@
 //! Finds out whom a frame is for.
 
-use super::conn::Stage;
+use super::conn::Path;
+use super::state::State;
 use super::{Engine, Event};
 use crate::net::host::Host;
 use crate::net::{Flow, Frame, Packet};
-use crate::tcp::{self, Segment};
+use crate::tcp::Segment;
 use crate::{ConnId, Env, ListenerId};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+/// Whom a TCP segment is for.
+enum Addressee {
+    /// The connection at this place in the table.
+    Conn(usize),
+    Listener(ListenerId),
+    /// One of our addresses, at which nobody has the port.
+    ClosedPort,
+}
+
 impl Engine {
-    /// Takes a frame if it is the engine's. Others belong to the card's Ethernet function.
+    /// Takes a frame, and says whether it was the engine's. Others belong to the card's Ethernet function.
     pub fn receive(&mut self, frame: &Frame, env: &mut Env) -> bool {
         let Some(packet) = Packet::parse(frame.headers()) else { return false };
-        let mac = self.config.mac;
         if packet.is_arp() {
-            let Some(neighbour) = self.host.receive_arp(mac, &packet, frame, env.frames) else {
-                return false;
-            };
-            self.resolved(neighbour);
-            return true;
+            return self.receive_arp(&packet, frame, env);
         }
-        let Some(ip) = packet.ip.filter(|_| packet.dst == mac) else { return false };
-        let Some((flow, segment)) = packet.segment(frame) else {
-            let ours = self.host.owns(ip.dst);
-            env.frames.extend(Host::echo(mac, &packet, frame).filter(|_| ours));
-            return ours;
-        };
-        let listener = if segment.opens() && self.live(flow).is_none() {
-            self.listener_for(flow.local)
-        } else {
-            None
-        };
-        let conn = self.flows.get(&flow).copied();
-        let conn = conn.filter(|id| {
-            !matches!(self.conns[id].stage, Stage::Failed)
-                && (!segment.opens() || self.live(flow).is_some())
-        });
-        if listener.is_none() && conn.is_none() && !self.host.owns(ip.dst) {
+        let mac = self.config().mac;
+        if packet.dst != mac {
             return false;
         }
-        self.counters.segments += 1;
+        let Some((flow, segment)) = packet.segment(frame) else {
+            let ours = packet.ip.is_some_and(|ip| self.host.owns(ip.dst));
+            if ours {
+                env.frames.extend(Host::echo(mac, &packet, frame));
+            }
+            return ours;
+        };
+        let Some(addressee) = self.addressee(&flow, &segment) else { return false };
+        self.shared.counters.of(&flow).received += 1;
         if !packet.verify(frame, &segment) {
-            self.counters.bad_checksums += 1;
-        } else if let Some(listener) = listener {
-            self.offer(listener, flow, segment, &packet, frame, env);
-        } else if let Some((conn, shared)) = conn.and_then(|id| self.wake(id)) {
-            conn.handle_segment(segment, shared, env);
-        } else {
-            env.frames
-                .extend(segment.refusal().map(|reset| Frame::tcp(mac, packet.from, flow, reset)));
+            self.shared.counters.bad_checksums += 1;
+            return true;
+        }
+        let path = Path { flow, hop: packet.from };
+        match addressee {
+            Addressee::Conn(index) => {
+                let conn = &mut self.conns[index];
+                conn.join(&mut self.ready);
+                conn.handle_segment(segment, &mut self.shared, env);
+            }
+            Addressee::Listener(listener) => self.offer(listener, path, segment, frame),
+            Addressee::ClosedPort => {
+                if let Some(reset) = segment.refusal() {
+                    path.send(reset, &mut self.shared, env);
+                }
+            }
         }
         true
+    }
+
+    fn addressee(&self, flow: &Flow, segment: &Segment) -> Option<Addressee> {
+        if let Some(id) = self.flows.get(flow)
+            && let Some((index, _, conn)) = self.conns.get_full(id)
+        {
+            // One that has closed or was released answers its old peer, but gives way to a new SYN.
+            let takes_it = if segment.opens() {
+                conn.is_live()
+            } else {
+                !matches!(conn.state, State::Failed(_))
+            };
+            if takes_it {
+                return Some(Addressee::Conn(index));
+            }
+        }
+        if segment.opens()
+            && let Some(listener) = self.listener_for(flow.local)
+        {
+            return Some(Addressee::Listener(listener));
+        }
+        if self.host.owns(flow.local.ip()) { Some(Addressee::ClosedPort) } else { None }
     }
 
     fn listener_for(&self, local: SocketAddr) -> Option<ListenerId> {
@@ -59,44 +87,39 @@ impl Engine {
         } else {
             Ipv6Addr::UNSPECIFIED.into()
         };
-        self.listeners
-            .get(&local)
-            .or_else(|| self.listeners.get(&(any, local.port()).into()))
-            .copied()
+        let wildcard = SocketAddr::new(any, local.port());
+        self.listeners.get(&local).or_else(|| self.listeners.get(&wildcard)).copied()
     }
 
-    fn offer(
-        &mut self,
-        listener: ListenerId,
-        flow: Flow,
-        syn: Segment,
-        packet: &Packet,
-        frame: &Frame,
-        env: &mut Env,
-    ) {
-        let unused = tcp::Options { iss: 0, mss: 0, window: 0, scale: None, tos: 0 };
-        match self.add(flow, packet.from, Stage::Offered(Box::new(syn)), unused, env.now) {
-            Ok(conn) => self.shared.events.push_back(Event::Syn {
-                conn,
-                listener,
-                flow,
-                hop: packet.from,
-                frame: Box::new(frame.clone()),
-            }),
-            Err(_) => self.counters.refused_syns += 1,
-        }
+    fn offer(&mut self, listener: ListenerId, path: Path, syn: Segment, frame: &Frame) {
+        let Path { flow, hop } = path;
+        let Ok(conn) = self.new_id(flow) else {
+            self.shared.counters.refused_syns += 1;
+            return;
+        };
+        self.add(conn, path, State::Offered { syn: Box::new(syn), withdrawn: None });
+        self.shared.report(Event::Syn {
+            conn,
+            listener,
+            flow,
+            hop,
+            frame: Box::new(frame.clone()),
+        });
     }
 
-    fn resolved(&mut self, neighbour: Ipv4Addr) {
-        let (ip, mac) = (IpAddr::V4(neighbour), self.host.neighbour(neighbour).unwrap_or_default());
-        let waiting: Vec<_> =
-            self.resolving.extract_if((ip, ConnId(0))..=(ip, ConnId(u32::MAX)), |_| true).collect();
+    fn receive_arp(&mut self, packet: &Packet, frame: &Frame, env: &mut Env) -> bool {
+        let own_mac = self.config().mac;
+        let Some(neighbour) = self.host.receive_arp(own_mac, packet, frame, env.frames) else {
+            return false;
+        };
+        let ip = IpAddr::V4(neighbour.ip);
+        let all = (ip, ConnId(0))..=(ip, ConnId(u32::MAX));
+        let waiting: Vec<_> = self.resolving.extract_if(all, |_| true).collect();
         for (_, id) in waiting {
-            if let Some((conn, _)) =
-                self.wake(id).filter(|(conn, _)| matches!(conn.stage, Stage::Resolving(_)))
-            {
-                (conn.hop.mac, conn.stage) = (mac, Stage::Opening);
+            if let Some((conn, _)) = self.wake(id) {
+                conn.resolve(neighbour.mac);
             }
         }
+        true
     }
 }

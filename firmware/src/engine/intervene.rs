@@ -1,13 +1,18 @@
 //! Operations on a connection from outside its owner.
 
-use super::Engine;
-use super::conn::Stage;
-use crate::net::{Flow, Frame, Packet};
-use crate::tcp;
+use super::conn::Conn;
+use super::state::State;
+use super::{Engine, Shared};
+use crate::mpa::{Framer, Framing};
+use crate::net::{Frame, Packet};
+use crate::rdmap::DdpSegment;
+use crate::tcp::{self, Tcp};
 use crate::terminate::Code;
 use crate::{ConnId, Env};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+/// What a fault does to a connection.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Intervention {
     /// TCP goes on acknowledging, but nothing is read, written or closed.
@@ -16,54 +21,95 @@ pub enum Intervention {
     Fin,
     /// Reset, and tell the owner that the peer did.
     Rst,
+    /// Send a Terminate, and tell the owner nothing.
     Terminate(Code),
+    /// Write these bytes into the stream.
     Inject(Vec<u8>),
 }
 
-impl Engine {
-    pub fn conn_of(&self, flow: Flow) -> Option<ConnId> {
-        self.live(flow)
-    }
+/// Why an intervention has changed nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unaffected {
+    /// There is no such connection, or it has ended.
+    Gone,
+    /// It is mute already; or has sent its FIN, and so can send no more.
+    Already,
+    /// Its SYN is not answered yet, so it has nothing to write into.
+    NotOpen,
+}
 
+impl Engine {
     /// All connections that the owner has not let go of.
     pub fn connections(&self) -> Vec<ConnId> {
-        self.conns
-            .values()
-            .filter(|conn| conn.lingers_until.is_none())
-            .map(|conn| conn.id)
-            .collect()
+        self.conns.values().filter(|conn| !conn.is_released()).map(|conn| conn.id).collect()
     }
 
+    /// As [`Engine::try_intervene`], for a caller that does not mind whether it changes anything.
     pub fn intervene(&mut self, id: ConnId, what: &Intervention, env: &mut Env) {
-        let Some((conn, shared)) = self.wake(id) else { return };
-        match what {
-            _ if matches!(conn.stage, Stage::Failed | Stage::Closed) => {}
-            Intervention::Mute => conn.link.muted = true,
-            Intervention::Rst => {
-                conn.link.drop_input();
-                let opening = conn.tcp.state() == tcp::State::SynSent;
-                if let Some(reset) = conn.tcp.reset_segment() {
-                    conn.send(reset, shared, env);
-                }
-                conn.tcp.fail(if opening { tcp::Error::Refused } else { tcp::Error::Reset });
-            }
-            Intervention::Fin => {
-                conn.tcp.close();
-                if matches!(conn.stage, Stage::Open) {
-                    conn.link.end_input(&mut shared.events);
-                }
-            }
-            Intervention::Terminate(code) => conn.link.inject_terminate(*code, &mut conn.tcp),
-            Intervention::Inject(bytes) => conn.tcp.write(bytes.clone().into()),
+        _ = self.try_intervene(id, what, env);
+    }
+
+    /// Does `what` to a connection, behind its owner's back.
+    pub fn try_intervene(
+        &mut self,
+        id: ConnId,
+        what: &Intervention,
+        env: &mut Env,
+    ) -> Result<(), Unaffected> {
+        let (conn, shared) = self.wake(id).ok_or(Unaffected::Gone)?;
+        if conn.state.has_ended() || conn.state.failure().is_some() {
+            return Err(Unaffected::Gone);
         }
+        match what {
+            Intervention::Mute if conn.muted => return Err(Unaffected::Already),
+            Intervention::Mute => conn.muted = true,
+            Intervention::Rst => reset(conn, shared, env),
+            Intervention::Fin => match &mut conn.state {
+                State::Open(link) if !link.inbound.has_ended() => {
+                    link.tcp.close();
+                    link.end_input(shared);
+                }
+                state => writable(state)?.close(),
+            },
+            Intervention::Terminate(code) => match &mut conn.state {
+                State::Open(link) if !link.tcp.is_closed() => link.inject_terminate(*code),
+                state => writable(state)?.write(early_terminate(*code)),
+            },
+            Intervention::Inject(bytes) => writable(&mut conn.state)?.write(bytes.clone().into()),
+        }
+        Ok(())
     }
 
     /// Answers a received frame as a closed port would.
     pub fn refuse(&self, frame: &Frame, env: &mut Env) {
-        let answer = Packet::parse(frame.headers()).and_then(|packet| {
-            let (flow, segment) = packet.segment(frame)?;
-            Some(Frame::tcp(self.config.mac, packet.from, flow, segment.refusal()?))
-        });
-        env.frames.extend(answer);
+        if let Some(packet) = Packet::parse(frame.headers())
+            && let Some((flow, segment)) = packet.segment(frame)
+            && let Some(reset) = segment.refusal()
+        {
+            env.frames.push(Frame::tcp(self.config().mac, packet.from, flow, reset));
+        }
+    }
+}
+
+fn writable(state: &mut State) -> Result<&mut Tcp, Unaffected> {
+    let tcp = state.tcp_mut().ok_or(Unaffected::NotOpen)?;
+    if tcp.is_closed() { Err(Unaffected::Already) } else { Ok(tcp) }
+}
+
+/// A Terminate for a connection that has agreed on no framing yet.
+fn early_terminate(code: Code) -> Bytes {
+    Framer::new(Framing::default()).frame(DdpSegment::terminate(code).buffer, None)
+}
+
+fn reset(conn: &mut Conn, shared: &mut Shared, env: &mut Env) {
+    if let State::Open(link) = &mut conn.state {
+        link.inbound.end();
+    }
+    match conn.state.tcp().and_then(Tcp::reset_segment) {
+        Some(segment) => {
+            conn.path.send(segment, shared, env);
+            conn.state.doom(tcp::Error::Reset);
+        }
+        None => conn.state.doom(tcp::Error::Refused),
     }
 }

@@ -4,60 +4,62 @@ use crate::ConnId;
 use crate::ddp::{Control, OPCODE_NAMES, ReadRequest, Tagged, TerminateControl, Untagged, opcode};
 use crate::gate::{Boundary, Message, Point, Value};
 use crate::layout::{Field, Form, Layout, be};
-use crate::mpa::{self, KEY_LEN, LENGTH_FIELD, Ulpdu};
-use crate::rdmap::Segment;
+use crate::mpa::{Enhanced, Header, KEY_LEN, LENGTH_FIELD, Ulpdu};
+use crate::rdmap::DdpSegment;
 
-/// The field `index` of `L`, in a message where `L` starts at `start`.
-const fn inner<L: Layout>(index: usize, start: usize) -> Field {
-    L::FIELDS[index].moved(start)
-}
-
-const KEY: usize = 0;
-const MPA_FIELDS: &[Field] = &[
-    be(0, 8).named("key").form(Form::Text),
-    inner::<mpa::Header>(0, 0),
-    inner::<mpa::Header>(1, 0),
-    inner::<mpa::Header>(2, 0),
-    inner::<mpa::Header>(3, 0),
-    inner::<mpa::Header>(4, 0),
-    inner::<mpa::Header>(5, 0),
-    inner::<mpa::Enhanced>(0, mpa::Header::SIZE),
-    inner::<mpa::Enhanced>(1, mpa::Header::SIZE),
-    inner::<mpa::Enhanced>(2, mpa::Header::SIZE),
-    inner::<mpa::Enhanced>(3, mpa::Header::SIZE),
-    inner::<mpa::Enhanced>(4, mpa::Header::SIZE),
-    inner::<mpa::Enhanced>(5, mpa::Header::SIZE),
+const KEY_FIELD: Field = be(0, 8).named("key").form(Form::Text);
+const STARTUP_FIELDS: &[Field] = &[
+    KEY_FIELD,
+    Header::markers,
+    Header::crc,
+    Header::reject,
+    Header::enhanced,
+    Header::revision,
+    Header::length,
+    // A frame has the rest only if it says that it is enhanced.
+    Enhanced::ird.moved(Header::SIZE),
+    Enhanced::ord.moved(Header::SIZE),
+    Enhanced::peer_to_peer.moved(Header::SIZE),
+    Enhanced::rtr_send.moved(Header::SIZE),
+    Enhanced::rtr_write.moved(Header::SIZE),
+    Enhanced::rtr_read.moved(Header::SIZE),
 ];
-const FIRST_ENHANCED: usize = 1 + mpa::Header::FIELDS.len();
+const KEY: usize = KEY_FIELD.index_in(STARTUP_FIELDS);
+const FIRST_ENHANCED: usize = Enhanced::ird.index_in(STARTUP_FIELDS);
 
-const OPCODE: usize = 0;
-const STAG: usize = 1;
-const OFFSET: usize = 2;
-const MSN: usize = 3;
-const QUEUE: usize = 4;
-const LENGTH: usize = 5;
-const CRC: usize = 6;
-const FIRST_TERMINATE: usize = 10;
+const LENGTH_OF_PAYLOAD: Field = Field::computed("length", 16).read_only();
+const CRC_OF_FPDU: Field = Field::computed("crc", 32);
+/// Where the computed ones lie depends on the kind of segment: see [`place`].
 const FPDU_FIELDS: &[Field] = &[
-    inner::<Control>(4, 0).names(OPCODE_NAMES),
+    Control::opcode.names(OPCODE_NAMES),
     Field::computed("stag", 32),
     Field::computed("offset", 64),
     Field::computed("msn", 32),
     Field::computed("queue", 32),
-    Field::computed("length", 16).read_only(),
-    Field::computed("crc", 32),
-    inner::<Control>(1, 0),
-    inner::<Control>(2, 0),
-    inner::<Control>(3, 0),
-    inner::<TerminateControl>(0, Untagged::SIZE),
-    inner::<TerminateControl>(1, Untagged::SIZE),
-    inner::<TerminateControl>(2, Untagged::SIZE),
+    LENGTH_OF_PAYLOAD,
+    CRC_OF_FPDU,
+    Control::last,
+    Control::ddp_version,
+    Control::rdmap_version,
+    TerminateControl::layer.moved(Untagged::SIZE),
+    TerminateControl::r#type.moved(Untagged::SIZE),
+    TerminateControl::code.moved(Untagged::SIZE),
 ];
+const OPCODE: usize = Control::opcode.index_in(FPDU_FIELDS);
+const STAG: usize = Tagged::stag.index_in(FPDU_FIELDS);
+const OFFSET: usize = Tagged::offset.index_in(FPDU_FIELDS);
+const MSN: usize = Untagged::msn.index_in(FPDU_FIELDS);
+const QUEUE: usize = Untagged::queue.index_in(FPDU_FIELDS);
+const LENGTH: usize = LENGTH_OF_PAYLOAD.index_in(FPDU_FIELDS);
+const CRC: usize = CRC_OF_FPDU.index_in(FPDU_FIELDS);
+const LAYER: usize = TerminateControl::layer.index_in(FPDU_FIELDS);
+const TYPE: usize = TerminateControl::r#type.index_in(FPDU_FIELDS);
+const CODE: usize = TerminateControl::code.index_in(FPDU_FIELDS);
 
 const fn points(boundary: Boundary) -> [Point; 3] {
     [
-        Point { boundary, name: "mpa-request", fields: MPA_FIELDS },
-        Point { boundary, name: "mpa-reply", fields: MPA_FIELDS },
+        Point { boundary, name: "mpa-request", fields: STARTUP_FIELDS },
+        Point { boundary, name: "mpa-reply", fields: STARTUP_FIELDS },
         Point { boundary, name: "fpdu", fields: FPDU_FIELDS },
     ]
 }
@@ -70,14 +72,33 @@ pub static STREAM_POINTS: [[Point; 3]; 2] =
 /// A Read Request's `stag` and `offset` name what it reads.
 fn place(ulpdu: &[u8], index: usize) -> Option<Field> {
     let control = Control::parse(ulpdu)?;
+    let is_read = control.opcode == opcode::READ_REQUEST;
     match index {
-        STAG | OFFSET if control.tagged => Some(Tagged::FIELDS[index - STAG]),
-        STAG | OFFSET if control.opcode == opcode::READ_REQUEST => {
-            Some(inner::<ReadRequest>(index - STAG, Untagged::SIZE))
-        }
-        STAG | OFFSET | MSN | QUEUE => (!control.tagged).then(|| Untagged::FIELDS[index - STAG]),
-        FIRST_TERMINATE.. if control.opcode != opcode::TERMINATE => None,
+        STAG if control.tagged => Some(Tagged::stag),
+        STAG if is_read => Some(ReadRequest::stag.moved(Untagged::SIZE)),
+        STAG => Some(Untagged::stag),
+        OFFSET if control.tagged => Some(Tagged::offset),
+        OFFSET if is_read => Some(ReadRequest::offset.moved(Untagged::SIZE)),
+        OFFSET => Some(Untagged::offset),
+        MSN | QUEUE if control.tagged => None,
+        MSN => Some(Untagged::msn),
+        QUEUE => Some(Untagged::queue),
+        LAYER | TYPE | CODE if control.opcode != opcode::TERMINATE => None,
         _ => Some(FPDU_FIELDS[index]),
+    }
+}
+
+/// Where field `index` lies in a start-up frame, if this one has it.
+fn startup_place(bytes: &[u8], index: usize) -> Option<Field> {
+    if index >= FIRST_ENHANCED && !Header::parse(bytes)?.enhanced {
+        return None;
+    }
+    Some(STARTUP_FIELDS[index])
+}
+
+fn edit(ulpdu: &mut [u8], index: usize, number: u64) {
+    if let Some(field) = place(ulpdu, index) {
+        field.set(ulpdu, number);
     }
 }
 
@@ -92,9 +113,11 @@ pub(super) enum Body {
     StartupRest(Vec<u8>),
     Received(Ulpdu),
     ToSend {
-        segment: Segment,
+        segment: DdpSegment,
+        /// What a fault puts in place of the right CRC.
         crc: Option<u32>,
     },
+    /// The FIN, which keeps its place in the lane.
     End,
 }
 
@@ -110,15 +133,12 @@ impl Pdu {
     fn get_any(&self, field: usize) -> Option<Value> {
         let number = match (&self.body, field) {
             (Body::Startup { bytes, .. }, KEY) => return key(bytes),
-            (Body::Startup { bytes, .. }, _) => {
-                MPA_FIELDS[field].get(bytes).filter(|_| has_startup_field(bytes, field))
-            }
+            (Body::Startup { bytes, .. }, _) => startup_place(bytes, field)?.get(bytes),
             (Body::Received(ulpdu), CRC) => Some(ulpdu.crc.into()),
             (Body::ToSend { crc, .. }, CRC) => crc.map(u64::from),
             (_, LENGTH) => {
                 let ulpdu = self.ulpdu()?;
-                let header =
-                    if Control::parse(ulpdu)?.tagged { Tagged::SIZE } else { Untagged::SIZE };
+                let header = Control::parse(ulpdu)?.header_size();
                 Some(ulpdu.len().saturating_sub(header) as u64)
             }
             _ => self.ulpdu().and_then(|ulpdu| place(ulpdu, field)?.get(ulpdu)),
@@ -138,10 +158,6 @@ impl Pdu {
 #[cold]
 fn key(startup: &[u8]) -> Option<Value> {
     Some(Value::Text(String::from_utf8_lossy(startup.get(..KEY_LEN)?).into_owned()))
-}
-
-fn has_startup_field(bytes: &[u8], field: usize) -> bool {
-    field < FIRST_ENHANCED || mpa::Header::parse(bytes).is_some_and(|header| header.enhanced)
 }
 
 impl Message for Pdu {
@@ -168,18 +184,17 @@ impl Message for Pdu {
     }
 
     fn set(&mut self, field: usize, value: &Value) {
-        let edit = |ulpdu: &mut [u8], number| {
-            place(ulpdu, field).inspect(|place| place.set(ulpdu, number))
-        };
         match (&mut self.body, value) {
             (Body::Startup { bytes, .. }, Value::Text(key)) => {
                 let padded = key.bytes().chain(std::iter::repeat(0)).take(KEY_LEN);
-                bytes.iter_mut().zip(padded).for_each(|(place, byte)| *place = byte);
+                for (place, byte) in bytes.iter_mut().zip(padded) {
+                    *place = byte;
+                }
             }
-            (Body::Startup { bytes, .. }, &Value::Number(number))
-                if has_startup_field(bytes, field) =>
-            {
-                MPA_FIELDS[field].set(bytes, number);
+            (Body::Startup { bytes, .. }, &Value::Number(number)) => {
+                if let Some(field) = startup_place(bytes, field) {
+                    field.set(bytes, number);
+                }
             }
             (Body::Received(ulpdu), &Value::Number(number)) if field == CRC => {
                 ulpdu.crc = number as u32
@@ -189,11 +204,11 @@ impl Message for Pdu {
             }
             (Body::Received(ulpdu), &Value::Number(number)) => {
                 let mut bytes = ulpdu.bytes.to_vec();
-                edit(&mut bytes, number);
+                edit(&mut bytes, field, number);
                 ulpdu.bytes = bytes.into();
             }
             (Body::ToSend { segment, .. }, &Value::Number(number)) => {
-                edit(&mut segment.buffer[LENGTH_FIELD..], number);
+                edit(&mut segment.buffer[LENGTH_FIELD..], field, number);
             }
             _ => {}
         }

@@ -16,20 +16,23 @@ impl Engine {
     /// Its requests vanish without completions, but for a half-filled shared receive, which goes back.
     pub fn destroy_qp(&mut self, id: QpId) {
         let Some(mut qp) = self.shared.qps.swap_remove(&id) else { return };
-        if let Some((shared, receive)) =
-            qp.srq.and_then(|srq| self.shared.srqs.get_mut(&srq)).zip(qp.rq.pop_front())
+        if let Some(srq) = qp.srq
+            && let Some(srq) = self.shared.common.srqs.get_mut(&srq)
+            && let Some(receive) = qp.rq.pop_front()
         {
-            shared.receives.push_front(receive);
+            srq.receives.push_front(receive);
         }
         if let Some(conn) = qp.conn {
             self.stop_rdma(conn);
         }
     }
 
+    /// The QP of that number.
     pub fn qp(&self, id: QpId) -> Option<&Qp> {
         self.shared.qps.get(&id)
     }
 
+    /// Adds a request to a send queue. It starts once the QP has a connection.
     pub fn post_send(&mut self, id: QpId, request: SendRequest) {
         let Some(qp) = self.shared.qps.get_mut(&id) else { return };
         qp.sq.push_back(Posted { request, progress: Progress::Issuing(0) });
@@ -38,6 +41,7 @@ impl Engine {
         }
     }
 
+    /// Adds a receive to a QP's own queue.
     pub fn post_recv(&mut self, id: QpId, request: RecvRequest) {
         if let Some(qp) = self.shared.qps.get_mut(&id) {
             qp.rq.push_back(request);
@@ -46,39 +50,40 @@ impl Engine {
 
     /// The receives of a shared queue, which this creates if need be.
     pub fn srq(&mut self, id: SrqId) -> &mut VecDeque<RecvRequest> {
-        &mut self.shared.srqs.entry(id).or_default().receives
+        &mut self.shared.common.srqs.entry(id).or_default().receives
     }
 
     /// Replaces any shared receive queue of that number. Its receives must lie in regions of `pd`.
     pub fn create_srq(&mut self, id: SrqId, pd: Pd) {
-        self.shared.srqs.insert(id, Srq { pd: Some(pd), receives: VecDeque::new() });
+        self.shared.common.srqs.insert(id, Srq { pd: Some(pd), receives: VecDeque::new() });
     }
 
     /// Adds a receive to a shared queue.
     pub fn post_shared_recv(&mut self, id: SrqId, request: RecvRequest) {
-        if let Some(srq) = self.shared.srqs.get_mut(&id) {
+        if let Some(srq) = self.shared.common.srqs.get_mut(&id) {
             srq.receives.push_back(request);
         }
     }
 
     /// How many receives of a shared queue no QP has taken yet.
     pub fn srq_depth(&self, id: SrqId) -> usize {
-        self.shared.srqs.get(&id).map_or(0, |srq| srq.receives.len())
+        self.shared.common.srqs.get(&id).map_or(0, |srq| srq.receives.len())
     }
 
+    /// Its receives vanish without completions.
     pub fn destroy_srq(&mut self, id: SrqId) {
-        self.shared.srqs.swap_remove(&id);
+        self.shared.common.srqs.swap_remove(&id);
     }
 
     /// Takes the QP off its connection, and returns all its completions that were not taken yet.
     /// Requests that are not done come last, as flushed.
-    pub fn flush(&mut self, id: QpId) -> Vec<Completion> {
+    pub(crate) fn flush(&mut self, id: QpId) -> Vec<Completion> {
         if let Some(conn) = self.qp(id).and_then(|qp| qp.conn) {
             self.stop_rdma(conn);
         }
         let mut completions = Vec::new();
         if let Some(qp) = self.shared.qps.get_mut(&id) {
-            self.shared.events.retain(|event| match event {
+            self.shared.common.events.retain(|event| match event {
                 Event::Completion(completion) if completion.qp == id => {
                     completions.push(*completion);
                     false

@@ -3,6 +3,7 @@
 use crate::crc::crc32c;
 use bytes::{Bytes, BytesMut};
 
+/// The bytes of an FPDU before its ULPDU.
 pub const LENGTH_FIELD: usize = 2;
 const CRC_FIELD: usize = 4;
 const MARKER: usize = 4;
@@ -39,7 +40,8 @@ fn runs(mut phase: usize, mut plain: usize) -> impl Iterator<Item = (bool, usize
     std::iter::from_fn(move || {
         let marked = phase == 0;
         let len = plain.min(MARKER_INTERVAL - if marked { MARKER } else { phase });
-        (phase, plain) = (0, plain - len);
+        phase = 0;
+        plain -= len;
         (len > 0).then_some((marked, len))
     })
 }
@@ -51,7 +53,7 @@ fn pointer(phase: usize, at: usize) -> u16 {
 
 /// The buffers of FPDUs that were acknowledged. Using one again spares its allocation and zeroing.
 #[derive(Debug, Default)]
-pub struct Spares(Vec<BytesMut>);
+pub(crate) struct Spares(Vec<BytesMut>);
 
 impl Spares {
     /// Enough for one connection's flight at an MTU of 1500.
@@ -65,13 +67,18 @@ impl Spares {
         }
     }
 
+    /// One of the wrong size goes, so that they follow a change of the MSS.
+    fn take(&mut self, size: usize) -> Option<BytesMut> {
+        if size < Self::LEAST_SIZE {
+            return None;
+        }
+        self.0.pop().filter(|spare| (size..2 * size).contains(&spare.capacity()))
+    }
+
     /// As [`Framer::buffer`], but the ULPDU's place may hold old bytes: all of it must be written.
     pub fn buffer(&mut self, ulpdu: usize) -> BytesMut {
         let size = plain_size(ulpdu);
-        // One of the wrong size goes, so that they follow a change of the MSS.
-        let spare = self.0.pop_if(|_| size >= Self::LEAST_SIZE);
-        let spare = spare.filter(|spare| (size..2 * size).contains(&spare.capacity()));
-        let mut bytes = spare.unwrap_or_else(|| {
+        let mut bytes = self.take(size).unwrap_or_else(|| {
             // Splitting gives it a reference count for good, which saves an allocation each round.
             let mut bytes = BytesMut::with_capacity(size);
             drop(bytes.split_off(size));
@@ -83,6 +90,7 @@ impl Spares {
     }
 }
 
+/// Makes the FPDUs of one direction of a stream.
 #[derive(Debug)]
 pub struct Framer {
     framing: Framing,
@@ -90,6 +98,7 @@ pub struct Framer {
 }
 
 impl Framer {
+    /// For a stream that has had no FPDU yet.
     pub fn new(framing: Framing) -> Framer {
         Framer { framing, phase: 0 }
     }
@@ -103,27 +112,29 @@ impl Framer {
     pub fn frame(&mut self, mut bytes: BytesMut, crc: Option<u32>) -> Bytes {
         bytes.resize(plain_size(bytes.len() - LENGTH_FIELD), 0);
         if self.framing.markers {
-            let (mut marked, mut rest) =
-                (BytesMut::with_capacity(bytes.len() + bytes.len() / 64 + MARKER), &bytes[..]);
-            for (marker, len) in runs(self.phase, bytes.len()) {
-                if marker {
-                    marked.extend_from_slice(
-                        &u32::from(pointer(self.phase, marked.len())).to_be_bytes(),
-                    );
-                }
-                marked.extend_from_slice(&rest[..len]);
-                rest = &rest[len..];
-            }
-            self.phase = (self.phase + marked.len()) % MARKER_INTERVAL;
-            bytes = marked;
+            bytes = self.add_markers(&bytes);
         }
-        let covered = bytes.len() - CRC_FIELD;
-        let right = || {
-            if self.framing.crc { self::crc(&bytes[..covered]) } else { [0; CRC_FIELD] }
+        let (covered, word) = bytes.split_last_chunk_mut().expect("an FPDU is longer than its CRC");
+        *word = match crc {
+            Some(crc) => crc.to_be_bytes(),
+            None if self.framing.crc => self::crc(covered),
+            None => [0; CRC_FIELD],
         };
-        let word = crc.map_or_else(right, u32::to_be_bytes);
-        bytes[covered..].copy_from_slice(&word);
         bytes.freeze()
+    }
+
+    fn add_markers(&mut self, mut plain: &[u8]) -> BytesMut {
+        let mut marked = BytesMut::with_capacity(plain.len() + plain.len() / 64 + MARKER);
+        for (marker, len) in runs(self.phase, plain.len()) {
+            if marker {
+                let pointer = u32::from(pointer(self.phase, marked.len()));
+                marked.extend_from_slice(&pointer.to_be_bytes());
+            }
+            marked.extend_from_slice(&plain[..len]);
+            plain = &plain[len..];
+        }
+        self.phase = (self.phase + marked.len()) % MARKER_INTERVAL;
+        marked
     }
 }
 
@@ -138,11 +149,19 @@ pub struct Ulpdu {
 }
 
 impl Ulpdu {
+    /// Also true if CRCs are off.
     pub fn is_crc_good(&self) -> bool {
         self.right_crc.is_none_or(|right| right == self.crc)
     }
 }
 
+/// The length of an FPDU's ULPDU, and of all of it with its markers.
+struct Size {
+    ulpdu: usize,
+    wire: usize,
+}
+
+/// Finds the FPDUs in one direction of a stream.
 #[derive(Debug)]
 pub struct Deframer {
     framing: Framing,
@@ -154,6 +173,7 @@ pub struct Deframer {
 }
 
 impl Deframer {
+    /// For a stream whose next byte begins its first FPDU.
     pub fn new(framing: Framing) -> Deframer {
         Deframer { framing, phase: 0, rest: Bytes::new(), partial: Vec::new() }
     }
@@ -164,26 +184,28 @@ impl Deframer {
             if self.rest.is_empty() {
                 self.rest = more()?;
             }
-            let whole = self
-                .sizes(&self.rest)
-                .filter(|sizes| self.partial.is_empty() && sizes.1 <= self.rest.len());
-            if let Some((ulpdu, wire)) = whole {
-                let fpdu = if wire == self.rest.len() {
+            if self.partial.is_empty()
+                && let Some(size) = self.size(&self.rest)
+                && size.wire <= self.rest.len()
+            {
+                let fpdu = if size.wire == self.rest.len() {
                     std::mem::take(&mut self.rest)
                 } else {
-                    self.rest.split_to(wire)
+                    self.rest.split_to(size.wire)
                 };
-                return Some(self.open(fpdu, ulpdu));
+                return Some(self.open(fpdu, size.ulpdu));
             }
-            let wanted =
-                self.sizes(&self.partial).map_or(self.lead() + LENGTH_FIELD, |sizes| sizes.1);
+            let wanted = match self.size(&self.partial) {
+                Some(size) => size.wire,
+                None => self.lead() + LENGTH_FIELD,
+            };
             let take = self.rest.len().min(wanted - self.partial.len());
             self.partial.extend_from_slice(&self.rest.split_to(take));
-            if let Some((ulpdu, _)) =
-                self.sizes(&self.partial).filter(|sizes| sizes.1 == self.partial.len())
+            if let Some(size) = self.size(&self.partial)
+                && size.wire == self.partial.len()
             {
                 let fpdu = std::mem::take(&mut self.partial).into();
-                return Some(self.open(fpdu, ulpdu));
+                return Some(self.open(fpdu, size.ulpdu));
             }
         }
     }
@@ -193,24 +215,25 @@ impl Deframer {
         if self.framing.markers && self.phase == 0 { MARKER } else { 0 }
     }
 
-    /// The sizes of the ULPDU and of the whole FPDU that `bytes` is the start of.
-    fn sizes(&self, bytes: &[u8]) -> Option<(usize, usize)> {
+    /// The size of the FPDU that `bytes` is the start of.
+    fn size(&self, bytes: &[u8]) -> Option<Size> {
         let ulpdu = u16::from_be_bytes(*bytes.get(self.lead()..)?.first_chunk()?).into();
         let markers = if self.framing.markers {
-            runs(self.phase, plain_size(ulpdu)).filter(|run| run.0).count()
+            runs(self.phase, plain_size(ulpdu)).filter(|(marker, _)| *marker).count()
         } else {
             0
         };
-        Some((ulpdu, plain_size(ulpdu) + markers * MARKER))
+        Some(Size { ulpdu, wire: plain_size(ulpdu) + markers * MARKER })
     }
 
     fn open(&mut self, mut fpdu: Bytes, ulpdu: usize) -> Ulpdu {
         let (covered, word) = fpdu.split_last_chunk().expect("an FPDU is longer than its CRC");
-        let (crc, right_crc) =
-            (u32::from_be_bytes(*word), self.framing.crc.then(|| u32::from_be_bytes(crc(covered))));
+        let right_crc = self.framing.crc.then(|| u32::from_be_bytes(crc(covered)));
+        let crc = u32::from_be_bytes(*word);
         let mut markers_good = true;
         if self.framing.markers {
-            let (mut plain, mut at) = (Vec::with_capacity(fpdu.len()), 0);
+            let mut plain = Vec::with_capacity(fpdu.len());
+            let mut at = 0;
             for (marker, len) in runs(self.phase, plain_size(ulpdu)) {
                 if marker {
                     markers_good &= u16::from_be_bytes([fpdu[at + 2], fpdu[at + 3]]) & !3

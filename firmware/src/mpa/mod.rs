@@ -3,7 +3,7 @@
 mod fpdu;
 mod startup;
 
-pub use fpdu::{Deframer, Framer, Framing, LENGTH_FIELD, Spares, Ulpdu, crc};
-pub use startup::{
-    Cutter, Enhanced, Header, KEY_LEN, MAX_PRIVATE_DATA, REPLY_KEY, REQUEST_KEY, Rtr, Startup,
-};
+pub(crate) use fpdu::Spares;
+pub use fpdu::{Deframer, Framer, Framing, LENGTH_FIELD, Ulpdu, crc};
+pub(crate) use startup::Cutter;
+pub use startup::{BadStartup, Enhanced, Header, KEY_LEN, REPLY_KEY, REQUEST_KEY, Rtr, Startup};

@@ -2,11 +2,15 @@
 
 use crate::layout;
 use crate::layout::{Layout, be};
+use std::fmt;
 
+/// The length of the text that a start-up frame begins with.
 pub const KEY_LEN: usize = 16;
+/// That text in a request.
 pub const REQUEST_KEY: &[u8; KEY_LEN] = b"MPA ID Req Frame";
+/// That text in a reply.
 pub const REPLY_KEY: &[u8; KEY_LEN] = b"MPA ID Rep Frame";
-pub const MAX_PRIVATE_DATA: usize = 512;
+const MAX_PRIVATE_DATA: usize = 512;
 
 layout! {
     /// RFC 5044 section 7.1.1. The key comes first.
@@ -39,18 +43,30 @@ pub enum Rtr {
 }
 
 impl Enhanced {
+    /// Whether it names `rtr`. Without flag A, the others mean nothing.
     pub fn allows(&self, rtr: Rtr) -> bool {
-        self.peer_to_peer && [self.rtr_send, self.rtr_write, self.rtr_read][rtr as usize]
+        let named = match rtr {
+            Rtr::Send => self.rtr_send,
+            Rtr::Write => self.rtr_write,
+            Rtr::Read => self.rtr_read,
+        };
+        self.peer_to_peer && named
     }
 
+    /// The one that we pick of those that it names.
     pub fn preferred_rtr(&self) -> Option<Rtr> {
         [Rtr::Read, Rtr::Write, Rtr::Send].into_iter().find(|&rtr| self.allows(rtr))
     }
 
+    /// The same depths, with only `rtr` named.
     pub fn with_rtr(self, rtr: Option<Rtr>) -> Enhanced {
-        let [rtr_send, rtr_write, rtr_read] =
-            [Rtr::Send, Rtr::Write, Rtr::Read].map(|kind| rtr == Some(kind));
-        Enhanced { peer_to_peer: rtr.is_some(), rtr_send, rtr_write, rtr_read, ..self }
+        Enhanced {
+            peer_to_peer: rtr.is_some(),
+            rtr_send: rtr == Some(Rtr::Send),
+            rtr_write: rtr == Some(Rtr::Write),
+            rtr_read: rtr == Some(Rtr::Read),
+            ..self
+        }
     }
 }
 
@@ -65,27 +81,48 @@ pub struct Startup {
     pub private_data: Vec<u8>,
 }
 
+/// Why bytes are no start-up frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BadStartup {
+    Key,
+    TooLong,
+    TooShort,
+}
+
+impl fmt::Display for BadStartup {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            BadStartup::Key => f.write_str("its key is wrong"),
+            BadStartup::TooLong => {
+                write!(f, "it has more than {MAX_PRIVATE_DATA} bytes of private data")
+            }
+            BadStartup::TooShort => f.write_str("it is too short for its IRD and ORD"),
+        }
+    }
+}
+
 impl Startup {
     /// `Ok(None)` while the frame is incomplete.
-    pub fn parse(bytes: &[u8], key: &[u8; KEY_LEN]) -> Result<Option<Startup>, &'static str> {
+    pub fn parse(bytes: &[u8], key: &[u8; KEY_LEN]) -> Result<Option<Startup>, BadStartup> {
         let Some((header, rest)) = Header::split(bytes) else { return Ok(None) };
         if !bytes.starts_with(key) {
-            return Err("its key is wrong");
+            return Err(BadStartup::Key);
         }
         if header.length > MAX_PRIVATE_DATA {
-            return Err("it has more than 512 bytes of private data");
+            return Err(BadStartup::TooLong);
         }
         let Some(mut data) = rest.get(..header.length) else { return Ok(None) };
         let mut enhanced = None;
         if header.revision >= 2 && header.enhanced {
-            let (limits, rest) =
-                Enhanced::split(data).ok_or("it is too short for its IRD and ORD")?;
-            (enhanced, data) = (Some(limits), rest);
+            let (limits, rest) = Enhanced::split(data).ok_or(BadStartup::TooShort)?;
+            enhanced = Some(limits);
+            data = rest;
         }
         let Header { markers, crc, reject, revision, .. } = header;
         Ok(Some(Startup { markers, crc, reject, revision, enhanced, private_data: data.to_vec() }))
     }
 
+    /// Its bytes, behind `key`.
     pub fn emit(&self, key: &[u8; KEY_LEN]) -> Vec<u8> {
         let limits = self.enhanced.map(|enhanced| enhanced.to_vec()).unwrap_or_default();
         let Startup { markers, crc, reject, revision, .. } = *self;
@@ -100,7 +137,7 @@ impl Startup {
 
 /// Finds where the start-up frame ends in a stream, without judging it.
 #[derive(Debug, Default)]
-pub struct Cutter {
+pub(crate) struct Cutter {
     header: [u8; Header::SIZE],
     taken: usize,
 }
@@ -108,8 +145,10 @@ pub struct Cutter {
 impl Cutter {
     /// How many more bytes are known to belong to the frame.
     pub fn wanted(&self) -> usize {
-        let header = Header::parse(&self.header).filter(|_| self.taken >= Header::SIZE);
-        Header::SIZE + header.map_or(0, |header| header.length) - self.taken
+        match Header::parse(&self.header) {
+            Some(header) if self.taken >= Header::SIZE => Header::SIZE + header.length - self.taken,
+            _ => Header::SIZE - self.taken,
+        }
     }
 
     pub fn take(&mut self, bytes: &[u8]) {

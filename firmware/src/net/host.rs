@@ -20,10 +20,20 @@ const MAX_ADDRESSES: usize = 64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TooManyAddresses;
 
+struct Address {
+    ip: Ipv4Addr,
+    mask: Ipv4Addr,
+}
+
+/// What an ARP frame says of its sender.
+pub struct Neighbour {
+    pub ip: Ipv4Addr,
+    pub mac: Mac,
+}
+
 #[derive(Default)]
 pub struct Host {
-    /// Each with its network mask.
-    addresses: Vec<(Ipv4Addr, Ipv4Addr)>,
+    addresses: Vec<Address>,
     neighbours: Map<Ipv4Addr, Mac>,
 }
 
@@ -37,21 +47,22 @@ impl Host {
         if self.addresses.len() >= MAX_ADDRESSES {
             return Err(TooManyAddresses);
         }
-        self.addresses.push((address, mask));
+        self.addresses.push(Address { ip: address, mask });
         Ok(())
     }
 
     pub fn remove_address(&mut self, address: Ipv4Addr) {
-        self.addresses.retain(|entry| entry.0 != address);
+        self.addresses.retain(|own| own.ip != address);
     }
 
     pub fn owns(&self, ip: IpAddr) -> bool {
-        self.addresses.iter().any(|entry| IpAddr::V4(entry.0) == ip)
+        self.addresses.iter().any(|own| own.ip == ip)
     }
 
     /// Our address on the network of `remote`. There are no routers.
     pub fn source_for(&self, remote: Ipv4Addr) -> Option<Ipv4Addr> {
-        self.addresses.iter().find(|(own, mask)| own & mask == remote & mask).map(|entry| entry.0)
+        let own = self.addresses.iter().find(|own| own.ip & own.mask == remote & own.mask)?;
+        Some(own.ip)
     }
 
     pub fn neighbour(&self, ip: Ipv4Addr) -> Option<Mac> {
@@ -70,24 +81,26 @@ impl Host {
         packet: &Packet,
         frame: &Frame,
         out: &mut Vec<Frame>,
-    ) -> Option<Ipv4Addr> {
+    ) -> Option<Neighbour> {
         let arp = Arp::parse(&frame.headers()[packet.start..])?;
         if arp.format != ARP_IPV4_OVER_ETHERNET || !self.owns(arp.target.into()) {
             return None;
         }
         if arp.operation == ARP_REQUEST {
-            let (sender, target, target_mac) = (arp.target, arp.sender, arp.sender_mac);
-            out.push(arp_frame(
-                mac,
-                packet.from,
-                Arp { operation: ARP_REPLY, sender, target, target_mac, ..arp },
-            ));
+            let reply = Arp {
+                operation: ARP_REPLY,
+                sender: arp.target,
+                target: arp.sender,
+                target_mac: arp.sender_mac,
+                ..arp
+            };
+            out.push(arp_frame(mac, packet.from, reply));
         }
         if self.neighbours.len() >= MAX_NEIGHBOURS {
             self.neighbours.clear();
         }
         self.neighbours.insert(arp.sender, arp.sender_mac);
-        Some(arp.sender)
+        Some(Neighbour { ip: arp.sender, mac: arp.sender_mac })
     }
 
     /// The answer, if `frame` is a ping.

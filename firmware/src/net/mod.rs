@@ -10,20 +10,23 @@ pub use headers::Tcp as TcpHeader;
 pub use host::TooManyAddresses;
 pub use packet::{Flow, Hop, Ip, Packet};
 
-use crate::layout::Scalar;
+use crate::layout::{Layout, Scalar};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr};
 
+/// An Ethernet address.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
 pub struct Mac(pub [u8; 6]);
 
 impl Mac {
+    /// Every station.
     pub const BROADCAST: Mac = Mac([0xff; 6]);
 
+    /// Whether it is a multicast address, or the broadcast one.
     pub fn is_group(self) -> bool {
         self.0[0] & 1 != 0
     }
@@ -50,8 +53,9 @@ impl Scalar for Mac {
     }
 }
 
+/// The largest MTU that a node can have.
 pub const MAX_MTU: u16 = 9600;
-/// With a VLAN tag.
+/// The longest frame, with a VLAN tag.
 pub const MAX_FRAME: usize = MAX_MTU as usize + 18;
 
 /// The address that a layout has as two fields.
@@ -80,16 +84,19 @@ impl From<Vec<u8>> for Frame {
 }
 
 impl Frame {
+    /// Its bytes, in order.
     #[inline]
     pub fn parts(&self) -> [&[u8]; 2] {
         [&self.head[..self.head_len.into()], &self.body]
     }
 
+    /// Its length in bytes.
     #[inline]
     pub fn size(&self) -> usize {
         usize::from(self.head_len) + self.body.len()
     }
 
+    /// Its bytes in one piece.
     pub fn to_vec(&self) -> Vec<u8> {
         self.parts().concat()
     }
@@ -103,7 +110,7 @@ impl Frame {
     /// The destination and the source.
     #[inline]
     pub fn addresses(&self) -> Option<(Mac, Mac)> {
-        let ethernet = <headers::Ethernet as crate::layout::Layout>::parse(self.headers())?;
+        let ethernet = headers::Ethernet::parse(self.headers())?;
         Some((ethernet.dst, ethernet.src))
     }
 

@@ -32,7 +32,8 @@ pub fn fill_checksums(frame: &mut [u8], lengths: Lengths, udp: bool) -> Option<(
         let length = body.len();
         Udp { length, checksum: 0 }.store(body);
         // Zero would mean "no checksum" (RFC 768).
-        let checksum = Some(pseudo.with(body).finish()).filter(|&sum| sum != 0).unwrap_or(0xffff);
+        let sum = pseudo.with(body).finish();
+        let checksum = if sum == 0 { 0xffff } else { sum };
         Udp { length, checksum }.store(body);
     } else {
         let tcp = Tcp::parse(body)?;
@@ -54,7 +55,8 @@ pub fn segment(frame: &[u8], lengths: Lengths, udp: bool, mss: usize) -> Option<
     let piece = |(index, chunk): (usize, &[u8])| {
         let mut piece = [head, chunk].concat();
         let packet = &mut piece[lengths.ethernet..];
-        let (ip, length) = (Ipv4::parse(packet)?, packet.len());
+        let ip = Ipv4::parse(packet)?;
+        let length = packet.len();
         if ip.version == 4 {
             Ipv4 { length, id: ip.id.wrapping_add(index as u16), ..ip }.store(packet);
         } else {
@@ -74,6 +76,7 @@ pub fn segment(frame: &[u8], lengths: Lengths, udp: bool, mss: usize) -> Option<
     payload.chunks(mss).enumerate().map(piece).collect()
 }
 
+/// Adds an IEEE 802.1Q tag.
 pub fn insert_vlan(frame: &mut Vec<u8>, tci: u16) {
     let at = (Ethernet::SIZE - 2).min(frame.len());
     frame.splice(at..at, [headers::VLAN, tci].into_iter().flat_map(u16::to_be_bytes));

@@ -22,6 +22,7 @@ pub struct Flow {
 }
 
 impl Flow {
+    /// As the other end sees them.
     pub fn reversed(self) -> Flow {
         Flow { local: self.remote, remote: self.local }
     }
@@ -71,14 +72,17 @@ pub struct Packet {
 }
 
 impl Packet {
+    /// `None` if `headers` is too short for Ethernet.
     #[inline(always)]
     pub fn parse(headers: &[u8]) -> Option<Packet> {
         let (ethernet, mut rest) = Ethernet::split(headers)?;
-        let (mut ethertype, mut vlan) = (ethernet.ethertype, None);
+        let mut ethertype = ethernet.ethertype;
+        let mut vlan = None;
         if ethertype == headers::VLAN {
-            let tag;
-            (tag, rest) = VlanTag::split(rest)?;
-            (ethertype, vlan) = (tag.ethertype, Some(tag.tci));
+            let tag = VlanTag::parse(rest)?;
+            rest = &rest[VlanTag::SIZE..];
+            ethertype = tag.ethertype;
+            vlan = Some(tag.tci);
         }
         let start = headers.len() - rest.len();
         let ip = Self::parse_ip(ethertype, rest, start);
@@ -96,7 +100,10 @@ impl Packet {
         match ethertype {
             headers::IPV4 => {
                 let ip = Ipv4::parse(bytes)?;
-                (ip.version == 4 && ip.words * 4 >= Ipv4::SIZE && ip.fragment == 0).then_some(Ip {
+                if ip.version != 4 || ip.words * 4 < Ipv4::SIZE || ip.fragment != 0 {
+                    return None;
+                }
+                Some(Ip {
                     src: ip.src.into(),
                     dst: ip.dst.into(),
                     protocol: ip.protocol,
@@ -107,8 +114,10 @@ impl Packet {
             }
             headers::IPV6 => {
                 let ip = Ipv6::parse(bytes)?;
-
-                (ip.version == 6).then_some(Ip {
+                if ip.version != 6 {
+                    return None;
+                }
+                Some(Ip {
                     src: ipv6(ip.src_high, ip.src_low),
                     dst: ipv6(ip.dst_high, ip.dst_low),
                     protocol: ip.protocol,
@@ -121,6 +130,7 @@ impl Packet {
         }
     }
 
+    /// Whether the frame carries ARP.
     #[inline]
     pub fn is_arp(&self) -> bool {
         self.ethertype == headers::ARP
@@ -128,8 +138,10 @@ impl Packet {
 
     /// The address that an ARP frame asks for or answers to.
     pub fn arp_target(&self, frame: &Frame) -> Option<Ipv4Addr> {
-        Arp::parse(frame.headers().get(self.start..).filter(|_| self.is_arp())?)
-            .map(|arp| arp.target)
+        if !self.is_arp() {
+            return None;
+        }
+        Some(Arp::parse(frame.headers().get(self.start..)?)?.target)
     }
 
     /// The fixed part of the TCP header in `frame`, and the length of the payload.
@@ -140,13 +152,14 @@ impl Packet {
         let start = ip.start + tcp.words * 4;
         let whole =
             tcp.words * 4 >= Tcp::SIZE && start <= frame.headers().len() && ip.end <= frame.size();
-        Some((tcp, ip.end.checked_sub(start).filter(|_| whole)?))
+        if whole { Some((tcp, ip.end.checked_sub(start)?)) } else { None }
     }
 
     /// The TCP segment in `frame`, and its flow as the receiver sees it. Checksums are not checked.
     #[inline]
     pub fn segment(&self, frame: &Frame) -> Option<(Flow, Segment)> {
-        let (ip, (tcp, len)) = (self.ip.as_ref()?, self.tcp(frame)?);
+        let ip = self.ip.as_ref()?;
+        let (tcp, len) = self.tcp(frame)?;
         let mut options = &frame.headers()[ip.start + Tcp::SIZE..ip.end - len];
         let mut segment = Segment {
             seq: tcp.seq,

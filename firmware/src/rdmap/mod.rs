@@ -1,26 +1,43 @@
 //! An RDMA stream: turns a QP's requests into DDP segments, and places the peer's.
 
 mod receive;
+mod segment;
 mod transmit;
 
-pub(crate) use transmit::{Segment, terminate_segment};
+pub(crate) use segment::DdpSegment;
 
-use crate::ddp::ReadRequest;
-use crate::engine::{Event, RdmaOptions};
-use crate::mpa::{Enhanced, Rtr, Spares};
+use crate::ddp::{Control, ReadRequest, Tagged};
+use crate::event::Event;
+use crate::layout::Layout;
+use crate::mpa::{Enhanced, Framing, Rtr, Spares};
 use crate::qp::{Progress, Qp, Srq, Status};
 use crate::region::{Regions, Sge};
-use crate::terminate::{self, Cause, ProtocolError, Site};
+use crate::terminate::{ProtocolError, Site};
 use crate::{ConnId, Map, QpId, SrqId};
 use std::collections::VecDeque;
 
-/// What a stream works on beside itself.
-pub(crate) struct Resources<'a> {
-    pub qp: &'a mut Qp,
-    pub srqs: &'a mut Map<SrqId, Srq>,
-    pub regions: &'a mut Regions,
-    pub spares: &'a mut Spares,
-    pub events: &'a mut VecDeque<Event>,
+/// What the MPA negotiation came to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RdmaOptions {
+    pub send: Framing,
+    pub receive: Framing,
+    /// How many of our Reads may be outstanding.
+    pub ord: u32,
+    /// How many of the peer's may.
+    pub ird: u32,
+    /// The message that an initiator begins with.
+    pub rtr: Option<Rtr>,
+    /// A responder may have to keep quiet until the initiator's first FPDU (RFC 5044 section 7.1.2).
+    pub await_first_fpdu: bool,
+}
+
+/// What all streams of a node have in common.
+#[derive(Default)]
+pub(crate) struct Common {
+    pub srqs: Map<SrqId, Srq>,
+    pub regions: Regions,
+    pub spares: Spares,
+    pub events: VecDeque<Event>,
 }
 
 /// One of our Reads whose response has not all come.
@@ -33,16 +50,31 @@ struct OutstandingRead {
 }
 
 #[derive(Debug)]
+enum Activity {
+    /// Nothing is sent until the peer's first FPDU.
+    AwaitingFirst,
+    Running,
+    /// After an error or the peer's Terminate nothing moves. Our own error calls for this Terminate.
+    Halted(Option<DdpSegment>),
+}
+
+/// The message sequence numbers that come next in one direction.
+#[derive(Debug)]
+struct Msns {
+    send: u32,
+    read: u32,
+}
+
+#[derive(Debug)]
 pub(crate) struct Stream {
     conn: ConnId,
     pub qp: QpId,
     ord: usize,
     ird: usize,
     max_ulpdu: usize,
-    /// A responder may have to keep quiet until the initiator's first FPDU (RFC 5044 section 7.1.2).
-    awaits_first: bool,
+    activity: Activity,
     /// The ready-to-receive messages that our reply allowed, until the first FPDU.
-    pub expected_rtr: Option<Enhanced>,
+    expected_rtr: Option<Enhanced>,
     rtr_to_send: Option<Rtr>,
     /// Requests have serial numbers: `retired` is that of the send queue's first, `issued` of the next to start.
     retired: u64,
@@ -50,18 +82,12 @@ pub(crate) struct Stream {
     reads: VecDeque<OutstandingRead>,
     /// The peer's Reads, with what is left of each.
     responses: VecDeque<ReadRequest>,
-    /// Whose turn it is. A message is finished before the next begins.
+    /// Whether it is the responses' turn. A message is finished before the next begins.
     responding: bool,
-    send_msn: u32,
-    read_msn: u32,
-    peer_send_msn: u32,
-    peer_read_msn: u32,
+    our_msns: Msns,
+    peer_msns: Msns,
     /// How much of the peer's current Send is placed.
     placed: u32,
-    /// After an error or the peer's Terminate nothing moves.
-    halted: bool,
-    /// The payload of the Terminate that our error calls for.
-    pub terminate: Option<Vec<u8>>,
 }
 
 impl Stream {
@@ -72,7 +98,11 @@ impl Stream {
             ord: options.ord as usize,
             ird: options.ird as usize,
             max_ulpdu: options.send.max_ulpdu(mss.into()),
-            awaits_first: options.await_first_fpdu,
+            activity: if options.await_first_fpdu {
+                Activity::AwaitingFirst
+            } else {
+                Activity::Running
+            },
             expected_rtr: None,
             rtr_to_send: options.rtr,
             retired: 0,
@@ -80,59 +110,93 @@ impl Stream {
             reads: VecDeque::new(),
             responses: VecDeque::new(),
             responding: false,
-            send_msn: 1,
-            read_msn: 1,
-            peer_send_msn: 1,
-            peer_read_msn: 1,
+            our_msns: Msns { send: 1, read: 1 },
+            peer_msns: Msns { send: 1, read: 1 },
             placed: 0,
-            halted: false,
-            terminate: None,
         }
     }
 
+    /// If our `reply` names ready-to-receive messages, the first FPDU must be one of them.
+    pub fn expect_rtr(&mut self, reply: Option<Enhanced>) {
+        self.expected_rtr = reply.filter(|reply| reply.preferred_rtr().is_some());
+    }
+
     pub fn is_halted(&self) -> bool {
-        self.halted
+        matches!(self.activity, Activity::Halted(_))
     }
 
-    pub fn halt(&mut self) {
-        self.halted = true;
+    /// Returns the Terminate that our own error calls for, once.
+    pub fn halt(&mut self) -> Option<DdpSegment> {
+        match std::mem::replace(&mut self.activity, Activity::Halted(None)) {
+            Activity::Halted(terminate) => terminate,
+            Activity::AwaitingFirst | Activity::Running => None,
+        }
     }
 
-    pub fn outstanding_reads(&self) -> usize {
-        self.reads.len()
+    pub fn awaits_response(&self) -> bool {
+        !self.reads.is_empty()
+    }
+}
+
+/// A stream with what it works on, for the length of a call.
+pub(crate) struct Bound<'a> {
+    pub stream: &'a mut Stream,
+    pub qp: &'a mut Qp,
+    pub common: &'a mut Common,
+}
+
+impl Bound<'_> {
+    /// The place in the send queue of the request with this serial number.
+    fn index_of(&self, request: u64) -> usize {
+        request.wrapping_sub(self.stream.retired) as usize
     }
 
-    fn set_progress(&self, qp: &mut Qp, request: u64, progress: Progress) {
-        if let Some(posted) = qp.sq.get_mut(request.wrapping_sub(self.retired) as usize) {
+    fn set_progress(&mut self, request: u64, progress: Progress) {
+        let index = self.index_of(request);
+        if let Some(posted) = self.qp.sq.get_mut(index) {
             posted.progress = progress;
         }
     }
 
     /// The last FPDU of `request` has left the gate, and TCP has taken `written` bytes in all.
-    pub fn handed_over(&self, qp: &mut Qp, request: u64, written: u64) {
-        self.set_progress(qp, request, Progress::Unacknowledged(written));
+    pub fn handed_over(&mut self, request: u64, written: u64) {
+        self.set_progress(request, Progress::Unacknowledged(written));
     }
 
     /// Completes requests, in order, now that TCP has acknowledged `acked` bytes.
-    pub fn retire(&mut self, acked: u64, res: &mut Resources) {
-        while let Some(posted) = res.qp.sq.front().filter(|_| !self.halted) {
-            let status = match posted.progress {
-                Progress::Unacknowledged(end) if end <= acked => Status::Done,
-                Progress::Over(status) => status,
+    #[inline]
+    pub fn retire(&mut self, acked: u64) {
+        while !self.stream.is_halted()
+            && let Some(posted) = self.qp.sq.front()
+        {
+            match posted.progress {
+                Progress::Unacknowledged(end) if end <= acked => self.complete_send(Status::Done),
+                Progress::Over(status) => self.complete_send(status),
                 _ => return,
-            };
-            self.retired += 1;
-            res.events.extend(res.qp.complete_send(status).map(Event::Completion));
-            if let Status::Failed(cause) = status {
-                self.fail(Site::Local, cause, &[], res);
             }
         }
     }
 
-    fn fail(&mut self, site: Site, cause: Cause, culprit: &[u8], res: &mut Resources) {
-        let error = ProtocolError { site, cause };
-        self.halted = true;
-        self.terminate = Some(terminate::payload(error.code(), culprit));
-        res.events.push_back(Event::ProtocolError { conn: self.conn, qp: self.qp, error });
+    fn complete_send(&mut self, status: Status) {
+        self.stream.retired += 1;
+        self.common.events.extend(self.qp.complete_send(status).map(Event::Completion));
+        if let Status::Failed(cause) = status {
+            self.fail(Site::Local.error(cause), &[]);
+        }
+    }
+
+    /// Halts the stream. `culprit` is the peer's segment that is to blame, if one is.
+    #[cold]
+    fn fail(&mut self, error: ProtocolError, culprit: &[u8]) {
+        let terminate = DdpSegment::terminate_quoting(error.code(), culprit);
+        self.stream.activity = Activity::Halted(Some(terminate));
+        let control = Control::parse(culprit);
+        let opcode = control.map(|control| control.opcode);
+        let stag = match control {
+            Some(control) if control.tagged => Tagged::parse(culprit).map(|header| header.stag),
+            _ => None,
+        };
+        let (conn, qp) = (self.stream.conn, self.stream.qp);
+        self.common.events.push_back(Event::ProtocolError { conn, qp, error, opcode, stag });
     }
 }

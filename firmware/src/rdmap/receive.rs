@@ -1,18 +1,16 @@
 //! Checks and places the peer's DDP segments (RFC 5041 section 7.1, RFC 5040 section 7.2).
 
-use super::{Resources, Stream};
-use crate::Env;
+use super::{Activity, Bound, OutstandingRead};
 use crate::ddp::{
     Control, ReadRequest, Tagged, TerminateControl, Untagged, VERSION, opcode, queue,
 };
-use crate::engine::Event;
+use crate::event::Event;
 use crate::layout::Layout;
 use crate::mpa::{Rtr, Ulpdu};
-use crate::qp::{self, Op, Progress, Status, Work};
+use crate::qp::{self, Op, Progress, RecvRequest, Status, Work};
 use crate::region::{Access, Sge};
-use crate::terminate::{Cause, Code, Site};
-
-type Outcome = Result<(), (Site, Cause)>;
+use crate::terminate::{Cause, Code, ProtocolError, Site};
+use crate::{Env, Stag};
 
 /// Cards from before the RFCs write version 0 in both headers.
 fn is_known(version: u8) -> bool {
@@ -21,207 +19,221 @@ fn is_known(version: u8) -> bool {
 
 /// The kind of ready-to-receive message that a segment could be.
 fn as_rtr(control: Control, bytes: &[u8]) -> Option<Rtr> {
+    let payload = bytes.get(control.header_size()..)?;
     match control.opcode {
-        opcode::WRITE if bytes.len() == Tagged::SIZE => Some(Rtr::Write),
-        opcode::SEND if bytes.len() == Untagged::SIZE => Some(Rtr::Send),
-        opcode::READ_REQUEST => {
-            (ReadRequest::parse(bytes.get(Untagged::SIZE..)?)?.len == 0).then_some(Rtr::Read)
-        }
+        opcode::WRITE if payload.is_empty() => Some(Rtr::Write),
+        opcode::SEND if payload.is_empty() => Some(Rtr::Send),
+        opcode::READ_REQUEST if ReadRequest::parse(payload)?.len == 0 => Some(Rtr::Read),
         _ => None,
     }
 }
 
-impl Stream {
-    pub fn receive(&mut self, ulpdu: &Ulpdu, res: &mut Resources, env: &mut Env) {
-        if self.halted {
-            return;
+/// Holds an untagged header to what must come next.
+fn check_untagged(header: Untagged, queue: u32, msn: u32, offset: u32) -> Result<(), Cause> {
+    if header.queue != queue {
+        return Err(Cause::QueueNumber);
+    }
+    if header.msn != msn {
+        return Err(Cause::Msn);
+    }
+    if header.offset != offset {
+        return Err(Cause::MessageOffset);
+    }
+    Ok(())
+}
+
+impl Bound<'_> {
+    pub fn receive(&mut self, ulpdu: &Ulpdu, env: &mut Env) {
+        match self.stream.activity {
+            Activity::Halted(_) => return,
+            Activity::AwaitingFirst => self.stream.activity = Activity::Running,
+            Activity::Running => {}
         }
-        self.awaits_first = false;
         if !ulpdu.is_crc_good() {
-            self.fail(Site::Stream, Cause::Crc, &[], res);
+            self.fail(Site::Stream.error(Cause::Crc), &[]);
         } else if !ulpdu.markers_good {
-            self.fail(Site::Stream, Cause::Marker, &[], res);
-        } else if let Err((site, cause)) = self.dispatch(&ulpdu.bytes, res, env) {
-            self.fail(site, cause, &ulpdu.bytes, res);
+            self.fail(Site::Stream.error(Cause::Marker), &[]);
+        } else if let Err(error) = self.dispatch(&ulpdu.bytes, env) {
+            self.fail(error, &ulpdu.bytes);
         }
     }
 
-    fn dispatch(&mut self, bytes: &[u8], res: &mut Resources, env: &mut Env) -> Outcome {
-        let control = Control::parse(bytes).ok_or((Site::Stream, Cause::Length))?;
+    fn dispatch(&mut self, bytes: &[u8], env: &mut Env) -> Result<(), ProtocolError> {
+        let control = Control::parse(bytes).ok_or(Site::Stream.error(Cause::Length))?;
         let site = match (control.tagged, control.opcode) {
             (true, opcode::WRITE) => Site::Write,
             (true, opcode::READ_RESPONSE) => Site::ReadResponse,
             (false, opcode::READ_REQUEST) => Site::ReadRequest,
             (false, opcode::SEND..=opcode::SEND_SOLICITED_INVALIDATE) => Site::Send,
             (false, opcode::TERMINATE) => {
-                self.terminated(bytes, res);
+                self.terminated(bytes);
                 return Ok(());
             }
-            _ => return Err((Site::Stream, Cause::Opcode)),
+            _ => return Err(Site::Stream.error(Cause::Opcode)),
         };
-        let blame = |cause| (site, cause);
         if !is_known(control.ddp_version) {
-            return Err(blame(Cause::DdpVersion));
+            return Err(site.error(Cause::DdpVersion));
         }
         if !is_known(control.rdmap_version) {
-            return Err(blame(Cause::RdmapVersion));
+            return Err(site.error(Cause::RdmapVersion));
         }
-        let rtr = match self.expected_rtr.take() {
-            Some(agreed) => Some(
-                as_rtr(control, bytes)
-                    .filter(|&rtr| agreed.allows(rtr))
-                    .ok_or(blame(Cause::WrongRtr))?,
-            ),
-            None => None,
+        let expected_rtr = self.stream.expected_rtr.take();
+        if let Some(agreed) = expected_rtr
+            && !as_rtr(control, bytes).is_some_and(|rtr| agreed.allows(rtr))
+        {
+            return Err(site.error(Cause::WrongRtr));
+        }
+        let placed = match site {
+            Site::Write => self.place_write(bytes, env),
+            Site::ReadResponse => self.place_response(control, bytes, env),
+            Site::ReadRequest => self.queue_response(control, bytes),
+            _ => return self.receive_send(control, bytes, expected_rtr.is_some(), env),
         };
-        if control.tagged {
-            let (header, payload) = Tagged::split(bytes).ok_or(blame(Cause::Length))?;
-            let target =
-                Sge { stag: header.stag, offset: header.offset, len: payload.len() as u32 };
-            return match site {
-                Site::Write => {
-                    res.regions.write(res.qp.owner, target, Access::RemoteWrite, payload, env)
-                }
-                _ => self.place_response(target, control.last, payload, res, env),
+        placed.map_err(|cause| site.error(cause))
+    }
+
+    fn terminated(&mut self, bytes: &[u8]) {
+        let code = match bytes.get(Untagged::SIZE..).and_then(TerminateControl::parse) {
+            Some(control) => {
+                Code { layer: control.layer, kind: control.r#type, code: control.code }
             }
-            .map_err(blame);
-        }
-        let (header, payload) = Untagged::split(bytes).ok_or(blame(Cause::Length))?;
-        let (queue, msn, offset) = match site {
-            Site::Send => (queue::SEND, &mut self.peer_send_msn, self.placed),
-            _ => (queue::READ, &mut self.peer_read_msn, 0),
+            None => Code::default(),
         };
-        for (good, cause) in [
-            (header.queue == queue, Cause::QueueNumber),
-            (header.msn == *msn, Cause::Msn),
-            (header.offset == offset, Cause::MessageOffset),
-        ] {
-            good.then_some(()).ok_or(blame(cause))?;
-        }
-        *msn = msn.wrapping_add(control.last.into());
-        match site {
-            Site::Send if rtr.is_some() => Ok(()),
-            Site::Send => self.place_send(control, header, payload, res, env),
-            _ => self.queue_response(payload, res).map_err(blame),
-        }
+        self.stream.halt();
+        self.common.events.push_back(Event::Terminated { conn: self.stream.conn, code });
     }
 
-    fn terminated(&mut self, bytes: &[u8], res: &mut Resources) {
-        let control = bytes.get(Untagged::SIZE..).and_then(TerminateControl::parse);
-        let code = control.map_or(Code::default(), |c| Code {
-            layer: c.layer,
-            kind: c.r#type,
-            code: c.code,
-        });
-        self.halted = true;
-        res.events.push_back(Event::Terminated { conn: self.conn, code });
+    fn place_write(&mut self, bytes: &[u8], env: &mut Env) -> Result<(), Cause> {
+        let (target, payload) = split_tagged(bytes)?;
+        self.common.regions.write(self.qp.owner, target, Access::RemoteWrite, payload, env)
     }
 
-    fn queue_response(&mut self, payload: &[u8], res: &Resources) -> Result<(), Cause> {
+    fn queue_response(&mut self, control: Control, bytes: &[u8]) -> Result<(), Cause> {
+        let stream = &mut *self.stream;
+        let (header, payload) = Untagged::split(bytes).ok_or(Cause::Length)?;
+        check_untagged(header, queue::READ, stream.peer_msns.read, 0)?;
+        stream.peer_msns.read = header.msn.wrapping_add(control.last.into());
         let read = ReadRequest::parse(payload).ok_or(Cause::Length)?;
         // iw_cxgb4 opens with an empty Read even where no IRD was agreed, so one of those is free.
-        let free = read.len == 0 || self.responses.front().is_some_and(|first| first.len == 0);
-        if self.responses.len() >= self.ird + usize::from(free) {
+        let free = read.len == 0 || stream.responses.front().is_some_and(|first| first.len == 0);
+        if stream.responses.len() >= stream.ird + usize::from(free) {
             return Err(Cause::IrdExceeded);
         }
         if read.len > 0 {
             let source = Sge { stag: read.stag, offset: read.offset, len: read.len };
-            res.regions.check(res.qp.owner, source, Access::RemoteRead)?;
+            self.common.regions.check(self.qp.owner, source, Access::RemoteRead)?;
         }
-        self.responses.push_back(read);
+        stream.responses.push_back(read);
         Ok(())
     }
 
     fn place_response(
         &mut self,
-        target: Sge,
-        last: bool,
-        payload: &[u8],
-        res: &mut Resources,
+        control: Control,
+        bytes: &[u8],
         env: &mut Env,
     ) -> Result<(), Cause> {
-        let read = self.reads.front_mut().ok_or(Cause::Opcode)?;
+        let (target, payload) = split_tagged(bytes)?;
+        let read = self.stream.reads.front_mut().ok_or(Cause::Opcode)?;
         let rest = &mut read.rest;
         if target.len > 0 && target.stag != rest.stag {
             return Err(Cause::InvalidStag);
         }
-        if target.len > 0 && target.offset != rest.offset
-            || target.len > rest.len
-            || last && target.len < rest.len
-        {
+        let misplaced = target.len > 0 && target.offset != rest.offset;
+        let ends_early = control.last && target.len < rest.len;
+        if misplaced || ends_early || target.len > rest.len {
             return Err(Cause::OutOfBounds);
         }
-        res.regions.write(res.qp.owner, target, Access::LocalWrite, payload, env)?;
-        (rest.offset, rest.len) =
-            (rest.offset.wrapping_add(target.len.into()), rest.len - target.len);
-        let Some(request) = self.reads.pop_front_if(|_| last).and_then(|read| read.request) else {
-            return Ok(());
-        };
-        let result = match res
-            .qp
-            .sq
-            .get((request - self.retired) as usize)
-            .map(|posted| &posted.request.work)
+        self.common.regions.write(self.qp.owner, target, Access::LocalWrite, payload, env)?;
+        rest.offset = rest.offset.wrapping_add(target.len.into());
+        rest.len -= target.len;
+        if control.last
+            && let Some(OutstandingRead { request: Some(request), .. }) =
+                self.stream.reads.pop_front()
         {
-            Some(Work::Read { sink, invalidate: true, .. }) => {
-                res.regions.invalidate(res.qp.owner, sink.stag)
-            }
-            _ => Ok(()),
-        };
-        self.set_progress(
-            res.qp,
-            request,
-            Progress::Over(result.map_or_else(Status::Failed, |()| Status::Done)),
-        );
+            self.finish_read(request);
+        }
         Ok(())
     }
 
-    fn place_send(
+    fn finish_read(&mut self, request: u64) {
+        let mut status = Status::Done;
+        if let Some(posted) = self.qp.sq.get(self.index_of(request))
+            && let Work::Read { sink, invalidate: true, .. } = posted.request.work
+            && let Err(cause) = self.common.regions.invalidate(self.qp.owner, sink.stag)
+        {
+            status = Status::Failed(cause);
+        }
+        self.set_progress(request, Progress::Over(status));
+    }
+
+    /// A ready-to-receive message takes a sequence number, but no receive.
+    fn receive_send(
         &mut self,
         control: Control,
-        header: Untagged,
-        payload: &[u8],
-        res: &mut Resources,
+        bytes: &[u8],
+        is_rtr: bool,
         env: &mut Env,
-    ) -> Outcome {
-        if res.qp.rq.is_empty() {
-            let shared = res.qp.srq.and_then(|srq| res.srqs.get_mut(&srq)?.receives.pop_front());
-            res.qp.rq.push_back(shared.ok_or((Site::Send, Cause::NoReceive))?);
-        }
-        if let Err((site, cause)) = self.scatter(payload, res, env) {
-            res.events.extend(res.qp.fail_receive(Status::Failed(cause)).map(Event::Completion));
-            return Err((site, cause));
-        }
-        if !control.last {
+    ) -> Result<(), ProtocolError> {
+        let (header, payload) = Untagged::split(bytes).ok_or(Site::Send.error(Cause::Length))?;
+        check_untagged(header, queue::SEND, self.stream.peer_msns.send, self.stream.placed)
+            .map_err(|cause| Site::Send.error(cause))?;
+        self.stream.peer_msns.send = header.msn.wrapping_add(control.last.into());
+        if is_rtr {
             return Ok(());
         }
-        let (solicited, invalidates) = opcode::send_flags(control.opcode);
-        let invalidated = invalidates.then_some(header.stag);
-        if let Some(stag) = invalidated {
-            res.regions
-                .invalidate(res.qp.owner, stag)
-                .map_err(|_| (Site::Send, Cause::CannotInvalidate))?;
+        if self.qp.rq.is_empty() {
+            let shared = self.take_shared_receive().ok_or(Site::Send.error(Cause::NoReceive))?;
+            self.qp.rq.push_back(shared);
         }
-        let (op, len) = (Op::Receive { solicited, invalidated }, std::mem::take(&mut self.placed));
-        res.events.extend(res.qp.complete_receive(op, Status::Done, len).map(Event::Completion));
+        if let Err(error) = self.scatter(payload, env) {
+            let failed = self.qp.fail_receive(Status::Failed(error.cause));
+            self.common.events.extend(failed.map(Event::Completion));
+            return Err(error);
+        }
+        if control.last { self.finish_send(control, header.stag) } else { Ok(()) }
+    }
+
+    fn take_shared_receive(&mut self) -> Option<RecvRequest> {
+        self.common.srqs.get_mut(&self.qp.srq?)?.receives.pop_front()
+    }
+
+    /// Places the next part of a Send in the first receive.
+    fn scatter(&mut self, payload: &[u8], env: &mut Env) -> Result<(), ProtocolError> {
+        let sges = &self.qp.rq[0].sges;
+        let start = u64::from(self.stream.placed);
+        let end = start + payload.len() as u64;
+        if end > qp::total(sges).min(u32::MAX.into()) {
+            return Err(Site::Send.error(Cause::TooLong));
+        }
+        self.stream.placed = end as u32;
+        let mut owner = self.qp.owner;
+        if let Some(pd) = self.qp.srq.and_then(|srq| self.common.srqs.get(&srq)?.pd) {
+            owner.pd = pd;
+        }
+        for (sge, part) in qp::slice(sges, start, payload.len()) {
+            let written =
+                self.common.regions.write(owner, sge, Access::LocalWrite, &payload[part], env);
+            written.map_err(|cause| Site::Local.error(cause))?;
+        }
         Ok(())
     }
 
-    fn scatter(&mut self, payload: &[u8], res: &Resources, env: &mut Env) -> Outcome {
-        let sges = &res.qp.rq[0].sges;
-        let mut owner = res.qp.owner;
-        if let Some(pd) = res.qp.srq.and_then(|srq| res.srqs.get(&srq)?.pd) {
-            owner.pd = pd;
+    fn finish_send(&mut self, control: Control, stag: Stag) -> Result<(), ProtocolError> {
+        let (solicited, invalidates) = opcode::send_flags(control.opcode);
+        if invalidates && self.common.regions.invalidate(self.qp.owner, stag).is_err() {
+            return Err(Site::Send.error(Cause::CannotInvalidate));
         }
-        let end = self
-            .placed
-            .checked_add(payload.len() as u32)
-            .filter(|&end| u64::from(end) <= qp::total(sges));
-        let start = std::mem::replace(&mut self.placed, end.ok_or((Site::Send, Cause::TooLong))?);
-        for (sge, part) in qp::slice(sges, start.into(), payload.len()) {
-            let written = res.regions.write(owner, sge, Access::LocalWrite, &payload[part], env);
-            written.map_err(|cause| (Site::Local, cause))?;
-        }
+        let op = Op::Receive { solicited, invalidated: invalidates.then_some(stag) };
+        let len = std::mem::take(&mut self.stream.placed);
+        let completion = self.qp.complete_receive(op, Status::Done, len);
+        self.common.events.extend(completion.map(Event::Completion));
         Ok(())
     }
+}
+
+/// Where a tagged segment's payload is to go, and that payload.
+fn split_tagged(bytes: &[u8]) -> Result<(Sge, &[u8]), Cause> {
+    let (header, payload) = Tagged::split(bytes).ok_or(Cause::Length)?;
+    Ok((Sge { stag: header.stag, offset: header.offset, len: payload.len() as u32 }, payload))
 }

@@ -1,94 +1,125 @@
 //! From work requests and the peer's Reads to DDP segments.
 
-use super::{OutstandingRead, Resources, Stream};
-use crate::ddp::{Control, ReadRequest, Tagged, Untagged, VERSION, opcode, queue};
+use super::{Activity, Bound, Common, DdpSegment, OutstandingRead, Stream};
+use crate::ddp::{ReadRequest, Tagged, Untagged, opcode, queue};
 use crate::layout::Layout;
-use crate::mpa::{LENGTH_FIELD, Rtr, Spares};
-use crate::qp::{self, Payload, Progress, Status, Work};
+use crate::mpa::{Rtr, Spares};
+use crate::qp::{self, Payload, Progress, SendRequest, Status, Work};
 use crate::region::{Access, Owner, Regions, Sge};
 use crate::terminate::{Cause, Site};
 use crate::{Env, Stag};
-use bytes::BytesMut;
 
 /// What ready-to-receive messages name. Some cards refuse STag 0 even at length 0.
 const RTR_TARGET: Sge = Sge { stag: Stag(1), offset: 1, len: 0 };
 
-/// A DDP segment in a buffer for [`Framer::frame`](crate::mpa::Framer::frame).
-#[derive(Debug)]
-pub(crate) struct Segment {
-    pub buffer: BytesMut,
-    /// The request that is done once this segment is acknowledged.
-    pub ends: Option<u64>,
-}
-
-impl Segment {
-    /// The caller fills all of the payload.
-    fn new<H: Layout>(
-        opcode: u8,
-        last: bool,
-        header: H,
-        payload: usize,
-        spares: &mut Spares,
-    ) -> Segment {
-        let mut buffer = spares.buffer(H::SIZE + payload);
-        buffer[LENGTH_FIELD..][..H::SIZE].fill(0);
-        let tagged = matches!(opcode, opcode::WRITE | opcode::READ_RESPONSE);
-        Control { tagged, last, ddp_version: VERSION, rdmap_version: VERSION, opcode }
-            .store(&mut buffer[LENGTH_FIELD..]);
-        header.store(&mut buffer[LENGTH_FIELD..]);
-        Segment { buffer, ends: None }
-    }
-
-    fn whole(opcode: u8, queue: u32, msn: u32, payload: &[u8]) -> Segment {
-        let mut segment = Segment::new(
-            opcode,
-            true,
-            Untagged { queue, msn, ..Untagged::zero() },
-            payload.len(),
-            &mut Spares::default(),
-        );
-        segment.payload(payload.len()).copy_from_slice(payload);
-        segment
-    }
-
-    fn payload(&mut self, len: usize) -> &mut [u8] {
-        let start = self.buffer.len() - len;
-        &mut self.buffer[start..]
-    }
-}
-
-pub(crate) fn terminate_segment(payload: &[u8]) -> Segment {
-    Segment::whole(opcode::TERMINATE, queue::TERMINATE, 1, payload)
-}
+/// How far a request has got by one step, and what that step sends.
+type Step = (Progress, Option<DdpSegment>);
 
 fn take_msn(msn: &mut u32) -> u32 {
     std::mem::replace(msn, msn.wrapping_add(1))
 }
 
-impl Stream {
-    pub fn next_segment(&mut self, res: &mut Resources, env: &mut Env) -> Option<Segment> {
-        if self.halted || self.awaits_first {
+impl Bound<'_> {
+    /// The next segment to send. Requests are completed on the way, as far as TCP has `acked`.
+    pub fn next_segment(&mut self, acked: u64, env: &mut Env) -> Option<DdpSegment> {
+        loop {
+            let retired = self.stream.retired;
+            let segment = self.take_turn(env);
+            self.retire(acked);
+            // Completing a request that sent nothing can lift a fence.
+            if segment.is_some() || self.stream.retired == retired {
+                return segment;
+            }
+        }
+    }
+
+    /// The send queue and the responses to the peer's Reads take turns, message by message.
+    fn take_turn(&mut self, env: &mut Env) -> Option<DdpSegment> {
+        if !matches!(self.stream.activity, Activity::Running) {
             return None;
         }
-        if let Some(rtr) = self.rtr_to_send.take() {
-            return Some(self.rtr(rtr));
+        if let Some(rtr) = self.stream.rtr_to_send.take() {
+            return Some(self.stream.rtr(rtr));
         }
-        if !self.responding || self.responses.is_empty() {
-            self.responding = false;
-            if let Some(segment) = self.issue(res, env) {
+        if !self.stream.responding || self.stream.responses.is_empty() {
+            self.stream.responding = false;
+            if let Some(segment) = self.issue(env) {
                 return Some(segment);
             }
         }
-        self.respond(res, env)
+        self.respond(env)
     }
 
-    fn rtr(&mut self, rtr: Rtr) -> Segment {
+    /// The next segment of the response to the peer's oldest Read.
+    fn respond(&mut self, env: &mut Env) -> Option<DdpSegment> {
+        let read = self.stream.responses.front_mut()?;
+        let len = read.len.min((self.stream.max_ulpdu - Tagged::SIZE) as u32);
+        let last = len == read.len;
+        let header = Tagged { stag: read.sink_stag, offset: read.sink_offset };
+        let mut segment = DdpSegment::new(
+            opcode::READ_RESPONSE,
+            last,
+            header,
+            len as usize,
+            &mut self.common.spares,
+        );
+        let source = Sge { stag: read.stag, offset: read.offset, len };
+        let payload = segment.payload(len as usize);
+        if let Err(cause) =
+            self.common.regions.read(self.qp.owner, source, Access::RemoteRead, payload, env)
+        {
+            self.fail(Site::ReadRequest.error(cause), &[]);
+            return None;
+        }
+        read.len -= len;
+        read.offset = read.offset.wrapping_add(len.into());
+        read.sink_offset = read.sink_offset.wrapping_add(len.into());
+        self.stream.responding = !last;
+        if last {
+            self.stream.responses.pop_front();
+        }
+        Some(segment)
+    }
+
+    /// The next segment of the send queue. Requests that send nothing are done on the way.
+    fn issue(&mut self, env: &mut Env) -> Option<DdpSegment> {
+        loop {
+            let index = self.index_of(self.stream.issued);
+            let posted = self.qp.sq.get_mut(index)?;
+            let Progress::Issuing(done) = posted.progress else { return None };
+            if self.stream.must_wait(&posted.request, index) {
+                return None;
+            }
+            let (progress, segment) =
+                match self.stream.step(&posted.request.work, done, self.qp.owner, self.common, env)
+                {
+                    Ok(step) => step,
+                    Err(cause) => {
+                        // It stays the next to issue, so that nothing behind it starts.
+                        posted.progress = Progress::Over(Status::Failed(cause));
+                        return None;
+                    }
+                };
+            posted.progress = progress;
+            if !matches!(progress, Progress::Issuing(_)) {
+                self.stream.issued += 1;
+                self.stream.responding = segment.is_some();
+            }
+            if segment.is_some() {
+                return segment;
+            }
+        }
+    }
+}
+
+impl Stream {
+    fn rtr(&mut self, rtr: Rtr) -> DdpSegment {
         let Sge { stag, offset, .. } = RTR_TARGET;
         match rtr {
             Rtr::Send => {
-                Segment::whole(opcode::SEND, queue::SEND, take_msn(&mut self.send_msn), &[])
+                DdpSegment::whole(opcode::SEND, queue::SEND, take_msn(&mut self.our_msns.send), &[])
             }
-            Rtr::Write => Segment::new(
+            Rtr::Write => DdpSegment::new(
                 opcode::WRITE,
                 true,
                 Tagged { stag, offset },
@@ -105,7 +136,7 @@ impl Stream {
         stag: Stag,
         offset: u64,
         request: Option<u64>,
-    ) -> Segment {
+    ) -> DdpSegment {
         self.reads.push_back(OutstandingRead { rest: sink, request });
         let body = ReadRequest {
             stag,
@@ -114,133 +145,88 @@ impl Stream {
             sink_stag: sink.stag,
             sink_offset: sink.offset,
         };
-        Segment::whole(
-            opcode::READ_REQUEST,
-            queue::READ,
-            take_msn(&mut self.read_msn),
-            &body.to_vec(),
-        )
+        let msn = take_msn(&mut self.our_msns.read);
+        DdpSegment::whole(opcode::READ_REQUEST, queue::READ, msn, &body.to_vec())
     }
 
-    fn respond(&mut self, res: &mut Resources, env: &mut Env) -> Option<Segment> {
-        let read = self.responses.front_mut()?;
-        let len = read.len.min((self.max_ulpdu - Tagged::SIZE) as u32);
-        let header = Tagged { stag: read.sink_stag, offset: read.sink_offset };
-        let mut segment =
-            Segment::new(opcode::READ_RESPONSE, len == read.len, header, len as usize, res.spares);
-        let source = Sge { stag: read.stag, offset: read.offset, len };
-        if let Err(cause) = res.regions.read(
-            res.qp.owner,
-            source,
-            Access::RemoteRead,
-            segment.payload(len as usize),
-            env,
-        ) {
-            self.fail(Site::ReadRequest, cause, &[], res);
-            return None;
-        }
-        read.len -= len;
-        read.offset = read.offset.wrapping_add(len.into());
-        read.sink_offset = read.sink_offset.wrapping_add(len.into());
-        self.responding = read.len > 0;
-        if !self.responding {
-            self.responses.pop_front();
-        }
-        Some(segment)
+    /// Whether a fence or the ORD holds back `request`, which has `earlier` requests before it.
+    fn must_wait(&self, request: &SendRequest, earlier: usize) -> bool {
+        let is_read = matches!(request.work, Work::Read { .. });
+        (request.local_fence && earlier > 0)
+            || (request.read_fence && !self.reads.is_empty())
+            || (is_read && self.reads.len() >= self.ord.max(1))
     }
 
-    /// The next segment of the send queue. Requests that send nothing are done on the way.
-    fn issue(&mut self, res: &mut Resources, env: &mut Env) -> Option<Segment> {
-        loop {
-            let index = (self.issued - self.retired) as usize;
-            let posted = res.qp.sq.get_mut(index)?;
-            let Progress::Issuing(done) = posted.progress else { return None };
-            let request = &posted.request;
-            let fenced =
-                request.local_fence && index > 0 || request.read_fence && !self.reads.is_empty();
-            let over_ord =
-                matches!(request.work, Work::Read { .. }) && self.reads.len() >= self.ord.max(1);
-            if fenced || over_ord {
-                return None;
-            }
-            let (progress, segment) =
-                match self.step(&request.work, done, res.qp.owner, res.regions, res.spares, env) {
-                    Ok(step) => step,
-                    Err(cause) => {
-                        // It stays the next to issue, so that nothing behind it starts.
-                        posted.progress = Progress::Over(Status::Failed(cause));
-                        return None;
-                    }
-                };
-            posted.progress = progress;
-            if !matches!(progress, Progress::Issuing(_)) {
-                self.issued += 1;
-                self.responding = segment.is_some();
-            }
-            if segment.is_some() {
-                return segment;
-            }
-        }
-    }
-
+    /// Does the next part of `work`, of which `done` bytes are sent.
     fn step(
         &mut self,
         work: &Work,
         done: u32,
         owner: Owner,
-        regions: &mut Regions,
-        spares: &mut Spares,
+        common: &mut Common,
         env: &mut Env,
-    ) -> Result<(Progress, Option<Segment>), Cause> {
-        let local =
-            |result: Result<(), Cause>| result.map(|()| (Progress::Over(Status::Done), None));
-        let (payload, header_size) = match work {
-            Work::Send { payload, .. } => (payload, Untagged::SIZE),
-            Work::Write { payload, .. } => (payload, Tagged::SIZE),
+    ) -> Result<Step, Cause> {
+        let Common { regions, spares, .. } = common;
+        let (payload, part, mut segment) = match work {
+            Work::Send { payload, solicited, invalidate } => {
+                let part = Part::next(payload, done, self.max_ulpdu - Untagged::SIZE)?;
+                let header = Untagged {
+                    stag: invalidate.unwrap_or_default(),
+                    offset: done,
+                    msn: self.our_msns.send,
+                    queue: queue::SEND,
+                };
+                if part.last {
+                    take_msn(&mut self.our_msns.send);
+                }
+                let opcode = opcode::for_send(*solicited, invalidate.is_some());
+                (payload, part, DdpSegment::new(opcode, part.last, header, part.len, spares))
+            }
+            Work::Write { payload, stag, offset } => {
+                let part = Part::next(payload, done, self.max_ulpdu - Tagged::SIZE)?;
+                let header = Tagged { stag: *stag, offset: offset.wrapping_add(done.into()) };
+                (payload, part, DdpSegment::new(opcode::WRITE, part.last, header, part.len, spares))
+            }
             Work::Read { .. } if self.ord == 0 => return Err(Cause::BadRequest),
             &Work::Read { sink, stag, offset, .. } => {
                 if sink.len > 0 {
                     regions.check(owner, sink, Access::LocalWrite)?;
                 }
-                return Ok((
-                    Progress::Reading,
-                    Some(self.read_request(sink, stag, offset, Some(self.issued))),
-                ));
+                let segment = self.read_request(sink, stag, offset, Some(self.issued));
+                return Ok((Progress::Reading, Some(segment)));
             }
-            Work::Register(registration) => return local(regions.register(owner, registration)),
-            Work::Invalidate(stag) => return local(regions.invalidate(owner, *stag)),
+            Work::Register(registration) => {
+                regions.register(owner, registration)?;
+                return Ok((Progress::Over(Status::Done), None));
+            }
+            Work::Invalidate(stag) => {
+                regions.invalidate(owner, *stag)?;
+                return Ok((Progress::Over(Status::Done), None));
+            }
             Work::Malformed => return Err(Cause::BadRequest),
         };
-        let left = u32::try_from(payload.size()).map_err(|_| Cause::TooLong)? - done;
-        let len = (left as usize).min(self.max_ulpdu - header_size);
-        let last = len == left as usize;
-        let mut segment = match *work {
-            Work::Write { stag, offset, .. } => Segment::new(
-                opcode::WRITE,
-                last,
-                Tagged { stag, offset: offset.wrapping_add(done.into()) },
-                len,
-                spares,
-            ),
-            Work::Send { solicited, invalidate, .. } => {
-                let opcode = opcode::for_send(solicited, invalidate.is_some());
-                let header = Untagged {
-                    stag: invalidate.unwrap_or_default(),
-                    offset: done,
-                    msn: self.send_msn,
-                    queue: queue::SEND,
-                };
-                self.send_msn = self.send_msn.wrapping_add(last.into());
-                Segment::new(opcode, last, header, len, spares)
-            }
-            _ => return Err(Cause::BadRequest),
-        };
-        gather(payload, done, segment.payload(len), owner, regions, env)?;
-        segment.ends = last.then_some(self.issued);
-        Ok((
-            if last { Progress::Crossing } else { Progress::Issuing(done + len as u32) },
-            Some(segment),
-        ))
+        gather(payload, done, segment.payload(part.len), owner, regions, env)?;
+        if !part.last {
+            return Ok((Progress::Issuing(done + part.len as u32), Some(segment)));
+        }
+        segment.ends = Some(self.issued);
+        Ok((Progress::Crossing, Some(segment)))
+    }
+}
+
+/// The share of a message that one segment carries.
+#[derive(Clone, Copy)]
+struct Part {
+    len: usize,
+    last: bool,
+}
+
+impl Part {
+    /// At most `room` bytes of `payload`, behind the first `done`.
+    fn next(payload: &Payload, done: u32, room: usize) -> Result<Part, Cause> {
+        let size = u32::try_from(payload.size()).map_err(|_| Cause::TooLong)?;
+        let left = (size - done) as usize;
+        Ok(Part { len: left.min(room), last: left <= room })
     }
 }
 
@@ -256,8 +242,10 @@ fn gather(
         Payload::Inline(bytes) => into.copy_from_slice(&bytes[done as usize..][..into.len()]),
         Payload::Gather(sges) => {
             // A request that is bound to fail sends nothing.
-            for sge in sges.iter().filter(|sge| done == 0 && sge.len > 0) {
-                regions.check(owner, *sge, Access::LocalRead)?;
+            if done == 0 {
+                for sge in sges.iter().filter(|sge| sge.len > 0) {
+                    regions.check(owner, *sge, Access::LocalRead)?;
+                }
             }
             for (sge, part) in qp::slice(sges, done.into(), into.len()) {
                 regions.read(owner, sge, Access::LocalRead, &mut into[part], env)?;

@@ -5,7 +5,10 @@
 
 mod receiver;
 mod rto;
+mod segment;
 mod sender;
+
+pub use segment::{Segment, flag};
 
 use crate::time::{Time, earliest};
 use bytes::Bytes;
@@ -13,58 +16,12 @@ use receiver::Receiver;
 use sender::Sender;
 use std::time::Duration;
 
-pub mod flag {
-    pub const FIN: u8 = 0x01;
-    pub const SYN: u8 = 0x02;
-    pub const RST: u8 = 0x04;
-    pub const PSH: u8 = 0x08;
-    pub const ACK: u8 = 0x10;
-    pub const CWR: u8 = 0x80;
-}
 use flag::{ACK, FIN, PSH, RST, SYN};
 
 const DEFAULT_MSS: u16 = 536;
 /// Leaves room for an FPDU's headers, its markers and a Read Request.
 const MIN_MSS: u16 = 128;
 const MAX_SCALE: u8 = 14;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Segment {
-    pub seq: u32,
-    pub ack: u32,
-    pub flags: u8,
-    pub window: u16,
-    pub mss: Option<u16>,
-    pub scale: Option<u8>,
-    /// The type of service of the IP packet that carries it.
-    pub tos: u8,
-    pub payload: Bytes,
-}
-
-impl Segment {
-    pub fn has(&self, flags: u8) -> bool {
-        self.flags & flags != 0
-    }
-
-    /// Whether this asks for a new connection.
-    pub fn opens(&self) -> bool {
-        self.flags & (SYN | ACK | RST) == SYN
-    }
-
-    /// The answer of a port that has no such connection (RFC 9293 section 3.10.7.1).
-    pub fn refusal(&self) -> Option<Segment> {
-        let len = self.payload.len() as u32 + u32::from(self.has(SYN)) + u32::from(self.has(FIN));
-        match self.flags & (RST | ACK) {
-            0 => Some(Segment {
-                ack: self.seq.wrapping_add(len),
-                flags: RST | ACK,
-                ..Segment::default()
-            }),
-            ACK => Some(Segment { seq: self.ack, flags: RST, ..Segment::default() }),
-            _ => None,
-        }
-    }
-}
 
 /// What the owner of a connection chooses.
 #[derive(Clone, Copy, Debug)]
@@ -78,6 +35,42 @@ pub struct Options {
     pub tos: u8,
 }
 
+/// The state of a connection that another TCP has established, with nothing in flight.
+#[derive(Clone, Copy, Debug)]
+pub struct Tcb {
+    /// The sequence number of the next byte to send.
+    pub send_next: u32,
+    /// That of the next byte to receive.
+    pub receive_next: u32,
+    pub mss: u16,
+    /// The peer's window, in bytes.
+    pub send_window: u32,
+    /// The receive buffer, in bytes.
+    pub receive_window: u32,
+    /// The shift of the peer's window field; 0 if none was agreed.
+    pub send_scale: u8,
+    /// That of ours.
+    pub receive_scale: u8,
+    pub tos: u8,
+}
+
+/// What has gone through the sending half.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Totals {
+    pub written: u64,
+    pub unacknowledged: u64,
+    pub retransmissions: u64,
+}
+
+/// What a time-out leads to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expiry {
+    SendAgain,
+    /// The connection has failed.
+    GiveUp,
+}
+
+/// Why a connection has failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Error {
     Refused,
@@ -85,6 +78,7 @@ pub enum Error {
     TimedOut,
 }
 
+/// How far the handshake has got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     SynSent,
@@ -94,6 +88,7 @@ pub enum State {
     Failed(Error),
 }
 
+/// One end of a connection. Hand it segments and time-outs, then take its segments.
 #[derive(Debug)]
 pub struct Tcp {
     state: State,
@@ -109,6 +104,7 @@ pub struct Tcp {
 }
 
 impl Tcp {
+    /// The end that sends the first SYN.
     pub fn connect(mut options: Options) -> Tcp {
         options.mss = options.mss.max(MIN_MSS);
         options.scale = options.scale.map(|shift| shift.min(MAX_SCALE));
@@ -124,9 +120,27 @@ impl Tcp {
         }
     }
 
+    /// The end that answers `syn`.
     pub fn accept(options: Options, syn: &Segment) -> Tcp {
         let mut tcp = Tcp { state: State::SynReceived, ..Tcp::connect(options) };
         tcp.synchronise(syn);
+        tcp
+    }
+
+    /// Goes on where another TCP has stopped. Its first segment tells the peer of our window.
+    pub(crate) fn adopt(tcb: Tcb) -> Tcp {
+        let mut tcp = Tcp::connect(Options {
+            iss: tcb.send_next.wrapping_sub(1),
+            mss: tcb.mss,
+            window: tcb.receive_window,
+            scale: Some(tcb.receive_scale),
+            tos: tcb.tos,
+        });
+        tcp.state = State::Established;
+        tcp.syn_due = false;
+        tcp.irs = tcb.receive_next.wrapping_sub(1);
+        tcp.peer_scale = tcb.send_scale.min(MAX_SCALE);
+        tcp.tx.synchronise(tcp.options.mss, tcb.send_window);
         tcp
     }
 
@@ -135,26 +149,32 @@ impl Tcp {
         self.options.mss = self.options.mss.min(syn.mss.unwrap_or(DEFAULT_MSS)).max(MIN_MSS);
         self.options.scale = syn.scale.and(self.options.scale);
         self.peer_scale = self.options.scale.and(syn.scale).map_or(0, |shift| shift.min(MAX_SCALE));
-        self.tx.synchronise(self.options.mss, syn.window);
+        self.tx.synchronise(self.options.mss, syn.window.into());
     }
 
     pub fn state(&self) -> State {
         self.state
     }
 
+    pub(crate) fn error(&self) -> Option<Error> {
+        if let State::Failed(error) = self.state { Some(error) } else { None }
+    }
+
+    /// The longest payload of a segment.
     pub fn mss(&self) -> u16 {
         self.options.mss
     }
 
-    pub fn peer_scale(&self) -> Option<u8> {
+    pub(crate) fn peer_scale(&self) -> Option<u8> {
         self.options.scale.map(|_| self.peer_scale)
     }
 
     /// The sequence numbers of the first byte sent and of the first byte received.
-    pub fn first_numbers(&self) -> (u32, u32) {
+    pub(crate) fn first_numbers(&self) -> (u32, u32) {
         (self.options.iss.wrapping_add(1), self.irs.wrapping_add(1))
     }
 
+    /// Takes a segment whose checksum is right.
     pub fn handle_segment(&mut self, segment: Segment, now: Time) {
         let (first_sent, first_received) = self.first_numbers();
         let acks_syn = segment.has(ACK) && segment.ack == first_sent;
@@ -173,7 +193,7 @@ impl Tcp {
         if self.state == State::SynReceived {
             if !acks_syn {
                 self.syn_due |= segment.has(SYN);
-                self.refusal = segment.refusal().filter(|_| segment.has(ACK));
+                self.refusal = if segment.has(ACK) { segment.refusal() } else { None };
                 return;
             }
             self.establish(now);
@@ -187,8 +207,12 @@ impl Tcp {
         let ack = unwrap(segment.ack.wrapping_sub(first_sent), self.tx.acked());
         let window = u64::from(segment.window) << self.peer_scale;
         let bare = segment.payload.is_empty() && !segment.has(FIN);
-        if !self.tx.handle_ack(ack, window, bare, now) {
+        if ack > self.tx.highest() as i64 {
+            // It acknowledges what was never sent.
             return self.rx.ack_now();
+        }
+        if ack >= self.tx.acked() as i64 {
+            self.tx.handle_ack(ack as u64, window, bare, now);
         }
         let fin = segment.has(FIN);
         self.rx.handle_data(offset, segment.payload, fin);
@@ -207,13 +231,15 @@ impl Tcp {
                 self.establish(now);
                 self.rx.ack_now();
             } else {
-                (self.state, self.syn_due) = (State::SynReceived, true);
+                self.state = State::SynReceived;
+                self.syn_due = true;
             }
         }
     }
 
     fn establish(&mut self, now: Time) {
-        (self.state, self.syn_due) = (State::Established, false);
+        self.state = State::Established;
+        self.syn_due = false;
         self.tx.handshake_done(now);
     }
 
@@ -229,22 +255,22 @@ impl Tcp {
         Some(self.tx.waiting_since()? + patience?)
     }
 
-    /// Returns whether something is to be sent again.
-    pub fn handle_timeout(&mut self, now: Time, patience: Option<Duration>) -> bool {
+    /// Does what is due at `now`, if anything is.
+    pub fn handle_timeout(&mut self, now: Time, patience: Option<Duration>) -> Option<Expiry> {
+        if now < self.deadline(patience)? {
+            return None;
+        }
         if self.gives_up_at(patience).is_some_and(|end| end <= now) {
             self.fail(Error::TimedOut);
-        }
-        if matches!(self.state, State::Failed(_)) || self.tx.timer().is_none_or(|timer| now < timer)
-        {
-            return false;
+            return Some(Expiry::GiveUp);
         }
         self.syn_due = self.state != State::Established;
         self.tx.handle_timeout(!self.syn_due);
-        true
+        Some(Expiry::SendAgain)
     }
 
     /// Ends the connection without a word to the peer.
-    pub fn fail(&mut self, error: Error) {
+    pub(crate) fn fail(&mut self, error: Error) {
         if !matches!(self.state, State::Failed(_)) {
             self.state = State::Failed(error);
         }
@@ -273,8 +299,8 @@ impl Tcp {
             }
             State::Established => match self.tx.poll(now) {
                 Some(piece) => {
-                    let flags = if piece.payload.is_empty() { 0 } else { PSH }
-                        | if piece.fin { FIN } else { 0 };
+                    let push = if piece.payload.is_empty() { 0 } else { PSH };
+                    let flags = if piece.fin { push | FIN } else { push };
                     Some(self.segment(piece.offset, flags, piece.payload))
                 }
                 None => {
@@ -326,10 +352,11 @@ impl Tcp {
     }
 
     /// The records that the last segment acknowledged.
-    pub fn take_spent(&mut self) -> impl Iterator<Item = Bytes> {
+    pub(crate) fn take_spent(&mut self) -> impl Iterator<Item = Bytes> {
         self.tx.spent.drain(..)
     }
 
+    /// Whether the send buffer takes more.
     pub fn has_room(&self) -> bool {
         self.tx.has_room()
     }
@@ -337,6 +364,10 @@ impl Tcp {
     /// Sends a FIN behind what was written.
     pub fn close(&mut self) {
         self.tx.close();
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.tx.is_closed()
     }
 
     /// How many bytes were written.
@@ -349,12 +380,13 @@ impl Tcp {
         self.tx.acked()
     }
 
+    /// Whether the peer has all our bytes, and our FIN.
     pub fn is_fin_acked(&self) -> bool {
         self.tx.acked() > self.tx.written()
     }
 
     /// Since when the peer has owed an acknowledgement.
-    pub fn waiting_since(&self) -> Option<Time> {
+    pub(crate) fn waiting_since(&self) -> Option<Time> {
         self.tx.waiting_since()
     }
 
@@ -368,6 +400,15 @@ impl Tcp {
         self.rx.is_at_end()
     }
 
+    pub(crate) fn totals(&self) -> Totals {
+        Totals {
+            written: self.written(),
+            unacknowledged: self.written().saturating_sub(self.acked()),
+            retransmissions: self.retransmissions(),
+        }
+    }
+
+    /// How many segments were sent again.
     pub fn retransmissions(&self) -> u64 {
         self.tx.retransmissions
     }

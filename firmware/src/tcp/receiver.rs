@@ -54,7 +54,8 @@ impl Receiver {
     }
 
     pub fn handle_data(&mut self, offset: i64, mut payload: Bytes, fin: bool) {
-        let (expected, end) = (self.next() as i64, offset + payload.len() as i64);
+        let expected = self.next() as i64;
+        let end = offset + payload.len() as i64;
         if payload.is_empty() && !fin {
             if offset < expected {
                 self.ack_now();
@@ -70,7 +71,8 @@ impl Receiver {
         if fin && (self.received as i64..=limit).contains(&end) {
             self.fin_at.get_or_insert(end as u64);
         }
-        let (from, to) = (offset.max(self.received as i64), end.min(limit));
+        let from = offset.max(self.received as i64);
+        let to = end.min(limit);
         if from >= to {
             return;
         }
@@ -86,8 +88,8 @@ impl Receiver {
             self.early_bytes += payload.len();
             self.early_bytes -= self.early.insert(from as u64, payload).map_or(0, |old| old.len());
         }
-        while let Some(entry) =
-            self.early.first_entry().filter(|entry| *entry.key() <= self.received)
+        while let Some(entry) = self.early.first_entry()
+            && *entry.key() <= self.received
         {
             let (start, mut bytes) = entry.remove_entry();
             self.early_bytes -= bytes.len();
@@ -110,7 +112,10 @@ impl Receiver {
     }
 
     pub fn read(&mut self, most: usize) -> Option<Bytes> {
-        let front = self.unread.front_mut().filter(|_| most > 0)?;
+        if most == 0 {
+            return None;
+        }
+        let front = self.unread.front_mut()?;
         let bytes =
             if front.len() > most { front.split_to(most) } else { self.unread.pop_front()? };
         self.read += bytes.len() as u64;

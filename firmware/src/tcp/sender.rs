@@ -52,13 +52,14 @@ impl Sender {
         Sender { mss: mss.into(), ssthresh: u64::MAX, ..Sender::default() }
     }
 
-    pub fn synchronise(&mut self, mss: u16, window: u16) {
-        (self.mss, self.window) = (mss.into(), window.into());
+    pub fn synchronise(&mut self, mss: u16, window: u32) {
+        self.mss = mss.into();
+        self.window = window.into();
         self.cwnd = self.mss * INITIAL_SEGMENTS;
     }
 
     pub fn syn_sent(&mut self, now: Time) {
-        self.timing = (!self.rto.is_backed_off()).then_some((0, now));
+        self.timing = if self.rto.is_backed_off() { None } else { Some((0, now)) };
         self.timer = Some(now + self.rto.current());
     }
 
@@ -96,6 +97,10 @@ impl Sender {
         self.closed = true;
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
     pub fn acked(&self) -> u64 {
         self.acked
     }
@@ -116,14 +121,8 @@ impl Sender {
         self.waiting_since
     }
 
-    /// `bare` says that the segment carried nothing else. False if it acknowledges what was never sent.
-    pub fn handle_ack(&mut self, ack: i64, window: u64, bare: bool, now: Time) -> bool {
-        let Some(ack) = u64::try_from(ack).ok().filter(|&ack| ack >= self.acked) else {
-            return true;
-        };
-        if ack > self.highest {
-            return false;
-        }
+    /// `bare` says that the segment carried nothing else.
+    pub fn handle_ack(&mut self, ack: u64, window: u64, bare: bool, now: Time) {
         let old_window = std::mem::replace(&mut self.window, window);
         if ack > self.acked {
             self.advance(ack, now);
@@ -138,11 +137,11 @@ impl Sender {
             self.duplicates += 1;
             if self.duplicates == DUPLICATES_FOR_LOSS && self.recovery.is_none() {
                 self.halve();
-                (self.cwnd, self.recovery, self.resend_first) =
-                    (self.ssthresh, Some(self.highest), true);
+                self.cwnd = self.ssthresh;
+                self.recovery = Some(self.highest);
+                self.resend_first = true;
             }
         }
-        true
     }
 
     fn advance(&mut self, ack: u64, now: Time) {
@@ -168,8 +167,13 @@ impl Sender {
             self.cwnd = (self.cwnd + growth).min(2 * BUFFER_BYTES);
         }
         self.progress(now);
-        self.waiting_since = (ack < self.highest).then_some(now);
-        self.timer = self.waiting_since.map(|now| now + self.rto.current());
+        if ack < self.highest {
+            self.waiting_since = Some(now);
+            self.timer = Some(now + self.rto.current());
+        } else {
+            self.waiting_since = None;
+            self.timer = None;
+        }
     }
 
     fn progress(&mut self, now: Time) {
@@ -184,7 +188,8 @@ impl Sender {
     }
 
     pub fn handle_timeout(&mut self, established: bool) {
-        (self.timer, self.timing) = (None, None);
+        self.timer = None;
+        self.timing = None;
         self.rto.back_off();
         if !established {
             self.retransmissions += 1;
@@ -192,8 +197,11 @@ impl Sender {
         }
         if self.acked < self.highest {
             self.halve();
-            (self.cwnd, self.recovery, self.duplicates) = (self.mss, None, 0);
-            (self.next, self.cursor) = (self.acked, 0);
+            self.cwnd = self.mss;
+            self.recovery = None;
+            self.duplicates = 0;
+            self.next = self.acked;
+            self.cursor = 0;
         }
         self.probe_due = true;
     }
@@ -210,11 +218,7 @@ impl Sender {
             self.timer = Some(now + self.rto.current());
         }
         let Some(piece) = piece else {
-            // A segment from before the window makes the peer say what its window is.
-            return (probe_due && unsent).then(|| {
-                self.waiting_since.get_or_insert(now);
-                Piece { offset: self.acked.wrapping_sub(1), payload: Bytes::new(), fin: false }
-            });
+            return if probe_due && unsent { Some(self.probe(now)) } else { None };
         };
         self.waiting_since.get_or_insert(now);
         let end = piece.offset + piece.payload.len() as u64 + u64::from(piece.fin);
@@ -226,6 +230,12 @@ impl Sender {
         }
         self.highest = self.highest.max(end);
         Some(piece)
+    }
+
+    /// A segment from before the window makes the peer say what its window is.
+    fn probe(&mut self, now: Time) -> Piece {
+        self.waiting_since.get_or_insert(now);
+        Piece { offset: self.acked.wrapping_sub(1), payload: Bytes::new(), fin: false }
     }
 
     fn next_piece(&mut self) -> Option<Piece> {
@@ -252,11 +262,10 @@ impl Sender {
     /// At most `most` bytes of a record from `offset`, or the FIN behind the last record.
     fn piece(&self, record: usize, offset: u64, most: u64) -> Option<Piece> {
         let Some((start, bytes)) = self.records.get(record) else {
-            return (self.closed && offset == self.written).then(|| Piece {
-                offset,
-                payload: Bytes::new(),
-                fin: true,
-            });
+            if self.closed && offset == self.written {
+                return Some(Piece { offset, payload: Bytes::new(), fin: true });
+            }
+            return None;
         };
         let from = (offset - start) as usize;
         Some(Piece {

@@ -1,8 +1,10 @@
 //! The firmware against the RFCs' vectors, other implementations, and itself.
 
+mod adoption;
 mod captures;
 mod framing;
 mod handshake;
+mod interventions;
 mod limits;
 mod offload;
 mod pair;

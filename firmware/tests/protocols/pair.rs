@@ -138,7 +138,7 @@ impl Station {
         act(cm, &mut Env { now: *now, gate, memory: ram, frames })
     }
 
-    fn step(&mut self, now: Time, arriving: Vec<Frame>) {
+    pub fn step(&mut self, now: Time, arriving: Vec<Frame>) {
         self.now = now;
         arriving.iter().for_each(|frame| _ = self.with(|cm, env| cm.receive(frame, env)));
         while self.cm.deadline().is_some_and(|due| due <= now) {

@@ -16,40 +16,51 @@ use firmware::qp::{Completion, Status};
 use firmware::snapshot::Snapshot;
 use firmware::time::Time;
 use firmware::{Env, ListenerId, Map, Node, QpId};
+use std::net::SocketAddrV4;
 use verbs::{Heap, Verbs};
 
 /// Lines kept of a server's output.
 const MAX_SERVER_LINES: usize = 1000;
 
 /// One side of one connection.
-trait Session {
+trait Conversation {
     /// A request has completed well.
-    fn completed(&mut self, completion: Completion, verbs: &mut Verbs) -> Flow;
+    fn completed(&mut self, completion: Completion, verbs: &mut Verbs) -> Next;
     fn established(&mut self, verbs: &mut Verbs);
     /// Whether it got to its end.
     fn is_done(&self) -> bool;
 }
 
-enum Flow {
+/// What a conversation wants after a completion.
+enum Next {
     GoOn,
     Disconnect,
 }
 
+/// Whether a client has made its one connect.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Launch {
+    NotAsked,
+    /// It connects in its next poll.
+    Due,
+    Done,
+}
+
+/// A node that runs one of the programs by itself.
 pub struct Peer {
     spec: PeerSpec,
     cm: Cm,
     heap: Heap,
-    sessions: Map<QpId, Box<dyn Session>>,
+    conversations: Map<QpId, Box<dyn Conversation>>,
     last_qp: u32,
-    /// A client's progress: asked to start, and has started.
-    starting: bool,
-    started: bool,
+    launch: Launch,
     printed: String,
     lines: usize,
     exit: Option<i32>,
 }
 
 impl Peer {
+    /// A server listens at once; a client waits for [`Peer::start`].
     pub fn new(spec: PeerSpec, settings: Settings) -> Peer {
         let mut cm = Cm::new(settings.config, settings.offer, settings.seed);
         cm.engine.add_address(spec.address.ip, spec.address.mask()).expect("its first address");
@@ -57,31 +68,33 @@ impl Peer {
             cm.listen(ListenerId(1), (spec.address.ip, spec.port).into())
                 .expect("its first listener");
         }
-        let (heap, sessions, printed) = Default::default();
         Peer {
             spec,
             cm,
-            heap,
-            sessions,
+            heap: Heap::default(),
+            conversations: Map::default(),
             last_qp: 0,
-            starting: false,
-            started: false,
-            printed,
+            launch: Launch::NotAsked,
+            printed: String::new(),
             lines: 0,
             exit: None,
         }
     }
 
+    /// The mark that a client starts at.
     pub fn waits_for(&self) -> Option<&str> {
         self.spec.after.as_deref()
     }
 
     /// Returns whether this is a client that had not started.
     pub fn start(&mut self) -> bool {
-        self.starting = self.spec.kind == PeerKind::RpingClient && !self.started;
-        self.starting
+        if self.is_client() && self.launch == Launch::NotAsked {
+            self.launch = Launch::Due;
+        }
+        self.launch == Launch::Due
     }
 
+    /// Hands on what it has printed, and its exit status.
     pub fn report(&mut self, node: usize, now: Time, outside: &mut dyn Outside) {
         if !self.printed.is_empty() {
             outside.output(now, Output::Print { node, text: &std::mem::take(&mut self.printed) });
@@ -102,46 +115,48 @@ impl Peer {
         }
     }
 
-    fn verbs(&mut self, qp: QpId) -> (Verbs<'_>, &mut Map<QpId, Box<dyn Session>>) {
-        (
-            Verbs {
-                engine: &mut self.cm.engine,
-                heap: &mut self.heap,
-                qp,
-                printed: &mut self.printed,
-            },
-            &mut self.sessions,
-        )
-    }
-
-    fn open_session(&mut self) -> QpId {
+    /// Makes a QP, and begins this peer's program on it.
+    fn open(&mut self) -> QpId {
         self.last_qp = self.last_qp.wrapping_add(1);
-        let (qp, kind, count, size) =
-            (QpId(self.last_qp), self.spec.kind, self.spec.count, self.spec.size);
-        let (mut verbs, sessions) = self.verbs(qp);
+        let qp = QpId(self.last_qp);
+        let verbs = &mut Verbs::new(&mut self.cm.engine, &mut self.heap, qp, &mut self.printed);
         verbs.create_qp();
-        let session: Box<dyn Session> = match kind {
-            PeerKind::RpingClient => Box::new(rping::Client::new(count, size, &mut verbs)),
-            PeerKind::UcmatoseServer => Box::new(ucmatose::Server::new(&mut verbs)),
-            _ => Box::new(rping::Server::new(&mut verbs)),
+        let conversation: Box<dyn Conversation> = match self.spec.kind {
+            PeerKind::RpingClient => {
+                Box::new(rping::Client::new(self.spec.count, self.spec.size, verbs))
+            }
+            PeerKind::UcmatoseServer => Box::new(ucmatose::Server::new(verbs)),
+            _ => Box::new(rping::Server::new(verbs)),
         };
-        sessions.insert(qp, session);
+        self.conversations.insert(qp, conversation);
         qp
     }
 
-    fn close_session(&mut self, qp: QpId) -> bool {
-        let (mut verbs, sessions) = self.verbs(qp);
-        verbs.destroy_qp();
-        sessions.swap_remove(&qp).is_some_and(|session| session.is_done())
+    /// Destroys a QP, and says whether its conversation got to its end.
+    fn close(&mut self, qp: QpId) -> bool {
+        Verbs::new(&mut self.cm.engine, &mut self.heap, qp, &mut self.printed).destroy_qp();
+        self.conversations.swap_remove(&qp).is_some_and(|conversation| conversation.is_done())
     }
 
-    fn with_session<R>(
-        &mut self,
-        qp: QpId,
-        act: impl FnOnce(&mut dyn Session, &mut Verbs) -> R,
-    ) -> Option<R> {
-        let (mut verbs, sessions) = self.verbs(qp);
-        sessions.get_mut(&qp).map(|session| act(session.as_mut(), &mut verbs))
+    fn established(&mut self, qp: QpId) {
+        if let Some(conversation) = self.conversations.get_mut(&qp) {
+            conversation.established(&mut Verbs::new(
+                &mut self.cm.engine,
+                &mut self.heap,
+                qp,
+                &mut self.printed,
+            ));
+        }
+    }
+
+    fn completed(&mut self, completion: Completion, env: &mut Env) {
+        let qp = completion.qp;
+        let Some(conversation) = self.conversations.get_mut(&qp) else { return };
+        let verbs = &mut Verbs::new(&mut self.cm.engine, &mut self.heap, qp, &mut self.printed);
+        match conversation.completed(completion, verbs) {
+            Next::GoOn => {}
+            Next::Disconnect => self.cm.disconnect(qp, env),
+        }
     }
 
     /// Runs `act` on the connection manager, with this peer's own memory.
@@ -158,29 +173,21 @@ impl Peer {
                 self.cm.reject(conn, Vec::new(), env)
             }
             Event::Request { conn, .. } => {
-                let qp = self.open_session();
+                let qp = self.open();
                 if self.cm.accept(conn, qp, &verbs::params(), env).is_ok() {
-                    self.with_session(qp, |session, verbs| session.established(verbs));
+                    self.established(qp);
                 } else {
-                    self.close_session(qp);
+                    self.close(qp);
                 }
             }
-            Event::Connected { qp, result: Ok(_), .. } => {
-                _ = self.with_session(qp, |session, verbs| session.established(verbs))
-            }
+            Event::Connected { qp, result: Ok(_), .. } => self.established(qp),
             Event::Connected { qp, result: Err(error), .. } => {
                 self.say(format_args!("{}", rping::connect_failure(error)));
-                self.close_session(qp);
+                self.close(qp);
                 self.exit = Some(rping::CONNECT_FAILED);
             }
             Event::Completion(completion) if completion.status == Status::Done => {
-                if let Some(Flow::Disconnect) = self
-                    .with_session(completion.qp, |session, verbs| {
-                        session.completed(completion, verbs)
-                    })
-                {
-                    self.cm.disconnect(completion.qp, env);
-                }
+                self.completed(completion, env)
             }
             Event::Completion(_) => {}
             Event::ProtocolError { error, .. } => {
@@ -188,9 +195,11 @@ impl Peer {
             }
             Event::Terminated { code, .. } => self.say(format_args!("received Terminate: {code}")),
             Event::Closed { qp, reason, .. } => {
-                let done = self.close_session(qp);
+                let done = self.close(qp);
                 self.say(format_args!("disconnected: {}", format!("{reason:?}").to_lowercase()));
-                self.exit = self.is_client().then_some(i32::from(!done));
+                if self.is_client() {
+                    self.exit = Some(if done { 0 } else { 1 });
+                }
             }
         }
     }
@@ -202,12 +211,12 @@ impl Node for Peer {
     }
 
     fn poll(&mut self, env: &mut Env) {
-        if std::mem::take(&mut self.starting) {
-            self.started = true;
-            let qp = self.open_session();
+        if self.launch == Launch::Due {
+            self.launch = Launch::Done;
+            let qp = self.open();
             self.cm.connect(
                 qp,
-                std::net::SocketAddrV4::new(self.spec.server, self.spec.port),
+                SocketAddrV4::new(self.spec.server, self.spec.port),
                 verbs::params(),
                 env,
             );

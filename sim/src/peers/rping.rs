@@ -3,14 +3,15 @@
 //! In each ping the client advertises a source, which the server reads, and then a sink, to which
 //! the server writes the same text. After each transfer the server sends a message as a go-ahead.
 
-use super::verbs::Verbs;
-use super::{Flow, Session};
+use super::verbs::{LOCAL, Verbs};
+use super::{Conversation, Next};
 use firmware::cm::ConnectError;
 use firmware::layout::{Layout, be};
 use firmware::qp::{Completion, Op, Payload, Work};
-use firmware::region::Sge;
+use firmware::region::{Rights, Sge};
 use firmware::{Stag, layout};
 
+/// The most bytes that one ping may have.
 pub const MAX_PING_SIZE: u32 = 16 << 20;
 pub const CONNECT_FAILED: i32 = 255;
 /// How much of a ping's text the client prints, and for how many pings.
@@ -35,7 +36,7 @@ pub fn connect_failure(error: ConnectError) -> String {
 }
 
 fn inbox(verbs: &mut Verbs) -> Sge {
-    let inbox = verbs.allocate(Advert::SIZE as u32, false);
+    let inbox = verbs.allocate(Advert::SIZE as u32, LOCAL);
     verbs.receive(inbox);
     inbox
 }
@@ -60,7 +61,7 @@ impl Server {
         }
         if len > self.buffer.len {
             // Doubling bounds what a client with ever larger pings makes us keep.
-            self.buffer = verbs.allocate(len.next_power_of_two(), false);
+            self.buffer = verbs.allocate(len.next_power_of_two(), LOCAL);
         }
         verbs.post(Work::Read {
             sink: Sge { len, ..self.buffer },
@@ -71,15 +72,15 @@ impl Server {
     }
 }
 
-impl Session for Server {
+impl Conversation for Server {
     fn established(&mut self, _: &mut Verbs) {}
 
-    fn completed(&mut self, completion: Completion, verbs: &mut Verbs) -> Flow {
+    fn completed(&mut self, completion: Completion, verbs: &mut Verbs) -> Next {
         match completion.op {
             Op::Receive { .. } => {
                 let advert = Advert::parse(&verbs.bytes(self.inbox)[..completion.len as usize]);
                 let Some(advert) = advert.filter(|advert| advert.len <= MAX_PING_SIZE) else {
-                    return Flow::Disconnect;
+                    return Next::Disconnect;
                 };
                 verbs.receive(self.inbox);
                 self.advertised(advert, verbs);
@@ -93,7 +94,7 @@ impl Session for Server {
             }
             _ => {}
         }
-        Flow::GoOn
+        Next::GoOn
     }
 
     fn is_done(&self) -> bool {
@@ -113,7 +114,8 @@ pub struct Client {
 impl Client {
     pub fn new(count: u64, size: u32, verbs: &mut Verbs) -> Client {
         let size = size.clamp(1, MAX_PING_SIZE);
-        let (source, sink) = (verbs.allocate(size, true), verbs.allocate(size, true));
+        let source = verbs.allocate(size, Rights::ALL);
+        let sink = verbs.allocate(size, Rights::ALL);
         Client { inbox: inbox(verbs), source, sink, count, done: 0, sink_advertised: false }
     }
 
@@ -126,32 +128,34 @@ impl Client {
         let letters = (b'A'..=b'z').cycle().skip((self.done % 58) as usize);
         let text = format!("rdma-ping-{}: ", self.done).into_bytes().into_iter().chain(letters);
         if let Some((end, body)) = verbs.bytes(self.source).split_last_mut() {
-            body.iter_mut().zip(text).for_each(|(place, byte)| *place = byte);
+            for (place, byte) in body.iter_mut().zip(text) {
+                *place = byte;
+            }
             *end = 0;
         }
         Client::advertise(self.source, verbs);
     }
 }
 
-impl Session for Client {
+impl Conversation for Client {
     fn established(&mut self, verbs: &mut Verbs) {
         self.ping(verbs);
     }
 
-    fn completed(&mut self, completion: Completion, verbs: &mut Verbs) -> Flow {
+    fn completed(&mut self, completion: Completion, verbs: &mut Verbs) -> Next {
         if !matches!(completion.op, Op::Receive { .. }) || self.is_done() {
-            return Flow::GoOn;
+            return Next::GoOn;
         }
         verbs.receive(self.inbox);
         self.sink_advertised = !self.sink_advertised;
         if self.sink_advertised {
             Client::advertise(self.sink, verbs);
-            return Flow::GoOn;
+            return Next::GoOn;
         }
         let echo = verbs.bytes(self.sink).to_vec();
         if echo != verbs.bytes(self.source) {
             verbs.printed.push_str("data mismatch!\n");
-            return Flow::Disconnect;
+            return Next::Disconnect;
         }
         if self.done < SHOWN_PINGS {
             *verbs.printed += &format!(
@@ -161,10 +165,10 @@ impl Session for Client {
         }
         self.done += 1;
         if self.is_done() {
-            return Flow::Disconnect;
+            return Next::Disconnect;
         }
         self.ping(verbs);
-        Flow::GoOn
+        Next::GoOn
     }
 
     fn is_done(&self) -> bool {

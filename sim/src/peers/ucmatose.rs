@@ -1,7 +1,7 @@
 //! The server of `ucmatose`, with its default message count and size.
 
-use super::verbs::Verbs;
-use super::{Flow, Session};
+use super::verbs::{LOCAL, Verbs};
+use super::{Conversation, Next};
 use firmware::qp::Completion;
 
 const MESSAGES: u32 = 10;
@@ -13,20 +13,24 @@ pub struct Server {
 
 impl Server {
     pub fn new(verbs: &mut Verbs) -> Server {
-        let buffer = verbs.allocate(SIZE, false);
-        (0..MESSAGES).for_each(|_| verbs.receive(buffer));
+        let buffer = verbs.allocate(SIZE, LOCAL);
+        for _ in 0..MESSAGES {
+            verbs.receive(buffer);
+        }
         Server { completed: 0 }
     }
 }
 
-impl Session for Server {
+impl Conversation for Server {
     fn established(&mut self, verbs: &mut Verbs) {
-        (0..MESSAGES).for_each(|_| verbs.send(vec![0; SIZE as usize]));
+        for _ in 0..MESSAGES {
+            verbs.send(vec![0; SIZE as usize]);
+        }
     }
 
-    fn completed(&mut self, _: Completion, _: &mut Verbs) -> Flow {
+    fn completed(&mut self, _: Completion, _: &mut Verbs) -> Next {
         self.completed += 1;
-        if self.is_done() { Flow::Disconnect } else { Flow::GoOn }
+        if self.is_done() { Next::Disconnect } else { Next::GoOn }
     }
 
     fn is_done(&self) -> bool {

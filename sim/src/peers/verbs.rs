@@ -3,12 +3,15 @@
 use firmware::cm::Params;
 use firmware::engine::Engine;
 use firmware::memory::{GuestMemory, Ram, Unmapped};
-use firmware::qp::{RecvRequest, SendRequest, Work};
+use firmware::qp::{Payload, RecvRequest, SendRequest, Work};
 use firmware::region::{Owner, Pages, Region, Rights, Sge};
 use firmware::{Map, Pd, QpId, Stag};
 
 /// A buffer's number is above this bit of its address.
 const BUFFER_SHIFT: u32 = 32;
+
+/// For a buffer that the peer cannot reach.
+pub const LOCAL: Rights = Rights { remote_read: false, remote_write: false, ..Rights::ALL };
 
 pub fn params() -> Params {
     Params { ord: 1, ird: 16, private_data: Vec::new() }
@@ -24,10 +27,9 @@ pub struct Heap {
 
 impl Heap {
     fn find(&mut self, address: u64) -> Result<(&mut Ram, u64), Unmapped> {
-        Ok((
-            self.buffers.get_mut(&((address >> BUFFER_SHIFT) as u32)).ok_or(Unmapped)?,
-            (address as u32).into(),
-        ))
+        let number = (address >> BUFFER_SHIFT) as u32;
+        let buffer = self.buffers.get_mut(&number).ok_or(Unmapped)?;
+        Ok((buffer, address % (1 << BUFFER_SHIFT)))
     }
 }
 
@@ -42,13 +44,22 @@ impl GuestMemory for Heap {
 }
 
 pub struct Verbs<'a> {
-    pub engine: &'a mut Engine,
-    pub heap: &'a mut Heap,
-    pub qp: QpId,
+    engine: &'a mut Engine,
+    heap: &'a mut Heap,
+    qp: QpId,
     pub printed: &'a mut String,
 }
 
-impl Verbs<'_> {
+impl<'a> Verbs<'a> {
+    pub fn new(
+        engine: &'a mut Engine,
+        heap: &'a mut Heap,
+        qp: QpId,
+        printed: &'a mut String,
+    ) -> Self {
+        Verbs { engine, heap, qp, printed }
+    }
+
     /// Each QP has a domain of its own.
     pub fn create_qp(&mut self) {
         self.engine.create_qp(self.qp, Owner { pd: Pd(self.qp.0), privileged: false }, None);
@@ -62,12 +73,13 @@ impl Verbs<'_> {
         }
     }
 
-    /// A registered buffer. `shared` lets the peer read and write it.
-    pub fn allocate(&mut self, len: u32, shared: bool) -> Sge {
+    /// A registered buffer.
+    pub fn allocate(&mut self, len: u32, rights: Rights) -> Sge {
         // An STag has 24 bits for its index, and STag 1 is the ready-to-receive message's.
         self.heap.last = self.heap.last % 0xff_ffff + 1;
         let number = self.heap.last;
-        let (stag, base) = (Stag(number << 8), u64::from(number) << BUFFER_SHIFT);
+        let stag = Stag(number << 8);
+        let base = u64::from(number) << BUFFER_SHIFT;
         self.heap.buffers.insert(number, Ram(vec![0; len as usize]));
         self.heap.owned.entry(self.qp).or_default().push(number);
         self.engine.regions().insert(Region {
@@ -75,7 +87,7 @@ impl Verbs<'_> {
             pd: Pd(self.qp.0),
             valid: true,
             reusable: false,
-            rights: Rights { remote_read: shared, remote_write: shared, ..Rights::ALL },
+            rights,
             base,
             len: len.into(),
             first_byte: 0,
@@ -95,7 +107,7 @@ impl Verbs<'_> {
 
     pub fn send(&mut self, bytes: Vec<u8>) {
         self.post(Work::Send {
-            payload: firmware::qp::Payload::Inline(bytes),
+            payload: Payload::Inline(bytes),
             solicited: false,
             invalidate: None,
         });

@@ -1,0 +1,177 @@
+//! The three ways into the engine (a connect, an accept and an adoption), and the switch to RDMA.
+
+use super::conn::{Conn, Path};
+use super::link::Link;
+use super::state::State;
+use super::{Engine, MAX_CONNECTIONS, RdmaOptions, Role};
+use crate::gate::Note;
+use crate::net::{Flow, Hop};
+use crate::tcp::{self, Tcp};
+use crate::time::Time;
+use crate::{ConnId, Env, ListenerId, QpId};
+use std::net::{IpAddr, SocketAddr};
+
+/// Another listener has the address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AddressInUse;
+
+/// Why there cannot be another connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConnectError {
+    /// One that has not ended has the same flow.
+    InUse,
+    /// There are [`MAX_CONNECTIONS`].
+    TableFull,
+}
+
+/// Why a connection cannot be switched to RDMA.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StartError {
+    /// The connection is not open, or is in RDMA mode already.
+    Connection,
+    /// The QP does not exist, or has a connection.
+    Qp,
+}
+
+/// A connection that someone else has established, and on which the peer's start-up frame was read.
+#[derive(Clone, Copy, Debug)]
+pub struct Adoption {
+    pub flow: Flow,
+    pub hop: Hop,
+    pub tcb: tcp::Tcb,
+    /// An initiator has sent its request. A responder's reply is for [`Engine::send_startup`].
+    pub role: Role,
+}
+
+/// Why a connection cannot be adopted. Nothing of it is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AdoptError {
+    Connection(ConnectError),
+    /// The QP does not exist, or has a connection.
+    Qp,
+}
+
+impl Engine {
+    /// Offers SYNs for `address` to the owner. An unspecified address stands for all of its family.
+    pub fn listen(&mut self, id: ListenerId, address: SocketAddr) -> Result<(), AddressInUse> {
+        let listener = *self.listeners.entry(address).or_insert(id);
+        if listener == id { Ok(()) } else { Err(AddressInUse) }
+    }
+
+    /// Undoes [`Engine::listen`]. Connections that came from the listener go on.
+    pub fn unlisten(&mut self, address: SocketAddr) {
+        self.listeners.remove(&address);
+    }
+
+    /// Whether it listens on `port`, at any address.
+    pub fn is_listening(&self, port: u16) -> bool {
+        self.listeners.keys().any(|address| address.port() == port)
+    }
+
+    /// Opens a connection. Without a `hop`, the engine finds the peer by ARP.
+    pub fn connect(
+        &mut self,
+        flow: Flow,
+        hop: Option<Hop>,
+        options: tcp::Options,
+        env: &mut Env,
+    ) -> Result<ConnId, ConnectError> {
+        let id = self.new_id(flow)?;
+        let tcp = Box::new(Tcp::connect(options));
+        match hop.or_else(|| self.known_hop(flow.remote.ip())) {
+            Some(hop) => {
+                let state = State::Opening { tcp, role: Role::Initiator, since: env.now };
+                self.add(id, Path { flow, hop }, state);
+            }
+            None => {
+                let state = State::Resolving { tcp, next_request: env.now, since: env.now };
+                self.add(id, Path { flow, hop: Hop::default() }, state);
+                self.resolving.insert((flow.remote.ip(), id));
+            }
+        }
+        env.gate.note(Note::State, Some(id), format_args!("connecting: {flow}"));
+        Ok(id)
+    }
+
+    fn known_hop(&self, remote: IpAddr) -> Option<Hop> {
+        let mac = match remote {
+            _ if self.host.owns(remote) => self.config().mac,
+            IpAddr::V4(remote) => self.host.neighbour(remote)?,
+            IpAddr::V6(_) => return None,
+        };
+        Some(Hop { mac, vlan: None })
+    }
+
+    /// Answers the SYN of [`Event::Syn`](super::Event::Syn).
+    pub fn accept(&mut self, id: ConnId, hop: Hop, options: tcp::Options, now: Time) {
+        if let Some((conn, _)) = self.wake(id)
+            && let State::Offered { syn, withdrawn: None } = &conn.state
+        {
+            let tcp = Box::new(Tcp::accept(options, syn));
+            conn.state = State::Opening { tcp, role: Role::Responder, since: now };
+            conn.path.hop = hop;
+        }
+    }
+
+    /// Takes over a connection in RDMA mode, from a driver that runs TCP and the MPA exchange
+    /// itself. There is no [`Event::Established`](super::Event::Established) for it.
+    pub fn adopt(
+        &mut self,
+        adoption: Adoption,
+        qp: QpId,
+        options: &RdmaOptions,
+        env: &mut Env,
+    ) -> Result<ConnId, AdoptError> {
+        let Adoption { flow, hop, tcb, role } = adoption;
+        if self.qp(qp).is_none_or(|qp| qp.conn.is_some()) {
+            return Err(AdoptError::Qp);
+        }
+        let id = self.new_id(flow).map_err(AdoptError::Connection)?;
+        env.gate.note(Note::State, Some(id), format_args!("adopted: {flow}"));
+        let mut link = Box::new(Link::new(id, role, Tcp::adopt(tcb)));
+        if role == Role::Initiator {
+            link.outbound.skip_startup();
+        }
+        link.start_rdma(&mut self.shared.qps[&qp], options, env);
+        self.add(id, Path { flow, hop }, State::Open(link));
+        Ok(id)
+    }
+
+    /// Switches an open connection to RDMA. No FPDU leaves before our start-up frame.
+    pub fn start_rdma(
+        &mut self,
+        id: ConnId,
+        qp: QpId,
+        options: &RdmaOptions,
+        env: &mut Env,
+    ) -> Result<(), StartError> {
+        let (link, shared) = self.wake_open(id).ok_or(StartError::Connection)?;
+        if link.stream.is_some() {
+            return Err(StartError::Connection);
+        }
+        let qp = shared.qps.get_mut(&qp).ok_or(StartError::Qp)?;
+        if qp.conn.is_some() {
+            return Err(StartError::Qp);
+        }
+        link.start_rdma(qp, options, env);
+        Ok(())
+    }
+
+    /// The number for a new connection with `flow`, if there may be one.
+    pub(super) fn new_id(&mut self, flow: Flow) -> Result<ConnId, ConnectError> {
+        if self.conn_of(flow).is_some() {
+            return Err(ConnectError::InUse);
+        }
+        if self.conns.len() >= MAX_CONNECTIONS {
+            return Err(ConnectError::TableFull);
+        }
+        self.shared.counters.connections += 1;
+        Ok(ConnId(self.shared.counters.connections as u32))
+    }
+
+    pub(super) fn add(&mut self, id: ConnId, path: Path, state: State) {
+        self.conns.insert(id, Conn::new(id, path, state));
+        self.flows.insert(path.flow, id);
+        self.wake(id);
+    }
+}

@@ -1,0 +1,64 @@
+//! DDP segments on their way out.
+
+use crate::ddp::{Control, Tagged, Untagged, VERSION, opcode, queue};
+use crate::layout::Layout;
+use crate::mpa::{LENGTH_FIELD, Spares};
+use crate::terminate::{self, Code};
+use bytes::BytesMut;
+
+/// A DDP segment in a buffer for [`Framer::frame`](crate::mpa::Framer::frame).
+#[derive(Debug)]
+pub(crate) struct DdpSegment {
+    pub buffer: BytesMut,
+    /// The request that is done once this segment is acknowledged.
+    pub ends: Option<u64>,
+}
+
+impl DdpSegment {
+    /// With room for `len` bytes of payload, all of which the caller fills.
+    #[inline]
+    pub(super) fn new<H: Layout>(
+        opcode: u8,
+        last: bool,
+        header: H,
+        len: usize,
+        spares: &mut Spares,
+    ) -> DdpSegment {
+        let mut buffer = spares.buffer(H::SIZE + len);
+        let head = &mut buffer[LENGTH_FIELD..][..H::SIZE];
+        head.fill(0);
+        let tagged = H::SIZE == Tagged::SIZE;
+        Control { tagged, last, ddp_version: VERSION, rdmap_version: VERSION, opcode }.store(head);
+        header.store(head);
+        DdpSegment { buffer, ends: None }
+    }
+
+    /// A message that is one untagged segment.
+    pub(super) fn whole(opcode: u8, queue: u32, msn: u32, payload: &[u8]) -> DdpSegment {
+        let header = Untagged { queue, msn, ..Untagged::zero() };
+        let mut segment =
+            DdpSegment::new(opcode, true, header, payload.len(), &mut Spares::default());
+        segment.payload(payload.len()).copy_from_slice(payload);
+        segment
+    }
+
+    /// A Terminate that blames no segment.
+    pub fn terminate(code: Code) -> DdpSegment {
+        DdpSegment::terminate_quoting(code, &[])
+    }
+
+    pub(super) fn terminate_quoting(code: Code, culprit: &[u8]) -> DdpSegment {
+        DdpSegment::whole(
+            opcode::TERMINATE,
+            queue::TERMINATE,
+            1,
+            &terminate::payload(code, culprit),
+        )
+    }
+
+    /// Its last `len` bytes.
+    pub(super) fn payload(&mut self, len: usize) -> &mut [u8] {
+        let start = self.buffer.len() - len;
+        &mut self.buffer[start..]
+    }
+}
