@@ -1,236 +1,218 @@
 //! Completion queues, and the replies that must not overtake their entries.
 
-use super::abi::verbs::{CqCreate, CqCreateReply, CqDestroy};
+use super::abi::events::{self, Plain};
+use super::abi::verbs::{CQ_CREATE, CqCreate, CqCreateReply};
 use super::abi::window::{self, ControlBlock, WINDOW};
-use super::abi::work::{self, Cqe};
-use super::abi::{CqId, Mq, events, limits, points, result};
-use super::commands::{Answer, Failure, OrResult, Outcome};
-use super::outbox::Ticket;
-use super::ram::PAGE;
+use super::abi::work::Cqe;
+use super::abi::{CqId, Mq, result};
+use super::allocation::made_by_verb;
+use super::answer::{Answer, Failure, OrResult, Outcome};
+use super::capacity::Capacity;
+use super::events::Source;
+use super::numbers::{Numbers, Owner};
+use super::outbox::{Outbox, Ticket};
+use super::ram::{PAGE, Ram, touches};
 use super::ring::HostRing;
-use super::{Amso, Owner, touches};
+use crate::Fields;
 use crate::refusal::{Refusal, within};
-use firmware::cq::{Arm, CompletionQueue};
+use firmware::cq::{Arm, CqEvent, CqTable, Follower, Ring, Room};
 use firmware::gate::Raw;
 use firmware::layout::Layout;
-use firmware::qp::{Completion, Op, Status};
-use firmware::terminate::Cause;
-use firmware::{Env, QpId, snapshot};
+use firmware::snapshot::Allocation;
+use firmware::time::Time;
+use firmware::{Env, Map, QpId};
 use std::ops::Range;
 
-/// A reply that waits behind each of some CQs in turn, and then for an event.
-#[derive(Debug)]
-pub struct Follower {
-    pub behind: Vec<CqId>,
-    pub ends: Option<QpId>,
-    pub reply: Option<Raw>,
+/// A verb's reply, if it has one, and the event that the driver must have consumed before it.
+pub struct Reply {
+    pub raw: Option<Raw>,
     pub after: Ticket,
 }
 
+impl Reply {
+    fn send(self, outbox: &mut Outbox) {
+        if let Some(raw) = self.raw {
+            outbox.reply(raw, self.after);
+        }
+    }
+}
+
 pub struct Cq {
-    queue: CompletionQueue<Follower>,
-    ring: HostRing,
+    id: CqId,
+    host: HostRing,
     index: Mq,
+    /// Its control block's page in the card's RAM.
     control: Range<u64>,
-    pub context: u64,
-    pub last_event: Ticket,
+    source: Source,
     /// How many SQs and RQs complete here.
     pub users: usize,
-    overflowed: bool,
-    /// The driver has destroyed it, and waits for the reply behind its held entries.
-    doomed: bool,
+    made: Time,
+}
+
+impl Ring for Cq {
+    type Id = CqId;
+    type Message = Reply;
+
+    fn size(&self) -> u32 {
+        self.host.slots.into()
+    }
+
+    fn room(&self) -> Room {
+        if self.host.has_room() { Room::Free } else { Room::Wait }
+    }
+
+    fn write(&mut self, entry: Vec<u8>, env: &mut Env) {
+        self.host.write(entry, env);
+    }
+
+    fn qp_of(entry: &[u8]) -> Option<QpId> {
+        Some(Cqe::parse(entry)?.handle)
+    }
 }
 
 impl Cq {
-    pub fn describe(&self, id: CqId) -> snapshot::Cq {
-        snapshot::Cq {
-            id: id.0,
-            size: self.ring.slots.into(),
-            armed: self.queue.arm != Arm::Off,
-            waiting: self.queue.waiting(),
+    /// Sends the driver the event `id` about this CQ.
+    pub fn tell(&mut self, id: u8, fields: &Fields, outbox: &mut Outbox) {
+        let event = self.source.event(id, Plain::zero().to_vec(), fields);
+        self.source.send(event, outbox);
+    }
+
+    fn free(self, ram: &mut Ram, numbers: &mut Numbers) {
+        numbers.free_handle(self.id.0);
+        numbers.free_queue(self.index);
+        ram.release(self.control);
+    }
+}
+
+pub struct Cqs {
+    pub table: CqTable<Cq>,
+    /// By the address of their control block.
+    controls: Map<u64, CqId>,
+    capacity: Capacity,
+}
+
+impl Cqs {
+    pub fn new(capacity: Capacity) -> Cqs {
+        Cqs { table: CqTable::default(), controls: Map::default(), capacity }
+    }
+
+    pub fn live(&mut self, id: CqId) -> Outcome<&mut Cq> {
+        match self.table.live(id) {
+            Some(cq) => Ok(&mut cq.ring),
+            None => Err(Failure(result::INVALID_CQ, Refusal::stale(format_args!("CQ {id}")))),
         }
     }
 
-    pub fn owed(&self, id: CqId) -> Option<String> {
-        let why = if self.queue.is_held() { "a fault holds one" } else { "it is full" };
-        (self.queue.waiting() > 0).then(|| format!("completions for CQ {id} wait: {why}"))
-    }
-
-    pub fn is_live(&self) -> bool {
-        !self.doomed
-    }
-}
-
-/// The driver knows three errors by name. Any other is a general error.
-fn result_of(status: Status) -> u8 {
-    match status {
-        Status::Done => result::OK,
-        Status::Flushed => result::FLUSHED,
-        Status::Failed(Cause::TooLong) => result::TOTAL_LENGTH_TOO_BIG,
-        Status::Failed(Cause::NoRights) => result::ACCESS_VIOLATION,
-        Status::Failed(
-            Cause::InvalidStag | Cause::WrongDomain | Cause::OutOfBounds | Cause::Wrap,
-        ) => result::BASE_AND_BOUNDS_VIOLATION,
-        Status::Failed(_) => result::INVALID_WQE,
-    }
-}
-
-impl Amso {
-    pub(super) fn live_cq(&mut self, id: CqId) -> Outcome<&mut Cq> {
-        let cq = self.cqs.get_mut(&id).filter(|cq| cq.is_live());
-        cq.ok_or_else(|| Failure(result::INVALID_CQ, Refusal::stale(format_args!("CQ {id}"))))
-    }
-
-    pub(super) fn create_cq(&mut self, request: &CqCreate, env: &mut Env) -> Outcome {
-        self.check_rnic(request.rnic_handle)?;
-        let slots = within("depth", request.depth, 1..=limits::CQ_DEPTH + 1)
+    pub fn create(
+        &mut self,
+        request: &CqCreate,
+        ram: &mut Ram,
+        numbers: &mut Numbers,
+        env: &mut Env,
+    ) -> Outcome {
+        let slots = within("depth", request.depth, 1..=self.capacity.cq_depth + 1)
             .or_result(result::INVALID_CQ_DEPTH)? as u16;
         let slot_size = within("msg_size", request.msg_size, Cqe::SIZE..=PAGE as usize)?;
-        let has_room = self.cqs.len() < limits::CQS;
-        let Some(control) = has_room.then(|| self.ram.allocate(ControlBlock::SIZE)).flatten()
-        else {
+        if self.table.count() >= self.capacity.cqs {
+            return Ok(Answer::result(result::INSUFFICIENT_RESOURCES));
+        }
+        let Some(control) = ram.allocate(ControlBlock::SIZE) else {
             return Ok(Answer::result(result::INSUFFICIENT_RESOURCES));
         };
-        let id = CqId(self.new_handle());
-        let index = self.new_queue(Owner::Cq);
-        let adapter_shared = control.start - WINDOW;
-        self.cq_controls.insert(control.start, id);
-        self.cqs.insert(
+        let id = CqId(numbers.new_handle());
+        let reply = CqCreateReply {
+            result: result::OK,
+            mq_index: numbers.new_queue(Owner::Cq),
+            adapter_shared: control.start - WINDOW,
+            cq_handle: id,
+        };
+        self.controls.insert(control.start, id);
+        let cq = Cq {
             id,
-            Cq {
-                queue: CompletionQueue::default(),
-                ring: HostRing::new(request.msg_pool, request.shared_ht, slots, slot_size, env),
-                index,
-                control,
-                context: request.user_context,
-                last_event: Ticket::default(),
-                users: 0,
-                overflowed: false,
-                doomed: false,
-            },
-        );
-        let result = result::OK;
-        Ok(Answer::with(CqCreateReply { result, mq_index: index, adapter_shared, cq_handle: id }))
+            host: HostRing::new(request.msg_pool, request.shared_ht, slots, slot_size, env),
+            index: reply.mq_index,
+            control,
+            source: Source::new(events::CQ, id.0, request.user_context),
+            users: 0,
+            made: env.now,
+        };
+        self.table.create(id, cq);
+        Ok(Answer::with(reply))
     }
 
     /// The driver frees the ring whatever the result, so even a CQ that is in use goes.
-    pub(super) fn destroy_cq(&mut self, request: &CqDestroy, env: &mut Env) -> Outcome {
-        self.check_rnic(request.rnic_handle)?;
-        let id = request.cq_handle;
-        let cq = self.live_cq(id)?;
-        cq.doomed = true;
-        let mut answer = Answer { after: cq.last_event, behind: vec![id], ..Answer::default() };
+    pub fn destroy(&mut self, id: CqId, env: &mut Env) -> Outcome {
+        let cq = self.live(id)?;
+        let after = cq.source.last_event;
+        let mut answer = Answer { after, behind: vec![id], ..Answer::default() };
         if cq.users > 0 {
             Refusal::wrong_state(format_args!("a QP still uses CQ {id}"))
                 .report("command.cq-destroy", env.gate);
             answer.result = result::IN_USE;
         }
+        self.table.destroy(id);
         Ok(answer)
     }
 
-    pub(super) fn drop_cq(&mut self, id: CqId) {
-        if let Some(cq) = self.cqs.swap_remove(&id) {
-            self.queues.swap_remove(&cq.index);
-            self.cq_controls.swap_remove(&cq.control.start);
-            self.ram.release(cq.control);
+    /// Drops every CQ at once.
+    pub fn clear(&mut self, ram: &mut Ram, numbers: &mut Numbers) {
+        self.controls.clear();
+        for cq in self.table.drain() {
+            cq.free(ram, numbers);
         }
     }
 
     /// Arming takes effect at once: the driver reads the block back, and then polls.
-    pub(super) fn cq_control_written(&mut self, written: &Range<u64>, env: &mut Env) {
+    pub fn ram_written(&mut self, written: &Range<u64>, ram: &Ram, env: &mut Env) {
         let at = written.start - written.start % PAGE;
-        let Some(&id) = self.cq_controls.get(&at) else { return };
-        let (cq, block) = (&mut self.cqs[&id], self.ram.get::<ControlBlock>(at));
+        let Some(&id) = self.controls.get(&at) else { return };
+        let Some(cq) = self.table.get_mut(id) else { return };
+        let block: ControlBlock = ram.get(at);
         if touches(written, at + window::ARMED, 1) {
-            cq.queue.arm = match block.notification_type {
+            cq.arm = match block.notification_type {
                 _ if block.armed == 0 => Arm::Off,
-                window::NOTIFY_SOLICITED if cq.queue.arm != Arm::Any => Arm::Solicited,
+                window::NOTIFY_SOLICITED if cq.arm != Arm::Any => Arm::Solicited,
                 window::NOTIFY_NEXT | window::NOTIFY_SOLICITED => Arm::Any,
                 _ => Arm::Off,
             };
         }
         if touches(written, at + window::INDEX, 2) {
-            if let Err(refusal) = cq.ring.consume_to(block.shared) {
+            if let Err(refusal) = cq.ring.host.consume_to(block.shared) {
                 refusal.report(format_args!("CQ {id}"), env.gate);
             }
-            self.busy_cqs.insert(id);
+            self.table.wake(id);
         }
     }
 
-    pub(super) fn complete(&mut self, completion: Completion) {
-        let Some(qp) = self.qps.get_mut(&completion.qp) else { return };
-        let result = result_of(completion.status);
-        let (id, solicited) = match completion.op {
-            Op::Receive { solicited, .. } => (work::RECV, solicited),
-            Op::Write => (work::RDMA_WRITE, false),
-            Op::Read { .. } => (work::RDMA_READ, false),
-            // The driver has no opcode for the other kinds of Send.
-            Op::Send { .. } | Op::Register | Op::Invalidate => (work::SEND, false),
-        };
-        let queue = if id == work::RECV { &mut qp.rq } else { &mut qp.sq };
-        if !completion.signalled && result == result::OK {
-            queue.unsignalled += 1;
-            return;
-        }
-        let (cq_id, wqe_count) = (queue.cq, std::mem::take(&mut queue.unsignalled));
-        let entry = Cqe {
-            wqe_count,
-            id,
-            result,
-            context: completion.id,
-            qp_user_context: qp.context,
-            qp_state: qp.connection.state(),
-            handle: completion.qp,
-            bytes_rcvd: completion.len,
-        };
-        if let Some(cq) = self.cqs.get_mut(&cq_id).filter(|cq| cq.is_live()) {
-            let entry = Raw::new(&points::CQE, entry.to_vec()).on(qp.connection.conn);
-            cq.queue.push(entry, solicited || result != result::OK);
-            self.busy_cqs.insert(cq_id);
+    /// Sends a reply once it has passed the CQs that it follows.
+    pub fn follow(&mut self, follower: Follower<Cq>, outbox: &mut Outbox) {
+        if let Some(reply) = self.table.follow(follower) {
+            reply.send(outbox);
         }
     }
 
-    pub(super) fn follow(&mut self, mut follower: Follower) {
-        while let Some(id) = follower.behind.pop() {
-            if let Some(cq) = self.cqs.get_mut(&id) {
-                cq.queue.push_behind(follower);
-                self.busy_cqs.insert(id);
-                return;
+    pub fn write(
+        &mut self,
+        ram: &mut Ram,
+        numbers: &mut Numbers,
+        outbox: &mut Outbox,
+        env: &mut Env,
+    ) {
+        self.table.write(env, |event| match event {
+            CqEvent::Notify(_, cq) => {
+                ram.write(cq.control.start + window::ARMED, &[0]);
+                outbox.hint(cq.index);
             }
-        }
-        if let Some(reply) = follower.reply {
-            self.outbox.reply(reply, follower.after);
-        }
+            CqEvent::Overflowed(_, cq) => cq.tell(events::CQ_OVERFLOW, &[], outbox),
+            CqEvent::Removed(cq) => {
+                self.controls.swap_remove(&cq.control.start);
+                cq.free(ram, numbers);
+            }
+            CqEvent::Passed(reply) => reply.send(outbox),
+        });
     }
 
-    pub(super) fn write_completions(&mut self, env: &mut Env) {
-        while let Some(id) = self.busy_cqs.pop_first() {
-            let Some(cq) = self.cqs.get_mut(&id) else { continue };
-            let followers = cq.queue.cross(env.gate);
-            while let Some((entry, notify)) =
-                cq.queue.next_entry(id.0, cq.ring.has_room(), env.gate)
-            {
-                cq.ring.write(entry, env);
-                if notify {
-                    self.ram.write(cq.control.start + window::ARMED, &[0]);
-                    self.outbox.hint(cq.index);
-                }
-            }
-            let overflows = cq.queue.has_overflowed() && cq.is_live();
-            let is_news = overflows && !std::mem::replace(&mut cq.overflowed, true);
-            for qp in followers.iter().filter_map(|follower| follower.ends) {
-                cq.queue
-                    .purge(|entry| Cqe::parse(&entry.bytes).is_some_and(|cqe| cqe.handle == qp));
-            }
-            if cq.queue.is_held() {
-                self.held_cqs.insert(id);
-            } else if cq.doomed {
-                self.drop_cq(id);
-            }
-            if is_news {
-                self.cq_event(id, events::CQ_OVERFLOW, &[]);
-            }
-            followers.into_iter().for_each(|follower| self.follow(follower));
-        }
+    pub fn allocations(&self) -> impl Iterator<Item = Allocation> {
+        self.table.all_live().map(|(id, cq)| made_by_verb(format!("CQ {id}"), CQ_CREATE, cq.made))
     }
 }

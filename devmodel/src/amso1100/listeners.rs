@@ -1,25 +1,31 @@
 //! Listeners, and connection requests until the driver answers them.
 
-use super::Amso;
-use super::abi::events::{self, ConnectionRequest};
-use super::abi::verbs::{Accept, Listen, ListenReply, Reject, Unlisten};
-use super::abi::{limits, result};
-use super::commands::{Answer, Failure, Outcome};
-use super::connections::ipv4;
-use super::outbox::Ticket;
-use crate::refusal::{Refusal, parse};
+use super::abi::events::{self, CONNECTION_REQUEST, ConnectionRequest, ipv4_of};
+use super::abi::verbs::{EP_LISTEN_CREATE, Listen, ListenReply, Reject, Unlisten};
+use super::abi::{limits, points, result};
+use super::allocation::made_by_verb;
+use super::answer::{Answer, Failure, Outcome};
+use super::capacity::Capacity;
+use super::events::Source;
+use super::numbers::Numbers;
+use super::outbox::Outbox;
+use crate::Fields;
+use crate::refusal::Refusal;
+use firmware::cm::Cm;
 use firmware::engine::MAX_CONNECTIONS;
 use firmware::layout::Layout;
 use firmware::net::Flow;
+use firmware::snapshot::Allocation;
+use firmware::time::Time;
 use firmware::{ConnId, Env, ListenerId, Map};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 /// Requests of one listener that wait for room in its backlog. Further ones are rejected.
 const MAX_WAITING: usize = 4096;
 
-pub struct Listener {
-    pub context: u64,
-    pub last_event: Ticket,
+struct Listener {
+    source: Source,
+    made: Time,
     /// The driver has buffers for so many requests, and loses any more without a word.
     backlog: usize,
     /// What counts against the backlog.
@@ -28,134 +34,203 @@ pub struct Listener {
     waiting: VecDeque<(ConnId, Vec<u8>)>,
 }
 
-#[derive(Default)]
-pub struct Listeners {
-    pub table: Map<ListenerId, Listener>,
-    /// Every request that the driver may still answer, though its peer may have gone.
-    unanswered: BTreeMap<ConnId, ListenerId>,
-    /// Those with requests that wait.
-    crowded: BTreeSet<ListenerId>,
+impl Listener {
+    /// The next request that the driver has room for, with its event.
+    fn next_request(&mut self, cm: &Cm, outbox: &Outbox) -> Option<(ConnId, Vec<u8>)> {
+        // Requests that have timed out make room, or a driver that lost some would stay deaf.
+        while outbox.events.has_settled(self.source.last_event)
+            && self.offered.first().is_some_and(|conn| !cm.is_pending(*conn))
+        {
+            self.offered.pop_first();
+        }
+        while self.waiting.front().is_some_and(|(conn, _)| !cm.is_pending(*conn)) {
+            self.waiting.pop_front();
+        }
+        if self.offered.len() >= self.backlog || !outbox.has_room() {
+            return None;
+        }
+        let (conn, event) = self.waiting.pop_front()?;
+        self.offered.insert(conn);
+        Some((conn, event))
+    }
 }
 
-impl Amso {
-    pub(super) fn listen(&mut self, request: &Listen) -> Outcome {
-        self.check_rnic(request.rnic_handle)?;
-        if self.listeners.table.len() >= limits::LISTENERS {
-            return Ok(Answer::result(result::INSUFFICIENT_RESOURCES));
+/// A request that the driver has been told of.
+struct Request {
+    listener: ListenerId,
+    offered: Time,
+}
+
+pub struct Listeners {
+    table: Map<ListenerId, Listener>,
+    /// Every request that the driver may still answer, though its peer may have gone.
+    unanswered: BTreeMap<ConnId, Request>,
+    /// Those with requests that wait.
+    crowded: BTreeSet<ListenerId>,
+    most: usize,
+}
+
+impl Listeners {
+    pub fn new(capacity: Capacity) -> Listeners {
+        Listeners {
+            table: Map::default(),
+            unanswered: BTreeMap::new(),
+            crowded: BTreeSet::new(),
+            most: capacity.listeners,
         }
-        let (id, local_port) = (ListenerId(self.new_handle()), request.local_port);
-        if self.cm.listen(id, (request.local_addr, local_port).into()).is_err() {
-            return Ok(Answer::result(result::ADDR_IN_USE));
+    }
+
+    pub fn listen(
+        &mut self,
+        request: &Listen,
+        numbers: &mut Numbers,
+        cm: &mut Cm,
+        now: Time,
+    ) -> Answer {
+        if self.table.len() >= self.most {
+            return Answer::result(result::INSUFFICIENT_RESOURCES);
+        }
+        let id = ListenerId(numbers.new_handle());
+        let local_port = request.local_port;
+        if cm.listen(id, (request.local_addr, local_port).into()).is_err() {
+            numbers.free_handle(id.0);
+            return Answer::result(result::ADDR_IN_USE);
         }
         let listener = Listener {
-            context: request.user_context,
-            last_event: Ticket::default(),
+            source: Source::new(events::LISTENER, id.0, request.user_context),
+            made: now,
             backlog: request.backlog.clamp(1, MAX_WAITING),
             offered: BTreeSet::new(),
             waiting: VecDeque::new(),
         };
-        self.listeners.table.insert(id, listener);
-        Ok(Answer::with(ListenReply { result: result::OK, ep_handle: id, local_port }))
+        self.table.insert(id, listener);
+        Answer::with(ListenReply { result: result::OK, ep_handle: id, local_port })
     }
 
     /// Requests that the driver has been told of outlive their listener.
-    pub(super) fn unlisten(&mut self, request: &Unlisten, env: &mut Env) -> Outcome {
-        self.check_rnic(request.rnic_handle)?;
+    pub fn unlisten(
+        &mut self,
+        request: &Unlisten,
+        numbers: &mut Numbers,
+        cm: &mut Cm,
+        env: &mut Env,
+    ) -> Outcome {
         let id = request.ep_handle;
-        let stale = || Failure(result::INVALID_EP, Refusal::stale(format_args!("listener {id}")));
-        let listener = self.listeners.table.swap_remove(&id).ok_or_else(stale)?;
-        self.listeners.crowded.remove(&id);
-        self.cm.unlisten(id);
-        listener.waiting.iter().for_each(|(conn, _)| self.cm.reject(*conn, Vec::new(), env));
-        Ok(Answer { after: listener.last_event, ..Answer::default() })
+        let Some(listener) = self.table.swap_remove(&id) else {
+            return Err(Failure(result::INVALID_EP, Refusal::stale(format_args!("listener {id}"))));
+        };
+        self.crowded.remove(&id);
+        numbers.free_handle(id.0);
+        cm.unlisten(id);
+        for (conn, _) in listener.waiting {
+            cm.reject(conn, Vec::new(), env);
+        }
+        Ok(Answer { after: listener.source.last_event, ..Answer::default() })
     }
 
-    pub(super) fn requested(
+    /// Forgets every listener and request. The connection manager has let go of them already.
+    pub fn clear(&mut self, numbers: &mut Numbers) {
+        for (id, _) in self.table.drain(..) {
+            numbers.free_handle(id.0);
+        }
+        self.unanswered.clear();
+        self.crowded.clear();
+    }
+
+    /// A peer has sent its MPA request, with `data`.
+    pub fn requested(
         &mut self,
         id: ListenerId,
         conn: ConnId,
         flow: Flow,
         data: Vec<u8>,
+        cm: &mut Cm,
         env: &mut Env,
     ) {
-        let fits = |listener: &&mut Listener| {
-            listener.waiting.len() < MAX_WAITING && data.len() <= limits::PRIVATE_DATA
+        let Some(listener) = self.table.get_mut(&id) else {
+            return cm.reject(conn, Vec::new(), env);
         };
-        let Some(listener) = self.listeners.table.get_mut(&id).filter(fits) else {
-            return self.cm.reject(conn, Vec::new(), env);
-        };
+        if listener.waiting.len() >= MAX_WAITING || data.len() > limits::PRIVATE_DATA {
+            return cm.reject(conn, Vec::new(), env);
+        }
         let event = ConnectionRequest {
             cr_handle: conn,
-            laddr: ipv4(flow.local),
-            raddr: ipv4(flow.remote),
+            laddr: ipv4_of(flow.local),
+            raddr: ipv4_of(flow.remote),
             lport: flow.local.port(),
             rport: flow.remote.port(),
             private_data_length: data.len(),
             ..Layout::zero()
         };
         listener.waiting.push_back((conn, [event.to_vec(), data].concat()));
-        self.listeners.crowded.insert(id);
+        self.crowded.insert(id);
     }
 
     /// Tells the driver of as many requests as its backlogs take.
-    pub(super) fn offer_requests(&mut self) {
-        for id in std::mem::take(&mut self.listeners.crowded) {
-            while let Some((conn, event)) = self.next_request(id) {
-                self.listeners.unanswered.insert(conn, id);
-                if self.listeners.unanswered.len() > MAX_CONNECTIONS {
-                    self.listeners.unanswered.pop_first();
+    pub fn offer_requests(&mut self, cm: &Cm, outbox: &mut Outbox, now: Time) {
+        for id in std::mem::take(&mut self.crowded) {
+            let listener = &mut self.table[&id];
+            while let Some((conn, body)) = listener.next_request(cm, outbox) {
+                self.unanswered.insert(conn, Request { listener: id, offered: now });
+                if self.unanswered.len() > MAX_CONNECTIONS {
+                    self.unanswered.pop_first();
                 }
-                self.listener_event(id, events::CONNECTION_REQUEST, event, Some(conn), &[]);
+                let event = listener.source.event(CONNECTION_REQUEST, body, &[]).on(Some(conn));
+                listener.source.send(event, outbox);
             }
-            if !self.listeners.table[&id].waiting.is_empty() {
-                self.listeners.crowded.insert(id);
+            if !listener.waiting.is_empty() {
+                self.crowded.insert(id);
             }
         }
     }
 
-    fn next_request(&mut self, id: ListenerId) -> Option<(ConnId, Vec<u8>)> {
-        let Listener { offered, waiting, backlog, last_event, .. } = &mut self.listeners.table[&id];
-        // Requests that have timed out make room, or a driver that lost some would stay deaf.
-        while self.outbox.events.has_settled(*last_event)
-            && offered.first().is_some_and(|conn| !self.cm.is_pending(*conn))
-        {
-            offered.pop_first();
+    /// Tells every listener of a request that no peer has made.
+    pub fn raise_request(&mut self, conn: Option<ConnId>, fields: &Fields, outbox: &mut Outbox) {
+        let body = ConnectionRequest { cr_handle: conn.unwrap_or_default(), ..Layout::zero() };
+        for Listener { source, .. } in self.table.values_mut() {
+            let event = source.event(CONNECTION_REQUEST, body.to_vec(), fields).on(conn);
+            source.send(event, outbox);
         }
-        while waiting.pop_front_if(|(conn, _)| !self.cm.is_pending(*conn)).is_some() {}
-        let request =
-            waiting.pop_front_if(|_| offered.len() < *backlog && self.outbox.has_room())?;
-        offered.insert(request.0);
-        Some(request)
     }
 
-    fn take_request(&mut self, conn: ConnId) -> Outcome<()> {
-        let stale = || Failure(result::INVALID_EP, Refusal::stale(format_args!("request {conn}")));
-        let id = self.listeners.unanswered.remove(&conn).ok_or_else(stale)?;
-        self.listeners.table.entry(id).and_modify(|listener| _ = listener.offered.remove(&conn));
+    /// The driver answers a request, which it can do once.
+    pub fn take_request(&mut self, conn: ConnId) -> Outcome<()> {
+        let Some(request) = self.unanswered.remove(&conn) else {
+            return Err(Failure(
+                result::INVALID_EP,
+                Refusal::stale(format_args!("request {conn}")),
+            ));
+        };
+        if let Some(listener) = self.table.get_mut(&request.listener) {
+            listener.offered.remove(&conn);
+        }
         Ok(())
     }
 
-    pub(super) fn accept(&mut self, bytes: &[u8], env: &mut Env) -> Outcome {
-        let request: Accept = parse(bytes)?;
-        self.check_rnic(request.rnic_handle)?;
-        let (conn, id) = (request.ep_handle, request.qp_handle);
-        self.take_request(conn)?;
-        let params = self.live_qp(id).and_then(|qp| {
-            qp.connection.params(&bytes[Accept::SIZE..], request.private_data_length)
-        });
-        // No reject follows a failed accept.
-        let params = params.inspect_err(|_| self.cm.reject(conn, Vec::new(), env))?;
-        if self.cm.accept(conn, id, &params, env).is_err() {
-            return Ok(Answer::result(result::CONN_RESET));
-        }
-        self.qps[&id].connection.accept(conn, self.outbox.next_reply());
+    pub fn reject(&mut self, request: &Reject, cm: &mut Cm, env: &mut Env) -> Outcome {
+        self.take_request(request.ep_handle)?;
+        cm.reject(request.ep_handle, Vec::new(), env);
         Ok(Answer::default())
     }
 
-    pub(super) fn reject(&mut self, request: &Reject, env: &mut Env) -> Outcome {
-        self.check_rnic(request.rnic_handle)?;
-        self.take_request(request.ep_handle)?;
-        self.cm.reject(request.ep_handle, Vec::new(), env);
-        Ok(Answer::default())
+    pub fn count(&self) -> usize {
+        self.table.len()
+    }
+
+    /// The listeners, and the requests that the driver has neither accepted nor rejected.
+    pub fn allocations(&self, cm: &Cm) -> Vec<Allocation> {
+        let mut all = Vec::new();
+        for (id, listener) in &self.table {
+            all.push(made_by_verb(format!("listener {id}"), EP_LISTEN_CREATE, listener.made));
+        }
+        for (conn, request) in &self.unanswered {
+            all.push(Allocation {
+                what: format!("connection request {conn}"),
+                made_by: points::of_event(CONNECTION_REQUEST).to_string(),
+                ns: request.offered.0,
+                ended: !cm.is_pending(*conn),
+            });
+        }
+        all
     }
 }

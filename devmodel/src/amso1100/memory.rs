@@ -1,29 +1,32 @@
 //! Registers memory regions. A long page list comes in several verbs.
 
-use super::Amso;
-use super::abi::verbs::{Page, Pbl, Register, RegisterReply, StagDealloc};
+use super::abi::verbs::{NSMR_REGISTER, Page, Pbl, Register, RegisterReply, StagDealloc};
 use super::abi::{limits, result};
-use super::commands::{Answer, Failure, OrResult, Outcome};
+use super::allocation::made_by_verb;
+use super::answer::{Answer, Failure, OrResult, Outcome};
+use super::capacity::Capacity;
 use crate::refusal::{Checked, Refusal, parse, within};
 use firmware::layout::Layout;
-use firmware::region::{Pages, Region, Rights};
+use firmware::region::{Pages, Region, Regions, Rights};
+use firmware::snapshot::Allocation;
+use firmware::time::Time;
 use firmware::{Map, Pd, Stag};
 
 const INDICES: u32 = 1 << 24;
 
-#[derive(Default)]
-pub struct Memory {
-    /// The length of each region's whole page list.
-    depths: Map<Stag, usize>,
-    /// The sum of those.
-    pages: usize,
-    last_index: u32,
+/// What the card keeps of a region beside the engine.
+struct Entry {
+    /// The length of its whole page list.
+    depth: usize,
+    made: Time,
 }
 
-impl Memory {
-    pub fn regions(&self) -> usize {
-        self.depths.len()
-    }
+pub struct Memory {
+    entries: Map<Stag, Entry>,
+    /// The sum of their depths.
+    pages: usize,
+    last_index: u32,
+    capacity: Capacity,
 }
 
 fn page_list(bytes: &[u8], count: usize) -> Checked<Vec<u64>> {
@@ -37,10 +40,13 @@ fn stale(stag: Stag) -> Failure {
     Failure(result::INVALID_STAG_INDEX, Refusal::stale(format_args!("STag {:#x}", stag.0)))
 }
 
-impl Amso {
-    pub(super) fn register(&mut self, bytes: &[u8]) -> Outcome {
+impl Memory {
+    pub fn new(capacity: Capacity) -> Memory {
+        Memory { entries: Map::default(), pages: 0, last_index: 0, capacity }
+    }
+
+    pub fn register(&mut self, bytes: &[u8], regions: &mut Regions, now: Time) -> Outcome {
         let request: Register = parse(bytes)?;
-        self.check_rnic(request.rnic_handle)?;
         let Register { pbl_depth, pbe_size, fbo, length, .. } = request;
         within("pbl_depth", pbl_depth, 1..=limits::REGION_PAGES).or_result(result::PBL_TOO_BIG)?;
         if !pbe_size.is_power_of_two() {
@@ -54,20 +60,19 @@ impl Amso {
         let count = within("addrs_length", request.addrs_length, least..=pbl_depth)?;
         let pages = page_list(&bytes[Register::SIZE..], count)?;
 
-        let (memory, regions) = (&mut self.memory, self.cm.engine.regions());
-        if memory.regions() >= limits::REGIONS || memory.pages + pbl_depth > limits::ALL_PAGES {
+        if self.count() >= self.capacity.regions || self.pages + pbl_depth > self.capacity.pages {
             return Ok(Answer::result(result::INSUFFICIENT_RESOURCES));
         }
         // Indices go round, so that a freed STag stays invalid for as long as can be.
         let index = loop {
-            memory.last_index = memory.last_index % (INDICES - 1) + 1;
-            if !regions.has_index(memory.last_index) {
-                break memory.last_index;
+            self.last_index = self.last_index % (INDICES - 1) + 1;
+            if !regions.has_index(self.last_index) {
+                break self.last_index;
             }
         };
         let stag = Stag(index << 8 | request.stag_key);
-        memory.depths.insert(stag, pbl_depth);
-        memory.pages += pbl_depth;
+        self.entries.insert(stag, Entry { depth: pbl_depth, made: now });
+        self.pages += pbl_depth;
         let Register { local_write, remote_read, remote_write, .. } = request;
         regions.insert(Region {
             stag,
@@ -75,6 +80,7 @@ impl Amso {
             valid: count == pbl_depth,
             // A peer may invalidate what it may use.
             reusable: remote_read || remote_write,
+            // The driver asks for local reads of every region.
             rights: Rights { local_read: true, local_write, remote_read, remote_write },
             base: request.va,
             len: length,
@@ -85,12 +91,11 @@ impl Amso {
         Ok(Answer::with(RegisterReply { result: result::OK, stag_index: stag }))
     }
 
-    pub(super) fn add_pages(&mut self, bytes: &[u8]) -> Outcome {
+    pub fn add_pages(&mut self, bytes: &[u8], regions: &mut Regions) -> Outcome {
         let request: Pbl = parse(bytes)?;
-        self.check_rnic(request.rnic_handle)?;
         let stag = request.stag_index;
-        let (Some(&depth), Some(Region { pages: Pages::Own(pages), valid, .. })) =
-            (self.memory.depths.get(&stag), self.cm.engine.regions().get_mut(stag))
+        let (Some(&Entry { depth, .. }), Some(Region { pages: Pages::Own(pages), valid, .. })) =
+            (self.entries.get(&stag), regions.get_mut(stag))
         else {
             return Err(stale(stag));
         };
@@ -109,21 +114,36 @@ impl Amso {
             }
             // The driver does not free an STag whose registration has failed.
             Err(refusal) => {
-                self.drop_region(stag);
+                self.remove(stag, regions);
                 Err(refusal.into())
             }
         }
     }
 
-    pub(super) fn deregister(&mut self, request: &StagDealloc) -> Outcome {
-        self.check_rnic(request.rnic_handle)?;
-        self.drop_region(request.stag_index).ok_or_else(|| stale(request.stag_index))?;
+    pub fn deregister(&mut self, request: &StagDealloc, regions: &mut Regions) -> Outcome {
+        self.remove(request.stag_index, regions).ok_or_else(|| stale(request.stag_index))?;
         Ok(Answer::default())
     }
 
-    fn drop_region(&mut self, stag: Stag) -> Option<Region> {
-        self.memory.pages -= self.memory.depths.swap_remove(&stag)?;
-        self.cm.engine.regions().remove(stag.index())
+    fn remove(&mut self, stag: Stag, regions: &mut Regions) -> Option<Region> {
+        self.pages -= self.entries.swap_remove(&stag)?.depth;
+        regions.remove(stag.index())
+    }
+
+    /// Drops every region.
+    pub fn clear(&mut self, regions: &mut Regions) {
+        *regions = Regions::default();
+        *self = Memory::new(self.capacity);
+    }
+
+    pub fn count(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn allocations(&self) -> impl Iterator<Item = Allocation> {
+        self.entries.iter().map(|(stag, entry)| {
+            made_by_verb(format!("STag {:#x}", stag.0), NSMR_REGISTER, entry.made)
+        })
     }
 }
 

@@ -9,7 +9,7 @@ use super::abi::window::{SLOT_SIZE, SLOTS};
 use super::registers::{HINTS_WAITING, Registers};
 use super::ring::{HostRing, write_word};
 use crate::refusal::{Checked, Refusal};
-use firmware::gate::{Lane, Raw};
+use firmware::gate::{Decision, Lane, Raw};
 use firmware::{Env, message_in_field};
 use std::collections::{BTreeMap, VecDeque};
 
@@ -66,9 +66,12 @@ impl Queue {
 
     /// Writes the first message, if it may go. False if it may not.
     fn send_one(&mut self, hint: Mq, hints: &mut Vec<Mq>, env: &mut Env) -> bool {
-        let Some(ring) = self.ring.as_mut().filter(|ring| ring.has_room()) else { return false };
+        let Some(ring) = &mut self.ring else { return false };
+        if !ring.has_room() {
+            return false;
+        }
         let Some((item, verdict)) = self.lane.cross(env.gate) else { return false };
-        if verdict == firmware::gate::Decision::Pass {
+        if verdict == Decision::Pass {
             ring.write(item.raw.bytes, env);
             self.unconsumed.push_back(item.ticket);
             hints.push(hint);
@@ -136,8 +139,8 @@ impl Outbox {
 
     pub fn deliver(&mut self, registers: &mut Registers, env: &mut Env) {
         loop {
-            while let Some(entry) =
-                self.parked.first_entry().filter(|entry| self.events.has_settled(*entry.key()))
+            while let Some(entry) = self.parked.first_entry()
+                && self.events.has_settled(*entry.key())
             {
                 for reply in entry.remove() {
                     self.parked_count -= 1;
@@ -162,7 +165,9 @@ impl Outbox {
                 .report("hint FIFO", env.gate);
             self.hints.truncate(room);
         }
-        if let Some(address) = self.hint_count_at.filter(|_| !self.hints.is_empty()) {
+        if let Some(address) = self.hint_count_at
+            && !self.hints.is_empty()
+        {
             self.hint_count = self.hint_count.wrapping_add(self.hints.len() as u16);
             registers.hints.extend(&self.hints);
             write_word(address, self.hint_count, env);

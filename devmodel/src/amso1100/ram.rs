@@ -21,6 +21,11 @@ impl Default for Ram {
     }
 }
 
+/// Whether a write covers any of the `len` bytes at `at`.
+pub fn touches(written: &Range<u64>, at: u64, len: usize) -> bool {
+    written.start < at + len as u64 && at < written.end
+}
+
 /// Cuts an access at page boundaries, into the page, the range in it, and the range of the access.
 fn pieces(at: u64, len: usize) -> impl Iterator<Item = (u64, Range<usize>, Range<usize>)> {
     let (len, mut done) = (len.min(RAM_SIZE.saturating_sub(at) as usize), 0);

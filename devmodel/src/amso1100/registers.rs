@@ -1,8 +1,6 @@
 //! BAR0: the interrupt line, the hint FIFO and the doorbell.
 
-use super::Amso;
 use super::abi::Mq;
-use firmware::Env;
 use pci::{Register, RegisterTable};
 use std::collections::VecDeque;
 
@@ -55,6 +53,12 @@ impl Cause {
     }
 }
 
+/// What a write asks of the rest of the card.
+pub enum Request {
+    Doorbell(u32),
+    StartEthernet,
+}
+
 #[derive(Default)]
 pub struct Registers {
     pub rdma: Cause,
@@ -81,27 +85,34 @@ impl Registers {
     /// The new level of the line, if it has changed.
     pub fn next_level(&mut self) -> Option<bool> {
         let level = !self.disabled && self.rdma.bits | self.ethernet.bits & !self.mask != 0;
-        (std::mem::replace(&mut self.line, level) != level).then_some(level)
+        if level == self.line {
+            return None;
+        }
+        self.line = level;
+        Some(level)
     }
-}
 
-impl Amso {
-    pub(super) fn write_registers(&mut self, offset: u64, bytes: &[u8], env: &mut Env) {
-        TABLE.write(offset, bytes, |name, _, word| {
-            let registers = &mut self.registers;
-            match name {
-                Name::RdmaCause => registers.rdma.clear(word.value),
-                Name::EthernetCause => registers.ethernet.clear(word.value),
-                Name::EthernetMask => {
-                    registers.mask = word.over(registers.mask);
-                    // Only `c2_up` writes the mask with the interrupt enabled, as its last step.
-                    self.ethernet.running |= !registers.disabled;
+    pub fn write(&mut self, offset: u64, bytes: &[u8], mut act: impl FnMut(Request)) {
+        TABLE.write(offset, bytes, |name, _, word| match name {
+            Name::RdmaCause => self.rdma.clear(word.value),
+            Name::EthernetCause => self.ethernet.clear(word.value),
+            Name::EthernetMask => {
+                self.mask = word.over(self.mask);
+                // Only `c2_up` writes the mask with the interrupt enabled, as its last step.
+                if !self.disabled {
+                    act(Request::StartEthernet);
                 }
-                Name::Disable => registers.disabled = word.over(registers.disabled.into()) != 0,
-                Name::Hint => {}
-                Name::Doorbell => self.ring(word.value, env),
             }
+            Name::Disable => self.disabled = word.over(self.disabled.into()) != 0,
+            Name::Hint => {}
+            Name::Doorbell => act(Request::Doorbell(word.value)),
         });
+    }
+
+    /// Takes back every hint, and the interrupt for them.
+    pub fn clear_hints(&mut self) {
+        self.rdma = Cause::default();
+        self.hints.clear();
     }
 }
 

@@ -15,8 +15,9 @@ pub struct HostRing {
     consumer: u16,
 }
 
-pub fn write_word(address: u64, value: u16, env: &mut Env) -> bool {
-    env.write(address, &Index { value }.to_vec(), "a queue's index")
+/// Writes an index, or the hint count, where the driver reads it.
+pub fn write_word(address: u64, value: u16, env: &mut Env) {
+    env.write(address, &Index { value }.to_vec(), "a queue's index");
 }
 
 /// How far `to` is ahead of `from` in a ring.
@@ -49,13 +50,13 @@ impl HostRing {
 
     /// Takes the driver's new consumer index, and says how many slots that frees.
     pub fn consume_to(&mut self, index: u16) -> Checked<u16> {
-        let freed = (index < self.slots).then(|| distance(self.consumer, index, self.slots));
-        let freed = freed.filter(|freed| *freed <= self.filled()).ok_or_else(|| {
-            Refusal::overrun(format_args!(
+        if index >= self.slots || distance(self.consumer, index, self.slots) > self.filled() {
+            return Err(Refusal::overrun(format_args!(
                 "the consumer index is {index}, and must be from {} to {} of {} slots",
                 self.consumer, self.producer, self.slots
-            ))
-        })?;
+            )));
+        }
+        let freed = distance(self.consumer, index, self.slots);
         self.consumer = index;
         Ok(freed)
     }

@@ -3,7 +3,7 @@
 use super::{RESULT, qp_state};
 use firmware::layout::{Field, be, ipv4};
 use firmware::{ConnId, layout};
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 pub const ACTIVE_CONNECT_RESULTS: u8 = 0x81;
 pub const CONNECTION_REQUEST: u8 = 0x82;
@@ -53,4 +53,9 @@ layout! {
         rport: u16 = be(50, 2),
         private_data_length: usize = be(52, 4),
     }
+}
+
+/// The card has only IPv4 addresses.
+pub fn ipv4_of(address: SocketAddr) -> Ipv4Addr {
+    if let IpAddr::V4(ip) = address.ip() { ip } else { Ipv4Addr::UNSPECIFIED }
 }

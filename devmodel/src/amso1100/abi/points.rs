@@ -111,7 +111,10 @@ pub fn of_verb(id: u8) -> &'static Point {
 
 /// None for a verb that has no reply.
 pub fn of_reply(id: u8) -> Option<&'static Point> {
-    find(UNANSWERED, id).is_none().then(|| &find(VERBS, id).unwrap_or(&UNKNOWN)[1])
+    if find(UNANSWERED, id).is_some() {
+        return None;
+    }
+    Some(&find(VERBS, id).unwrap_or(&UNKNOWN)[1])
 }
 
 pub fn of_work(id: u8) -> &'static Point {
