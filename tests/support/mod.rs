@@ -1,6 +1,10 @@
 //! Runs the program as its users do.
 #![allow(dead_code, reason = "each test file uses a part")]
 
+mod skip;
+
+pub use skip::skipped;
+
 use serde_json::Value;
 use std::ffi::OsStr;
 use std::io::Write;
@@ -15,15 +19,6 @@ pub fn rnicsim() -> Command {
 /// A path in the repository.
 pub fn repo(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
-/// Says that a test is skipped, past the test runner's capture.
-pub fn skipped(why: &str) {
-    let _ = writeln!(
-        std::io::stderr(),
-        "SKIPPED {}: {why}",
-        std::thread::current().name().unwrap_or("a test")
-    );
 }
 
 /// What a command did.
@@ -86,9 +81,13 @@ impl Run {
     }
 
     pub fn of_text(text: &str) -> Run {
+        Run::of_text_with(text, &[])
+    }
+
+    pub fn of_text_with(text: &str, arguments: &[&str]) -> Run {
         let scratch = TempDir::new().unwrap();
         std::fs::write(scratch.path().join("test.toml"), text).unwrap();
-        Run::new(scratch.path().join("test.toml"))
+        Run::with(scratch.path().join("test.toml"), arguments)
     }
 
     /// `None`, and a line that says so, if the scenario was skipped for want of its kernel.
