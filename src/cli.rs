@@ -26,7 +26,7 @@ pub struct Cli {
     /// The QEMU to use, 10.1 or later [default: the host's if it is new enough, or else Debian's]
     #[arg(long, global = true, value_name = "PATH", env = "RNICSIM_QEMU", help_heading = "Set-up")]
     pub qemu: Option<PathBuf>,
-    /// The Debian mirror [default: the one that the host's apt uses]
+    /// The Debian mirror [default: the one that the host's apt uses, or else Debian's own]
     #[arg(
         long,
         global = true,
@@ -271,6 +271,19 @@ pub enum Kernel {
         /// More arguments for make
         #[arg(last = true)]
         arguments: Vec<String>,
+    },
+    /// Print the options that your own kernel needs, or check its .config before you build it
+    #[command(after_help = "\
+Examples:
+  rnicsim kernel config --debug >rnicsim.config
+  rnicsim kernel config --debug --check ~/linux")]
+    Config {
+        /// With sanitizers, lock checks and fault injection
+        #[arg(long)]
+        debug: bool,
+        /// Check this .config or build tree
+        #[arg(long, value_name = "PATH", num_args = 0..=1, default_missing_value = ".config")]
+        check: Option<PathBuf>,
     },
 }
 

@@ -1,48 +1,62 @@
 //! The cache: folders that are whole or absent, however a run ends and however many run at once.
 
+use crate::progress::{self, Step};
+use crate::tree;
 use error::{Context, Error, Result};
-use indicatif::ProgressBar;
 use std::fs::{self, File};
-use std::io::IsTerminal;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
 /// Entries are in this subfolder, so that clearing never touches what is not ours. Its number
 /// goes up when their layout changes.
 const ENTRIES: &str = "entries-1";
 const LOCKS: &str = "locks";
+/// The ending of an entry's name while it is made or removed.
+const PARTIAL: &str = ".partial";
 
+/// Where set-up keeps what it has fetched or built.
+#[derive(Clone)]
 pub struct Cache {
     pub root: PathBuf,
 }
 
 /// Our folder below the XDG base directory in `variable`, which defaults to `fallback` in the home folder.
 pub(crate) fn xdg(variable: &str, fallback: &str) -> Result<PathBuf> {
-    let base = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    let base = base.or_else(|| Some(std::env::home_dir()?.join(fallback)));
-    base.map(|base| base.join("rnicsim"))
-        .ok_or_else(|| Error::Machine(format!("there is no home folder: set {variable}")))
+    let base = match std::env::var_os(variable).map(PathBuf::from) {
+        Some(path) if path.is_absolute() => path,
+        _ => std::env::home_dir()
+            .ok_or_else(|| Error::Machine(format!("there is no home folder: set {variable}")))?
+            .join(fallback),
+    };
+    Ok(base.join("rnicsim"))
 }
 
-/// A short name for whatever `parts` are.
+/// A short name for whatever `parts` are. It is FNV-1a, and so the same in every release.
 pub(crate) fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
-    // FNV-1a, which is the same in every release.
-    let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
-    format!(
-        "{:016x}",
-        parts.into_iter().fold(0xcbf2_9ce4_8422_2325, |hash, part| part
-            .as_ref()
-            .iter()
-            .chain(&[0xff])
-            .fold(hash, step))
-    )
+    let mut hash: u64 = 0xcbf2_9ce4_8422_2325;
+    for part in parts {
+        for byte in part.as_ref().iter().chain(&[0xff]) {
+            hash = (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+        }
+    }
+    format!("{hash:016x}")
+}
+
+/// A short name that changes when the file does.
+pub(crate) fn fingerprint(path: &Path) -> Result<String> {
+    let file = path.metadata().input(format_args!("read {}", path.display()))?;
+    let state = format!("{} {}.{}", file.len(), file.mtime(), file.mtime_nsec());
+    Ok(digest([path.as_os_str().as_encoded_bytes(), state.as_bytes()]))
 }
 
 impl Cache {
+    /// The cache that the environment names. It need not exist yet.
     pub fn locate() -> Result<Cache> {
-        let root = match std::env::var_os("RNICSIM_CACHE").filter(|path| !path.is_empty()) {
-            Some(path) => std::path::absolute(path).machine("find the cache")?,
-            None => xdg("XDG_CACHE_HOME", ".cache")?,
+        let root = match std::env::var_os("RNICSIM_CACHE") {
+            Some(path) if !path.is_empty() => {
+                std::path::absolute(path).machine("find the cache")?
+            }
+            _ => xdg("XDG_CACHE_HOME", ".cache")?,
         };
         Ok(Cache { root })
     }
@@ -54,13 +68,12 @@ impl Cache {
     /// Held until the file is dropped, or the process ends.
     pub(crate) fn lock(&self, name: &str) -> Result<File> {
         let doing = format!("use the cache {} (RNICSIM_CACHE names another)", self.root.display());
-        [LOCKS, ENTRIES]
-            .into_iter()
-            .try_for_each(|folder| fs::create_dir_all(self.root.join(folder)))
-            .machine(&doing)?;
+        for folder in [LOCKS, ENTRIES] {
+            fs::create_dir_all(self.root.join(folder)).machine(&doing)?;
+        }
         let file = File::create(self.root.join(LOCKS).join(name)).machine(&doing)?;
         if file.try_lock().is_err() {
-            eprintln!("Waiting for another rnicsim that is setting up {name}");
+            progress::note(format_args!("waiting for another rnicsim that is setting up {name}"));
             file.lock().machine(&doing)?;
         }
         Ok(file)
@@ -70,82 +83,80 @@ impl Cache {
     pub(crate) fn ensure(
         &self,
         name: &str,
-        what: &str,
         make: impl FnOnce(&Path) -> Result<()>,
     ) -> Result<PathBuf> {
-        let (entry, partial) = (self.path(name), self.path(&format!("{name}.partial")));
+        let entry = self.path(name);
         if entry.is_dir() {
             return Ok(entry);
         }
         let _lock = self.lock(name)?;
-        if !entry.is_dir() {
-            let _ = fs::remove_dir_all(&partial);
-            fs::create_dir(&partial).machine(format_args!("create {}", partial.display()))?;
-            let made = with_progress(what, || make(&partial))
-                .and_then(|()| fs::rename(&partial, &entry).machine("finish a cache entry"));
-            made.inspect_err(|_| _ = fs::remove_dir_all(&partial))?;
+        if entry.is_dir() {
+            return Ok(entry);
         }
-        Ok(entry)
+        let partial = self.path(&format!("{name}{PARTIAL}"));
+        let _ = fs::remove_dir_all(&partial);
+        fs::create_dir(&partial).machine(format_args!("create {}", partial.display()))?;
+        let made = make(&partial)
+            .and_then(|()| fs::rename(&partial, &entry).machine("finish a cache entry"));
+        if made.is_err() {
+            let _ = fs::remove_dir_all(&partial);
+        }
+        made.map(|()| entry)
+    }
+
+    /// As [`Cache::ensure`], for an entry that takes so long to make that the user is told `what` goes on.
+    pub(crate) fn ensure_slow(
+        &self,
+        name: &str,
+        what: &str,
+        make: impl FnOnce(&Path, &Step) -> Result<()>,
+    ) -> Result<PathBuf> {
+        self.ensure(name, |folder| progress::show(what, |step| make(folder, step)))
     }
 
     /// A folder that holds `files`, each given by its path and content.
     pub fn keep(&self, files: &[(&str, &[u8])]) -> Result<PathBuf> {
-        let name = format!(
-            "files-{}",
-            digest(files.iter().flat_map(|(path, content)| [path.as_bytes(), content]))
-        );
-        self.ensure(&name, "", |folder| {
-            files
-                .iter()
-                .try_for_each(|(path, content)| crate::tree::write(&folder.join(path), content))
+        let key = digest(files.iter().flat_map(|(path, content)| [path.as_bytes(), content]));
+        self.ensure(&format!("files-{key}"), |folder| {
+            files.iter().try_for_each(|(path, content)| tree::write(&folder.join(path), content))
         })
+    }
+
+    /// The entries' names, in order.
+    pub(crate) fn names(&self) -> Vec<String> {
+        let found = fs::read_dir(self.root.join(ENTRIES)).into_iter().flatten().flatten();
+        let mut names: Vec<_> =
+            found.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        names.sort();
+        names
     }
 
     /// Each entry's name and size.
     pub fn entries(&self) -> Vec<(String, u64)> {
-        let size = |path: &Path| {
-            crate::tree::walk(path)
-                .iter()
-                .filter_map(|file| path.join(file).symlink_metadata().ok())
-                .map(|file| file.len())
-                .sum()
+        let sized = |name: String| {
+            let size = tree::size(&self.path(&name));
+            (name, size)
         };
-        let found = fs::read_dir(self.root.join(ENTRIES)).into_iter().flatten().flatten();
-        let mut entries: Vec<_> = found
-            .map(|entry| (entry.file_name().to_string_lossy().into_owned(), size(&entry.path())))
-            .collect();
-        entries.sort();
-        entries
+        self.names().into_iter().map(sized).collect()
     }
 
-    pub fn clear(&self) -> Result<()> {
-        for (name, _) in self.entries() {
-            let _lock = self.lock(name.trim_end_matches(".partial"))?;
-            // Renamed first, so that a removal cut short leaves no half entry.
-            let doomed = self.path(&format!("{}.partial", name.trim_end_matches(".partial")));
-            let _ = fs::remove_dir_all(&doomed);
-            if fs::rename(self.path(&name), &doomed).is_ok() {
-                fs::remove_dir_all(&doomed).machine(format_args!("remove {}", doomed.display()))?;
-            }
+    /// Removes an entry, once nobody is making it.
+    pub(crate) fn remove(&self, name: &str) -> Result<()> {
+        let name = name.trim_end_matches(PARTIAL);
+        let _lock = self.lock(name)?;
+        // Renamed first, so that a removal cut short leaves no half entry.
+        let doomed = self.path(&format!("{name}{PARTIAL}"));
+        let _ = fs::remove_dir_all(&doomed);
+        if fs::rename(self.path(name), &doomed).is_ok() {
+            fs::remove_dir_all(&doomed).machine(format_args!("remove {}", doomed.display()))?;
         }
         Ok(())
     }
-}
 
-/// Quick steps pass in silence: an empty `what` shows nothing.
-fn with_progress(what: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
-    if what.is_empty() {
-        return work();
+    /// Removes every entry.
+    pub fn clear(&self) -> Result<()> {
+        self.names().iter().try_for_each(|name| self.remove(name))
     }
-    let (start, spinner) =
-        (Instant::now(), ProgressBar::new_spinner().with_message(format!("Set-up: {what}")));
-    spinner.enable_steady_tick(Duration::from_millis(120));
-    if !std::io::stderr().is_terminal() {
-        eprintln!("Set-up: {what} ...");
-    }
-    let result = work();
-    spinner.finish_and_clear();
-    result.inspect(|()| eprintln!("Set-up: {what}: done in {:.0} s", start.elapsed().as_secs_f64()))
 }
 
 #[cfg(test)]
@@ -158,11 +169,10 @@ mod tests {
     fn first_runs_at_once_make_an_entry_once_and_a_failed_or_killed_one_leaves_none() {
         let folder = tempfile::TempDir::new().unwrap();
         let cache = Cache { root: folder.path().into() };
-        let half = |entry: &Path| crate::tree::write(&entry.join("half"), "");
+        let half = |entry: &Path| tree::write(&entry.join("half"), "");
         assert!(
             cache
-                .ensure("entry", "", |entry| half(entry)
-                    .and(Err(Error::Machine("cut short".into()))))
+                .ensure("entry", |entry| half(entry).and(Err(Error::Machine("cut short".into()))))
                 .is_err()
         );
         assert_eq!(cache.entries(), []);
@@ -170,17 +180,14 @@ mod tests {
         half(&cache.path("entry.partial")).unwrap();
         let (made, start) = (AtomicU32::new(0), Barrier::new(4));
         let make = |entry: &Path| {
-            crate::tree::write(
-                &entry.join("whole"),
-                made.fetch_add(1, Ordering::Relaxed).to_string(),
-            )
+            tree::write(&entry.join("whole"), made.fetch_add(1, Ordering::Relaxed).to_string())
         };
         std::thread::scope(|scope| {
             for _ in 0..4 {
                 scope.spawn(|| {
                     start.wait();
                     assert_eq!(
-                        crate::tree::walk(&cache.ensure("entry", "", make).unwrap()),
+                        tree::walk(&cache.ensure("entry", make).unwrap()),
                         [Path::new("whole")]
                     );
                 });

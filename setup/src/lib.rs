@@ -4,29 +4,30 @@
 #![doc(hidden)]
 
 pub mod agent;
-mod bzimage;
 pub mod cache;
-mod cpio;
 mod debian;
 mod emulator;
 mod guest;
 mod image;
 mod kernel;
-mod modules;
+mod kvm;
 pub mod process;
-pub mod registry;
+mod progress;
 mod toolchain;
 mod tree;
 
 pub use debian::PREVIOUS;
 pub use emulator::Emulator;
 pub use guest::{GuestSpec, Nic};
-pub use image::Image;
-pub use kernel::{DEBIAN_KERNELS, Kernel, STOCK, module_name};
+pub use image::{BASE_PACKAGES, Image};
+pub use kernel::{DEBIAN_KERNELS, Kernel, STOCK, config, module_name, registry};
 
 use cache::Cache;
+use debian::Debian;
 use error::Result;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
 
 /// What the user can choose about the set-up.
 #[derive(Clone, Debug, Default)]
@@ -37,18 +38,77 @@ pub struct Options {
     pub rootfs: Option<PathBuf>,
 }
 
+/// Hands out the parts of guests, and first fetches or builds those that the cache lacks.
 pub struct Setup {
     pub cache: Cache,
+    debian: Debian,
     options: Options,
-    emulator: std::sync::OnceLock<Result<Emulator>>,
+    emulator: OnceLock<Result<Emulator>>,
 }
 
 impl Setup {
+    /// Finds the cache, and fetches nothing yet.
     pub fn new(options: Options) -> Result<Setup> {
-        Ok(Setup { cache: Cache::locate()?, options, emulator: Default::default() })
+        let cache = Cache::locate()?;
+        let debian = Debian::new(cache.clone(), options.mirror.clone());
+        Ok(Setup { cache, debian, options, emulator: OnceLock::new() })
     }
 
+    /// Fetches the large parts of `guests` side by side. Each would else be fetched when it is asked for.
+    pub fn fetch(&self, guests: &[GuestSpec]) -> Result<()> {
+        if guests.is_empty() {
+            return Ok(());
+        }
+        // A kernel that has not been added skips the scenario, and nothing should be fetched for that.
+        for guest in guests.iter().filter(|guest| kernel::of_debian(&guest.kernel).is_none()) {
+            self.kernel(&guest.kernel, &guest.base)?;
+        }
+        std::thread::scope(|scope| {
+            let parts = [
+                scope.spawn(|| {
+                    let mut kernels =
+                        guests.iter().filter_map(|guest| kernel::of_debian(&guest.kernel));
+                    kernels.try_for_each(|kernel| kernel.fetch(self).map(drop))
+                }),
+                scope.spawn(|| guests.iter().try_for_each(|guest| image::fetch(self, guest))),
+                scope.spawn(|| self.emulator().map(drop)),
+            ];
+            parts.into_iter().try_for_each(|part| part.join().expect("set-up does not panic"))
+        })
+    }
+
+    /// The QEMU to use.
     pub fn emulator(&self) -> Result<&Emulator> {
         self.emulator.get_or_init(|| Emulator::find(self)).as_ref().map_err(Clone::clone)
+    }
+
+    /// What runs `kernel` on this machine: `kvm` or `tcg`.
+    pub fn accelerator(&self, kernel: &Kernel) -> Result<&'static str> {
+        kvm::accelerator(self, kernel)
+    }
+
+    /// `choice` is a name, or else a path that starts at `base`.
+    pub fn kernel(&self, choice: &str, base: &Path) -> Result<Kernel> {
+        kernel::choose(self, choice, base)
+    }
+
+    /// The file for QEMU's `-kernel`.
+    pub fn bootable(&self, kernel: &Kernel) -> PathBuf {
+        kernel.bootable(&self.cache)
+    }
+
+    /// The initramfs with which `kernel` becomes `guest`.
+    pub fn image(&self, guest: &GuestSpec, kernel: &Kernel, mtu: u16) -> Result<Image> {
+        image::make(self, guest, kernel, mtu)
+    }
+
+    /// `make`, ready to build the modules in `folder` for one of Debian's kernels.
+    pub fn kernel_make(&self, kernel: &Kernel, folder: &Path) -> Result<Command> {
+        toolchain::kbuild::make(self, kernel, folder)
+    }
+
+    /// Copies the RDMA drivers' part of the source of one of Debian's kernels.
+    pub fn copy_kernel_source(&self, kernel: &Kernel, to: &Path) -> Result<()> {
+        tree::copy(&toolchain::kbuild::source(self, kernel)?, to)
     }
 }

@@ -3,6 +3,7 @@
 use error::{Context, Error, Result};
 use rustix::io::FdFlags;
 use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
+use std::fs::File;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -33,6 +34,7 @@ pub fn inherited_path(descriptor: &OwnedFd) -> String {
     format!("/proc/self/fd/{}", descriptor.as_raw_fd())
 }
 
+/// The end of what a program said, indented, to follow an error message.
 pub fn last_lines(text: &str) -> String {
     let lines: Vec<_> = text.lines().collect();
     lines[lines.len().saturating_sub(QUOTED_LINES)..]
@@ -42,7 +44,7 @@ pub fn last_lines(text: &str) -> String {
 }
 
 /// Runs a program to its end, and returns what it printed.
-pub fn output(command: &mut Command) -> Result<Vec<u8>> {
+pub(crate) fn output(command: &mut Command) -> Result<Vec<u8>> {
     let name = command.get_program().to_string_lossy().into_owned();
     log::debug!("running {command:?}");
     let output = tie(command, Vec::new())
@@ -53,20 +55,29 @@ pub fn output(command: &mut Command) -> Result<Vec<u8>> {
     if output.status.success() {
         return Ok(output.stdout);
     }
-    let said = String::from_utf8_lossy(if output.stderr.is_empty() {
-        &output.stdout
-    } else {
-        &output.stderr
-    });
+    let said = if output.stderr.is_empty() { &output.stdout } else { &output.stderr };
+    let said = String::from_utf8_lossy(said);
     Err(Error::Machine(format!("{name} failed ({}):{}", output.status, last_lines(&said))))
 }
 
-pub fn text(command: &mut Command) -> Result<String> {
+/// Runs a program to its end.
+pub(crate) fn run(command: &mut Command) -> Result<()> {
+    output(command).map(drop)
+}
+
+/// Runs a program to its end, and returns what it printed as text.
+pub(crate) fn text(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&output(command)?).into_owned())
 }
 
-pub fn which(program: &str) -> Option<PathBuf> {
+/// Where `program` is on the `PATH`.
+pub(crate) fn which(program: &str) -> Option<PathBuf> {
     std::env::split_paths(&std::env::var_os("PATH")?)
         .map(|folder| folder.join(program))
         .find(|path| path.is_file())
+}
+
+/// An empty file that lives in memory, so that nothing is left of it.
+pub(crate) fn memory_file(name: &str) -> std::io::Result<File> {
+    Ok(rustix::fs::memfd_create(name, rustix::fs::MemfdFlags::CLOEXEC)?.into())
 }

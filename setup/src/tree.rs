@@ -1,5 +1,6 @@
 //! Folders of unpacked packages.
 
+use crate::process;
 use error::{Context, Result};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,8 @@ pub const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
 
 /// Everything below `root`, relative to it, sorted so that a folder comes before its content. Links are not followed.
 pub fn walk(root: &Path) -> Vec<PathBuf> {
-    let (mut found, mut folders) = (Vec::new(), vec![PathBuf::new()]);
+    let mut found = Vec::new();
+    let mut folders = vec![PathBuf::new()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(root.join(&folder)).into_iter().flatten().flatten() {
             let path = folder.join(entry.file_name());
@@ -26,20 +28,40 @@ pub fn walk(root: &Path) -> Vec<PathBuf> {
     found
 }
 
+/// The bytes in all that is below `root`.
+pub fn size(root: &Path) -> u64 {
+    let files = walk(root).into_iter().filter_map(|path| root.join(path).symlink_metadata().ok());
+    files.map(|file| file.len()).sum()
+}
+
 /// Unpacks a Debian package into `root`. Its scripts are not run.
 pub fn unpack(package: &Path, root: &Path) -> Result<()> {
-    crate::process::output(Command::new("dpkg-deb").arg("-x").arg(package).arg(root)).map(|_| ())
+    process::run(Command::new("dpkg-deb").arg("-x").arg(package).arg(root))
 }
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).machine(format_args!("read {}", path.display()))
 }
 
+pub fn read_text(path: &Path) -> Result<String> {
+    fs::read_to_string(path).machine(format_args!("read {}", path.display()))
+}
+
+/// Makes the file's folder too.
 pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
-    path.parent()
-        .map_or(Ok(()), fs::create_dir_all)
-        .and_then(|()| fs::write(path, content))
-        .machine(format_args!("write {}", path.display()))
+    let doing = format!("write {}", path.display());
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder).machine(&doing)?;
+    }
+    fs::write(path, content).machine(&doing)
+}
+
+pub fn create(folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder).machine(format_args!("create {}", folder.display()))
+}
+
+pub fn remove(folder: &Path) -> Result<()> {
+    fs::remove_dir_all(folder).machine(format_args!("remove {}", folder.display()))
 }
 
 /// The one thing in `folder` whose name starts with `prefix`, or the last in order.

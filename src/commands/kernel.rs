@@ -4,36 +4,17 @@ use crate::Status;
 use crate::cli::Kernel;
 use crate::report::tables::align;
 use error::{Context, Error, Result};
+use setup::config::{self, Config, Purpose};
 use setup::{DEBIAN_KERNELS, STOCK, Setup, registry};
+use std::path::Path;
 
 pub fn kernel(command: Kernel, setup: &Setup) -> Result<Status> {
     match command {
         Kernel::Add { name, path } => {
-            say!("`{name}` is Linux {}", registry::add(setup, &name, &path)?)
+            say!("`{name}` is Linux {}", registry::add(&setup.cache, &name, &path)?)
         }
         Kernel::Remove { name } => registry::remove(&name)?,
-        Kernel::List => {
-            let debian = DEBIAN_KERNELS.map(|(name, suites)| {
-                vec![name.into(), format!("from Debian {}", suites[suites.len() - 1])]
-            });
-            let added = registry::list()?.into_iter().map(|(name, path)| {
-                vec![
-                    name,
-                    path.display().to_string(),
-                    if path.exists() { "" } else { "(gone)" }.into(),
-                ]
-            });
-            say!(
-                "{}",
-                align(
-                    &[vec![STOCK.into(), "the default: 6.12".into()]]
-                        .into_iter()
-                        .chain(debian)
-                        .chain(added)
-                        .collect::<Vec<_>>()
-                )
-            );
-        }
+        Kernel::List => list()?,
         Kernel::Source { folder, kernel } => {
             if folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
                 return Err(Error::Input(format!(
@@ -45,13 +26,46 @@ pub fn kernel(command: Kernel, setup: &Setup) -> Result<Status> {
             say!("The drivers are in {}", folder.join("drivers").display());
         }
         Kernel::Make { folder, kernel, arguments } => {
-            let made = setup
-                .kernel_make(&setup.kernel(&kernel, "".as_ref())?, &folder)?
-                .args(arguments)
-                .status()
-                .machine("run make")?;
-            return Ok(if made.success() { Status::Passed } else { Status::Failed });
+            let mut make = setup.kernel_make(&setup.kernel(&kernel, "".as_ref())?, &folder)?;
+            if !make.args(arguments).status().machine("run make")?.success() {
+                return Ok(Status::Failed);
+            }
+        }
+        Kernel::Config { debug, check } => {
+            let purpose = if debug { Purpose::Debug } else { Purpose::Plain };
+            match check {
+                Some(path) => check_config(&path, purpose)?,
+                None => say!("{}", config::fragment(purpose).trim_end()),
+            }
         }
     }
     Ok(Status::Passed)
+}
+
+fn list() -> Result<()> {
+    let mut rows = vec![vec![STOCK.into(), "the default: 6.12".into()]];
+    for kernel in DEBIAN_KERNELS {
+        rows.push(vec![kernel.name.into(), format!("from Debian {}", kernel.suite)]);
+    }
+    for (name, path) in registry::list()? {
+        let remark = if path.exists() { "" } else { "(gone)" };
+        rows.push(vec![name, path.display().to_string(), remark.into()]);
+    }
+    say!("{}", align(&rows));
+    Ok(())
+}
+
+fn check_config(path: &Path, purpose: Purpose) -> Result<()> {
+    let config = Config::read(path)?;
+    let problems = config.problems(purpose);
+    if !problems.is_empty() {
+        return Err(Error::Input(format!(
+            "{} will not do:\n  {}\n`rnicsim kernel config{}` prints what to merge into it",
+            path.display(),
+            problems.join("\n  "),
+            if purpose == Purpose::Debug { " --debug" } else { "" }
+        )));
+    }
+    say!("ok {}: it has the drivers for {}", path.display(), config.drivers().join(", "));
+    Ok(())
 }

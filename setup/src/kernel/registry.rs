@@ -1,6 +1,6 @@
 //! The kernels that the user has named. They are kept apart from the cache, which can be cleared.
 
-use crate::{DEBIAN_KERNELS, STOCK, Setup, cache::xdg};
+use crate::cache::{Cache, xdg};
 use error::{Context, Error, Result};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ fn folder() -> Result<PathBuf> {
     Ok(xdg("XDG_DATA_HOME", ".local/share")?.join("kernels"))
 }
 
-pub fn is_name(name: &str) -> bool {
+pub(super) fn is_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "._+-".contains(c))
 }
@@ -25,29 +25,31 @@ pub fn list() -> Result<Vec<(String, PathBuf)>> {
     Ok(all)
 }
 
-/// Returns the kernel's release.
-pub fn add(setup: &Setup, name: &str, path: &Path) -> Result<String> {
+/// Names the kernel at `path`, and returns its release.
+pub fn add(cache: &Cache, name: &str, path: &Path) -> Result<String> {
     if !is_name(name) {
         return Err(Error::Input(format!(
             "`{}` cannot name a kernel: use letters, digits and ._+-",
             name.escape_debug()
         )));
     }
-    if name == STOCK || DEBIAN_KERNELS.iter().any(|kernel| kernel.0 == name) {
+    if super::of_debian(name).is_some() {
         return Err(Error::Input(format!(
             "`{name}` is the name of one of Debian's kernels: choose another"
         )));
     }
     let path = path.canonicalize().input(format_args!("read {}", path.display()))?;
-    let release = setup.kernel_at(&path)?.release;
-    let (folder, doing) = (folder()?, "store the kernel's name");
+    let release = super::at(cache, &path)?.release;
+    let folder = folder()?;
+    let doing = "store the kernel's name";
     let fresh = folder.join(format!(".{name}.{}", std::process::id()));
-    fs::create_dir_all(&folder)
-        .and_then(|()| std::os::unix::fs::symlink(path, &fresh))
-        .machine(doing)?;
-    fs::rename(fresh, folder.join(name)).machine(doing).map(|()| release)
+    fs::create_dir_all(&folder).machine(doing)?;
+    std::os::unix::fs::symlink(path, &fresh).machine(doing)?;
+    fs::rename(fresh, folder.join(name)).machine(doing)?;
+    Ok(release)
 }
 
+/// Forgets a name, and leaves its kernel alone.
 pub fn remove(name: &str) -> Result<()> {
     let all = list()?;
     let names: Vec<_> = all.iter().map(|entry| &entry.0).collect();

@@ -1,0 +1,119 @@
+//! Which modules a guest loads, and whether its kernel has all that it needs.
+
+use super::archive::Archive;
+use super::modules::Modules;
+use crate::Setup;
+use crate::guest::{GuestSpec, Nic};
+use crate::kernel::Kernel;
+use crate::kernel::config::{self, OPTIONS, RDMA_MODULES, SIW_MODULE, VIRTIO_NET_MODULES};
+use crate::toolchain::kbuild;
+use error::{Context, Error, Result};
+use std::path::Path;
+
+/// A module, with the option that builds it.
+type Need = (&'static str, &'static str);
+
+/// siw asks for its CRC by an alias.
+const SIW_CRC: Need = ("crc32c_generic", "CRYPTO_CRC32C");
+const SHARED_FOLDER: &[Need] =
+    &[("virtio_pci", "VIRTIO_PCI"), ("9pnet_virtio", "NET_9P_VIRTIO"), ("9p", "9P_FS")];
+
+/// Puts the guest's modules into `archive`, and returns those to load, in order.
+pub fn add(
+    setup: &Setup,
+    archive: &mut Archive,
+    guest: &GuestSpec,
+    kernel: &Kernel,
+) -> Result<Vec<String>> {
+    let mut modules = Modules::new(&setup.cache, kernel);
+    let mut asked_for = guest.modules.clone();
+    for path in &guest.module_files {
+        asked_for.push(modules.replace(path)?);
+    }
+    if let Nic::VirtioNet { siw: true } = guest.nic
+        && !modules.has("siw")
+        && kernel.origin.is_some()
+    {
+        modules.replace(&kbuild::siw(setup, kernel)?)?;
+    }
+    let needs = needs(guest, &modules);
+    check(guest, kernel, &modules, &needs)?;
+
+    let mut load = Vec::new();
+    for name in needs.iter().map(|(name, _)| *name).chain(asked_for.iter().map(String::as_str)) {
+        let name = name.replace('-', "_");
+        modules.add(&name)?;
+        if modules.gathered.contains_key(&name) && !load.contains(&name) {
+            load.push(name);
+        }
+    }
+    let known: Vec<_> = modules.gathered.keys().chain(&kernel.builtin).collect();
+    for (name, _) in &guest.module_args {
+        sim::names::choose("module", name, &known)
+            .input("apply `module-args`, which is for modules that the guest loads")?;
+    }
+    write(archive, kernel, &modules);
+    Ok(load)
+}
+
+/// The modules that the guest cannot do without.
+fn needs(guest: &GuestSpec, modules: &Modules) -> Vec<Need> {
+    let mut needs = RDMA_MODULES.to_vec();
+    match guest.nic {
+        Nic::Card(model) => needs.extend(model.linux.modules),
+        Nic::VirtioNet { siw: false } => needs.extend(VIRTIO_NET_MODULES),
+        Nic::VirtioNet { siw: true } => {
+            if modules.has(SIW_CRC.0) {
+                needs.push(SIW_CRC);
+            }
+            needs.extend(VIRTIO_NET_MODULES);
+            needs.push(SIW_MODULE);
+        }
+    }
+    if guest.share.is_some() {
+        needs.extend(SHARED_FOLDER.iter().filter(|(name, _)| modules.has(name)));
+    }
+    needs
+}
+
+fn check(guest: &GuestSpec, kernel: &Kernel, modules: &Modules, needs: &[Need]) -> Result<()> {
+    let mut lacking = Vec::new();
+    if let Some(config) = &kernel.config {
+        let mut options = OPTIONS.to_vec();
+        if let Nic::Card(model) = guest.nic {
+            options.extend(config::options_of(model));
+        }
+        lacking = config.lacking(options);
+    }
+    for (name, option) in needs {
+        if !modules.has(name) {
+            lacking.push(option);
+        }
+    }
+    if lacking.is_empty() {
+        return Ok(());
+    }
+    let mut problem = format!(
+        "kernel {} lacks what this guest needs: {}",
+        kernel.release,
+        config::spell(&lacking)
+    );
+    if kernel.modules.is_empty() {
+        problem += ". No modules were found with it: they belong in lib/modules beside the image";
+    }
+    Err(Error::Input(problem))
+}
+
+/// The modules, with the tables that `modprobe` reads.
+fn write(archive: &mut Archive, kernel: &Kernel, modules: &Modules) {
+    let folder = Path::new("usr/lib/modules").join(&kernel.release);
+    let mut dependencies = String::new();
+    for (name, module) in &modules.gathered {
+        archive.file(folder.join(format!("{name}.ko")), 0o644, &module.bytes);
+        let needs: String = module.needs.iter().rev().map(|name| format!(" {name}.ko")).collect();
+        dependencies += &format!("{name}.ko:{needs}\n");
+    }
+    archive.file(folder.join("modules.dep"), 0o644, dependencies);
+    let builtin: String = kernel.builtin.iter().map(|name| format!("{name}.ko\n")).collect();
+    archive.file(folder.join("modules.builtin"), 0o644, builtin);
+}

@@ -1,0 +1,123 @@
+//! Debian's packages as archives: the base that all guests have, and a layer for a guest's `packages`.
+
+use super::archive::Archive;
+use crate::cache::digest;
+use crate::debian::{Apt, PREVIOUS, Package, RELEASE, name_of};
+use crate::progress::Step;
+use crate::{Setup, tree};
+use error::{Context, Error, Result};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+/// The Debian packages that every guest has.
+pub const BASE_PACKAGES: &[&str] = &[
+    "busybox-static",
+    "dash",
+    "iproute2",
+    "rdmacm-utils",
+    "ibverbs-utils",
+    "ibverbs-providers",
+    "perftest",
+    "netbase",
+];
+/// What no guest needs, and each would unpack at every boot.
+const LEFT_OUT: &[&str] = &[
+    "usr/share/doc",
+    "usr/share/man",
+    "usr/share/info",
+    "usr/share/locale",
+    "usr/share/lintian",
+    "usr/share/bash-completion",
+    "usr/lib/x86_64-linux-gnu/gconv",
+    "usr/include",
+    // Init mounts these, and a user's tree may have special files there.
+    "dev",
+    "proc",
+    "sys",
+    "run",
+];
+/// The archive in an entry of the cache.
+const LAYER: &str = "layer";
+
+/// Whether a file of a root file system goes into guests. rdma-core keeps its tests with its documentation.
+pub fn is_wanted(path: &Path) -> bool {
+    path.starts_with("usr/share/doc/rdma-core/tests")
+        || !LEFT_OUT.iter().any(|folder| path.starts_with(folder))
+}
+
+/// The archives that a guest with `packages` needs, in order.
+pub fn all(setup: &Setup, packages: &[String]) -> Result<Vec<PathBuf>> {
+    let mut layers = Vec::new();
+    if setup.options.rootfs.is_none() {
+        layers.push(base(setup)?);
+    }
+    if !packages.is_empty() {
+        layers.push(extra(setup, packages)?);
+    }
+    Ok(layers)
+}
+
+fn entry_name(packages: &[String]) -> String {
+    let names = BASE_PACKAGES.iter().copied().chain(packages.iter().map(String::as_str));
+    format!("guest-{}", digest(names))
+}
+
+fn base(setup: &Setup) -> Result<PathBuf> {
+    let what = "making the guest's file system";
+    let entry = setup.cache.ensure_slow(&entry_name(&[]), what, |entry, step| {
+        let apt = setup.debian.apt(&[RELEASE])?;
+        join(setup, &apt, &apt.closure(RELEASE, BASE_PACKAGES)?, entry, step)
+    })?;
+    Ok(entry.join(LAYER))
+}
+
+/// `packages`, and what they need beyond the base.
+fn extra(setup: &Setup, packages: &[String]) -> Result<PathBuf> {
+    let what = format!("fetching {}", packages.join(", "));
+    let entry = setup.cache.ensure_slow(&entry_name(packages), &what, |entry, step| {
+        let apt = setup.debian.apt(&[RELEASE, PREVIOUS])?;
+        let base = apt.closure(RELEASE, BASE_PACKAGES)?;
+        // An older package gets what the current one needs: the base must stay as it is.
+        let names: Vec<_> = packages.iter().map(|package| name_of(package)).collect();
+        let mut wanted =
+            apt.closure(RELEASE, &names).map_err(|error| Error::Input(error.to_string()))?;
+        wanted.retain(|package| !base.contains(package));
+        for older in packages.iter().filter(|package| package.contains('/')) {
+            wanted.retain(|package| name_of(package) != name_of(older));
+            wanted.push(older.clone());
+        }
+        join(setup, &apt, &wanted, entry, step)
+    })?;
+    Ok(entry.join(LAYER))
+}
+
+/// Joins the packages' archives into that of `entry`. Each is cached by itself, so only new ones are fetched.
+fn join(setup: &Setup, apt: &Apt, requests: &[String], entry: &Path, step: &Step) -> Result<()> {
+    let name =
+        |package: &Package| format!("package-{}", digest([&package.file_name, &package.checksum]));
+    let mut packages = apt.locate(requests)?;
+    packages.sort_by(|a, b| a.file_name.cmp(&b.file_name));
+    let new: Vec<_> =
+        packages.iter().filter(|package| !setup.cache.path(&name(package)).exists()).collect();
+    let downloads = entry.join("downloads");
+    apt.download(&new, &downloads, step)?;
+    let doing = "put the guest's packages together";
+    let mut layer = File::create(entry.join(LAYER)).machine(doing)?;
+    for package in &packages {
+        let part = setup
+            .cache
+            .ensure(&name(package), |part| repack(&downloads.join(&package.file_name), part))?;
+        let mut archive = File::open(part.join(LAYER)).machine(doing)?;
+        std::io::copy(&mut archive, &mut layer).machine(doing)?;
+    }
+    tree::remove(&downloads)
+}
+
+fn repack(package: &Path, entry: &Path) -> Result<()> {
+    let root = entry.join("root");
+    tree::unpack(package, &root)?;
+    let mut archive = Archive::default();
+    archive.copy(&root, Path::new(""), is_wanted)?;
+    tree::write(&entry.join(LAYER), archive.finish())?;
+    tree::remove(&root)
+}

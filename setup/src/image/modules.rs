@@ -1,0 +1,140 @@
+//! Gathers kernel modules, with all that they depend on.
+
+use crate::cache::{Cache, fingerprint};
+use crate::kernel::{Kernel, module_name};
+use crate::process::output;
+use crate::tree;
+use error::{Context, Error, Result};
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSection};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub struct Module {
+    pub bytes: Vec<u8>,
+    /// All that must be loaded before it, in order.
+    pub needs: Vec<String>,
+}
+
+/// A module's `.modinfo`, which is NUL-separated `key=value`.
+struct Info<'a>(&'a [u8]);
+
+impl<'a> Info<'a> {
+    /// It is empty for a file that is no module.
+    fn of(module: &'a [u8]) -> Info<'a> {
+        let elf = ElfFile64::<LittleEndian>::parse(module).ok();
+        Info(elf.and_then(|elf| elf.section_by_name(".modinfo")?.data().ok()).unwrap_or_default())
+    }
+
+    fn values(&self, key: &str) -> impl Iterator<Item = &'a str> {
+        let texts = self.0.split(|byte| *byte == 0).filter_map(|bytes| str::from_utf8(bytes).ok());
+        texts.filter_map(move |text| text.strip_prefix(key)?.strip_prefix('='))
+    }
+}
+
+pub struct Modules<'a> {
+    cache: &'a Cache,
+    kernel: &'a Kernel,
+    /// Files that take the place of the kernel's own.
+    replacements: BTreeMap<String, PathBuf>,
+    pub gathered: BTreeMap<String, Module>,
+}
+
+impl<'a> Modules<'a> {
+    pub fn new(cache: &'a Cache, kernel: &'a Kernel) -> Modules<'a> {
+        Modules { cache, kernel, replacements: BTreeMap::new(), gathered: BTreeMap::new() }
+    }
+
+    /// Lets a file take the place of the kernel's own module, and returns that module's name.
+    pub fn replace(&mut self, path: &Path) -> Result<String> {
+        let bytes = self.read(path)?;
+        let info = Info::of(&bytes);
+        let shown = path.display();
+        let Some(magic) = info.values("vermagic").next() else {
+            return Err(Error::Input(format!("{shown} is not a kernel module")));
+        };
+        let built_for = magic.split(' ').next().unwrap_or(magic);
+        let release = &self.kernel.release;
+        if built_for != release {
+            return Err(Error::Input(format!(
+                "{shown} was built for kernel {built_for}, and the guest runs {release}. Boot the kernel that it was built for with \
+                 --kernel, or build it for one of Debian's with `rnicsim kernel make`"
+            )));
+        }
+        let name = match info.values("name").next() {
+            Some(name) => name.to_owned(),
+            None => module_name(path).unwrap_or_default(),
+        };
+        if self.kernel.builtin.contains(&name) {
+            return Err(Error::Input(format!(
+                "{shown} cannot replace `{name}`, which is built into kernel {release}"
+            )));
+        }
+        self.replacements.insert(name.clone(), path.into());
+        Ok(name)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.replacements.contains_key(name)
+            || self.kernel.modules.contains_key(name)
+            || self.kernel.builtin.contains(name)
+    }
+
+    /// Gathers a module and what it depends on. One that is built in has no file to gather.
+    pub fn add(&mut self, name: &str) -> Result<()> {
+        if self.gathered.contains_key(name) {
+            return Ok(());
+        }
+        let Some(path) = self.replacements.get(name).or(self.kernel.modules.get(name)) else {
+            if self.kernel.builtin.contains(name) {
+                return Ok(());
+            }
+            let known: Vec<_> = self.kernel.modules.keys().collect();
+            let hint = sim::names::choose("module", name, &known).err().unwrap_or_default();
+            return Err(Error::Input(format!("kernel {}: {hint}", self.kernel.release)));
+        };
+        let bytes = self.read(path)?;
+        let dependencies = self.dependencies(&Info::of(&bytes));
+        // It is entered first, so that modules which depend on each other come to an end.
+        self.gathered.insert(name.into(), Module { bytes, needs: Vec::new() });
+        let mut needs = Vec::new();
+        for dependency in dependencies {
+            self.add(&dependency)?;
+            let Some(module) = self.gathered.get(&dependency) else { continue };
+            for needed in module.needs.iter().chain([&dependency]) {
+                if !needs.contains(needed) {
+                    needs.push(needed.clone());
+                }
+            }
+        }
+        self.gathered.entry(name.into()).and_modify(|module| module.needs = needs);
+        Ok(())
+    }
+
+    /// The modules that one needs directly.
+    fn dependencies(&self, info: &Info) -> Vec<String> {
+        let listed = info.values("depends").flat_map(|list| list.split_terminator(','));
+        let mut names: Vec<_> = listed.map(|name| name.replace('-', "_")).collect();
+        // Older kernels ask for the CRC32C algorithm by an alias, and guests have no table of those.
+        if info.values("softdep").any(|wish| wish.contains("crc32c")) && self.has("crc32c_generic")
+        {
+            names.push("crc32c_generic".into());
+        }
+        names
+    }
+
+    /// Unpacking is slow in an emulated guest, so it is done here, once.
+    fn read(&self, path: &Path) -> Result<Vec<u8>> {
+        let unpacker = match path.extension().and_then(|ending| ending.to_str()) {
+            Some("xz") => "xz",
+            Some("zst") => "zstd",
+            Some("gz") => "gzip",
+            _ => return std::fs::read(path).input(format_args!("read {}", path.display())),
+        };
+        let entry = self.cache.ensure(&format!("module-{}", fingerprint(path)?), |entry| {
+            tree::write(&entry.join("module"), output(Command::new(unpacker).arg("-dc").arg(path))?)
+        })?;
+        tree::read(&entry.join("module"))
+    }
+}

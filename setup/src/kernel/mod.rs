@@ -1,0 +1,161 @@
+//! Kernels: Debian's by short name, and the user's as a build tree, an image or a package.
+
+mod bzimage;
+pub mod config;
+mod files;
+pub mod registry;
+
+use crate::cache::{Cache, fingerprint};
+use crate::debian::{BACKPORTS, PREVIOUS, RELEASE};
+use crate::{Setup, tree};
+use config::Config;
+use error::{Context, Error, Result};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+/// The name of the kernel that guests boot by default.
+pub const STOCK: &str = "stock";
+const STOCK_KERNEL: DebianKernel = DebianKernel { name: "6.12", suite: RELEASE };
+/// The kernels that have a name without being added.
+pub const DEBIAN_KERNELS: [DebianKernel; 4] = [
+    DebianKernel { name: "5.10", suite: "bullseye" },
+    DebianKernel { name: "6.1", suite: PREVIOUS },
+    STOCK_KERNEL,
+    DebianKernel { name: "backports", suite: BACKPORTS },
+];
+const METAPACKAGE: &str = "linux-image-amd64";
+/// Where an entry of the cache notes the version of the package that its kernel came from.
+const ORIGIN: &str = "origin";
+/// Each way in which Debian's kernels are packed, with the program that unpacks it.
+const UNPACKERS: [(&str, &str); 2] = [("KERNEL_XZ", "xz"), ("KERNEL_ZSTD", "zstd")];
+
+/// The current kernel of one of Debian's suites.
+#[derive(Clone, Copy, Debug)]
+pub struct DebianKernel {
+    pub name: &'static str,
+    pub suite: &'static str,
+}
+
+/// The package that one of Debian's kernels came from.
+#[derive(Clone, Debug)]
+pub(crate) struct Origin {
+    pub kernel: DebianKernel,
+    pub version: String,
+}
+
+/// A kernel's image and modules on this host.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    pub image: PathBuf,
+    pub release: String,
+    /// Module files by name, with `_` for `-`.
+    pub(crate) modules: BTreeMap<String, PathBuf>,
+    /// The modules that are built in.
+    pub(crate) builtin: BTreeSet<String>,
+    /// Its configuration, if that was found with it.
+    pub(crate) config: Option<Config>,
+    pub(crate) origin: Option<Origin>,
+}
+
+/// The name that the kernel knows a module's file by.
+pub fn module_name(path: &Path) -> Option<String> {
+    let name = path.file_name()?.to_str()?;
+    let stem = [".ko", ".ko.xz", ".ko.zst", ".ko.gz"]
+        .into_iter()
+        .find_map(|ending| name.strip_suffix(ending))?;
+    Some(stem.replace('-', "_"))
+}
+
+/// The one of Debian's kernels that has this name.
+pub(crate) fn of_debian(name: &str) -> Option<DebianKernel> {
+    if name == STOCK {
+        return Some(STOCK_KERNEL);
+    }
+    DEBIAN_KERNELS.into_iter().find(|kernel| kernel.name == name)
+}
+
+/// `choice` is a name, or else a path that starts at `base`.
+pub(crate) fn choose(setup: &Setup, choice: &str, base: &Path) -> Result<Kernel> {
+    if let Some(kernel) = of_debian(choice) {
+        let root = kernel.fetch(setup)?;
+        let origin = Origin { kernel, version: tree::read_text(&root.join(ORIGIN))? };
+        return Ok(Kernel { origin: Some(origin), ..files::from_folder(&root)? });
+    }
+    let added = registry::list()?;
+    let advice = format!("Build it, then run `rnicsim kernel add {choice} PATH`");
+    if let Some((_, path)) = added.iter().find(|(name, _)| name == choice) {
+        if !path.exists() {
+            return Err(Error::NoKernel(format!(
+                "the kernel `{choice}` was at {}, which is gone. {advice}",
+                path.display()
+            )));
+        }
+        return at(&setup.cache, path);
+    }
+    let path = base.join(choice);
+    if path.exists() || !registry::is_name(choice) {
+        return at(&setup.cache, &path);
+    }
+    let mut known = vec![STOCK];
+    known.extend(DEBIAN_KERNELS.map(|kernel| kernel.name));
+    known.extend(added.iter().map(|(name, _)| name.as_str()));
+    Err(Error::NoKernel(format!(
+        "the kernel `{choice}` has not been added. {advice}. Known kernels: {}",
+        known.join(", ")
+    )))
+}
+
+/// The kernel in a build tree, an image or a package.
+fn at(cache: &Cache, path: &Path) -> Result<Kernel> {
+    let path = path.canonicalize().input(format_args!("read the kernel {}", path.display()))?;
+    if path.is_dir() {
+        return files::from_folder(&path);
+    }
+    if path.extension().is_none_or(|ending| ending != "deb") {
+        return files::from_image(&path);
+    }
+    let name = format!("kernel-package-{}", fingerprint(&path)?);
+    let root = cache.ensure_slow(&name, "unpacking the kernel", |root, _| {
+        tree::unpack(&path, root).input(format_args!("unpack {}", path.display()))
+    })?;
+    files::from_folder(&root).input(format_args!("use {}", path.display()))
+}
+
+impl DebianKernel {
+    /// The suites that have it and all that it depends on.
+    pub(crate) fn suites(self) -> Vec<&'static str> {
+        if self.suite == BACKPORTS { vec![RELEASE, BACKPORTS] } else { vec![self.suite] }
+    }
+
+    /// The folder with its unpacked packages.
+    pub(crate) fn fetch(self, setup: &Setup) -> Result<PathBuf> {
+        let what = format!("fetching Debian's kernel {}", self.name);
+        setup.cache.ensure_slow(&format!("kernel-{}", self.name), &what, |root, step| {
+            let apt = setup.debian.apt(&self.suites())?;
+            let mut packages = apt.closure(self.suite, &[METAPACKAGE])?;
+            packages.retain(|package| package.starts_with("linux-"));
+            let start = format!("{METAPACKAGE}=");
+            let version = packages.iter().find_map(|package| package.strip_prefix(&start));
+            tree::write(&root.join(ORIGIN), version.unwrap_or_default())?;
+            apt.unpack(&packages, root, step)
+        })
+    }
+}
+
+impl Kernel {
+    /// An emulated guest takes seconds to unpack itself, so Debian's kernels are unpacked once and
+    /// started at their PVH entry. A user's own would leave a copy in the cache at every build.
+    pub(crate) fn bootable(&self, cache: &Cache) -> PathBuf {
+        if self.origin.is_some()
+            && let Some(config) = &self.config
+            && config.has("PVH")
+            && let Some((_, unpacker)) = UNPACKERS.iter().find(|(option, _)| config.has(option))
+        {
+            match bzimage::unpacked(cache, &self.image, unpacker) {
+                Ok(path) => return path,
+                Err(error) => log::debug!("the kernel will unpack itself: {error}"),
+            }
+        }
+        self.image.clone()
+    }
+}

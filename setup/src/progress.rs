@@ -1,0 +1,74 @@
+//! Shows the slow steps of set-up: a line each on a terminal, and their start and end in a log.
+
+use crate::tree;
+use error::Result;
+use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
+use std::cell::Cell;
+use std::fmt::Display;
+use std::io::{IsTerminal, Write};
+use std::path::Path;
+use std::sync::LazyLock;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+const TICK: Duration = Duration::from_millis(120);
+const DOWNLOAD_STYLE: &str = "{spinner} {msg:45} [{bar:20}] {bytes} of {total_bytes}";
+
+static LINES: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Prints a line above those of the steps that are under way.
+pub fn note(text: impl Display) {
+    let _ = LINES.suspend(|| writeln!(std::io::stderr(), "Set-up: {text}"));
+}
+
+/// A step that is under way.
+pub struct Step {
+    line: ProgressBar,
+    downloaded: Cell<u64>,
+}
+
+/// Does `work` as the step `what`.
+pub fn show(what: &str, work: impl FnOnce(&Step) -> Result<()>) -> Result<()> {
+    let start = Instant::now();
+    let line = LINES.add(ProgressBar::new_spinner().with_message(format!("Set-up: {what}")));
+    line.enable_steady_tick(TICK);
+    if !std::io::stderr().is_terminal() {
+        note(format_args!("{what} ..."));
+    }
+    let step = Step { line, downloaded: Cell::new(0) };
+    let result = work(&step);
+    step.line.finish_and_clear();
+    LINES.remove(&step.line);
+    result?;
+    let seconds = start.elapsed().as_secs_f64();
+    match step.downloaded.get() {
+        0 => note(format_args!("{what}: done in {seconds:.0} s")),
+        bytes => {
+            note(format_args!("{what}: done in {seconds:.0} s, {} fetched", HumanBytes(bytes)))
+        }
+    }
+    Ok(())
+}
+
+impl Step {
+    /// Does `work`, which downloads `total` bytes into `folder`, and shows how full that is.
+    pub fn download<T>(&self, folder: &Path, total: u64, work: impl FnOnce() -> T) -> T {
+        let style = ProgressStyle::with_template(DOWNLOAD_STYLE).expect("the template is valid");
+        let line = &self.line;
+        line.set_length(total);
+        line.set_position(0);
+        line.set_style(style.progress_chars("=> "));
+        let result = std::thread::scope(|scope| {
+            let (_until_done, done) = mpsc::channel::<()>();
+            scope.spawn(move || {
+                while done.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+                    line.set_position(tree::size(folder));
+                }
+            });
+            work()
+        });
+        line.set_position(total);
+        self.downloaded.set(self.downloaded.get() + total);
+        result
+    }
+}
