@@ -134,6 +134,9 @@ pub struct Run {
     pub seed: Option<u64>,
     #[command(flatten)]
     pub guest: GuestOptions,
+    /// After each run, unload the drivers and fail on whatever they have left behind
+    #[arg(long)]
+    pub audit: bool,
     /// Write the results as JUnit XML too
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,

@@ -3,20 +3,15 @@
 //! This library is a part of the `rnicsim` program and offers no interface to others.
 #![doc(hidden)]
 
-/// Prints a line. A reader that has gone away is no reason to stop a run.
-macro_rules! say {
-    ($($argument:tt)*) => {{
-        use std::io::Write as _;
-        let _ = writeln!(std::io::stdout(), $($argument)*);
-    }};
-}
+#[macro_use]
+mod terminal;
 
 mod cli;
 mod commands;
-#[expect(dead_code, reason = "the verdict is about to use it")]
 mod expect_trace;
 mod explore;
 mod report;
+mod runner;
 mod verdict;
 
 use clap::Parser;
@@ -34,10 +29,26 @@ enum Status {
 
 pub fn main() -> ExitCode {
     env_logger::Builder::from_env(env_logger::Env::new().filter_or("RNICSIM_LOG", "warn")).init();
-    let status = commands::dispatch(cli::Cli::parse()).unwrap_or_else(|error| {
-        eprintln!("error: {}", report::text::printable(&error.to_string()));
-        if matches!(error, Error::Input(_)) { Status::BadInput } else { Status::Lacking }
-    });
+    let mut status = match cli::Cli::try_parse() {
+        Ok(cli) => commands::dispatch(cli).unwrap_or_else(|error| {
+            tell!("error: {}", report::text::printable(&error.to_string()));
+            if matches!(error, Error::Input(_)) { Status::BadInput } else { Status::Lacking }
+        }),
+        Err(usage) if usage.use_stderr() => usage.exit(),
+        Err(help) => {
+            terminal::note(help.print());
+            Status::Passed
+        }
+    };
+    if let Some(error) = terminal::failure() {
+        // A reader that has gone has seen all that it wants.
+        if error.kind() != std::io::ErrorKind::BrokenPipe {
+            tell!("error: cannot write to standard output: {error}");
+        }
+        if status == Status::Passed {
+            status = Status::Lacking;
+        }
+    }
     ExitCode::from(status as u8)
 }
 

@@ -4,7 +4,7 @@ mod ctl;
 mod kernel;
 mod list;
 mod replay;
-pub mod run;
+mod run;
 mod serve;
 mod setup;
 mod shell;
@@ -23,7 +23,7 @@ pub fn dispatch(Cli { command, qemu, mirror, rootfs, memory_limit }: Cli) -> Res
     }
     let setup = || Setup::new(Options { qemu, mirror, rootfs });
     match command {
-        Command::Run(options) => return run::run(&options, &setup()?),
+        Command::Run(options) => return run::run(&options, setup()),
         Command::Shell(options) => return shell::shell(&options, &setup()?),
         Command::Replay(options) => return replay::replay(&options),
         Command::Explore(options) => return crate::explore::explore(&options, &setup()?),

@@ -85,11 +85,11 @@ fn render(path: &Path, replayed: Rows, differs_after: Option<usize>) {
     }
     let shown = one_line(&target.display().to_string());
     if !page::may_replace(&target) {
-        return eprintln!("note: no report is written, as {shown} is another file");
+        return tell!("note: no report is written, as {shown} is another file");
     }
     match report::write(&target, page::render(&result, rows)) {
-        Ok(()) => eprintln!("The report is {shown}"),
-        Err(error) => eprintln!("note: {}", one_line(&error.to_string())),
+        Ok(()) => tell!("The report is {shown}"),
+        Err(error) => tell!("note: {}", one_line(&error.to_string())),
     }
 }
 
@@ -129,7 +129,7 @@ pub fn replay(options: &Replay) -> Result<Status> {
     let so_far =
         format!("{} inputs and {same} events, up to {}", recording.inputs, recording.world.now());
     match summary(end.as_ref(), recording.release(), &so_far) {
-        Some(line) if options.json => eprintln!("{}", one_line(&line)),
+        Some(line) if options.json => tell!("{}", one_line(&line)),
         Some(line) => say!("{}", one_line(&line)),
         None => {}
     }

@@ -70,12 +70,14 @@ pub fn serve(options: &Serve) -> Result<()> {
             options.socket_path.as_deref().unwrap_or("".as_ref()),
         )?),
     };
-    options.out.as_deref().map(crate::report::prepare_folder).transpose()?;
+    let for_run = |path| crate::report::Folder::for_run(path, &scenario.topology);
+    let _folder = options.out.as_deref().map(for_run).transpose()?;
     let mut live = Live::new(
         spec.clone(),
         options.out.as_ref().and_then(|folder| scenario.destination(folder)).as_ref(),
         true,
     )?;
+    let rows = crate::report::gather_rows(&mut live);
     qemu::session::open_taps(&scenario.topology, &mut live)?;
     let once = matches!(socket, Inherited::Connected(_));
     match (guest.nic, socket) {
@@ -93,7 +95,7 @@ pub fn serve(options: &Serve) -> Result<()> {
         Nic::Card(model) => arguments::card(model.function, &shown),
         Nic::VirtioNet { .. } => arguments::virtio_net(&shown, spec.mac(guest.node), spec.mtu),
     };
-    eprintln!(
+    tell!(
         "Serving {}. Give the guest the address {}, and start QEMU 10.1 or later with:",
         card_name(guest.nic),
         guest.address
@@ -109,7 +111,7 @@ pub fn serve(options: &Serve) -> Result<()> {
     live.input(Input::Start);
     let ending = attend(&mut live, once);
     let notes = live.close_files();
-    notes.iter().for_each(|note| eprintln!("{note}"));
+    notes.iter().for_each(|note| tell!("{note}"));
     let Some(folder) = &options.out else { return ending };
     let mut report =
         Report { notes, seconds: live.now().0 as f64 / 1e9, ..Report::new(&scenario, folder) };
@@ -120,7 +122,7 @@ pub fn serve(options: &Serve) -> Result<()> {
     if let Err(error) = &ending {
         report.fail(error.to_string());
     }
-    ending.and(crate::report::save(&report))
+    ending.and(crate::report::save(&report, rows.take()))
 }
 
 /// Serves until a signal comes, or with `once` until the client has gone.
@@ -130,9 +132,9 @@ fn attend(live: &mut Live, once: bool) -> Result<()> {
         while let Some(notice) = live.next_notice() {
             let name = |node: usize| one_line(&live.world.spec().nodes[node].name);
             match notice {
-                Notice::Attached(_) => eprintln!("A client has connected"),
+                Notice::Attached(_) => tell!("A client has connected"),
                 Notice::Detached(node, why) => {
-                    eprintln!(
+                    tell!(
                         "{}: {}",
                         name(node),
                         why.as_deref().unwrap_or("the client has gone, and the card is reset")
@@ -141,13 +143,13 @@ fn attend(live: &mut Live, once: bool) -> Result<()> {
                         return Ok(());
                     }
                 }
-                Notice::Warning(node, text) => eprintln!("warning: {}: {text}", name(node)),
+                Notice::Warning(node, text) => tell!("warning: {}: {text}", name(node)),
                 Notice::Print(node, text) => {
-                    printable(&text).lines().for_each(|line| eprintln!("{}: {line}", name(node)))
+                    printable(&text).lines().for_each(|line| tell!("{}: {line}", name(node)))
                 }
-                Notice::Exit(node, status) => eprintln!("{} exited with {status}", name(node)),
-                Notice::Mark(mark) => eprintln!("The mark {} is set", one_line(&mark)),
-                Notice::Unplug(_) => eprintln!(
+                Notice::Exit(node, status) => tell!("{} exited with {status}", name(node)),
+                Notice::Mark(mark) => tell!("The mark {} is set", one_line(&mark)),
+                Notice::Unplug(_) => tell!(
                     "A fault asks for the card's removal: in the guest, write 1 to its `remove` file in /sys/bus/pci/devices"
                 ),
                 Notice::Overgrown(why) => return Err(Error::Machine(why)),
@@ -155,7 +157,7 @@ fn attend(live: &mut Live, once: bool) -> Result<()> {
             }
         }
         for violation in &live.world.violations()[told..] {
-            eprintln!(
+            tell!(
                 "The driver broke its contract at {} ({}): {}",
                 violation.time,
                 violation.kind.name(),

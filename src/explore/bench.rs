@@ -102,7 +102,7 @@ impl<'a> Bench<'a> {
         bench.scenario.timeout =
             Duration::from_millis((*took * 2 + HOLD * 2).as_millis() as u64 + 200);
         if !bench.repeatable {
-            eprintln!(
+            tell!(
                 "The scripts do not leave the guests as they found them, so each trial boots anew"
             );
             bench.session = None;

@@ -7,8 +7,9 @@ mod symptoms;
 
 use crate::Status;
 use crate::cli::{Explore, Shard};
-use crate::commands::run::{DEFAULT_FOLDER, run_one};
+use crate::report::Folder;
 use crate::report::text::{self, one_line};
+use crate::runner::{DEFAULT_FOLDER, run_one};
 use crate::verdict::Verdict;
 use bench::Bench;
 use error::{Error, Result};
@@ -19,7 +20,7 @@ use qemu::session::file_name;
 use scenario::{Scenario, Source, write};
 use setup::Setup;
 use sim::faults::FaultSpec;
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 use symptoms::Symptom;
@@ -37,8 +38,9 @@ fn title(faults: &[FaultSpec], scenario: &Scenario) -> String {
 
 /// Runs the scenario as it is, and lists the faults to try at what crossed.
 fn survey(scenario: &Scenario, setup: &Setup, folder: &Path) -> Result<Vec<Vec<FaultSpec>>> {
-    let report =
-        run_one(&Scenario { record: Some(DEFAULT_LIMIT), ..scenario.clone() }, setup, folder)?;
+    let recorded = Scenario { record: Some(DEFAULT_LIMIT), ..scenario.clone() };
+    let judged = run_one(&recorded, setup, &Folder::lock(folder)?, None)?;
+    let report = judged.saved.map(|()| judged.report)?;
     match report.verdict {
         Verdict::Pass => {
             Ok(candidates::singles(&candidates::Census::of(folder)?, &scenario.topology.spec.nodes))
@@ -128,10 +130,11 @@ pub fn explore(options: &Explore, setup: &Setup) -> Result<Status> {
     let folder = options.out.clone().unwrap_or_else(|| {
         Path::new(DEFAULT_FOLDER).join(file_name(&format!("{}-explore", scenario.source.name), ""))
     });
+    let _lock = Folder::lock(&folder)?;
     let mut journal = Journal::open(&folder, &write::document(&scenario))?;
     let singles = journal.plan(|| survey(&scenario, setup, &folder.join("baseline")))?;
     let mut bench = Bench::new(&scenario, setup)?;
-    eprintln!(
+    tell!(
         "{} single faults to try, and then pairs; {} trials are done already",
         singles.len(),
         journal.done()
@@ -176,9 +179,9 @@ pub fn explore(options: &Explore, setup: &Setup) -> Result<Status> {
             journal.findings.len()
         );
         if std::io::stderr().is_terminal() {
-            eprint!("{progress}\r");
+            let _ = write!(std::io::stderr(), "{progress}\r");
         } else if shown.elapsed() >= QUIET_PROGRESS {
-            eprintln!("{progress}");
+            tell!("{progress}");
             shown = Instant::now();
         }
     }

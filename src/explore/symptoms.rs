@@ -1,6 +1,5 @@
 //! What counts as a finding, and the signature by which findings are the same.
 
-use qemu::kernel_log;
 use qemu::session::{Ending, Session};
 use regex::Regex;
 use std::sync::LazyLock;
@@ -29,15 +28,13 @@ pub fn find(session: &Session, ending: &Ending) -> Vec<Symptom> {
         let mut add = |what: String, evidence: String| {
             found.push(Symptom { signature: format!("{}: {what}", spec.name), evidence })
         };
-        if let Some(report) = kernel_log::reports(&node.console).first() {
-            let place = report
-                .lines()
-                .find(|line| line.starts_with("RIP:") && !report.starts_with("WARNING"))
-                .unwrap_or_default();
-            add(
-                general(&format!("{} {place}", report.lines().next().unwrap_or_default())),
-                node.console.clone(),
-            );
+        if let Some(report) = node.kernel_log.reports.first() {
+            let (heading, text) = (report.heading(), report.text());
+            let mut place = "";
+            if !heading.starts_with("WARNING") {
+                place = text.lines().find(|line| line.starts_with("RIP:")).unwrap_or_default();
+            }
+            add(general(&format!("{heading} {place}")), node.kernel_log.text.clone());
             // What follows an oops is its consequence.
             continue;
         }
@@ -67,7 +64,7 @@ pub fn find(session: &Session, ending: &Ending) -> Vec<Symptom> {
                     )
                 })
                 .collect();
-            add(format!("stuck in {}", places.join(" and ")), stacks + &node.console);
+            add(format!("stuck in {}", places.join(" and ")), stacks + &node.kernel_log.text);
         }
     }
     for violation in session.live.world.violations().iter().take(1) {
@@ -80,7 +77,7 @@ pub fn find(session: &Session, ending: &Ending) -> Vec<Symptom> {
     if let (Ending::Broken(why), true) = (ending, found.is_empty()) {
         found.push(Symptom {
             signature: general(why),
-            evidence: session.nodes.iter().map(|node| &node.console[..]).collect(),
+            evidence: session.nodes.iter().map(|node| &node.kernel_log.text[..]).collect(),
         });
     }
     found

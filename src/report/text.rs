@@ -1,6 +1,7 @@
 //! The account of a run on the terminal.
 
-use crate::verdict::{Report, Verdict};
+use crate::verdict::{NodeReport, Report, Verdict};
+use qemu::session::Task;
 use std::io::IsTerminal;
 
 /// How much of a node's output is shown, at its start and at its end.
@@ -8,6 +9,9 @@ const FIRST_LINES: usize = 3;
 const LAST_LINES: usize = 5;
 const LINE_WIDTH: usize = 110;
 const STACK_FRAMES: usize = 16;
+/// Enough to tell what an ordinary sleep is for.
+const SLEEP_FRAMES: usize = 3;
+const SHOWN_TASKS: usize = 12;
 const SHOWN_NODES: usize = 8;
 
 /// Text with whatever a terminal would obey written out, but for line breaks and tabs.
@@ -51,6 +55,10 @@ fn excerpt(output: &str) -> Vec<String> {
     lines
 }
 
+fn stack(task: &Task, frames: usize) -> impl Iterator<Item = String> {
+    task.stack.iter().take(frames).map(|frame| format!("      {frame}"))
+}
+
 /// All of the account but its first line. `brief` leaves out what only explains a pass.
 pub fn details(report: &Report, brief: bool) -> Vec<String> {
     let mut lines = Vec::new();
@@ -64,12 +72,9 @@ pub fn details(report: &Report, brief: bool) -> Vec<String> {
                 fault["fault"], fault["fired"], fault["seen"]
             ));
         }
-        for node in report
-            .nodes
-            .iter()
-            .filter(|node| !node.exit.is_null() || node.kernel.is_some())
-            .take(SHOWN_NODES)
-        {
+        let has_story =
+            |node: &&NodeReport| !node.exit.is_null() || node.kernel.is_some() || node.overdue;
+        for node in report.nodes.iter().filter(has_story).take(SHOWN_NODES) {
             let kernel =
                 node.kernel.as_ref().map(|kernel| format!(" (Linux {kernel})")).unwrap_or_default();
             let end = match (node.exit.as_i64(), node.exit.as_str()) {
@@ -79,23 +84,32 @@ pub fn details(report: &Report, brief: bool) -> Vec<String> {
             };
             lines.push(format!("{}{kernel} {end}", node.name));
             lines.extend(excerpt(&node.output).into_iter().map(|line| format!("  | {line}")));
+            let is_stuck = |task: &Task| node.stuck.iter().any(|stuck| stuck.thread == task.thread);
             for task in &node.stuck {
                 lines.push(format!(
                     "  task {} ({}) is stuck, and cannot be killed:",
                     task.name, task.thread
                 ));
-                lines.extend(
-                    task.stack.iter().take(STACK_FRAMES).map(|frame| format!("      {frame}")),
-                );
+                lines.extend(stack(task, STACK_FRAMES));
             }
-            let waiting = !node.stuck.is_empty() || node.exit.is_null();
-            lines.extend(
-                node.owed
-                    .iter()
-                    .filter(|_| waiting)
-                    .take(STACK_FRAMES)
-                    .map(|owed| format!("  the card: {owed}")),
-            );
+            lines.extend(node.waits_for.iter().map(|what| format!("  it waits for {what}")));
+            for task in node.doing.iter().filter(|task| !is_stuck(task)).take(SHOWN_TASKS) {
+                let state = match task.state {
+                    'R' => "is running",
+                    'D' => "sleeps, and cannot be interrupted",
+                    'T' | 't' => "is stopped",
+                    _ => "sleeps",
+                };
+                lines.push(format!("  task {:.LINE_WIDTH$} ({}) {state}", task.name, task.thread));
+                lines.extend(stack(
+                    task,
+                    if task.state == 'S' { SLEEP_FRAMES } else { STACK_FRAMES },
+                ));
+            }
+            if !node.stuck.is_empty() || !node.doing.is_empty() || node.exit.is_null() {
+                let owed = node.owed.iter().take(STACK_FRAMES);
+                lines.extend(owed.map(|owed| format!("  the card: {owed}")));
+            }
         }
     }
     lines.extend(report.notes.iter().map(|note| format!("note: {note}")));

@@ -1,14 +1,20 @@
 //! A scenario's world with its guests: boots them, runs their scripts, and looks at what is left.
 
+mod aftermath;
+mod audit;
+mod failure;
+mod guest;
 mod outcome;
 mod watch;
 
-pub use outcome::{Ending, Exit, NodeOutcome, Task, file_name};
+pub use outcome::{Ending, Exit, NodeOutcome, Task, Unload, file_name};
 
 use crate::arguments;
+use crate::kernel_log::MAX_TEXT;
 use crate::machine::{Channel, Machine, Plan};
 use error::{Error, Result};
 use firmware::time::{Time, earliest};
+use guest::{Guest, Request};
 use live::files::{Destination, Log};
 use live::tap::Tap;
 use live::vhost_user::VhostUser;
@@ -24,38 +30,29 @@ use std::time::Duration;
 /// A guest that says nothing for this long has hung.
 const BOOT_PATIENCE: Duration = Duration::from_secs(300);
 const AGENT_PATIENCE: Duration = Duration::from_secs(30);
-const SCAN_INTERVAL: Duration = Duration::from_millis(250);
-/// The most that is kept of a guest's output, and of its kernel log.
-pub const MAX_TEXT: u64 = 32 << 20;
 
 /// Guests whose set-up is done.
 pub struct Prepared(Vec<Plan>);
 
-struct Guest {
-    spec: GuestSpec,
-    machine: Machine,
-    ready: bool,
-    /// The listeners that its script waits for.
-    awaited: Vec<(String, u16)>,
-    /// An answer that the agent owes.
-    killing: bool,
-    scanning: Option<Vec<(Task, bool)>>,
-    /// What the last scan found, each with whether it cannot be interrupted.
-    tasks: Vec<(Task, bool)>,
-    qemu_said: String,
-    /// QEMU has ended, and not because the guest did.
-    qemu_failed: bool,
+/// The files of a guest's output and kernel log.
+struct Logs {
+    output: Log,
+    console: Log,
 }
 
+/// A world whose guests run.
 pub struct Session {
     pub live: Live,
     guests: Vec<Guest>,
     pub nodes: Vec<NodeOutcome>,
-    /// The files of each node's output and kernel log.
-    logs: Vec<[Option<Log>; 2]>,
+    /// For each node that is a guest, if the run has a folder.
+    logs: Vec<Option<Logs>>,
     /// Scripts and clients that have not ended.
     running: usize,
+    overdue: Vec<usize>,
     broken: Option<String>,
+    first_lost: Option<usize>,
+    oom_kills_before: Option<u64>,
     /// Descriptors of the owner's that are readable.
     ready: Vec<usize>,
 }
@@ -105,33 +102,29 @@ impl Session {
                     guests.len() * Channel::ALL.len() + channel as usize,
                 )?;
             }
-            let (awaited, tasks, qemu_said) = Default::default();
-            guests.push(Guest {
-                spec: spec.clone(),
-                machine,
-                ready: false,
-                awaited,
-                killing: false,
-                scanning: None,
-                tasks,
-                qemu_said,
-                qemu_failed: false,
-            });
+            guests.push(Guest::new(spec.clone(), machine));
         }
-        let mut logs = Vec::new();
-        for (index, node) in topology.spec.nodes.iter().enumerate() {
-            let is_guest = topology.guests.iter().any(|guest| guest.node == index);
-            let create = |ending, wanted: bool| {
-                folder
-                    .filter(|_| wanted)
-                    .map(|folder| {
-                        Log::create(folder, &outcome::file_name(&node.name, ending), MAX_TEXT)
-                    })
-                    .transpose()
-            };
-            logs.push([create("out", is_guest)?, create("console", is_guest)?]);
+        let mut logs: Vec<_> = nodes.iter().map(|_| None).collect();
+        if let Some(folder) = folder {
+            for guest in &topology.guests {
+                let create =
+                    |ending| Log::create(folder, &file_name(&guest.name, ending), MAX_TEXT);
+                logs[guest.node] =
+                    Some(Logs { output: create("out")?, console: create("console")? });
+            }
         }
-        Ok(Session { live, guests, nodes, logs, running: 0, broken: None, ready: Vec::new() })
+        Ok(Session {
+            live,
+            guests,
+            nodes,
+            logs,
+            running: 0,
+            overdue: Vec::new(),
+            broken: None,
+            first_lost: None,
+            oom_kills_before: failure::host_oom_kills(),
+            ready: Vec::new(),
+        })
     }
 
     /// Runs the loop until `done`, or until `limit`.
@@ -156,37 +149,31 @@ impl Session {
     }
 
     /// Waits until every guest has answered, and takes silence for a hang.
-    fn await_guests(
-        &mut self,
-        patience: Duration,
-        doing: &str,
-        owes: impl Fn(&Guest) -> bool,
-    ) -> Result<Ending> {
-        let ending = self
-            .until(Some(self.live.now() + patience), |session| !session.guests.iter().any(&owes))?;
-        Ok(
-            match self
-                .guests
-                .iter()
-                .find(|guest| owes(guest))
-                .filter(|_| ending == Ending::TimedOut)
-            {
-                Some(guest) => Ending::Broken(format!(
-                    "guest `{}` has hung: it did not {doing} within {} s",
-                    guest.spec.name,
-                    patience.as_secs()
-                )),
-                None => ending,
-            },
-        )
+    fn await_answers(&mut self, request: Request, patience: Duration) -> Result<Ending> {
+        let silent =
+            |session: &Session| session.guests.iter().position(|guest| guest.owes(request));
+        let ending = self.wait(patience, |session| silent(session).is_none())?;
+        match silent(self) {
+            Some(guest) if ending == Ending::TimedOut => {
+                self.explain_silence(guest, request, patience).map(Ending::Broken)
+            }
+            _ => Ok(ending),
+        }
+    }
+
+    fn ask_all(&mut self, request: Request) -> Result<Ending> {
+        for guest in &mut self.guests {
+            guest.ask(request);
+        }
+        self.await_answers(request, AGENT_PATIENCE)
     }
 
     /// Waits until every guest has its link, its address and its RDMA device.
     pub fn boot(&mut self) -> Result<Ending> {
-        let ending = self.await_guests(BOOT_PATIENCE, "come up", |guest| !guest.ready)?;
-        for guest in &self.guests {
+        let ending = self.await_answers(Request::Boot, BOOT_PATIENCE)?;
+        for (index, guest) in self.guests.iter().enumerate() {
             let node = &self.nodes[guest.spec.node];
-            if guest.qemu_failed && node.console.is_empty() && !guest.qemu_said.is_empty() {
+            if guest.qemu_failed && node.kernel_log.text.is_empty() && !guest.qemu_said.is_empty() {
                 return Err(Error::Machine(format!(
                     "QEMU did not start:{}",
                     setup::process::last_lines(&guest.qemu_said)
@@ -194,24 +181,36 @@ impl Session {
             }
             if ending == Ending::Finished && guest.spec.wait_for_device && !node.problems.is_empty()
             {
-                return Ok(Ending::Broken(format!(
-                    "guest `{}` did not come up: {}",
-                    guest.spec.name,
-                    node.problems.join("; ")
-                )));
+                return Ok(Ending::Broken(self.explain_problems(index)));
             }
         }
         Ok(ending)
     }
 
+    /// The node of the guest whose end has broken the run, if one has.
+    pub fn first_lost(&self) -> Option<usize> {
+        self.first_lost
+    }
+
     /// Whether the node has a script or is a client, and has not ended.
-    pub fn is_running(&self, node: usize) -> bool {
+    fn is_running(&self, node: usize) -> bool {
         let is_client = matches!(&self.live.world.spec().nodes[node].kind, NodeKind::Peer(peer) if peer.kind == PeerKind::RpingClient);
         self.nodes[node].exit.is_none() && (is_client || self.nodes[node].kernel.is_some())
     }
 
+    /// The nodes whose script or client has not ended.
+    pub fn running_nodes(&self) -> Vec<usize> {
+        (0..self.nodes.len()).filter(|&node| self.is_running(node)).collect()
+    }
+
+    /// Those that had not when the time-out ran out. None if it did not.
+    pub fn overdue(&self) -> &[usize] {
+        &self.overdue
+    }
+
+    /// Starts the scripts and the built-in clients.
     pub fn start_scripts(&mut self) {
-        self.running = (0..self.nodes.len()).filter(|&node| self.is_running(node)).count();
+        self.running = self.running_nodes().len();
         self.live.input(Input::Start);
         self.take_notices();
         self.guests.iter_mut().for_each(|guest| guest.machine.tell("start"));
@@ -235,22 +234,21 @@ impl Session {
             )?;
             match kills.pop() {
                 Some((due, index)) if ending == Ending::TimedOut && due < start + timeout => {
-                    self.kill(index)
+                    self.guests[index].ask(Request::Kill)
                 }
-                _ => return Ok(ending),
+                _ => {
+                    if ending == Ending::TimedOut {
+                        self.overdue = self.running_nodes();
+                    }
+                    return Ok(ending);
+                }
             }
         }
     }
 
-    fn kill(&mut self, guest: usize) {
-        self.guests[guest].killing = true;
-        self.guests[guest].machine.tell("kill");
-    }
-
     /// Kills every process of every script.
     pub fn kill_all(&mut self) -> Result<Ending> {
-        (0..self.guests.len()).for_each(|guest| self.kill(guest));
-        self.await_guests(AGENT_PATIENCE, "kill its script", |guest| guest.killing)
+        self.ask_all(Request::Kill)
     }
 
     /// Lets the cards run on for `span`, or until `done`.
@@ -262,45 +260,11 @@ impl Session {
         self.until(Some(self.live.now() + span), done)
     }
 
-    /// Finds the tasks that do not leave the kernel within `span`. It ends early once the guests are at rest.
-    pub fn settle(&mut self, span: Duration) -> Result<Ending> {
-        let (end, mut calm_scans) = (self.live.now() + span, 0);
-        let mut before: Vec<Vec<u32>> = self.guests.iter().map(|_| Vec::new()).collect();
-        // A task can be caught in a short sleep, so the last word is that of two scans past the end.
-        let mut late_scans = 0;
-        while !self.guests.is_empty() && calm_scans < 2 && late_scans < 2 {
-            late_scans += usize::from(self.live.now() >= end);
-            for guest in &mut self.guests {
-                guest.scanning = Some(Vec::new());
-                guest.machine.tell("scan");
-            }
-            let ending = self
-                .await_guests(AGENT_PATIENCE, "list its tasks", |guest| guest.scanning.is_some())?;
-            if ending != Ending::Finished {
-                return Ok(ending);
-            }
-            for (guest, before) in self.guests.iter().zip(&mut before) {
-                let asleep = guest.tasks.iter().filter(|(_, asleep)| *asleep).map(|(task, _)| task);
-                self.nodes[guest.spec.node].stuck =
-                    asleep.clone().filter(|task| before.contains(&task.thread)).cloned().collect();
-                *before = asleep.map(|task| task.thread).collect();
-            }
-            calm_scans = if self.guests.iter().all(|guest| guest.tasks.is_empty()) {
-                calm_scans + 1
-            } else {
-                0
-            };
-            if calm_scans == 0 && late_scans < 2 {
-                self.wait(SCAN_INTERVAL, |_| false)?;
-            }
-        }
-        Ok(Ending::Finished)
-    }
-
     /// Makes the booted guests ready for another run, with new peers and these faults.
     pub fn rearm(&mut self, faults: Vec<FaultSpec>) {
         self.live.input(Input::Rearm(faults));
         self.nodes.iter_mut().for_each(NodeOutcome::forget_run);
+        self.overdue.clear();
         for guest in &mut self.guests {
             guest.awaited.clear();
             guest.machine.tell("forget");
@@ -314,7 +278,10 @@ impl Session {
             self.drain(index);
         }
         let mut notes = self.live.close_files();
-        notes.extend(self.logs.iter_mut().flatten().flatten().filter_map(Log::flush));
+        for logs in self.logs.iter_mut().flatten() {
+            notes.extend(logs.output.flush());
+            notes.extend(logs.console.flush());
+        }
         notes
     }
 }

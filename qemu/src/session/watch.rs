@@ -1,7 +1,8 @@
 //! Listens to the guests and to the world, and keeps each informed of the other.
 
-use super::{Ending, Exit, MAX_TEXT, Session, Task};
-use crate::kernel_log;
+use super::guest::{Request, STAMP};
+use super::{Ending, Exit, Session, Task, Unload};
+use crate::kernel_log::{Line, MAX_TEXT};
 use crate::machine::Channel;
 use error::Result;
 use live::Notice;
@@ -13,6 +14,12 @@ use std::os::fd::AsFd;
 const MAX_ITEMS: usize = 4096;
 /// The number that the owner's own descriptor is watched under.
 const OWNERS: usize = 1 << 20;
+
+fn push_bounded<T>(list: &mut Vec<T>, item: T) {
+    if list.len() < MAX_ITEMS {
+        list.push(item);
+    }
+}
 
 impl Session {
     pub(super) fn take_notices(&mut self) {
@@ -75,10 +82,28 @@ impl Session {
     }
 
     fn keep_output(&mut self, node: usize, bytes: &[u8]) {
-        self.logs[node][0].iter_mut().for_each(|log| log.write_now(&[bytes]));
-        if (self.nodes[node].output.len() as u64) < MAX_TEXT {
-            self.nodes[node].output.extend_from_slice(bytes);
+        if let Some(logs) = &mut self.logs[node] {
+            logs.output.write_now(&[bytes]);
         }
+        let outcome = &mut self.nodes[node];
+        if (outcome.output.len() as u64) < MAX_TEXT {
+            outcome.output.extend_from_slice(bytes);
+        } else if !bytes.is_empty() {
+            outcome.is_output_cut = true;
+        }
+    }
+
+    fn keep_kernel_line(&mut self, index: usize, line: &str) {
+        let node = self.guests[index].spec.node;
+        if line.ends_with(STAMP) {
+            return self.guests[index].answered(Request::Stamp);
+        }
+        if let Some(logs) = &mut self.logs[node] {
+            logs.console.write_now(&[line.as_bytes(), b"\n"]);
+        }
+        self.nodes[node].kernel_log.add(line);
+        let text = Line::parse(line).message.into();
+        self.live.input(Input::Remark { node, kind: Remark::Kernel, text });
     }
 
     /// Takes what a guest's script and kernel have written so far.
@@ -111,19 +136,7 @@ impl Session {
                 Channel::Output => {
                     self.live.input(Input::Remark { node, kind: Remark::Script, text: line })
                 }
-                Channel::Console => {
-                    self.logs[node][1]
-                        .iter_mut()
-                        .for_each(|log| log.write_now(&[line.as_bytes(), b"\n"]));
-                    if (self.nodes[node].console.len() as u64) < MAX_TEXT {
-                        self.nodes[node].console.extend([&line, "\n"]);
-                    }
-                    self.live.input(Input::Remark {
-                        node,
-                        kind: Remark::Kernel,
-                        text: kernel_log::message(&line).into(),
-                    });
-                }
+                Channel::Console => self.keep_kernel_line(index, &line),
                 Channel::Qemu if (self.guests[index].qemu_said.len() as u64) < MAX_TEXT => {
                     log::debug!("{line}");
                     self.guests[index].qemu_said.extend([&line, "\n"]);
@@ -145,65 +158,49 @@ impl Session {
         !bytes.is_empty()
     }
 
-    fn lost(&mut self, index: usize) {
-        let status = self.guests[index].machine.stop();
-        self.drain(index);
-        let guest = &mut self.guests[index];
-        // QEMU takes SIGTERM for an orderly end.
-        guest.qemu_failed =
-            status != "exit status: 0" || guest.qemu_said.contains("terminating on signal");
-        let why = match &self.nodes[guest.spec.node].console[..] {
-            console if console.contains("Kernel panic") => "its kernel panicked".into(),
-            _ if guest.qemu_failed => {
-                format!("its QEMU ended ({status}){}", setup::process::last_lines(&guest.qemu_said))
-            }
-            "" => "its kernel reset the machine before it printed anything on ttyS0".into(),
-            _ => "it rebooted or powered off".into(),
-        };
-        self.broken.get_or_insert(format!("guest `{}` has stopped: {why}", guest.spec.name));
-    }
-
     fn heard(&mut self, index: usize, said: Said) {
         let guest = &mut self.guests[index];
         let node = guest.spec.node;
+        let outcome = &mut self.nodes[node];
         match said {
-            Said::Problem(text) if self.nodes[node].problems.len() < MAX_ITEMS => {
-                self.nodes[node].problems.push(text)
-            }
-            Said::Ready => guest.ready = true,
+            Said::Step(command) => guest.step = Some(command),
+            Said::Problem(text) => push_bounded(&mut outcome.problems, text),
+            Said::UnknownParameter(name) => push_bounded(&mut outcome.unknown_parameters, name),
+            Said::Ready => guest.answered(Request::Boot),
             Said::Mark(name) => self.live.input(Input::Mark(name)),
-            Said::Await { token, port } if guest.awaited.len() < MAX_ITEMS => {
-                guest.awaited.push((token, port))
-            }
-            Said::Exit(_) | Said::Killed => {
-                guest.killing &= said != Said::Killed;
+            Said::Await { token, port } => push_bounded(&mut guest.awaited, (token, port)),
+            Said::Exit(status) => {
                 self.drain(index);
-                self.ended(
-                    node,
-                    if let Said::Exit(status) = said { Exit::Status(status) } else { Exit::Killed },
-                );
+                self.ended(node, Exit::Status(status));
             }
-            Said::Task { thread, stuck, name } => {
-                let found = guest.scanning.iter_mut().filter(|tasks| tasks.len() < MAX_ITEMS);
-                found.for_each(|tasks| {
-                    tasks.push((Task { thread, name: name.clone(), stack: Vec::new() }, stuck))
-                });
+            Said::Killed => {
+                guest.answered(Request::Kill);
+                self.drain(index);
+                self.ended(node, Exit::Killed);
+            }
+            Said::Task { thread, state, name } => {
+                push_bounded(&mut guest.tasks, Task { thread, name, state, stack: Vec::new() })
             }
             Said::Frame(frame) => {
-                if let Some((task, _)) = guest
-                    .scanning
-                    .as_mut()
-                    .and_then(|tasks| tasks.last_mut())
-                    .filter(|(task, _)| task.stack.len() < MAX_ITEMS)
-                {
-                    task.stack.push(frame);
+                if let Some(task) = guest.tasks.last_mut() {
+                    push_bounded(&mut task.stack, frame);
                 }
             }
             Said::Scanned { tainted } => {
-                (guest.tasks, self.nodes[node].tainted) =
-                    (guest.scanning.take().unwrap_or_default(), Some(tainted))
+                outcome.tainted = Some(tainted);
+                guest.answered(Request::Scan);
+                guest.answered(Request::Describe);
             }
-            Said::Problem(_) | Said::Await { .. } => {}
+            Said::User(module) => push_bounded(&mut guest.users, module),
+            Said::Surveyed { timers } => {
+                guest.driver_timers = timers;
+                guest.answered(Request::Survey);
+            }
+            Said::Unloaded { error } => {
+                // One that was given up on stays stuck, however late it ends.
+                outcome.unload.get_or_insert(error.map_or(Unload::Done, Unload::Failed));
+                guest.answered(Request::Unload);
+            }
         }
     }
 

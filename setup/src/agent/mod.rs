@@ -1,13 +1,20 @@
-//! The agent in a guest: its files, and the lines that it says.
+//! The agent in a guest: its init, and the commands that scripts get.
+
+mod said;
+
+pub use said::Said;
 
 use crate::{GuestSpec, Nic};
 
 const INIT: &str = include_str!("files/init.sh");
+const INSPECT: &str = include_str!("files/inspect.sh");
+const AUDIT: &str = include_str!("files/audit.sh");
 const SETTINGS: &str = include_str!("files/settings.sh");
 const MARKS: &str = include_str!("files/marks.sh");
 /// Seconds to wait for a device that is not expected to come.
 const SHORT_PATIENCE: &str = "3";
 
+/// `text` as one word of a shell.
 pub fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
@@ -18,6 +25,27 @@ pub fn is_mark(name: &str) -> bool {
     name.len() <= 128
         && name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(allowed)
+}
+
+/// The modules that an audit unloads, in that order.
+fn drivers(nic: Nic) -> Vec<&'static str> {
+    match nic {
+        Nic::Card(model) => model.linux.modules.iter().rev().map(|module| module.0).collect(),
+        Nic::VirtioNet { siw: true } => vec!["siw"],
+        Nic::VirtioNet { siw: false } => Vec::new(),
+    }
+}
+
+/// Each parameter of `module-args`, as `MODULE.NAME`.
+fn parameters(guest: &GuestSpec) -> Vec<String> {
+    let mut all = Vec::new();
+    for (module, arguments) in &guest.module_args {
+        for argument in arguments.split_whitespace() {
+            let name = argument.split_once('=').map_or(argument, |(name, _)| name);
+            all.push(format!("{module}.{name}").replace('-', "_"));
+        }
+    }
+    all
 }
 
 /// Calls `put` with each file's path, permissions and content.
@@ -43,6 +71,8 @@ pub(crate) fn install(
         ("HAS_RDMA", flag(!matches!(guest.nic, Nic::VirtioNet { siw: false }))),
         ("ALONE", flag(guest.alone)),
         ("SHARE", flag(guest.share.is_some())),
+        ("DRIVERS", drivers(guest.nic).join(" ")),
+        ("PARAMETERS", parameters(guest).join(" ")),
     ];
     if let Nic::Card(model) = guest.nic {
         let vendor = format!("{:#06x}", model.function.vendor);
@@ -51,11 +81,18 @@ pub(crate) fn install(
             ("ETHDEV", model.linux.ethdev.into()),
             ("VENDOR", vendor),
         ]);
+        if let Some((module, parameter)) = model.linux.timeout_parameter {
+            settings.push(("TIMEOUT_FILE", format!("/sys/module/{module}/parameters/{parameter}")));
+        }
     }
-    settings.extend((!guest.wait_for_device).then(|| ("PATIENCE", SHORT_PATIENCE.into())));
+    if !guest.wait_for_device {
+        settings.push(("PATIENCE", SHORT_PATIENCE.into()));
+    }
     let settings: String =
         settings.iter().map(|(name, value)| format!("{name}={}\n", quote(value))).collect();
     put("init", 0o755, INIT);
+    put("rnicsim/inspect", 0o644, INSPECT);
+    put("rnicsim/audit", 0o644, AUDIT);
     put("busybox/.keep", 0o644, "");
     put("rnicsim/settings", 0o644, &[SETTINGS, &settings].concat());
     put("rnicsim/run", 0o644, &guest.run);
@@ -73,56 +110,4 @@ pub(crate) fn install(
         0o644,
         &format!("127.0.0.1 localhost\n::1 localhost\n{} {host}\n", guest.address.ip),
     );
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub enum Said {
-    /// Something went wrong while the guest came up.
-    Problem(String),
-    Ready,
-    Mark(String),
-    /// Send this guest the mark `token` once its card listens on `port`.
-    Await {
-        token: String,
-        port: u16,
-    },
-    Exit(i32),
-    Killed,
-    Task {
-        thread: u32,
-        stuck: bool,
-        name: String,
-    },
-    Frame(String),
-    Scanned {
-        tainted: u64,
-    },
-}
-
-impl Said {
-    pub fn parse(line: &str) -> Option<Said> {
-        let (word, rest) = line.split_once(' ').unwrap_or((line, ""));
-        Some(match word {
-            "problem" => Said::Problem(rest.trim().into()),
-            "ready" => Said::Ready,
-            "mark" if is_mark(rest) => Said::Mark(rest.into()),
-            "await" => rest.split_once(' ').and_then(|(token, port)| {
-                Some(Said::Await { token: token.into(), port: port.parse().ok()? })
-            })?,
-            "exit" => Said::Exit(rest.parse().ok()?),
-            "killed" => Said::Killed,
-            "task" => {
-                let mut words = rest.splitn(3, ' ');
-                Said::Task {
-                    thread: words.next()?.parse().ok()?,
-                    stuck: words.next()? == "D",
-                    name: words.next()?.into(),
-                }
-            }
-            // Without the address in front, which the kernel hides anyway.
-            "frame" => Said::Frame(rest.split_once("] ").map_or(rest, |(_, frame)| frame).into()),
-            "scanned" => Said::Scanned { tainted: rest.parse().ok()? },
-            _ => return None,
-        })
-    }
 }

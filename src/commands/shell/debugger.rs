@@ -58,11 +58,13 @@ pub fn wait(
     if listed != Ending::Finished {
         return Ok(listed);
     }
-    let (listing, file) =
-        (std::mem::take(&mut session.nodes[guest.node].output), folder.join("gdb-commands"));
+    let (listing, file) = (
+        std::mem::take(&mut session.nodes[guest.node].output),
+        folder.join(report::folder::GDB_COMMANDS),
+    );
     report::write(&file, commands(guest, &String::from_utf8_lossy(&listing), socket))?;
     let file = std::path::absolute(&file).unwrap_or(file);
-    eprintln!(
+    tell!(
         "Waiting for a debugger. Run this, set your breakpoints, and `continue`:\n  gdb -x {}",
         text::one_line(&quote(&file.to_string_lossy()))
     );

@@ -5,16 +5,16 @@ mod debugger;
 use super::serve::default_scenario;
 use crate::Status;
 use crate::cli::Shell;
-use crate::report::{self, text};
+use crate::report::{self, Folder, text};
 use crate::verdict::{Report, Verdict};
 use error::{Context, Error, Result};
-use qemu::session::{Ending, Exit, Prepared, Session};
+use qemu::session::{Ending, Prepared, Session};
 use rustix::termios::{self, OptionalActions, Termios};
 use scenario::{Expectations, Source};
 use setup::GuestSpec;
 use setup::Setup;
 use setup::agent::quote;
-use std::io::{IsTerminal, Write, stdin, stdout};
+use std::io::{IsTerminal, stdin};
 
 /// The host's terminal in raw mode, until this is dropped.
 struct Raw(Termios);
@@ -60,9 +60,7 @@ fn converse(session: &mut Session) -> Result<Ending> {
         let len = rustix::io::read(stdin(), &mut bytes[..]).ok().filter(|&len| len > 0)?;
         Some(bytes[..len].to_vec())
     };
-    session.converse(0, stdin(), keys, |bytes| {
-        _ = stdout().write_all(bytes).and_then(|()| stdout().flush())
-    })
+    session.converse(0, stdin(), keys, crate::terminal::show)
 }
 
 pub fn shell(options: &Shell, setup: &Setup) -> Result<Status> {
@@ -74,6 +72,7 @@ pub fn shell(options: &Shell, setup: &Setup) -> Result<Status> {
     // Only what fails any run is told afterwards.
     scenario.expectations.fill(Expectations::default());
     scenario.expected_trace.clear();
+    scenario.audit = false;
     let debugger = options.gdb.then(live::DeviceSocket::private).transpose()?;
     let guest = scenario
         .topology
@@ -88,22 +87,23 @@ pub fn shell(options: &Shell, setup: &Setup) -> Result<Status> {
         .machine("make the debugger's socket")?;
     (guest.run, guest.wait_for_device) = (script(guest), false);
     let (guest, prepared) = (guest.clone(), Prepared::of(&scenario, setup)?);
-    report::prepare_folder(&options.out)?;
+    let _folder = Folder::for_run(&options.out, &scenario.topology)?;
     let mut session = Session::start(
         &scenario.topology,
         prepared,
         Some(&options.out),
         scenario.destination(&options.out).as_ref(),
     )?;
+    let rows = report::gather_rows(&mut session.live);
     let mut ending = session.boot()?;
     if ending == Ending::Finished {
         session.nodes[guest.node]
             .problems
             .iter()
-            .for_each(|problem| eprintln!("warning: {}", text::one_line(problem)));
+            .for_each(|problem| tell!("warning: {}", text::one_line(problem)));
         let server =
             if options.scenario.is_none() { "; try `rping -c -a 192.0.2.2 -C 3 -v`" } else { "" };
-        eprintln!(
+        tell!(
             "The guest is {}, and this folder is its /mnt{server}. `exit` ends it.",
             guest.address
         );
@@ -115,11 +115,14 @@ pub fn shell(options: &Shell, setup: &Setup) -> Result<Status> {
     if ending == Ending::Finished {
         ending = converse(&mut session)?;
     }
+    if ending == Ending::Finished {
+        ending = session.await_kernel_logs()?;
+    }
     let mut report = Report { notes: session.finish(), ..Report::new(&scenario, &options.out) };
-    report.judge(&scenario, &mut session, &ending, false);
-    report::save(&report)?;
-    report.reasons.iter().for_each(|reason| eprintln!("{}", text::printable(reason)));
-    let clean =
-        report.verdict == Verdict::Pass && session.nodes[guest.node].exit == Some(Exit::Status(0));
-    Ok(if clean { Status::Passed } else { Status::Failed })
+    report.judge_shell(&scenario, &mut session, &ending, guest.node);
+    report::save(&report, rows.take())?;
+    for reason in &report.reasons {
+        tell!("{}", text::printable(reason));
+    }
+    Ok(if report.verdict == Verdict::Pass { Status::Passed } else { Status::Failed })
 }

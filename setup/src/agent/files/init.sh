@@ -12,6 +12,10 @@ mkdir /dev/shm
 
 # shellcheck source=setup/src/agent/files/settings.sh
 . /rnicsim/settings
+# shellcheck source=setup/src/agent/files/inspect.sh
+. /rnicsim/inspect
+# shellcheck source=setup/src/agent/files/audit.sh
+. /rnicsim/audit
 
 if [ -n "$ALONE" ]; then
     exec 3>&1
@@ -27,8 +31,9 @@ say() {
 
 # Runs a command, and tells the host if it fails.
 attempt() {
+    [ -n "$ALONE" ] || say "step $*"
     "$@" >/run/error 2>&1 && return
-    say "problem $*: $(tr '\n' ' ' </run/error)"
+    say "problem $*: status $?: $(tr '\n' ' ' </run/error)"
     return 1
 }
 
@@ -58,8 +63,7 @@ has_device() {
 bring_up() {
     # IPv6 is to send nothing of its own accord that a fault could count.
     for setting in accept_dad router_solicitations; do
-        setting=/proc/sys/net/ipv6/conf/default/$setting
-        [ ! -e "$setting" ] || echo 0 >"$setting"
+        tune 0 "/proc/sys/net/ipv6/conf/default/$setting"
     done
     for module in $MODULES; do
         attempt modprobe "$module"
@@ -93,31 +97,37 @@ set_mark() {
     done
 }
 
-# Lists the threads that are running or cannot be interrupted, the latter with their stacks.
-scan() {
-    grep -hE '\) [DR] [^)]*$' /proc/[0-9]*/task/*/stat >/run/scan 2>/dev/null
-    while read -r line; do
-        thread=${line%% *} name=${line#*(} state=${line##*) }
-        name=${name%)*} state=${state%% *}
-        if [ "$thread" = 1 ] || [ "$name$state" = grepR ]; then
-            continue
-        fi
-        say "task $thread $state $name"
-        [ "$state" = R ] || sed 's/^/frame /' "/proc/$thread/stack" >&3 2>/dev/null
-    done </run/scan
-    read -r tainted </proc/sys/kernel/tainted
-    say "scanned $tainted"
+# Prints the card's folder in sysfs.
+find_card() {
+    for device in /sys/bus/pci/devices/*; do
+        read -r vendor <"$device/vendor"
+        [ "$vendor" != "$VENDOR" ] || echo "$device"
+    done
 }
 
 unplug() {
-    for device in /sys/bus/pci/devices/*; do
-        read -r vendor <"$device/vendor"
-        [ "$vendor" != "$VENDOR" ] || echo 1 >"$device/remove"
+    for device in $(find_card); do
+        echo 1 >"$device/remove"
     done
+}
+
+# The kernel says nothing of a parameter that a built-in module lacks.
+check_parameters() {
+    for parameter in $PARAMETERS; do
+        module=/sys/module/${parameter%%.*}
+        [ -e "$module/initstate" ] || [ -e "$module/parameters/${parameter#*.}" ] || say "unknown-parameter $parameter"
+    done
+}
+
+# Writes $1 to the kernel's setting $2, if this kernel has it.
+tune() {
+    [ ! -e "$2" ] || echo "$1" >"$2"
 }
 
 mkdir -p /run/marks /run/waiters
 hostname "$NODE"
+# The host sends an NMI to a guest that has hung, to learn where.
+[ -n "$ALONE" ] || tune 1 /proc/sys/kernel/unknown_nmi_panic
 bring_up
 if [ -n "$SHARE" ]; then
     attempt mount -t 9p -o trans=virtio,version=9p2000.L share /mnt
@@ -128,6 +138,9 @@ if [ -n "$ALONE" ]; then
     stty sane
     poweroff -f
 fi
+check_parameters
+# A script's `dmesg -n 1` must not hide a report.
+tune 1 /sys/module/printk/parameters/ignore_loglevel
 say ready
 
 while read -r command argument <&3; do
@@ -135,6 +148,10 @@ while read -r command argument <&3; do
     start) start_script ;;
     mark) set_mark "$argument" ;;
     scan) scan ;;
+    describe) describe ;;
+    stamp) echo "<4>$argument" >/dev/kmsg ;;
+    survey) survey ;;
+    unload) unload & ;;
     unplug) unplug & ;;
     kill)
         kill -s KILL -- -1

@@ -1,0 +1,115 @@
+//! The lines with which Linux begins to report a fault of its own, from 3.10 on.
+
+use regex::RegexSet;
+use std::sync::LazyLock;
+
+/// The bits of `/proc/sys/kernel/tainted` that say that a report was printed.
+pub mod taint {
+    pub const MACHINE_CHECK: u64 = 1 << 4;
+    pub const BAD_PAGE: u64 = 1 << 5;
+    pub const OOPS: u64 = 1 << 7;
+    pub const WARNING: u64 = 1 << 9;
+    pub const SOFT_LOCKUP: u64 = 1 << 14;
+
+    /// Each with the kernel's letter and its meaning.
+    pub const ALL: [(u64, char, &str); 5] = [
+        (MACHINE_CHECK, 'M', "a machine check"),
+        (BAD_PAGE, 'B', "damaged memory"),
+        (OOPS, 'D', "an oops"),
+        (WARNING, 'W', "a warning"),
+        (SOFT_LOCKUP, 'L', "a soft lock-up"),
+    ];
+}
+
+/// What a line is in its report, and so what follows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The reason for a `WARN()` or `BUG()`, printed before its `cut here`.
+    Preface,
+    /// `cut here`. A message may follow, and then a [`Role::Warning`] or a [`Role::Trap`].
+    Cut,
+    /// Where a `WARN()` is, or the heading of a report by lockdep or UBSAN.
+    Warning,
+    /// What the CPU ran into. A [`Role::Death`] follows.
+    Trap,
+    /// The line of an oops that has its number, as in `[#1]`.
+    Death,
+    /// A sanitizer's heading. Its report has several stacks, and ends with a row of `=`.
+    Sanitizer,
+    /// A heading whose report ends with its first stack.
+    Heading,
+    /// The same, of the hung task detector.
+    HungTask,
+    /// A report of one line.
+    Single,
+    /// A panic that the report before it has caused.
+    Consequence,
+    /// Any other panic.
+    Panic,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Opening {
+    pub role: Role,
+    /// The taint that such a report leaves.
+    pub taints: u64,
+}
+
+/// The first pattern that matches counts.
+#[rustfmt::skip]
+const OPENINGS: &[(&str, Role, u64)] = &[
+    (r"^-+\[ cut here \]-+", Role::Cut, 0),
+    (r"^Kernel panic - not syncing: (Fatal exception|.*panic_on_(warn|taint) set)", Role::Consequence, 0),
+    (r"^Kernel panic - not syncing: (hung_task: |softlockup: |Hard LOCKUP|RCU Stall)", Role::Consequence, 0),
+    (r"^Kernel panic", Role::Panic, 0),
+    (r"^WARNING: .*\bat \S", Role::Warning, taint::WARNING),
+    (r"^(WARNING|UBSAN):", Role::Warning, 0),
+    // Oopses.
+    (r"^kernel BUG at ", Role::Trap, 0),
+    (r"^BUG: (unable to handle|kernel NULL pointer|(\w+ )?stack guard page)", Role::Trap, 0),
+    (r"^(kernel tried to execute NX|unable to execute userspace code|PANIC: )", Role::Trap, 0),
+    (r"^Oops|: [0-9a-f]{4} \[#[0-9]+\]", Role::Death, taint::OOPS),
+    (r"^(general protection fault|divide error|invalid opcode)", Role::Death, taint::OOPS),
+    // Memory.
+    (r"^ ?BUG: (KASAN|KASan|KFENCE|KCSAN|KMSAN): ", Role::Sanitizer, taint::BAD_PAGE),
+    (r"^BUG: Bad page|^BUG \S+ \(.*\): |^slab error in |^Slab corruption", Role::Heading, taint::BAD_PAGE),
+    (r"^pagealloc: (memory corruption|single bit error)", Role::Heading, 0),
+    (r"list_(add|del) (corruption|double add)", Role::Preface, 0),
+    (r"^(usercopy: Kernel memory|skbuff: skb_(over|under)_panic|detected buffer overflow)", Role::Preface, 0),
+    (r"^ODEBUG: object .* annotated", Role::Preface, 0),
+    (r"^kmemleak: [0-9]+ new suspected memory leak", Role::Single, 0),
+    (r"^(kmemleak: )?unreferenced object 0x", Role::Heading, 0),
+    (r"^kmemleak: (Cannot insert|Found object by alias|Freeing unknown|Trying to color)", Role::Heading, 0),
+    (r" invoked oom-killer: ", Role::Heading, 0),
+    (r"^Initramfs unpacking failed", Role::Single, 0),
+    (r"^mce: \[Hardware Error\]: (CPU [0-9]+: )?Machine [Cc]heck", Role::Single, taint::MACHINE_CHECK),
+    // References.
+    (r"^unregister_netdevice: waiting for ", Role::Single, 0),
+    (r"^VFS: (Busy inodes after unmount|Close: file count is 0)", Role::Preface, 0),
+    (r"^ref_tracker: .*(users at|already released)", Role::Preface, 0),
+    // What does not go on.
+    (r"^INFO: task .* (blocked|can't die)( in I/O wait)? for more than ", Role::HungTask, 0),
+    // Of a task with a line break in its name.
+    (r"^INFO: task [^:]*$", Role::HungTask, 0),
+    (r"^(rcu: )?INFO: \S+ (self-)?detected (expedited )?stall", Role::Heading, 0),
+    (r"^((NMI )?watchdog: )?BUG: soft lockup", Role::Heading, taint::SOFT_LOCKUP),
+    (r"Watchdog detected hard LOCKUP", Role::Heading, 0),
+    (r"NETDEV WATCHDOG: ", Role::Single, 0),
+    (r"^irq ([0-9]+: nobody cared|event [0-9]+: bogus return value)", Role::Heading, 0),
+    // Lockdep until Linux 4.11, and whatever else calls itself a bug.
+    (r"^(\[ (INFO|BUG|ERR): |INFO: trying to register )", Role::Heading, 0),
+    (r"^BUG: (scheduling while atomic|sleeping function|non-block)", Role::Heading, taint::WARNING),
+    (r"^(\w+: )?BUG:", Role::Heading, 0),
+    // A report may have been among them.
+    (r"^\*\* [0-9]+ printk messages dropped \*\*", Role::Single, 0),
+];
+
+/// How `message` begins a report, if it does.
+pub fn opening(message: &str) -> Option<Opening> {
+    static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| {
+        RegexSet::new(OPENINGS.iter().map(|opening| opening.0)).expect("they are well formed")
+    });
+    let first = PATTERNS.matches(message).into_iter().next()?;
+    let (_, role, taints) = OPENINGS[first];
+    Some(Opening { role, taints })
+}

@@ -1,0 +1,114 @@
+//! What is done between the scripts' end and the verdict, so that nothing that went wrong is missed.
+
+use super::guest::Request;
+use super::{Ending, Session, Task};
+use error::Result;
+use std::time::Duration;
+
+const SCAN_INTERVAL: Duration = Duration::from_millis(250);
+
+/// When a guest counts as being at rest.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Rest {
+    NothingRuns,
+    /// Programs may still run, as they are about to be killed.
+    NothingIsStuck,
+}
+
+/// Leaves the function with the ending of a wait, unless that is [`Ending::Finished`].
+macro_rules! finished {
+    ($wait:expr) => {
+        match $wait? {
+            Ending::Finished => {}
+            other => return Ok(other),
+        }
+    };
+}
+pub(super) use finished;
+
+impl Session {
+    /// Looks at all that a run has left, which ended with `ending`. Returns how it has ended after that.
+    pub fn conclude(&mut self, ending: Ending, settle: Duration, audit: bool) -> Result<Ending> {
+        match ending {
+            Ending::Finished if audit => finished!(self.audit(settle)),
+            Ending::Finished => finished!(self.settle(settle)),
+            Ending::TimedOut => {
+                finished!(self.describe());
+                finished!(self.settle(settle));
+            }
+            Ending::Interrupted | Ending::Broken(_) => return Ok(ending),
+        }
+        if ending == Ending::Finished {
+            finished!(self.await_what_is_in_flight(settle));
+        }
+        finished!(self.await_kernel_logs());
+        Ok(ending)
+    }
+
+    /// Waits until all that the kernels have logged so far has arrived. A console can lag.
+    pub fn await_kernel_logs(&mut self) -> Result<Ending> {
+        self.ask_all(Request::Stamp)
+    }
+
+    /// Traffic that never ends gets `span`.
+    fn await_what_is_in_flight(&mut self, span: Duration) -> Result<Ending> {
+        let end = self.live.now() + span;
+        while !self.live.world.is_quiet() && self.live.now() < end {
+            // No further than the next step: a virtual clock would run on to the timers behind it.
+            let step = self.live.world.deadline().map_or(end, |due| due.min(end));
+            self.live.turn(Some(step))?;
+            finished!(self.pause(Duration::ZERO));
+        }
+        Ok(Ending::Finished)
+    }
+
+    /// Lets the world and the guests run on for `span`.
+    pub(super) fn pause(&mut self, span: Duration) -> Result<Ending> {
+        Ok(match self.wait(span, |_| false)? {
+            Ending::TimedOut => Ending::Finished,
+            other => other,
+        })
+    }
+
+    fn describe(&mut self) -> Result<Ending> {
+        finished!(self.ask_all(Request::Describe));
+        for guest in &mut self.guests {
+            self.nodes[guest.spec.node].doing = std::mem::take(&mut guest.tasks);
+        }
+        Ok(Ending::Finished)
+    }
+
+    /// Finds the tasks that do not leave the kernel within `span`. It ends early once the guests are at rest.
+    pub fn settle(&mut self, span: Duration) -> Result<Ending> {
+        self.come_to_rest(span, Rest::NothingRuns)
+    }
+
+    pub(super) fn come_to_rest(&mut self, span: Duration, rest: Rest) -> Result<Ending> {
+        let end = self.live.now() + span;
+        let mut asleep_before: Vec<Vec<u32>> = vec![Vec::new(); self.guests.len()];
+        // A task can be caught in a short sleep, or between two, so the last word is that of two scans.
+        let (mut calm_scans, mut late_scans) = (0, 0);
+        while !self.guests.is_empty() && calm_scans < 2 && late_scans < 2 {
+            if self.live.now() >= end {
+                late_scans += 1;
+            }
+            finished!(self.ask_all(Request::Scan));
+            for (guest, before) in self.guests.iter().zip(&mut asleep_before) {
+                let asleep = guest.tasks.iter().filter(|task| task.state == 'D');
+                let again = asleep.clone().filter(|task| before.contains(&task.thread));
+                self.nodes[guest.spec.node].stuck = again.cloned().collect();
+                *before = asleep.map(|task| task.thread).collect();
+            }
+            let disturbs = |task: &Task| rest == Rest::NothingRuns || task.state == 'D';
+            if self.guests.iter().flat_map(|guest| &guest.tasks).any(disturbs) {
+                calm_scans = 0;
+                if late_scans < 2 {
+                    finished!(self.pause(SCAN_INTERVAL));
+                }
+            } else {
+                calm_scans += 1;
+            }
+        }
+        Ok(Ending::Finished)
+    }
+}

@@ -1,0 +1,117 @@
+//! The audit: most of a driver's mistakes show only once its users have gone, or it has.
+
+use super::aftermath::{Rest, finished};
+use super::guest::Request;
+use super::{Ending, Session, Unload};
+use error::Result;
+use setup::Nic;
+use std::time::Duration;
+
+/// For an unload, beside the timers that it may wait for.
+const UNLOAD_PATIENCE: Duration = Duration::from_secs(15);
+/// siw's waits for an MPA request or reply, which no parameter sets.
+const SIW_TIMERS: Duration = Duration::from_secs(10);
+/// A timer that is set to longer than this is as good as none, and is not waited for.
+const LONGEST_TIMER: Duration = Duration::from_secs(600);
+
+impl Session {
+    /// Kills the scripts' processes, unloads the drivers, and waits until every timer has had its turn.
+    pub(super) fn audit(&mut self, settle: Duration) -> Result<Ending> {
+        if self.guests.is_empty() {
+            return Ok(Ending::Finished);
+        }
+        finished!(self.come_to_rest(settle, Rest::NothingIsStuck));
+        // These fail a run that has no audit, and must not get away while one waits.
+        let stuck_at_end: Vec<_> = self.nodes.iter().map(|node| node.stuck.clone()).collect();
+        let was_stuck = self.has_stuck_tasks();
+        finished!(self.kill_all());
+        finished!(self.settle(settle));
+        finished!(self.ask_all(Request::Survey));
+        if self.has_stuck_tasks() && !was_stuck {
+            // A process that is killed in mid-connect sleeps until a timer ends that.
+            let timers = self.card_timers() + self.driver_timers();
+            finished!(self.settle(timers));
+            finished!(self.ask_all(Request::Survey));
+        }
+        finished!(self.unload());
+        let timers = self.timers_after_unload();
+        finished!(self.pause(timers));
+        finished!(self.settle(settle));
+        for (node, stuck) in self.nodes.iter_mut().zip(stuck_at_end) {
+            for task in stuck {
+                if node.stuck.iter().all(|other| other.thread != task.thread) {
+                    node.stuck.push(task);
+                }
+            }
+        }
+        Ok(Ending::Finished)
+    }
+
+    fn has_stuck_tasks(&self) -> bool {
+        self.nodes.iter().any(|node| !node.stuck.is_empty())
+    }
+
+    fn unload(&mut self) -> Result<Ending> {
+        let patience = UNLOAD_PATIENCE + self.card_timers() + self.driver_timers();
+        for guest in &mut self.guests {
+            let node = &mut self.nodes[guest.spec.node];
+            if !node.stuck.is_empty() {
+                node.unload = Some(Unload::TasksStuck);
+            } else if !guest.users.is_empty() {
+                node.unload = Some(Unload::HeldBy(guest.users.clone()));
+            } else {
+                guest.ask(Request::Unload);
+            }
+        }
+        let ending = self.wait(patience, |session| {
+            session.guests.iter().all(|guest| !guest.owes(Request::Unload))
+        })?;
+        if ending != Ending::TimedOut {
+            return Ok(ending);
+        }
+        for guest in &self.guests {
+            self.nodes[guest.spec.node].unload.get_or_insert(Unload::Stuck(patience));
+        }
+        Ok(Ending::Finished)
+    }
+
+    fn timers_after_unload(&mut self) -> Duration {
+        let unloads = || self.nodes.iter().filter_map(|node| node.unload.as_ref());
+        if unloads().all(|unload| matches!(unload, Unload::Stuck(_))) {
+            // The wait for the unload has outlasted them.
+            Duration::ZERO
+        } else if unloads().all(|unload| *unload == Unload::Done) {
+            self.card_timers().max(self.driver_timers())
+        } else {
+            // A driver that is still there can start its timer when the card's has fired.
+            self.card_timers() + self.driver_timers()
+        }
+    }
+
+    /// Until the last running timer of any card has fired.
+    fn card_timers(&mut self) -> Duration {
+        let mut longest = Duration::ZERO;
+        for guest in &self.guests {
+            for timer in self.live.world.snapshot(guest.spec.node).timers {
+                let left = timer.left.and_then(|left| Duration::try_from_secs_f64(left).ok());
+                if let Some(left) = left
+                    && left <= LONGEST_TIMER
+                {
+                    longest = longest.max(left);
+                }
+            }
+        }
+        longest
+    }
+
+    /// Until a timer that any driver starts now has fired.
+    fn driver_timers(&self) -> Duration {
+        let spans = self.guests.iter().map(|guest| match guest.spec.nic {
+            Nic::VirtioNet { siw: true } => SIW_TIMERS,
+            _ => guest.driver_timers,
+        });
+        let longest = spans.filter(|span| *span <= LONGEST_TIMER).max().unwrap_or_default();
+        // Linux's timer wheel fires up to an eighth late.
+        longest + longest / 8
+    }
+}

@@ -1,0 +1,125 @@
+//! Finds out why a guest has stopped, has hung or did not come up.
+
+use super::guest::Request;
+use super::{Session, Task};
+use crate::kernel_log::Line;
+use crate::machine::Channel;
+use error::Result;
+use setup::process::last_lines;
+use std::time::Duration;
+
+/// For a kernel to print its stack and stop.
+const NMI_PATIENCE: Duration = Duration::from_secs(5);
+/// Of the kernel log, where it has no report that would say more.
+const QUOTED_LINES: usize = 5;
+
+/// How many processes the host's kernel has killed for want of memory.
+pub(super) fn host_oom_kills() -> Option<u64> {
+    let counters = std::fs::read_to_string("/proc/vmstat").ok()?;
+    counters.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+}
+
+impl Session {
+    /// A guest's QEMU has ended.
+    pub(super) fn lost(&mut self, index: usize) {
+        let status = self.guests[index].machine.stop();
+        self.drain(index);
+        let guest = &mut self.guests[index];
+        // QEMU takes SIGTERM for an orderly end.
+        guest.qemu_failed =
+            status != "exit status: 0" || guest.qemu_said.contains("terminating on signal");
+        let log = &self.nodes[guest.spec.node].kernel_log;
+        let why = if log.fatal_report().is_some() {
+            format!("its kernel panicked{}", self.memory_advice(index))
+        } else if guest.qemu_failed && host_oom_kills() > self.oom_kills_before {
+            format!("its QEMU ended ({status}), and the host's OOM killer has been at work")
+        } else if guest.qemu_failed {
+            format!("its QEMU ended ({status}){}", last_lines(&guest.qemu_said))
+        } else if log.text.is_empty() {
+            "its kernel reset the machine before it printed anything on ttyS0".into()
+        } else {
+            "it rebooted or powered off".into()
+        };
+        if self.broken.is_none() {
+            let spec = &self.guests[index].spec;
+            self.broken = Some(format!("guest `{}` has stopped: {why}", spec.name));
+            self.first_lost = Some(spec.node);
+        }
+    }
+
+    /// Says why a guest whose init has met problems is of no use.
+    pub(super) fn explain_problems(&self, index: usize) -> String {
+        let guest = &self.guests[index];
+        format!(
+            "guest `{}` did not come up: {}{}{}",
+            guest.spec.name,
+            self.nodes[guest.spec.node].problems.join("; "),
+            self.memory_advice(index),
+            self.last_words(index)
+        )
+    }
+
+    /// Says what a guest that did not answer was doing. This is the end of it.
+    pub(super) fn explain_silence(
+        &mut self,
+        index: usize,
+        request: Request,
+        patience: Duration,
+    ) -> Result<String> {
+        let guest = &self.guests[index];
+        let mut why = format!(
+            "guest `{}` has hung: it did not {} within {} s",
+            guest.spec.name,
+            request.deed(),
+            patience.as_secs()
+        );
+        if request == Request::Boot {
+            if let Some(step) = &guest.step {
+                why += &format!("; its last step was `{step}`");
+            }
+            why += &(self.memory_advice(index) + &self.last_words(index));
+        }
+        self.interrupt_processor(index)?;
+        Ok(why)
+    }
+
+    /// Init has told the kernel to panic at an NMI, which prints where the processor was.
+    fn interrupt_processor(&mut self, index: usize) -> Result<()> {
+        self.guests[index].machine.send(Channel::Monitor, b"{\"execute\":\"inject-nmi\"}\n");
+        self.wait(NMI_PATIENCE, |_| false)?;
+        // It is the hang that has broken the run.
+        self.first_lost = None;
+        let node = &mut self.nodes[self.guests[index].spec.node];
+        let reports = &mut node.kernel_log.reports;
+        if let Some(panic) = reports.pop_if(|report| report.summary().contains("NMI: Not cont")) {
+            let mut stack = panic.frames();
+            let handler = stack.iter().rposition(|frame| frame.contains("nmi"));
+            stack.drain(..handler.map_or(0, |last| last + 1));
+            node.doing =
+                vec![Task { thread: 0, name: "[the processor]".into(), state: 'R', stack }];
+        }
+        Ok(())
+    }
+
+    fn memory_advice(&self, index: usize) -> String {
+        let signs =
+            ["invoked oom-killer", "Out of memory", "deadlocked on memory", "Initramfs unp"];
+        let log = &self.nodes[self.guests[index].spec.node].kernel_log;
+        if signs.iter().any(|sign| log.text.contains(sign)) {
+            "; it ran out of memory (OOM), so give it more `memory`".into()
+        } else {
+            String::new()
+        }
+    }
+
+    fn last_words(&self, index: usize) -> String {
+        let log = &self.nodes[self.guests[index].spec.node].kernel_log;
+        if log.text.is_empty() || !log.reports.is_empty() {
+            return String::new();
+        }
+        let mut lines: Vec<_> = log.text.lines().rev().take(QUOTED_LINES).collect();
+        lines.reverse();
+        let lines: Vec<_> = lines.iter().map(|line| Line::parse(line).message).collect();
+        format!("; its kernel log ends with:{}", last_lines(&lines.join("\n")))
+    }
+}

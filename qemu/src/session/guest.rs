@@ -1,0 +1,104 @@
+//! A running guest: its QEMU, and what its agent has been asked and has answered.
+
+use super::outcome::Task;
+use crate::machine::Machine;
+use setup::GuestSpec;
+use std::time::Duration;
+
+/// What the host asks of an agent, and waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Request {
+    /// Made by starting the guest.
+    Boot,
+    Kill,
+    /// List the threads that run or cannot be interrupted.
+    Scan,
+    /// List all that the script has running.
+    Describe,
+    /// Write [`STAMP`] to the kernel log. When it arrives, all that was logged before it has.
+    Stamp,
+    /// Say who uses the card.
+    Survey,
+    Unload,
+}
+
+/// It is taken out of the log again.
+pub const STAMP: &str = "rnicsim: the log is whole up to here";
+
+impl Request {
+    /// What a guest that never answers did not do.
+    pub fn deed(self) -> &'static str {
+        match self {
+            Request::Boot => "come up",
+            Request::Kill => "kill its script",
+            Request::Scan | Request::Describe => "list its tasks",
+            Request::Stamp => "get its kernel log to the console",
+            Request::Survey => "say who uses its card",
+            Request::Unload => "unload its driver",
+        }
+    }
+}
+
+pub struct Guest {
+    pub spec: GuestSpec,
+    pub machine: Machine,
+    /// The requests that it has not answered.
+    owed: Vec<Request>,
+    /// The last command that its init began, to bring it up.
+    pub step: Option<String>,
+    /// The listeners that its script waits for: a mark to set, and the port.
+    pub awaited: Vec<(String, u16)>,
+    /// The answer to the last [`Request::Scan`] or [`Request::Describe`].
+    pub tasks: Vec<Task>,
+    /// The answer to the last [`Request::Survey`].
+    pub users: Vec<String>,
+    pub driver_timers: Duration,
+    pub qemu_said: String,
+    /// QEMU has ended, and not because the guest did.
+    pub qemu_failed: bool,
+}
+
+impl Guest {
+    pub fn new(spec: GuestSpec, machine: Machine) -> Guest {
+        Guest {
+            spec,
+            machine,
+            owed: vec![Request::Boot],
+            step: None,
+            awaited: Vec::new(),
+            tasks: Vec::new(),
+            users: Vec::new(),
+            driver_timers: Duration::ZERO,
+            qemu_said: String::new(),
+            qemu_failed: false,
+        }
+    }
+
+    pub fn ask(&mut self, request: Request) {
+        match request {
+            Request::Boot => {}
+            Request::Kill => self.machine.tell("kill"),
+            Request::Scan => self.machine.tell("scan"),
+            Request::Describe => self.machine.tell("describe"),
+            Request::Stamp => self.machine.tell(&format!("stamp {STAMP}")),
+            Request::Survey => self.machine.tell("survey"),
+            Request::Unload => self.machine.tell("unload"),
+        }
+        match request {
+            Request::Scan | Request::Describe => self.tasks.clear(),
+            Request::Survey => self.users.clear(),
+            _ => {}
+        }
+        self.owed.push(request);
+    }
+
+    pub fn owes(&self, request: Request) -> bool {
+        self.owed.contains(&request)
+    }
+
+    pub fn answered(&mut self, request: Request) {
+        if let Some(place) = self.owed.iter().position(|owed| *owed == request) {
+            self.owed.remove(place);
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! Finding reports in kernel logs. Those in `logs/` are what guests really printed.
+
+use rnicsim_qemu::kernel_log::{KernelLog, MAX_REPORTS, MAX_TEXT};
+
+fn read(text: &str) -> KernelLog {
+    text.lines().collect()
+}
+
+fn summaries(text: &str) -> Vec<String> {
+    read(text).reports.iter().map(|report| report.summary()).collect()
+}
+
+/// The log as a kernel with `CONFIG_PRINTK_CALLER` prints it.
+fn with_callers(text: &str) -> String {
+    text.lines().map(|line| line.replacen("] ", "][   T71] ", 1) + "\n").collect()
+}
+
+#[track_caller]
+fn assert_reports(text: &str, beginnings: &[&str], tainted: u64) {
+    for text in [text, &with_callers(text)] {
+        let (log, found) = (read(text), summaries(text));
+        assert_eq!(found.len(), beginnings.len(), "{found:#?}");
+        for ((report, summary), beginning) in log.reports.iter().zip(&found).zip(beginnings) {
+            assert!(summary.starts_with(beginning), "{summary}\ndoes not begin with\n{beginning}");
+            assert!(report.text().starts_with(beginning), "{}", report.text());
+            assert!(!report.text().contains("ib_uverbs"), "it has the modules: {}", report.text());
+        }
+        assert_eq!(log.unexplained_taints(tainted), []);
+    }
+}
+
+#[test]
+fn linux_6_12() {
+    let beginnings = [
+        "refcount_t: addition on 0; use-after-free.",
+        "WARNING: CPU: 0 PID: 161 at ",
+        "BUG: scheduling while atomic",
+        "BUG: KFENCE: use-after-free read",
+        "INFO: task sh:164 blocked for more than 1 seconds",
+        "INFO: task sh:164 blocked for more than 2 seconds",
+        "watchdog: BUG: soft lockup",
+        "rcu: INFO: rcu_preempt detected stalls",
+        "list_add corruption.",
+    ];
+    assert_reports(include_str!("logs/6.12.log"), &beginnings, 32 + 128 + 512 + 16384);
+}
+
+#[test]
+fn linux_7_3() {
+    let beginnings = [
+        "refcount_t: addition on 0; use-after-free.",
+        "WARNING: provoke.c:108 at act",
+        "BUG: scheduling while atomic",
+        "BUG: KFENCE: use-after-free read",
+        "INFO: task sh:131 blocked for more than 1 seconds",
+        "INFO: task sh:131 blocked for more than 2 seconds",
+        "watchdog: BUG: soft lockup",
+        "list_add corruption.",
+    ];
+    assert_reports(include_str!("logs/7.3.log"), &beginnings, 32 + 128 + 512 + 16384);
+}
+
+#[test]
+fn linux_3_10_which_prints_a_warnings_message_second() {
+    let beginnings = [
+        "provoke: a warning with a message",
+        "WARNING: at provoke.c:9 ",
+        "INFO: task sh:",
+        "INFO: task sh:",
+        "kernel BUG at provoke.c:11!",
+    ];
+    assert_reports(include_str!("logs/3.10.log"), &beginnings, 128 + 512);
+}
+
+#[test]
+fn each_kind_that_no_stock_kernel_has_is_a_report() {
+    for line in [
+        "BUG: KASAN: slab-use-after-free in peer_close+0x1/0x2 [iw_cxgb4]",
+        "BUG: KCSAN: data-race in a / b",
+        "UBSAN: shift-out-of-bounds in cm.c:1:2",
+        "WARNING: possible circular locking dependency detected",
+        "[ INFO: HARDIRQ-safe -> HARDIRQ-unsafe lock order detected ]",
+        "[ BUG: bad unlock balance detected! ]",
+        "BUG kmalloc-64 (Not tainted): Poison overwritten",
+        "INFO: rcu_sched self-detected stall on CPU { 0}  (t=2100 jiffies)",
+        "watchdog: CPU1: Watchdog detected hard LOCKUP on cpu 1",
+        "cxgb4 0000:01:00.0 eth0: NETDEV WATCHDOG: CPU: 0: transmit queue 0 timed out 5376 ms",
+        "irq 11: nobody cared (try booting with the \"irqpoll\" option)",
+        "kmemleak: 2 new suspected memory leaks (see /sys/kernel/debug/kmemleak)",
+        "unregister_netdevice: waiting for eth0 to become free. Usage count = 2",
+        "rping invoked oom-killer: gfp_mask=0x140cca(GFP_HIGHUSER_MOVABLE), order=0",
+        "** 12 printk messages dropped **",
+    ] {
+        assert_reports(&format!("[    3.000000] {line}\n"), &[line], 0);
+    }
+}
+
+#[test]
+fn advice_and_ordinary_errors_are_no_reports() {
+    let log = "Spectre V2 : WARNING: Unprivileged eBPF is enabled\n\
+               INFO: lockdep is turned off.\n\
+               rcu: Hierarchical RCU implementation.\n\
+               kmemleak: Automatic memory scanning thread started\n\
+               DEBUG: something\n\
+               iw_cxgb4: TERM received tid 1 qpid 1026\n";
+    assert_eq!(summaries(log), [""; 0]);
+}
+
+#[test]
+fn a_report_has_neither_its_neighbour_nor_the_lines_behind_it() {
+    let log = read(
+        "[    9.2] BUG: sleeping function called from invalid context at mm/slab.h:1\n\
+         [    9.2] Call Trace:\n\
+         [    9.2]  first+0x1/0x2\n\
+         [    9.3] BUG: KASAN: slab-out-of-bounds in other+0x1/0x2\n\
+         [    9.3] ==================================================================\n\
+         [    9.3] eth0: link down\n\
+         [    9.4] INFO: task a:1 blocked for more than 1 seconds.\n\
+         [    9.4] Call Trace:\n\
+         [    9.4]  third+0x1/0x2\n\
+         [    9.4] eth0: link down\n\
+         [    9.5] BUG: with no stack\n\
+         [   12.0] eth0: link down\n\
+         [   13.0][   T71] BUG: of one task\n\
+         [   13.0][    C0] eth0: link down\n\
+         [   13.0][   T71] fourth\n",
+    );
+    let texts: Vec<_> = log.reports.iter().map(|report| report.text()).collect();
+    assert_eq!(texts.len(), 5);
+    for (word, only) in [("first", 0), ("other", 1), ("third", 2), ("fourth", 4)] {
+        let holders: Vec<_> = (0..5).filter(|&index| texts[index].contains(word)).collect();
+        assert_eq!(holders, [only], "{word}");
+    }
+    assert!(texts.iter().all(|text| !text.contains("link down")), "{texts:#?}");
+}
+
+#[test]
+fn a_long_list_of_modules_is_left_out_whole() {
+    let log = read(
+        "WARNING: CPU: 0 PID: 1 at a.c:1 f+0x1/0x2\n\
+         Modules linked in: provoke(OE) tls\n iw_cxgb4 ib_core [last unloaded: siw(O)]\n\
+         Call Trace:\n g+0x1/0x2 [nvme]\n",
+    );
+    let text = log.reports[0].text();
+    assert!(
+        !text.contains("tls") && !text.contains("iw_cxgb4") && text.contains("[nvme]"),
+        "{text}"
+    );
+}
+
+#[test]
+fn the_panic_behind_an_oops_is_no_report_of_its_own() {
+    let oops = "BUG: kernel NULL pointer dereference\nOops: 0000 [#1]\n---[ end trace 0 ]---\n";
+    let log = read(&format!("{oops}Kernel panic - not syncing: Fatal exception in interrupt\n"));
+    assert_eq!(log.reports.len(), 1);
+    assert!(log.fatal_report().is_some() && read(oops).fatal_report().is_none());
+    assert_eq!(
+        summaries(&format!("{oops}Kernel panic - not syncing: Attempted to kill init!\n")).len(),
+        2
+    );
+    assert_eq!(summaries(&oops.repeat(2)).len(), 2);
+}
+
+#[test]
+fn a_taint_is_explained_only_by_a_report_of_its_kind() {
+    let kasan = read("BUG: KASAN: slab-out-of-bounds in f+0x1/0x2\n");
+    assert_eq!(kasan.unexplained_taints(32 + 512), [('W', "a warning")]);
+    // An outside module that is not signed is no fault.
+    assert_eq!(read("").unexplained_taints(4096 + 8192), []);
+}
+
+#[test]
+fn reports_are_found_past_the_text_that_is_kept_and_counted_past_their_own_limit() {
+    let (mut log, filler) = (KernelLog::default(), "x".repeat(4095));
+    for _ in 0..=MAX_TEXT / 4096 {
+        log.add(&filler);
+    }
+    for _ in 0..MAX_REPORTS + 3 {
+        log.add("BUG: again");
+    }
+    assert!(log.is_cut && !log.text.contains("BUG"));
+    assert_eq!((log.reports.len(), log.further_reports), (MAX_REPORTS, 3));
+}
+
+/// Each of syzkaller's samples is a real log, behind a title that says what syzkaller finds in it.
+#[test]
+#[ignore = "it needs syzkaller's pkg/report/testdata/linux/report in RNICSIM_KERNEL_REPORTS"]
+fn syzkallers_samples() {
+    let folder = std::env::var("RNICSIM_KERNEL_REPORTS").unwrap();
+    let (mut count, mut missed) = (0, Vec::new());
+    for entry in std::fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        let sample = String::from_utf8_lossy(&std::fs::read(&path).unwrap()).into_owned();
+        let Some((head, log)) = sample.split_once("\n\n") else { continue };
+        let Some(title) = head.lines().find_map(|line| line.strip_prefix("TITLE: ")) else {
+            continue;
+        };
+        // Not of its own programs, a restart, a mangled log, a driver's advice, or an Arm machine.
+        let others =
+            ["SYZF", "panic: ", "unexpected kernel reboot", "go runtime", "WARNING: ath10k"];
+        let is_arm =
+            ["Internal error: ", "Unhandled fault: "].iter().any(|sign| log.contains(sign));
+        if others.iter().any(|other| title.starts_with(other))
+            || head.contains("CORRUPTED: Y")
+            || is_arm
+        {
+            continue;
+        }
+        count += 1;
+        if read(log).reports.is_empty() {
+            missed.push(format!("{}: {title}", path.display()));
+        }
+    }
+    println!("{count} samples");
+    assert!(count > 0 && missed.is_empty(), "{missed:#?}");
+}

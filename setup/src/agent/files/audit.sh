@@ -1,0 +1,38 @@
+#!/bin/sh
+# init's part of an audit.
+
+# Prints the modules that have something on the card. The core's own pool of CQs is no user.
+kernel_users() {
+    if rdma resource show >/dev/null 2>&1; then
+        for kind in cm_id qp pd; do
+            rdma resource show "$kind" 2>/dev/null
+        done | sed -n 's/.* comm \[\([^] ]*\).*/\1/p'
+    else
+        # An old kernel only tells which modules could.
+        ls /sys/module/rdma_cm/holders 2>/dev/null
+    fi | grep -vxE 'ib_core|ib_uverbs|iw_cm|rdma_cm|rdma_ucm' | sort -u
+}
+
+# Says who still holds the card, and how many seconds the driver's timers take.
+survey() {
+    for user in $(kernel_users); do
+        say "user $user"
+    done
+    seconds=$(cat "$TIMEOUT_FILE" 2>/dev/null)
+    say "surveyed ${seconds:-0}"
+}
+
+# A driver that is built in can only be parted from its device.
+unload() {
+    for driver in $DRIVERS; do
+        if [ -e "/sys/module/$driver/refcnt" ] && ! rmmod "$driver" >/run/error 2>&1; then
+            say "unloaded $(tr '\n' ' ' </run/error)$driver stays"
+            return
+        fi
+    done
+    for device in $(find_card); do
+        [ ! -e "$device/driver" ] || echo "${device##*/}" >"$device/driver/unbind"
+    done
+    [ ! -e /sys/class/infiniband/siw0 ] || rdma link delete siw0
+    say unloaded
+}

@@ -1,0 +1,51 @@
+#!/bin/sh
+# How init tells the host what the guest's threads are doing.
+
+# Reads a line of a thread's `stat` into $thread, $name and $state.
+parse_stat() {
+    thread=${1%% *} name=${1#*(} state=${1##*) }
+    name=${name%)*} state=${state%% *}
+}
+
+say_stack() {
+    sed 's/^/frame /' "/proc/$thread/stack" >&3 2>/dev/null
+}
+
+end_list() {
+    # Not with `read`, which takes a byte at a time: this file gives nothing past its first read.
+    say "scanned $(cat /proc/sys/kernel/tainted)"
+}
+
+# Lists the threads that are running or cannot be interrupted, the latter with their stacks.
+scan() {
+    grep -hE '\) [DR] [^)]*$' /proc/[0-9]*/task/*/stat >/run/scan 2>/dev/null
+    while read -r line; do
+        parse_stat "$line"
+        if [ "$thread" = 1 ] || [ "$name$state" = grepR ]; then
+            continue
+        fi
+        say "task $thread $state $name"
+        [ "$state" = R ] || say_stack
+    done </run/scan
+    end_list
+}
+
+# Lists every thread of the script, and the kernel's own that are not idle, with commands and stacks.
+describe() {
+    grep -hE '\) [^ZI] [^)]*$' /proc/[0-9]*/task/*/stat >/run/scan 2>/dev/null
+    listed=0
+    while read -r line && [ "$listed" -lt 64 ]; do
+        parse_stat "$line"
+        parent=${line##*) ? }
+        parent=${parent%% *}
+        # Thread 2 starts the kernel's own. Our grep has gone by now.
+        if [ "$thread" -le 2 ] || [ "$parent$state" = 2S ] || [ ! -e "/proc/$thread" ]; then
+            continue
+        fi
+        listed=$((listed + 1))
+        words=$(tr '\0\n' '  ' <"/proc/$thread/cmdline" 2>/dev/null)
+        say "task $thread $state ${words:-[$name]}"
+        say_stack
+    done </run/scan
+    end_list
+}

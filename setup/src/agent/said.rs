@@ -1,0 +1,85 @@
+//! The lines that the agent says to the host.
+
+use super::is_mark;
+use std::time::Duration;
+
+/// One line of the agent's.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Said {
+    /// It begins this command, to bring the guest up.
+    Step(String),
+    /// Something went wrong while the guest came up.
+    Problem(String),
+    /// A built-in module shows no such parameter.
+    UnknownParameter(String),
+    Ready,
+    Mark(String),
+    /// Send this guest the mark `token` once its card listens on `port`.
+    Await {
+        token: String,
+        port: u16,
+    },
+    Exit(i32),
+    Killed,
+    /// A thread, with its state as `/proc` has it. Its frames follow.
+    Task {
+        thread: u32,
+        state: char,
+        name: String,
+    },
+    Frame(String),
+    /// The end of a list of threads.
+    Scanned {
+        tainted: u64,
+    },
+    /// A module that still uses the card.
+    User(String),
+    /// The end of the list of those, and how long the driver's timers take.
+    Surveyed {
+        timers: Duration,
+    },
+    /// The end of the driver's unload, with what went wrong.
+    Unloaded {
+        error: Option<String>,
+    },
+}
+
+impl Said {
+    /// `None` for a line that means nothing.
+    pub fn parse(line: &str) -> Option<Said> {
+        let (word, rest) = line.split_once(' ').unwrap_or((line, ""));
+        Some(match word {
+            "step" => Said::Step(rest.into()),
+            "problem" => Said::Problem(rest.trim_end_matches([' ', ':']).into()),
+            "unknown-parameter" => Said::UnknownParameter(rest.into()),
+            "ready" => Said::Ready,
+            "mark" if is_mark(rest) => Said::Mark(rest.into()),
+            "await" => {
+                let (token, port) = rest.split_once(' ')?;
+                Said::Await { token: token.into(), port: port.parse().ok()? }
+            }
+            "exit" => Said::Exit(rest.parse().ok()?),
+            "killed" => Said::Killed,
+            "task" => {
+                let mut words = rest.splitn(3, ' ');
+                Said::Task {
+                    thread: words.next()?.parse().ok()?,
+                    state: words.next()?.parse().ok()?,
+                    name: words.next()?.trim_end().into(),
+                }
+            }
+            // Without the address in front, which the kernel hides anyway.
+            "frame" => Said::Frame(rest.split_once("] ").map_or(rest, |(_, frame)| frame).into()),
+            "scanned" => Said::Scanned { tainted: rest.parse().ok()? },
+            "user" => Said::User(rest.into()),
+            "surveyed" => {
+                // The driver's parameter is an int, and may have been set below 0.
+                let seconds: i32 = rest.parse().ok()?;
+                Said::Surveyed { timers: Duration::from_secs(seconds.try_into().unwrap_or(0)) }
+            }
+            "unloaded" if rest.is_empty() => Said::Unloaded { error: None },
+            "unloaded" => Said::Unloaded { error: Some(rest.into()) },
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,216 @@
+//! `rnicsim run`. Whatever happens, each run that was asked for gets its row.
+
+mod plan;
+
+use crate::Status;
+use crate::cli::Run;
+use crate::report::junit::JunitFile;
+use crate::report::row::Row;
+use crate::report::{Folder, ktap, text};
+use crate::runner::{DEFAULT_FOLDER, Judged, run_one};
+use crate::verdict::Verdict;
+use error::{Error, Result};
+use live::is_interrupted;
+use plan::{Job, Plan};
+use qemu::session::Prepared;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use setup::Setup;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc;
+
+/// For all but the folders' locks.
+const SPARE_DESCRIPTORS: u64 = 900;
+
+/// The rows so far, in the jobs' order. Each is printed as it is added.
+struct Results<'a> {
+    plan: &'a Plan,
+    as_ktap: bool,
+    rows: Vec<Row>,
+    /// The first error, which stops the jobs that have not started.
+    error: Option<Error>,
+}
+
+impl Results<'_> {
+    fn add(&mut self, result: Result<Judged>) {
+        let (report, error) = match result {
+            Ok(Judged { report, saved }) => (Some(report), saved.err()),
+            Err(error) => (None, Some(error)),
+        };
+        let title = self.plan.jobs[self.rows.len()].title.clone();
+        self.push(Row { title, report, error: error.as_ref().map(Error::to_string) });
+        self.error = self.error.take().or(error);
+    }
+
+    fn add_those_not_run(&mut self) {
+        for job in &self.plan.jobs[self.rows.len()..] {
+            let why = match (&self.plan.entries[job.entry].scenario, &self.error) {
+                (Err(refusal), _) => refusal.to_string(),
+                (_, Some(error)) => format!("not run: {error}"),
+                (_, None) => "not run: the runs were interrupted".into(),
+            };
+            self.push(Row::not_run(&job.title, &why));
+        }
+    }
+
+    fn push(&mut self, row: Row) {
+        if self.as_ktap {
+            say!("{}", ktap::result(self.rows.len() + 1, &row));
+        } else if let Some(report) = &row.report {
+            say!("{}", text::account(report, &row.title, self.plan.jobs.len() > 1));
+        }
+        self.rows.push(row);
+    }
+}
+
+pub fn run(options: &Run, setup: Result<Setup>) -> Result<Status> {
+    let plan = Plan::new(options);
+    if options.ktap {
+        say!("{}", ktap::plan(plan.jobs.len()));
+    }
+    let mut results = Results { plan: &plan, as_ktap: options.ktap, rows: Vec::new(), error: None };
+    let mut junit = None;
+    let started = begin_junit(options, &plan, &mut junit).and_then(|()| {
+        let folders = take_folders(&plan)?;
+        let setup = setup?;
+        check_guests(&plan, &setup)?;
+        execute(&mut results, &folders, &setup, options.jobs.get());
+        Ok(())
+    });
+    results.error = results.error.or(started.err());
+    results.add_those_not_run();
+    let written = junit.map_or(Ok(()), |mut junit| junit.finish(&results.rows));
+    match (results.error, written) {
+        (Some(error), Ok(())) | (None, Err(error)) => Err(error),
+        (Some(error), Err(unwritten)) => {
+            tell!("error: {}", text::printable(&unwritten.to_string()));
+            Err(error)
+        }
+        (None, Ok(())) => Ok(summarise(&plan, &results.rows, options)),
+    }
+}
+
+/// From here on the file says that nothing has passed, even if we are killed.
+fn begin_junit(options: &Run, plan: &Plan, junit: &mut Option<JunitFile>) -> Result<()> {
+    let Some(path) = &options.junit else { return Ok(()) };
+    let unfinished = |job: &Job| Row::not_run(&job.title, "rnicsim did not come to its end");
+    junit
+        .insert(JunitFile::open(path)?)
+        .begin(&plan.jobs.iter().map(unfinished).collect::<Vec<_>>())
+}
+
+/// Locks each entry's folder. If a file is refused, no folder is made, and none keeps a pass.
+fn take_folders(plan: &Plan) -> Result<Vec<Folder>> {
+    // Each lock is a descriptor, and the usual limit is 1,024.
+    let limit = getrlimit(Resource::Nofile);
+    let needed = plan.entries.len() as u64 + SPARE_DESCRIPTORS;
+    if limit.current.is_some_and(|current| current < needed) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(needed), ..limit });
+    }
+    let mut folders = Vec::new();
+    for entry in &plan.entries {
+        if plan.refusal.is_none() || entry.folder.is_dir() {
+            folders.push(Folder::lock(&entry.folder)?);
+        }
+    }
+    folders.iter().try_for_each(Folder::remove_green_runs)?;
+    plan.refusal.clone().map_or(Ok(folders), Err)
+}
+
+/// Whatever is wrong with a later scenario's kernel, modules or programs shows before the first guest boots.
+fn check_guests(plan: &Plan, setup: &Setup) -> Result<()> {
+    if plan.entries.len() > 1 {
+        for scenario in plan.entries.iter().flat_map(|entry| &entry.scenario) {
+            match Prepared::of(scenario, setup) {
+                Ok(_) | Err(Error::NoKernel(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+    Ok(())
+}
+
+fn run_job(plan: &Plan, job: &Job, folder: &Folder, setup: &Setup) -> Result<Judged> {
+    let scenario = plan.entries[job.entry].scenario.as_ref().map_err(Error::clone)?;
+    match job.repeat {
+        None => run_one(scenario, setup, folder, None),
+        Some(repeat) => {
+            let own = Folder::lock(&folder.path.join(repeat.to_string()))?;
+            run_one(scenario, setup, &own, job.repeat)
+        }
+    }
+}
+
+/// Runs the jobs on so many threads. They start in order, so those that have run are the first ones.
+fn execute(results: &mut Results, folders: &[Folder], setup: &Setup, threads: usize) {
+    let plan = results.plan;
+    if plan.jobs.iter().any(|job| job.repeat.is_some())
+        && let Err(error) = folders.iter().try_for_each(Folder::clear)
+    {
+        return results.error = Some(error);
+    }
+    let (next, has_failed) = (AtomicUsize::new(0), AtomicBool::new(false));
+    let work = |sender: mpsc::Sender<_>| {
+        while !is_interrupted() && !has_failed.load(Ordering::Relaxed) {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            let Some(job) = plan.jobs.get(index) else { break };
+            let result = run_job(plan, job, &folders[job.entry], setup);
+            if !matches!(result, Ok(Judged { saved: Ok(()), .. })) {
+                has_failed.store(true, Ordering::Relaxed);
+            }
+            let _ = sender.send((index, result));
+        }
+    };
+    std::thread::scope(|scope| {
+        let (sender, receiver) = mpsc::channel();
+        for sender in vec![sender; threads.min(plan.jobs.len())] {
+            scope.spawn(|| work(sender));
+        }
+        let mut early = BTreeMap::new();
+        for (index, result) in receiver {
+            early.insert(index, result);
+            while let Some(result) = early.remove(&results.rows.len()) {
+                results.add(result);
+            }
+        }
+    });
+}
+
+fn count(rows: &[Row], verdict: Verdict) -> usize {
+    rows.iter().filter(|row| row.verdict() == Some(verdict)).count()
+}
+
+fn summarise(plan: &Plan, rows: &[Row], options: &Run) -> Status {
+    let prefix = if options.ktap { "# " } else { "" };
+    let mut flaky = 0;
+    for (entry, rows) in plan.entries.iter().zip(rows.chunks(options.repeat.get())) {
+        let (failed, passed) = (count(rows, Verdict::Fail), count(rows, Verdict::Pass));
+        if failed > 0 && passed > 0 {
+            flaky += 1;
+            let name = text::one_line(&entry.name);
+            say!("{prefix}flaky: {name} failed {failed} of {} runs", failed + passed);
+        }
+    }
+    let [passed, failed, skipped] =
+        [Verdict::Pass, Verdict::Fail, Verdict::Skip].map(|verdict| count(rows, verdict));
+    let not_run = rows.len() - passed - failed - skipped;
+    if rows.len() != 1 {
+        let mut line = format!("{passed} passed, {failed} failed, {skipped} skipped");
+        if options.repeat.get() > 1 {
+            line += &format!(", {flaky} flaky");
+        }
+        if not_run > 0 {
+            line += &format!(", {not_run} not run");
+        }
+        let folder = options.out.as_deref().unwrap_or(DEFAULT_FOLDER.as_ref());
+        say!("{prefix}{line}; files in {}", text::one_line(&folder.display().to_string()));
+    }
+    if failed > 0 || not_run > 0 {
+        Status::Failed
+    } else if passed == 0 && skipped > 0 {
+        // No rows at all is no fault of this machine's: there are more shards than scenarios.
+        Status::Lacking
+    } else {
+        Status::Passed
+    }
+}

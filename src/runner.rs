@@ -1,0 +1,77 @@
+//! One run of one scenario.
+
+use crate::expect_trace::TraceMatcher;
+use crate::report::page::Rows;
+use crate::report::{self, Folder};
+use crate::verdict::{Report, Verdict};
+use error::{Error, Result};
+use qemu::session::{Ending, Prepared, Session};
+use scenario::Scenario;
+use setup::Setup;
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Instant;
+
+/// Where runs get their folders without `--out`.
+pub const DEFAULT_FOLDER: &str = "rnicsim-out";
+
+/// A run that has come to a verdict. That is worth having even if the disk is full.
+pub struct Judged {
+    pub report: Report,
+    /// Whether its files could be written.
+    pub saved: Result<()>,
+}
+
+/// Runs a scenario and writes its files. The scenario's kernel may be missing: then it is skipped.
+pub fn run_one(
+    scenario: &Scenario,
+    setup: &Setup,
+    folder: &Folder,
+    repeat: Option<usize>,
+) -> Result<Judged> {
+    let mut report = Report { repeat, ..Report::new(scenario, &folder.path) };
+    let rows = match Prepared::of(scenario, setup) {
+        Ok(prepared) => {
+            folder.begin(&scenario.topology)?;
+            play(scenario, setup, prepared, &mut report)?
+        }
+        Err(Error::NoKernel(why)) => {
+            folder.begin(&scenario.topology)?;
+            report.verdict = Verdict::Skip;
+            report.reasons.push(why);
+            Rows::default()
+        }
+        Err(error) => return Err(error),
+    };
+    let saved = report::save(&report, rows);
+    Ok(Judged { report, saved })
+}
+
+/// Fills in the report, and gives the rows of its page.
+fn play(
+    scenario: &Scenario,
+    setup: &Setup,
+    prepared: Prepared,
+    report: &mut Report,
+) -> Result<Rows> {
+    if !scenario.topology.guests.is_empty() {
+        report.versions.qemu = Some(setup.emulator()?.version.clone());
+    }
+    let start = Instant::now();
+    let destination = scenario.destination(&report.folder);
+    let mut session =
+        Session::start(&scenario.topology, prepared, Some(&report.folder), destination.as_ref())?;
+    let rows = report::gather_rows(&mut session.live);
+    let matcher = Rc::new(RefCell::new(TraceMatcher::new(&scenario.expected_trace)));
+    session.live.observe(matcher.clone());
+    let mut ending = session.boot()?;
+    let started = ending == Ending::Finished;
+    if started {
+        ending = session.run(scenario.timeout)?;
+        ending = session.conclude(ending, scenario.settle, scenario.audit)?;
+    }
+    report.notes = session.finish();
+    report.seconds = start.elapsed().as_secs_f64();
+    report.judge(scenario, &mut session, &ending, started, &matcher.borrow());
+    Ok(rows.take())
+}

@@ -1,0 +1,69 @@
+//! A pass must mean that nothing went wrong: the scenario's side, which needs no guest.
+
+mod support;
+
+use support::*;
+
+fn case(name: &str) -> Run {
+    Run::new(repo(&format!("tests/cases/{name}.toml")))
+}
+
+#[test]
+fn a_run_ends_only_when_its_last_frame_has_arrived() {
+    let reasons = case("must-fail/last-frame").failed();
+    assert!(reasons.contains("`expect.no-output`: `disconnected: reset` matches"), "{reasons}");
+    Run::of_text(&two_peers("count = 5", "expect.output = 'disconnected'")).passed();
+}
+
+#[test]
+fn a_killed_client_fails_a_status_that_was_written_and_no_other() {
+    let reasons = case("must-fail/killed-client-exit").failed();
+    assert_eq!(reasons, "client: it was killed, and `expect.exit` is 0\n");
+    for keys in ["count = 5", "count = 5\nexpect.exit = 'any'"] {
+        Run::of_text(&two_peers(keys, &fault("client", "rx.fpdu", "die", ""))).passed();
+    }
+}
+
+#[test]
+fn a_fault_that_never_acted_fails_and_one_that_changed_nothing_is_named() {
+    assert!(case("must-fail/action-never-came").failed().starts_with("fault 1 (`rst` on "));
+    for (name, said) in [("edit-changes-nothing", "fault 1"), ("mark-never-set", "nosuch")] {
+        let run = run_in(
+            &tempfile::TempDir::new().unwrap(),
+            &["run", repo(&format!("tests/cases/must-say/{name}.toml")).to_str().unwrap()],
+        );
+        let is_named = |line: &str| {
+            (line.contains("note: ") || line.contains("failed: ")) && line.contains(said)
+        };
+        assert!(
+            run.out.lines().any(is_named) || run.status == 2 && run.err.contains(said),
+            "{run:?}"
+        );
+    }
+}
+
+#[test]
+fn a_scenario_in_which_nothing_runs_says_so() {
+    assert!(case("must-say/nothing-runs").passed().said.out.contains("note: nothing runs: "));
+    assert_eq!(Run::of_text(&two_peers("", "")).passed().result["notes"], serde_json::json!([]));
+}
+
+#[test]
+fn an_audit_without_a_guest_is_not_called_one() {
+    let run = Run::of_text(&format!("audit = true\n{}", two_peers("", ""))).passed();
+    assert_eq!(run.result["audited"], false);
+    assert!(run.said.out.contains("note: there was no audit: the scenario has no guest"));
+}
+
+#[test]
+fn a_time_out_says_what_a_client_was_waiting_for() {
+    let late = fault("server", "rx.fin", "pass", "mark = 'go'; expect.seen = 0");
+    let run = Run::of_text(&two_peers("after = 'go'", &late));
+    assert!(run.failed().starts_with("the time-out of 2m ran out before `client` ended"));
+    let waits = "client did not end\n    it waits for the mark `go`, which nobody has set";
+    assert!(run.said.out.contains(waits), "{}", run.said.out);
+
+    let mute = fault("server", "rx.mpa-request", "mute", "");
+    let run = Run::of_text(&two_peers("timers.mpa-reply = 'never'", &mute));
+    assert!(run.said.out.contains("timer `mpa-reply` is never"), "{}", run.said.out);
+}
