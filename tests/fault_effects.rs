@@ -86,6 +86,7 @@ fn a_fault_has_fired_only_once_its_delay_has_passed() {
     world.handle(Input::Advance(Time::ZERO + 2 * SECOND), &mut printed);
     let after = world.review_faults();
     assert_eq!((world.rules()[0].fired, after.failures.len()), (1, 0));
+    assert!(after.notes[0].ends_with("changed nothing: there was no open connection"));
 
     for (count, failures) in [(ExpectedCount::Any, 0), (ExpectedCount::Exactly(1), 1)] {
         assert_eq!(
@@ -127,6 +128,10 @@ fn a_fault_that_changes_nothing_is_noted_with_the_reason() {
             "the mark `go` was set already",
         ),
         (vec![start(RST)], "there was no open connection"),
+        (
+            twice(behind(Action::Connection(Intervention::Mute))),
+            "the connection was mute or had sent its FIN already",
+        ),
         (vec![start(Action::LinkUp)], "the link was up"),
         (vec![start(Action::Resume)], "the firmware was not stalled"),
         (twice(start(Action::LinkDown)), "the link was down already"),
@@ -148,6 +153,7 @@ fn a_fault_that_changes_nothing_is_noted_with_the_reason() {
 fn a_fault_that_does_a_part_is_noted() {
     for (fault, note) in [
         (edit("tx.fpdu", &[("last", 0), ("code", 9)]), "could not set `code`"),
+        (at("rx.arp", RST), "did no more than take its message: there was no open connection"),
         (
             FaultSpec { times: Some(2), ..edit("tx.frame", &[("window", 9999)]) },
             "changed nothing 1 of 2 times",

@@ -1,4 +1,4 @@
-//! Recordings. `tests/recordings/make` makes those of the real drivers afresh.
+//! Recordings. No test here fails because a card or the trace has changed since a file was stored.
 
 mod support;
 
@@ -60,10 +60,13 @@ fn with_header(recording: &[u8], from: &str, to: &str) -> Vec<u8> {
     let end = 24 + u32::from_le_bytes(recording[12..16].try_into().unwrap()) as usize;
     let header = std::str::from_utf8(&recording[24..end]).unwrap();
     assert!(header.contains(from), "{header}");
-    let header = header.replacen(from, to, 1).into_bytes();
-    let len = (header.len() as u32).to_le_bytes();
-    let [len_crc, crc] = [&len[..], &header].map(|bytes| crc32c(bytes).to_le_bytes());
-    [&recording[..12], &len, &len_crc, &crc, &header, &recording[end..]].concat()
+    [&recording[..12], &block(header.replacen(from, to, 1).as_bytes()), &recording[end..]].concat()
+}
+
+fn block(content: &[u8]) -> Vec<u8> {
+    let len = (content.len() as u32).to_le_bytes();
+    let [len_crc, crc] = [&len, content].map(|bytes| crc32c(bytes).to_le_bytes());
+    [&len, &len_crc, &crc, content].concat()
 }
 
 #[test]
@@ -290,6 +293,17 @@ fn a_file_that_is_not_the_runs_own_report_is_left_alone() {
         [run.file("report.html"), run.file("recording.bin.html")],
         ["<h1>Our quarter</h1>", "mine too"]
     );
+}
+
+#[test]
+fn an_input_with_endless_effects_is_damage() {
+    const START: [u8; 2] = [0, 5];
+    const OUTPUT: [u8; 2] = [3, 0];
+    let mut file = Vec::new();
+    Recorder::new(&mut file, &sim::Spec::new(Vec::new()), u64::MAX).unwrap();
+    file.extend(block(&[&START[..], &OUTPUT.repeat((1 << 22) + 1)].concat()));
+    let (said, _) = replay(&file, &[]);
+    assert!(said.status == 2 && said.err.contains("more than 4194304 effects"), "{said:?}");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use firmware::gate::{Boundary, Point, Value};
 use firmware::terminate::Code;
 use rand_core::RngCore;
 use sim::faults::{Action, FaultSpec, Rule};
-use sim::recording::Replay;
+use sim::recording::{Replay, ReplayEnd};
 use sim::trace::{Event, EventKind, Observer};
 use sim::{NodeKind, NodeSpec, Output};
 use std::path::Path;
@@ -48,8 +48,15 @@ impl Census {
                 census.observe(event);
             }
         };
-        while replay.step(&mut count).is_ok() {}
-        Ok(census)
+        loop {
+            match replay.step(&mut count) {
+                Ok(()) => {}
+                Err(ReplayEnd::Whole | ReplayEnd::Cut(_)) => return Ok(census),
+                Err(ReplayEnd::Damaged(why) | ReplayEnd::Different(why)) => {
+                    return Err(why).machine(&doing);
+                }
+            }
+        }
     }
 }
 

@@ -4,12 +4,13 @@ use super::text::one_line;
 use error::{Error, Result};
 use serde_json::Value;
 
-pub const TOPICS: [&str; 10] = [
+pub const TOPICS: [&str; 11] = [
     "connections",
     "listeners",
     "qps",
     "cqs",
     "regions",
+    "allocations",
     "timers",
     "counters",
     "owed",

@@ -1,6 +1,5 @@
 //! What a driver has of its machine: the card's BARs, memory, an interrupt and a clock.
 
-use crate::verbs::{Error, Result};
 use firmware::Map;
 use firmware::time::Time;
 use std::collections::VecDeque;
@@ -47,20 +46,6 @@ impl dyn Bus {
         let mut bytes = vec![0; len];
         self.peek(address, &mut bytes);
         bytes
-    }
-
-    /// Waits until `look` finds something, for [`PATIENCE`] at most.
-    pub fn until<T>(&mut self, mut look: impl FnMut(&mut Self) -> Option<T>) -> Result<T> {
-        let end = self.now() + PATIENCE;
-        loop {
-            if let Some(found) = look(self) {
-                return Ok(found);
-            }
-            if !self.wait(end) {
-                // The last look may itself have been what let the card work.
-                return look(self).ok_or(Error::TimedOut);
-            }
-        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What both test drivers offer. A driver panics if its card breaks the order that Linux relies on.
 
-use crate::bus::Bus;
+use crate::bus::{Bus, PATIENCE};
 use firmware::qp::{RecvRequest, SendRequest};
 use firmware::region::Rights;
 use firmware::time::Time;
@@ -30,6 +30,22 @@ pub enum Error {
 }
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
+
+impl dyn Bus {
+    /// Waits until `look` finds something, for [`PATIENCE`] at most.
+    pub fn until<T>(&mut self, mut look: impl FnMut(&mut Self) -> Option<T>) -> Result<T> {
+        let end = self.now() + PATIENCE;
+        loop {
+            if let Some(found) = look(self) {
+                return Ok(found);
+            }
+            if !self.wait(end) {
+                // The last look may itself have been what let the card work.
+                return look(self).ok_or(Error::TimedOut);
+            }
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ConnectError {

@@ -2,6 +2,7 @@
 
 use super::rule::{Rule, Trigger};
 use crate::spec::{Action, ExpectedCount};
+use firmware::engine::Intervention;
 use std::collections::BTreeSet;
 
 /// Sentences about a world's faults, for its verdict.
@@ -57,14 +58,17 @@ impl Rule {
     /// Where it did less than it says.
     fn shortfalls(&self) -> Vec<String> {
         let mut notes = Vec::new();
-        match &self.without_effect {
-            Some((count, why)) if *count == self.fired => {
-                notes.push(format!("changed nothing: {why}"));
+        if let Some((count, why)) = &self.without_effect {
+            let what = if self.takes_its_message() {
+                "did no more than take its message"
+            } else {
+                "changed nothing"
+            };
+            if *count == self.fired {
+                notes.push(format!("{what}: {why}"));
+            } else {
+                notes.push(format!("{what} {count} of {} times: {why}", self.fired));
             }
-            Some((count, why)) => {
-                notes.push(format!("changed nothing {count} of {} times: {why}", self.fired));
-            }
-            None => {}
         }
         if let Some(field) = self.skipped_field {
             notes.push(format!("could not set `{field}`: the message has no such field"));
@@ -81,6 +85,18 @@ impl Rule {
             );
         }
         notes
+    }
+
+    /// Whether its action comes in place of a message, which is then lost or kept whatever else happens.
+    fn takes_its_message(&self) -> bool {
+        let replaces = matches!(
+            self.spec.action,
+            Action::Connection(Intervention::Mute | Intervention::Fin | Intervention::Rst)
+                | Action::Die
+                | Action::LinkDown
+                | Action::Stall
+        );
+        replaces && self.trigger.point().is_some() && self.spec.delay.is_none()
     }
 
     /// The marks that it has waited for in vain.

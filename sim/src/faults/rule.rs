@@ -37,6 +37,8 @@ pub(crate) enum NoEffect {
     MarkIsSet(String),
     #[error("there was no open connection")]
     NoConnection,
+    #[error("the connection was mute or had sent its FIN already")]
+    ConnectionIsSilent,
     #[error("the node was dead already")]
     Dead,
     #[error("the link was up")]

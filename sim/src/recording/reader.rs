@@ -12,6 +12,8 @@ use std::io::Read;
 /// The bytes of the magic and the format's version.
 const START: usize = MAGIC.len() + 4;
 const MAX_BLOCK: usize = 64 << 20;
+/// Of one input. A world slices its work, and has far fewer.
+const MAX_EFFECTS: usize = 1 << 22;
 
 /// Why a file cannot be replayed at all.
 #[derive(Debug, thiserror::Error)]
@@ -101,6 +103,11 @@ impl<R: Read> Reader<R> {
         self.effects.clear();
         let following = loop {
             match self.blocks.next(self.format) {
+                Ok(Entry::Effect(_)) if self.effects.len() == MAX_EFFECTS => {
+                    break Err(ReplayEnd::Damaged(format!(
+                        "an input has more than {MAX_EFFECTS} effects"
+                    )));
+                }
                 Ok(Entry::Effect(effect)) => self.effects.push_back(effect),
                 Ok(Entry::Input(input)) => break Ok(input),
                 Err(end) => break Err(end),

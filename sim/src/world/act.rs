@@ -5,7 +5,7 @@ use crate::faults::{Action, NoEffect};
 use crate::gate::{Job, Subject, Until};
 use crate::io::{Output, Outside};
 use crate::trace::EventKind;
-use firmware::engine::{Engine, Intervention};
+use firmware::engine::{Engine, Intervention, Unaffected};
 use firmware::gate::HoldId;
 use firmware::{ConnId, Env};
 
@@ -34,8 +34,11 @@ fn intervene(
     }
     let mut effect = Err(NoEffect::NoConnection);
     for conn in conns {
-        engine.intervene(conn, what, env);
-        effect = Ok(());
+        effect = effect.or(match engine.try_intervene(conn, what, env) {
+            Ok(()) => Ok(()),
+            Err(Unaffected::Gone | Unaffected::NotOpen) => Err(NoEffect::NoConnection),
+            Err(Unaffected::Already) => Err(NoEffect::ConnectionIsSilent),
+        });
     }
     match what {
         Intervention::Inject(bytes) if bytes.is_empty() => Err(NoEffect::Empty("hex")),

@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 /// The length of the magic with the version, and of a block's header.
 const START: usize = 12;
 const BLOCK_HEADER: usize = 12;
+const FORMAT_1: &[u8] = include_bytes!("../../../tests/recordings/format-1-card.bin");
 
 /// The recording of a schedule.
 pub fn record(schedules: &Schedules, seed: u64) -> Vec<u8> {
@@ -49,7 +50,8 @@ pub fn recording(data: &[u8]) {
     static SAMPLES: OnceLock<Vec<[Vec<u8>; 3]>> = OnceLock::new();
     let samples = SAMPLES.get_or_init(|| {
         let schedules = Schedules::learn();
-        (0..32).map(|seed| parts(&record(&schedules, seed))).collect()
+        let fresh = (0..32).map(|seed| parts(&record(&schedules, seed)));
+        fresh.chain([parts(FORMAT_1)]).collect()
     });
     let mut input = Input(data);
     let [mut file, mut header, mut records] = samples[input.below(samples.len())].clone();
@@ -73,7 +75,7 @@ pub fn recording(data: &[u8]) {
     file.truncate(cut);
     for file in [&file, data] {
         if let Ok(mut replay) = Replay::open(file) {
-            while replay.step(&mut |_, _| ()).is_ok() {}
+            replay.finish_despite_differences(&mut |_, _| ());
             (0..replay.world.spec().nodes.len()).for_each(|node| _ = replay.world.snapshot(node));
         }
     }
