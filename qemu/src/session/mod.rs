@@ -60,10 +60,7 @@ pub struct Session {
 impl Prepared {
     /// Does the set-up. Bad input shows here, before any guest boots.
     pub fn new(topology: &Topology, setup: &Setup) -> Result<Prepared> {
-        // A missing kernel skips the scenario, and nothing should be fetched for that.
-        for guest in topology.guests.iter().filter(|guest| guest.kernel != setup::STOCK) {
-            setup.kernel(&guest.kernel, &guest.base)?;
-        }
+        setup.fetch(&topology.guests)?;
         let plan = |guest| Plan::new(setup, guest, topology.spec.mtu);
         topology.guests.iter().map(plan).collect::<Result<_>>().map(Prepared)
     }
