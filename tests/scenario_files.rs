@@ -26,6 +26,46 @@ fn every_bundled_scenario_and_every_test_scenario_is_valid() {
 }
 
 #[test]
+fn what_list_prints_of_any_bundled_name_is_that_scenario_wherever_it_is_saved() {
+    let folder = TempDir::new().unwrap();
+    for (source, _) in scenario::bundle::scenarios().unwrap() {
+        let path = folder.path().join(format!("{}.toml", source.name));
+        std::fs::write(&path, said(rnicsim().args(["list", &source.name])).out).unwrap();
+        let saved = scenario::Source::find_one(&path).unwrap();
+        assert_eq!(saved.name, source.name);
+        let whole = |source: scenario::Source| scenario::write::whole(&source.parse().unwrap());
+        assert_eq!(whole(saved), whole(source));
+    }
+    assert_eq!(
+        said(rnicsim().args(["list", "bundled:flush.c"])).out,
+        std::fs::read_to_string(repo("scenarios/programs/flush.c")).unwrap()
+    );
+}
+
+#[test]
+fn list_shows_each_cards_limits_features_and_refusals() {
+    let out = said(rnicsim().arg("list")).out;
+    let rows: Vec<Vec<_>> = out.lines().map(|line| line.split_whitespace().collect()).collect();
+    let has_row = |start: &str| {
+        let words: Vec<_> = start.split(' ').collect();
+        assert!(rows.iter().any(|row| row.starts_with(&words)), "{start}\n{out}");
+    };
+    assert!(out.contains("Limits of amso1100") && out.contains("What amso1100 can refuse"));
+    for model in devmodel::MODELS {
+        for limit in model.limits {
+            has_row(&format!("limits.{} {} {} to", limit.name, limit.default, limit.range.start()));
+        }
+        for feature in model.features {
+            has_row(&format!("features.{} {}", feature.name, feature.default));
+        }
+        for refusable in model.refusable {
+            let errors: Vec<_> = refusable.errors.iter().map(|error| error.0).collect();
+            has_row(&format!("refuse {} error={}", refusable.point, errors.join("|")));
+        }
+    }
+}
+
+#[test]
 fn a_wrong_key_value_or_name_gets_its_place_and_the_nearest_choice() {
     let guest = |keys: &str| guest_and_server(keys, "");
     let faulty = |node, on, action, keys| guest_and_server("", &fault(node, on, action, keys));
@@ -246,7 +286,15 @@ fn the_scenarios_in_the_manual_pass() {
         examples("toml").into_iter().filter(|text| text.contains("[node.")).collect();
     assert!(!scenarios.is_empty());
     for text in scenarios {
-        Run::of_text(&text).unless_skipped().map(Run::passed);
+        if text.contains("[variant.") {
+            let folder = TempDir::new().unwrap();
+            std::fs::write(folder.path().join("ping.toml"), text).unwrap();
+            let said = run_in(&folder, &["run", "ping.toml"]);
+            assert!(said.status == 0 && said.out.contains("3 passed"), "{said:?}");
+            assert!(folder.path().join("rnicsim-out/ping-reset/result.json").exists());
+        } else {
+            Run::of_text(&text).unless_skipped().map(Run::passed);
+        }
     }
 }
 

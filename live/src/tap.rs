@@ -30,17 +30,11 @@ pub struct Tap {
     buffer: Box<[u8]>,
 }
 
-/// Whether Linux takes `name` for an interface.
-pub fn is_name(name: &str) -> bool {
-    (1..NAME_SIZE).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_graphic() && !b"/:%".contains(&byte))
-}
-
 impl Tap {
     /// Root can make the interface. Anyone else needs one that was made for them.
     #[allow(unsafe_code)]
     pub fn open(name: &str) -> Result<Tap> {
-        if !is_name(name) {
+        if !sim::names::is_interface(name) {
             return Err(Error::Input(format!(
                 "`{}` cannot name an interface",
                 name.escape_debug()

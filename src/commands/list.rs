@@ -1,10 +1,12 @@
 //! `rnicsim list`.
 
 use crate::report::tables::align;
+use devmodel::Model;
 use error::{Error, Result};
 use firmware::gate::Point;
 use firmware::layout::Field;
-use scenario::{Source, keys};
+use scenario::bundle::{self, Set};
+use scenario::keys;
 use sim::{Address, NodeKind, NodeSpec, PeerKind, PeerSpec};
 
 fn field(field: &Field) -> String {
@@ -15,52 +17,80 @@ fn field(field: &Field) -> String {
 }
 
 fn points(title: &str, points: impl Iterator<Item = &'static Point>) {
-    let rows: Vec<_> = points
-        .map(|point| {
-            vec![point.to_string(), point.fields.iter().map(field).collect::<Vec<_>>().join(" ")]
-        })
-        .collect();
-    say!("\n{title}\n{}", align(&rows));
+    let row = |point: &Point| {
+        vec![point.to_string(), point.fields.iter().map(field).collect::<Vec<_>>().join(" ")]
+    };
+    section(title, points.map(row));
+}
+
+/// A titled table, unless it has no rows.
+fn section(title: &str, rows: impl Iterator<Item = Vec<String>>) {
+    let rows: Vec<_> = rows.collect();
+    if !rows.is_empty() {
+        say!("\n{title}\n{}", align(&rows));
+    }
+}
+
+/// What a scenario may choose for a card.
+fn choices(model: &Model) {
+    let limits = model.limits.iter().map(|limit| {
+        let range = format!("{} to {}", limit.range.start(), limit.range.end());
+        vec![format!("limits.{}", limit.name), limit.default.to_string(), range, limit.about.into()]
+    });
+    section(&format!("Limits of {}, with their defaults and ranges", model.name), limits);
+    let features = model.features.iter().map(|feature| {
+        vec![
+            format!("features.{}", feature.name),
+            feature.default.to_string(),
+            feature.about.into(),
+        ]
+    });
+    section(&format!("Features of {}, with their defaults", model.name), features);
+    let refusals = model.refusable.iter().map(|refusable| {
+        let errors: Vec<_> = refusable.errors.iter().map(|error| error.0).collect();
+        vec![format!("refuse {}", refusable.point), format!("error={}", errors.join("|"))]
+    });
+    section(&format!("What {} can refuse; the first error is the default", model.name), refusals);
+}
+
+/// Prints a bundled scenario or program, as a file of its own.
+fn print_bundled(name: &str) -> Result<()> {
+    let text = if let Some(program) = name.strip_prefix(bundle::PREFIX) {
+        String::from_utf8_lossy(bundle::program(program)?.1).into_owned()
+    } else {
+        let all = bundle::scenarios()?;
+        let names: Vec<_> = all.iter().map(|entry| &entry.0.name).collect();
+        all[sim::names::choose("scenario", name, &names).map_err(Error::Input)?].0.own_text()?
+    };
+    say!("{}", text.trim_end());
+    Ok(())
 }
 
 pub fn list(name: Option<&str>) -> Result<()> {
-    let bundled = Source::bundled()?;
     if let Some(name) = name {
-        let names: Vec<_> = bundled.iter().map(|entry| &entry.0.name).collect();
-        say!(
-            "{}",
-            bundled[sim::names::choose("scenario", name, &names).map_err(Error::Input)?]
-                .0
-                .text
-                .trim_end()
-        );
-        return Ok(());
+        return print_bundled(name);
     }
+    let bundled = bundle::scenarios()?;
     for (title, wanted) in [
-        ("Bundled scenarios (`run quick` runs them all)", false),
-        ("\nSlow ones (`run slow`)", true),
+        ("Bundled scenarios (`run quick` runs them all)", Set::Quick),
+        ("\nSlow ones (`run slow`)", Set::Slow),
     ] {
-        let row = |source: &Source| {
-            Ok(vec![
-                source.name.clone(),
-                source.parse()?.description.lines().next().unwrap_or_default().into(),
-            ])
-        };
-        let rows = bundled
-            .iter()
-            .filter(|entry| entry.1 == wanted)
-            .map(|entry| row(&entry.0))
-            .collect::<Result<Vec<_>>>()?;
+        let mut rows = Vec::new();
+        for (source, _) in bundled.iter().filter(|entry| entry.1 == wanted) {
+            let description = source.parse()?.description;
+            let first_line = description.lines().next().unwrap_or_default();
+            rows.push(vec![source.name.clone(), first_line.into()]);
+        }
         say!("{title}\n{}", align(&rows));
     }
+    let programs = bundle::programs().into_iter();
+    let programs: Vec<_> = programs.map(|(name, _)| format!("{}{name}", bundle::PREFIX)).collect();
+    say!("\nBundled programs, for `programs` and `files`\n  {}", programs.join(" "));
     let cards = devmodel::MODELS
         .iter()
         .map(|model| (model.name, model.about))
         .chain([(keys::VIRTIO_NET, "An ordinary NIC, for siw")]);
-    say!(
-        "\nCards\n{}",
-        align(&cards.map(|(name, about)| vec![name.into(), about.into()]).collect::<Vec<_>>())
-    );
+    section("Cards", cards.map(|(name, about)| vec![name.into(), about.into()]));
     say!(
         "\nBuilt-in peers\n  {}\n\nActions\n  {}",
         keys::peers().join(" "),
@@ -76,6 +106,7 @@ pub fn list(name: Option<&str>) -> Result<()> {
     for model in devmodel::MODELS {
         let all = sim::faults::points(&NodeSpec::new("", NodeKind::Card(model.name.into())));
         points(&format!("Points of {}", model.name), all.into_iter().skip(common.len()));
+        choices(model);
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 use crate::report::write;
 use error::{Context, Error, Result};
+use scenario::write::is_same_document;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -51,7 +52,7 @@ impl Journal {
     pub fn open(folder: &Path, subject: &str) -> Result<Journal> {
         fs::create_dir_all(folder).input(format_args!("create the folder {}", folder.display()))?;
         match fs::read_to_string(folder.join(SUBJECT)) {
-            Ok(earlier) if earlier != subject && folder.join(PLAN).exists() => {
+            Ok(earlier) if !is_same_document(&earlier, subject) && folder.join(PLAN).exists() => {
                 return Err(Error::Input(format!(
                     "{} holds the search of another scenario or kernel: choose another --out",
                     folder.display()

@@ -1,0 +1,85 @@
+//! A node's `expect` table.
+
+use super::Context;
+use crate::Expectations;
+use crate::forms::{number, one_of};
+use crate::patterns::Subject;
+use crate::table::Table;
+use crate::tree::Read;
+use firmware::gate::ViolationKind;
+use setup::GuestSpec;
+use sim::PeerKind;
+
+/// Whose expectations they are.
+#[derive(Clone, Copy)]
+pub enum Of<'a> {
+    Guest(&'a GuestSpec),
+    Peer(PeerKind),
+}
+
+pub fn declare(
+    table: &mut Table,
+    expect: &mut Expectations,
+    of: Of,
+    context: &Context,
+) -> Read<()> {
+    let patterns = |subject| context.patterns.form(subject).list();
+    table.inner("expect", "key", "What the node must show", |table| {
+        if matches!(of, Of::Guest(_) | Of::Peer(PeerKind::RpingClient)) {
+            declare_exit(table, expect)?;
+        }
+        let (wanted, forbidden) = match of {
+            Of::Guest(_) => (Subject::ScriptOutput, Subject::ForbiddenScriptOutput),
+            Of::Peer(_) => (Subject::Lines, Subject::Lines),
+        };
+        table
+            .key("output", patterns(wanted), "Regular expressions that must match the output")
+            .or(Vec::new(), &mut expect.output)?;
+        let about = "Regular expressions that must not match the output";
+        let no_output = table
+            .key("no-output", patterns(forbidden), about)
+            .or(Vec::new(), &mut expect.no_output)?;
+        let Of::Guest(guest) = of else { return Ok(()) };
+        if let Some(item) = no_output
+            && !expect.no_output.is_empty()
+            && guest.run.trim().is_empty()
+        {
+            return Err(item.key_problem("`no-output` can never fail: this guest has no `run`"));
+        }
+
+        let about = "Regular expressions that must match the kernel log; a report that one matches \
+                     is no failure";
+        table
+            .key("kernel-log", patterns(Subject::Lines), about)
+            .or(Vec::new(), &mut expect.kernel_log)?;
+        let about = "Regular expressions that must not match the kernel log";
+        table
+            .key("no-kernel-log", patterns(Subject::Lines), about)
+            .or(Vec::new(), &mut expect.no_kernel_log)?;
+        let about = "A regular expression that must match the stack of a stuck task";
+        table
+            .key("hang", context.patterns.form(Subject::Stack), about)
+            .optional(&mut expect.hang)?;
+        let kinds = one_of("violation", ViolationKind::ALL.into(), |kind| kind.name()).list();
+        table
+            .key(
+                "violations",
+                kinds,
+                "Kinds of contract violation that must occur, and are no failure",
+            )
+            .or(Vec::new(), &mut expect.violations)?;
+        Ok(())
+    })
+}
+
+fn declare_exit(table: &mut Table, expect: &mut Expectations) -> Read<()> {
+    const DEFAULT: Option<i32> = Some(0);
+    let is_default = expect.exit == DEFAULT && !expect.exit_is_written;
+    let mut written = if is_default { None } else { Some(expect.exit) };
+    table
+        .key("exit", number(0..=255).or_word("any"), "The exit status. Default 0")
+        .optional(&mut written)?;
+    expect.exit = written.unwrap_or(DEFAULT);
+    expect.exit_is_written = written.is_some();
+    Ok(())
+}

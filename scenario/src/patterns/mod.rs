@@ -1,0 +1,148 @@
+//! The regular expressions of expectations. One that says nothing about a run is refused.
+
+mod reach;
+
+use crate::forms::{self, Form, quote};
+use crate::tree::Item;
+use reach::{Anchors, can_match};
+use regex::{Regex, RegexBuilder};
+use regex_automata::nfa::thompson::NFA;
+use regex_automata::{meta, util::syntax};
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+
+const MAX_LENGTH: usize = 32 << 10;
+const MAX_COMPILED: usize = 1 << 20;
+/// For all of a file's patterns together.
+const MAX_SUM: usize = 32 << 20;
+/// What each use of a pattern takes beside its automata.
+const OVERHEAD: usize = 2 << 10;
+const BACKSPACE: char = '\u{8}';
+
+/// What a pattern is matched against.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    /// What a script prints, which can be anything.
+    ScriptOutput,
+    /// The same, with a pattern that must not match.
+    ForbiddenScriptOutput,
+    /// A kernel log, or what a peer prints.
+    Lines,
+    /// The stack of a stuck task.
+    Stack,
+    /// One line of the trace.
+    TraceLine,
+}
+
+/// The patterns of one file, whose variants share them.
+#[derive(Default)]
+pub struct Patterns {
+    compiled: RefCell<BTreeMap<(Subject, String), Regex>>,
+    bytes: Cell<usize>,
+}
+
+impl Patterns {
+    pub fn form(&self, subject: Subject) -> Form<'_, Regex> {
+        Form::new(
+            forms::text().schema,
+            move |item: &Item| {
+                self.get(item.text()?, subject).map_err(|message| item.problem(message))
+            },
+            |regex: &Regex| quote(regex.as_str()),
+        )
+    }
+
+    fn get(&self, pattern: &str, subject: Subject) -> Result<Regex, String> {
+        self.spend(OVERHEAD)?;
+        let key = (subject, pattern.to_owned());
+        if let Some(known) = self.compiled.borrow().get(&key) {
+            return Ok(known.clone());
+        }
+        if pattern.len() > MAX_LENGTH {
+            return Err(format!("a pattern has at most {} KiB", MAX_LENGTH >> 10));
+        }
+        let regex = RegexBuilder::new(pattern).multi_line(true).size_limit(MAX_COMPILED).build();
+        let regex = regex.map_err(not_a_pattern)?;
+        // `Regex` shows neither its size nor its automaton.
+        let syntax = syntax::Config::new().multi_line(true);
+        let twin = meta::Builder::new().syntax(syntax).build(pattern).map_err(not_a_pattern)?;
+        self.spend(twin.memory_usage())?;
+        let automaton = NFA::compiler().syntax(syntax).build(pattern).map_err(not_a_pattern)?;
+        if let Some(cause) = why_it_cannot_match(pattern, &automaton, subject) {
+            return Err(format!("this pattern can never match: {cause}"));
+        }
+        if matches_anything(&regex, subject) {
+            return Err("this pattern matches whatever happens, as an empty line is enough for \
+                        it: look for a stray `|`, or write `+` for `*`"
+                .into());
+        }
+        self.compiled.borrow_mut().insert(key, regex.clone());
+        Ok(regex)
+    }
+
+    fn spend(&self, bytes: usize) -> Result<(), String> {
+        self.bytes.set(self.bytes.get() + bytes);
+        if self.bytes.get() > MAX_SUM {
+            return Err(format!(
+                "with this one, the file's patterns take more than {} MiB once compiled: \
+                 `[0-9]` and `[a-z]` are far smaller than `\\d` and `\\w`",
+                MAX_SUM >> 20
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn not_a_pattern(error: impl ToString) -> String {
+    let text = error.to_string();
+    let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
+    format!("this is not a regular expression: {cause}")
+}
+
+fn why_it_cannot_match(pattern: &str, automaton: &NFA, subject: Subject) -> Option<&'static str> {
+    if pattern.contains(BACKSPACE) {
+        return Some(
+            "between double quotes, TOML reads `\\b` as a backspace. Put the pattern in single quotes",
+        );
+    }
+    let occurs = |byte: u8| match subject {
+        Subject::ScriptOutput => true,
+        // A script can print one, but one that TOML has made is most likely meant as a line's end.
+        Subject::ForbiddenScriptOutput => byte != b'\r' || !pattern.contains('\r'),
+        Subject::Lines | Subject::Stack => byte != b'\r',
+        Subject::TraceLine => byte >= b' ',
+    };
+    let matches_with =
+        |extra: u8| can_match(automaton, &|byte| byte == extra || occurs(byte), Anchors::Obeyed);
+    if can_match(automaton, &occurs, Anchors::Obeyed) {
+        None
+    } else if !can_match(automaton, &|_| true, Anchors::Ignored) {
+        Some("it has a class that no character is in")
+    } else if !can_match(automaton, &|_| true, Anchors::Obeyed) {
+        Some(
+            "it has an anchor where none can be, such as `^` or `$` in the middle of a line. \
+             For those characters themselves, write `\\^` and `\\$`",
+        )
+    } else if subject == Subject::ForbiddenScriptOutput {
+        Some(
+            "it needs a carriage return, and lines end without one. For one that the script \
+             prints itself, write `\\r` in single quotes",
+        )
+    } else if matches_with(b'\r') {
+        Some("it needs a carriage return, and lines end without one")
+    } else if matches_with(b'\n') {
+        Some("it needs a line break, and each pattern is matched against one line of the trace")
+    } else {
+        Some("it needs a control character, and the trace writes those as JSON's escapes")
+    }
+}
+
+fn matches_anything(regex: &Regex, subject: Subject) -> bool {
+    match subject {
+        // It still says that a task is stuck.
+        Subject::Stack => false,
+        Subject::TraceLine => regex.is_match("") && regex.is_match("{}"),
+        // Such a text is empty, or ends with a line break.
+        _ => regex.is_match("") && regex.is_match_at("\n", 1),
+    }
+}

@@ -1,0 +1,54 @@
+//! The bundled scenarios.
+
+use crate::{GUEST, accepted, assert_refused};
+use rnicsim_scenario::bundle::{self, Set};
+use rnicsim_scenario::{Scenario, write};
+
+/// The names that have been released. Each stays, and in its set.
+const QUICK: &str = "
+    bad-request-then-fin chelsio-features close-never-ends connect-never-answered dead-at-probe
+    dead-peer destroy-while-connecting-2006 destroy-while-connecting disconnect-before-reply-acked
+    established-and-closed-at-destroy failed-connects firmware-crash
+    flush-with-unpolled-completions fpdu-behind-reply free-during-disconnect
+    interrupt-while-connected-amso1100 interrupt-while-connected late-reply lossy-link
+    negative-advice neighbour-fails poll-after-destroy-amso1100 poll-after-destroy
+    reply-as-timer-fires reply-cut-short reset-before-disconnect reset-during-rtr rping
+    server-dies-before-accept-2006 server-dies-before-accept silent-address-2006 silent-address
+    siw-access-error siw-peers siw stream-bytes-in-rdma-mode teardown-address-deleted
+    teardown-link-down teardown-peer-mute teardown-syn-filtered two-guests wrong-rtr";
+const SLOW: &str = "
+    answer-after-time-out card-drops-off-the-bus kernel-5-10 kernel-6-1 kernel-backports libfabric
+    nfs nvme-link-cut nvme pyverbs siw-amso1100 siw-lossy siw-no-crc siw-revision-1 soak";
+
+#[test]
+fn every_released_name_is_one_scenario_of_its_set() {
+    for (set, released) in [(Set::Quick, QUICK), (Set::Slow, SLOW)] {
+        let all = Scenario::load_all(&[set.name().into()]).unwrap();
+        let names = all.iter().map(|scenario| &scenario.source.name[..]);
+        let released: Vec<_> = released.split_whitespace().collect();
+        assert_eq!(names.filter(|name| released.contains(name)).collect::<Vec<_>>(), released);
+        for name in released {
+            assert_eq!(Scenario::load_all(&[name.into()]).unwrap().len(), 1, "{name}");
+        }
+    }
+}
+
+#[test]
+fn each_as_a_file_of_its_own_is_the_same_scenario_and_keeps_its_comments() {
+    for (source, _) in bundle::scenarios().unwrap() {
+        let text = source.own_text().unwrap();
+        assert!(!text.contains("[variant"), "{text}");
+        assert_eq!(write::whole(&accepted(&text)), write::whole(&source.parse().unwrap()));
+        if source.name == "siw-revision-1" {
+            assert!(text.contains("states its own.\nmodule-args.iw_cxgb4 = \"mpa_rev=1"), "{text}");
+            assert!(text.contains("\n\n# siw misses what arrives"), "{text}");
+        }
+    }
+}
+
+#[test]
+fn any_scenario_can_name_a_bundled_program() {
+    let scenario = accepted(&format!("{GUEST}programs = 'bundled:Flush.c'"));
+    assert_eq!(scenario.topology.guests[0].programs, [std::path::Path::new("bundled:flush.c")]);
+    assert_refused(&format!("{GUEST}programs = 'bundled:flsuh.c'"), "did you mean `flush.c`?");
+}
