@@ -292,7 +292,7 @@ impl Regions {
     }
 
     pub(crate) fn register(&mut self, owner: Owner, new: &Registration) -> Result<(), Cause> {
-        let Some(&Region { reusable: true, pd, pages: Pages::Pooled(first), .. }) =
+        let Some(&Region { reusable: true, valid, pd, pages: Pages::Pooled(first), .. }) =
             self.table.get(&new.stag.index())
         else {
             return Err(Cause::InvalidStag);
@@ -302,6 +302,9 @@ impl Regions {
         }
         if pd != owner.pd {
             return Err(Cause::WrongDomain);
+        }
+        if valid {
+            return Err(Cause::StillValid);
         }
         let size = 1u64.checked_shl(new.page_shift).ok_or(Cause::BadRequest)?;
         let first_byte = new.base % size;

@@ -94,6 +94,8 @@ impl ProtocolError {
             Cause::WrongDomain if placing => tagged(0x02),
             Cause::Wrap if placing => tagged(0x03),
             Cause::DdpVersion if placing => tagged(0x04),
+            // The only STag that a Send names is the one to invalidate (RFC 5040 section 5.3).
+            Cause::InvalidStag | Cause::WrongDomain if self.site == Site::Send => protection(0x09),
             Cause::InvalidStag => protection(0x00),
             Cause::OutOfBounds => protection(0x01),
             Cause::NoRights => protection(0x02),

@@ -144,7 +144,7 @@ impl Bound<'_> {
         if misplaced || ends_early || target.len > rest.len {
             return Err(Cause::OutOfBounds);
         }
-        self.common.regions.write(self.qp.owner, target, Access::LocalWrite, payload, env)?;
+        self.common.regions.write(self.qp.owner, target, Access::RemoteWrite, payload, env)?;
         rest.offset = rest.offset.wrapping_add(target.len.into());
         rest.len -= target.len;
         if control.last
@@ -221,8 +221,8 @@ impl Bound<'_> {
 
     fn finish_send(&mut self, control: Control, stag: Stag) -> Result<(), ProtocolError> {
         let (solicited, invalidates) = opcode::send_flags(control.opcode);
-        if invalidates && self.common.regions.invalidate(self.qp.owner, stag).is_err() {
-            return Err(Site::Send.error(Cause::CannotInvalidate));
+        if invalidates && let Err(cause) = self.common.regions.invalidate(self.qp.owner, stag) {
+            return Err(Site::Send.error(cause));
         }
         let op = Op::Receive { solicited, invalidated: invalidates.then_some(stag) };
         let len = std::mem::take(&mut self.stream.placed);

@@ -189,8 +189,9 @@ impl Stream {
             }
             Work::Read { .. } if self.ord == 0 => return Err(Cause::BadRequest),
             &Work::Read { sink, stag, offset, .. } => {
+                // The response is a tagged placement like any Write (RFC 5041 section 7.1).
                 if sink.len > 0 {
-                    regions.check(owner, sink, Access::LocalWrite)?;
+                    regions.check(owner, sink, Access::RemoteWrite)?;
                 }
                 let segment = self.read_request(sink, stag, offset, Some(self.issued));
                 return Ok((Progress::Reading, Some(segment)));

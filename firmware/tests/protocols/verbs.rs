@@ -7,10 +7,10 @@ use rand_pcg::Pcg64Mcg;
 use rnicsim_firmware::cm::CloseReason;
 use rnicsim_firmware::ddp::opcode;
 use rnicsim_firmware::gate::ViolationKind;
-use rnicsim_firmware::qp::{Op, Payload, SendRequest, Status, Work};
-use rnicsim_firmware::region::{Pages, Region, Registration, Rights, Sge};
+use rnicsim_firmware::qp::{Op, Payload, RecvRequest, SendRequest, Status, Work};
+use rnicsim_firmware::region::{Owner, Pages, Region, Registration, Rights, Sge};
 use rnicsim_firmware::terminate::Cause;
-use rnicsim_firmware::{Pd, Stag};
+use rnicsim_firmware::{Pd, SrqId, Stag};
 use std::time::Duration;
 
 const FAST: Stag = Stag(0x0277);
@@ -175,6 +175,7 @@ fn a_fast_registration_maps_scattered_pages_under_a_new_key() {
 #[test]
 fn a_bad_request_fails_in_its_turn_sends_nothing_and_flushes_what_follows() {
     let (foreign, read_only, unmapped) = (Stag(0x0300), Stag(0x0400), Stag(0x0500));
+    let (local, write_only, registered) = (Stag(0x0600), Stag(0x0700), Stag(0x0800));
     let of = |stag| Sge { stag, offset: 0, len: 8 };
     let register = |new| Work::Register(Box::new(new));
     for (work, cause) in [
@@ -184,6 +185,10 @@ fn a_bad_request_fails_in_its_turn_sends_nothing_and_flushes_what_follows() {
         (send(&[sge(OPEN_LEN - 1, 2)]), Cause::OutOfBounds),
         (send(&[sge(0, u32::MAX as usize); 2]), Cause::TooLong),
         (read(of(read_only), OPEN, 0), Cause::NoRights),
+        (read(of(local), OPEN, 0), Cause::NoRights),
+        (read(of(Stag(0)), OPEN, 0), Cause::InvalidStag),
+        (send(&[of(write_only)]), Cause::NoRights),
+        (register(registration(registered)), Cause::StillValid),
         (Work::Invalidate(OPEN), Cause::CannotInvalidate),
         (register(registration(OPEN)), Cause::InvalidStag),
         (register(Registration { len: 9000, ..registration(FAST) }), Cause::OutOfBounds),
@@ -197,6 +202,19 @@ fn a_bad_request_fails_in_its_turn_sends_nothing_and_flushes_what_follows() {
         regions.insert(Region { pd: Pd(9), ..region(foreign, 0, 8) });
         regions.insert(Region { rights: Rights::default(), ..region(read_only, 0, 8) });
         regions.insert(Region { pages: Pages::Contiguous(1 << 40), ..region(unmapped, 0, 8) });
+        regions.insert(Region {
+            rights: Rights { remote_write: false, ..ALL },
+            ..region(local, 0, 8)
+        });
+        regions.insert(Region {
+            rights: Rights { local_read: false, ..ALL },
+            ..region(write_only, 0, 8)
+        });
+        regions.insert(Region {
+            reusable: true,
+            pages: Pages::Pooled(2),
+            ..region(registered, 0, 8)
+        });
         pair.client.post(0, write(sge(0, 8), OPEN, 0));
         pair.client.post(1, work);
         pair.client.post(2, write(sge(0, 8), OPEN, 0));
@@ -209,6 +227,35 @@ fn a_bad_request_fails_in_its_turn_sends_nothing_and_flushes_what_follows() {
             pair.client.gate.violations == [ViolationKind::UnmappedDma],
             cause == Cause::Dma
         );
+    }
+}
+
+#[test]
+fn a_sink_that_loses_remote_write_takes_no_response() {
+    let mut pair = Pair::established(1);
+    pair.server.fill(0, b"data");
+    pair.client.post(0, read(sge(0, 4), OPEN, 0));
+    pair.client.step(pair.now, Vec::new());
+    pair.client.cm.engine.regions().get_mut(OPEN).unwrap().rights.remote_write = false;
+    pair.settle();
+    assert_eq!(pair.client.statuses(), [(0, Status::Flushed)]);
+    assert_eq!(pair.client.ram.0[..4], [0; 4]);
+}
+
+#[test]
+fn a_shared_receive_is_held_to_its_queues_domain_and_not_to_the_qps() {
+    let (srq, other) = (SrqId(1), Pd(9));
+    for (pd, status) in [(other, Status::Done), (PD, Status::Failed(Cause::WrongDomain))] {
+        let mut pair = Pair::new();
+        let engine = &mut pair.server.cm.engine;
+        engine.create_srq(srq, other);
+        engine.create_qp(QP, Owner { pd: PD, privileged: false }, Some(srq));
+        engine.regions().insert(Region { pd, ..region(OPEN, 0, 8) });
+        engine.post_shared_recv(srq, RecvRequest { id: 1, sges: vec![sge(0, 8)] });
+        pair.establish(1);
+        pair.client.post(2, send(&[sge(0, 8)]));
+        pair.settle();
+        assert_eq!(pair.server.statuses(), [(1, status)]);
     }
 }
 

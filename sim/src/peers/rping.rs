@@ -18,6 +18,9 @@ pub const CONNECT_FAILED: i32 = 255;
 const SHOWN_BYTES: usize = 48;
 const SHOWN_PINGS: u64 = 100_000;
 
+/// On iWARP the peer writes the response of a Read.
+const READ_SINK: Rights = Rights { remote_write: true, ..LOCAL };
+
 layout! {
     struct Advert[16] { offset: u64 = be(0, 8), stag: Stag = be(8, 4), len: u32 = be(12, 4) }
 }
@@ -61,7 +64,7 @@ impl Server {
         }
         if len > self.buffer.len {
             // Doubling bounds what a client with ever larger pings makes us keep.
-            self.buffer = verbs.allocate(len.next_power_of_two(), LOCAL);
+            self.buffer = verbs.allocate(len.next_power_of_two(), READ_SINK);
         }
         verbs.post(Work::Read {
             sink: Sge { len, ..self.buffer },

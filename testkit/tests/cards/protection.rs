@@ -123,6 +123,21 @@ fn a_local_request_is_held_to_its_domain_too() {
     }
 }
 
+#[test]
+fn a_read_fails_if_its_sink_lacks_remote_write() {
+    for card in Card::BOTH {
+        let mut rig = Rig::new(&[card; 2]);
+        let [ours, _] = rig.connect(2);
+        let sink = rig.hosts[0].region_with(8, PD, Rights { remote_write: false, ..ALL });
+        let source = rig.hosts[1].region_of(b"not read");
+        rig.hosts[0].post(ours, 1, read(sink, source));
+        rig.settle();
+        assert_eq!(rig.hosts[0].statuses(), [(1, Status::Failed)], "{card:?}");
+        assert_eq!(rig.hosts[0].bytes(sink), [0; 8], "{card:?}");
+        rig.finish();
+    }
+}
+
 /// Two cards in the middle of 4 MiB each way, which node 1 reads and is written.
 pub fn in_mid_transfer(cards: [Card; 2]) -> (Rig, Sge) {
     let mut rig = Rig::new(&cards);
