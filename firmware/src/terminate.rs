@@ -1,9 +1,22 @@
 //! Why an RDMA stream fails, and what its Terminate says (RFC 5040 section 4.8).
 
-use crate::ddp::{Control, ReadRequest, Tagged, TerminateControl, Untagged};
+use crate::ddp::{Control, ReadRequest, TerminateControl, Untagged, opcode};
 use crate::layout::Layout;
 use serde::{Deserialize, Serialize};
 use std::fmt;
+
+/// The layers.
+const RDMAP: u8 = 0;
+const DDP: u8 = 1;
+const LLP: u8 = 2;
+/// RDMAP's error types.
+const PROTECTION: u8 = 1;
+const OPERATION: u8 = 2;
+/// DDP's.
+const TAGGED: u8 = 1;
+const UNTAGGED: u8 = 2;
+/// The lower layer's.
+const MPA: u8 = 0;
 
 /// The check that a work request or a segment has failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +44,7 @@ pub enum Cause {
     /// A tagged segment with an untagged opcode, or the other way round.
     TaggedFlag,
     IrdExceeded,
-    /// A segment too short for its headers.
+    /// A segment too short for its headers, or a Read Request that is cut into several.
     Length,
     Crc,
     Marker,
@@ -48,7 +61,7 @@ pub enum Site {
     ReadResponse,
     ReadRequest,
     Send,
-    /// A segment that could not be told apart.
+    /// A Terminate, or a segment that could not be told apart.
     Stream,
 }
 
@@ -83,8 +96,11 @@ impl ProtocolError {
     /// From RFC 5040 figure 9, RFC 5041 section 7.2, RFC 5044 section 8 and RFC 6581 section 8.
     pub fn code(self) -> Code {
         let family = |layer, kind| move |code| Code { layer, kind, code };
-        let (protection, operation) = (family(0, 1), family(0, 2));
-        let (tagged, untagged, mpa) = (family(1, 1), family(1, 2), family(2, 0));
+        let protection = family(RDMAP, PROTECTION);
+        let operation = family(RDMAP, OPERATION);
+        let tagged = family(DDP, TAGGED);
+        let untagged = family(DDP, UNTAGGED);
+        let mpa = family(LLP, MPA);
         let placing = matches!(self.site, Site::Write | Site::ReadResponse);
         match self.cause {
             _ if self.site == Site::Local => Code::default(),
@@ -119,29 +135,52 @@ impl ProtocolError {
     }
 }
 
-/// The payload of a Terminate, quoting the headers of the segment that is to blame.
+/// How much of the segment to blame a Terminate with `code` quotes (RFC 5040 figure 10).
+fn quoted_len(code: Code, culprit: Control) -> Option<usize> {
+    let is_read = !culprit.tagged && culprit.opcode == opcode::READ_REQUEST;
+    match (code.layer, code.kind) {
+        (RDMAP, PROTECTION) if is_read => Some(Untagged::SIZE + ReadRequest::SIZE),
+        (RDMAP, PROTECTION | OPERATION) | (DDP, _) => Some(culprit.header_size()),
+        _ => None,
+    }
+}
+
+/// The payload of a Terminate. `culprit` is the segment that is to blame, or empty.
 pub(crate) fn payload(code: Code, culprit: &[u8]) -> Vec<u8> {
-    let header = if Control::parse(culprit).is_some_and(|control| control.tagged) {
-        Tagged::SIZE
-    } else {
-        Untagged::SIZE
-    };
-    let is_read = Control::parse(culprit)
-        .is_some_and(|c| !c.tagged && c.opcode == crate::ddp::opcode::READ_REQUEST);
-    let has_read_request = is_read && culprit.len() >= header + ReadRequest::SIZE;
-    let quoted = culprit.get(..header + if has_read_request { ReadRequest::SIZE } else { 0 });
-    let mut bytes = TerminateControl {
+    let quoted =
+        Control::parse(culprit).and_then(|control| culprit.get(..quoted_len(code, control)?));
+    let control = TerminateControl {
         layer: code.layer,
         r#type: code.kind,
         code: code.code,
         has_length: quoted.is_some(),
         has_ddp_header: quoted.is_some(),
-        has_read_request,
-    }
-    .to_vec();
+        has_read_request: quoted.is_some_and(|quoted| quoted.len() > Untagged::SIZE),
+    };
+    let mut bytes = control.to_vec();
     if let Some(quoted) = quoted {
         bytes.extend((culprit.len() as u16).to_be_bytes());
         bytes.extend(quoted);
     }
     bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_say_what_is_quoted() {
+        let read = [&[0x41, 0x41][..], &[7; 44]].concat();
+        for (layer, kind, flags, quoted) in
+            [(0, 0, 0, 0), (0, 1, 0xe0, 46), (0, 2, 0xc0, 18), (1, 2, 0xc0, 18), (2, 0, 0, 0)]
+        {
+            let mut expected = vec![layer << 4 | kind, 3, flags, 0];
+            if quoted > 0 {
+                expected.extend([0, 46]);
+                expected.extend(&read[..quoted]);
+            }
+            assert_eq!(payload(Code { layer, kind, code: 3 }, &read), expected);
+        }
+    }
 }

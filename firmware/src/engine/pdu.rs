@@ -149,7 +149,7 @@ impl Pdu {
     fn ulpdu(&self) -> Option<&[u8]> {
         match &self.body {
             Body::Received(ulpdu) => Some(&ulpdu.bytes),
-            Body::ToSend { segment, .. } => Some(&segment.buffer[LENGTH_FIELD..]),
+            Body::ToSend { segment, .. } => Some(segment.bytes()),
             _ => None,
         }
     }

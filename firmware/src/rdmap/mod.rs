@@ -49,6 +49,14 @@ struct OutstandingRead {
     request: Option<u64>,
 }
 
+/// One of the peer's Reads whose response has not all left.
+#[derive(Debug)]
+struct PeerRead {
+    msn: u32,
+    /// Its request, moved on by what has left.
+    rest: ReadRequest,
+}
+
 #[derive(Debug)]
 enum Activity {
     /// Nothing is sent until the peer's first FPDU.
@@ -80,8 +88,7 @@ pub(crate) struct Stream {
     retired: u64,
     issued: u64,
     reads: VecDeque<OutstandingRead>,
-    /// The peer's Reads, with what is left of each.
-    responses: VecDeque<ReadRequest>,
+    responses: VecDeque<PeerRead>,
     /// Whether it is the responses' turn. A message is finished before the next begins.
     responding: bool,
     our_msns: Msns,

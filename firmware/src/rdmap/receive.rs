@@ -1,6 +1,6 @@
 //! Checks and places the peer's DDP segments (RFC 5041 section 7.1, RFC 5040 section 7.2).
 
-use super::{Activity, Bound, OutstandingRead};
+use super::{Activity, Bound, OutstandingRead, PeerRead};
 use crate::ddp::{
     Control, ReadRequest, Tagged, TerminateControl, Untagged, VERSION, opcode, queue,
 };
@@ -65,10 +65,8 @@ impl Bound<'_> {
             (true, opcode::READ_RESPONSE) => Site::ReadResponse,
             (false, opcode::READ_REQUEST) => Site::ReadRequest,
             (false, opcode::SEND..=opcode::SEND_SOLICITED_INVALIDATE) => Site::Send,
-            (false, opcode::TERMINATE) => {
-                self.terminated(bytes);
-                return Ok(());
-            }
+            (false, opcode::TERMINATE) => Site::Stream,
+            (_, ..=opcode::TERMINATE) => return Err(Site::Stream.error(Cause::TaggedFlag)),
             _ => return Err(Site::Stream.error(Cause::Opcode)),
         };
         if !is_known(control.ddp_version) {
@@ -76,6 +74,9 @@ impl Bound<'_> {
         }
         if !is_known(control.rdmap_version) {
             return Err(site.error(Cause::RdmapVersion));
+        }
+        if control.opcode == opcode::TERMINATE {
+            return self.terminated(bytes).map_err(|cause| site.error(cause));
         }
         let expected_rtr = self.stream.expected_rtr.take();
         if let Some(agreed) = expected_rtr
@@ -92,15 +93,14 @@ impl Bound<'_> {
         placed.map_err(|cause| site.error(cause))
     }
 
-    fn terminated(&mut self, bytes: &[u8]) {
-        let code = match bytes.get(Untagged::SIZE..).and_then(TerminateControl::parse) {
-            Some(control) => {
-                Code { layer: control.layer, kind: control.r#type, code: control.code }
-            }
-            None => Code::default(),
-        };
+    fn terminated(&mut self, bytes: &[u8]) -> Result<(), Cause> {
+        let (header, payload) = Untagged::split(bytes).ok_or(Cause::Length)?;
+        check_untagged(header, queue::TERMINATE, 1, 0)?;
+        let control = TerminateControl::parse(payload).ok_or(Cause::Length)?;
+        let code = Code { layer: control.layer, kind: control.r#type, code: control.code };
         self.stream.halt();
         self.common.events.push_back(Event::Terminated { conn: self.stream.conn, code });
+        Ok(())
     }
 
     fn place_write(&mut self, bytes: &[u8], env: &mut Env) -> Result<(), Cause> {
@@ -112,10 +112,17 @@ impl Bound<'_> {
         let stream = &mut *self.stream;
         let (header, payload) = Untagged::split(bytes).ok_or(Cause::Length)?;
         check_untagged(header, queue::READ, stream.peer_msns.read, 0)?;
-        stream.peer_msns.read = header.msn.wrapping_add(control.last.into());
+        stream.peer_msns.read = header.msn.wrapping_add(1);
         let read = ReadRequest::parse(payload).ok_or(Cause::Length)?;
+        if payload.len() > ReadRequest::SIZE {
+            return Err(Cause::TooLong);
+        }
+        if !control.last {
+            return Err(Cause::Length);
+        }
         // iw_cxgb4 opens with an empty Read even where no IRD was agreed, so one of those is free.
-        let free = read.len == 0 || stream.responses.front().is_some_and(|first| first.len == 0);
+        let free =
+            read.len == 0 || stream.responses.front().is_some_and(|first| first.rest.len == 0);
         if stream.responses.len() >= stream.ird + usize::from(free) {
             return Err(Cause::IrdExceeded);
         }
@@ -123,7 +130,7 @@ impl Bound<'_> {
             let source = Sge { stag: read.stag, offset: read.offset, len: read.len };
             self.common.regions.check(self.qp.owner, source, Access::RemoteRead)?;
         }
-        stream.responses.push_back(read);
+        stream.responses.push_back(PeerRead { msn: header.msn, rest: read });
         Ok(())
     }
 

@@ -56,6 +56,11 @@ impl DdpSegment {
         )
     }
 
+    /// Its headers and its payload.
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer[LENGTH_FIELD..]
+    }
+
     /// Its last `len` bytes.
     pub(super) fn payload(&mut self, len: usize) -> &mut [u8] {
         let start = self.buffer.len() - len;

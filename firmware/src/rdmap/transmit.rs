@@ -1,6 +1,6 @@
 //! From work requests and the peer's Reads to DDP segments.
 
-use super::{Activity, Bound, Common, DdpSegment, OutstandingRead, Stream};
+use super::{Activity, Bound, Common, DdpSegment, OutstandingRead, PeerRead, Stream};
 use crate::ddp::{ReadRequest, Tagged, Untagged, opcode, queue};
 use crate::layout::Layout;
 use crate::mpa::{Rtr, Spares};
@@ -52,7 +52,7 @@ impl Bound<'_> {
 
     /// The next segment of the response to the peer's oldest Read.
     fn respond(&mut self, env: &mut Env) -> Option<DdpSegment> {
-        let read = self.stream.responses.front_mut()?;
+        let PeerRead { msn, rest: read } = self.stream.responses.front_mut()?;
         let len = read.len.min((self.stream.max_ulpdu - Tagged::SIZE) as u32);
         let last = len == read.len;
         let header = Tagged { stag: read.sink_stag, offset: read.sink_offset };
@@ -68,7 +68,9 @@ impl Bound<'_> {
         if let Err(cause) =
             self.common.regions.read(self.qp.owner, source, Access::RemoteRead, payload, env)
         {
-            self.fail(Site::ReadRequest.error(cause), &[]);
+            // The Terminate says how far the Read has got (RFC 5040 section 4.8).
+            let rest = DdpSegment::whole(opcode::READ_REQUEST, queue::READ, *msn, &read.to_vec());
+            self.fail(Site::ReadRequest.error(cause), rest.bytes());
             return None;
         }
         read.len -= len;

@@ -106,6 +106,7 @@ fn any_other_first_message_is_terminated() {
         let (mut pair, id) = open_with(Rtr::Read, sent);
         pair.client.post(4, send(&[sge(0, 10)]));
         pair.settle();
+        assert_eq!(pair.client.gate.values("rx.fpdu", "length"), [4], "MPA quotes no header");
         let wanted = Code { layer: 2, kind: 0, code: 7 };
         assert!(pair.client.bare.iter().flatten().any(
             |e| matches!(e, engine::Event::Terminated { conn, code } if (*conn, *code) == (id, wanted))

@@ -8,11 +8,14 @@ use rnicsim_firmware::ddp::{Control, ReadRequest, Tagged, Untagged};
 use rnicsim_firmware::engine::Intervention;
 use rnicsim_firmware::layout::Layout;
 use rnicsim_firmware::mpa::{Framer, Framing};
+use rnicsim_firmware::net::Packet;
 use rnicsim_firmware::qp::Status;
 use rnicsim_firmware::region::{Region, Rights};
 use rnicsim_firmware::terminate::Cause;
 use rnicsim_firmware::time::Timeouts;
 use rnicsim_firmware::{Pd, Stag};
+use std::cell::RefCell;
+use std::rc::Rc;
 
 const FOREIGN: Stag = Stag(0x0300);
 const PRIVATE: Stag = Stag(0x0400);
@@ -39,6 +42,11 @@ fn reading(stag: Stag, offset: u64, msn: u32) -> Vec<u8> {
 
 fn with_versions(ddp_version: u8, rdmap_version: u8, mut bytes: Vec<u8>) -> Vec<u8> {
     Control { ddp_version, rdmap_version, ..Control::parse(&bytes).unwrap() }.store(&mut bytes);
+    bytes
+}
+
+fn unfinished(mut bytes: Vec<u8>) -> Vec<u8> {
+    Control::last.set(&mut bytes, 0);
     bytes
 }
 
@@ -74,6 +82,7 @@ fn provoke(pair: &mut Pair, stream: Vec<u8>) -> (u8, u8, u8) {
 #[test]
 fn each_bad_segment_has_its_code_and_stops_the_stream() {
     let first = Untagged { msn: 1, ..Untagged::zero() };
+    let terminate = Untagged { queue: 2, ..first };
     let cases = [
         // RFC 5041 section 7.2: tagged buffer errors.
         (writing(Stag(0x7700), 0), (1, 1, 0)),
@@ -91,6 +100,11 @@ fn each_bad_segment_has_its_code_and_stops_the_stream() {
         (segment(SEND, Untagged { offset: 1, ..first }, ONES), (1, 2, 4)),
         (segment(SEND, first, &[0xff; 9]), (1, 2, 5)),
         (with_versions(3, 1, segment(SEND, first, ONES)), (1, 2, 6)),
+        ([reading(OPEN, 0, 2), vec![0]].concat(), (1, 2, 5)),
+        (segment(TERMINATE, first, ZEROS), (1, 2, 1)),
+        (segment(TERMINATE, Untagged { msn: 2, ..terminate }, ZEROS), (1, 2, 3)),
+        (segment(TERMINATE, Untagged { offset: 4, ..terminate }, ZEROS), (1, 2, 4)),
+        (with_versions(2, 1, segment(TERMINATE, terminate, ZEROS)), (1, 2, 6)),
         // RFC 5040 figure 9: remote protection errors.
         (reading(Stag(0x7700), 0, 2), (0, 1, 0)),
         (reading(Stag(0), 0, 2), (0, 1, 0)),
@@ -100,7 +114,13 @@ fn each_bad_segment_has_its_code_and_stops_the_stream() {
         (reading(FOREIGN, 0, 2), (0, 1, 3)),
         (reading(OPEN, u64::MAX - 3, 2), (0, 1, 4)),
         (segment(SEND_INVALIDATE, Untagged { stag: OPEN, ..first }, ZEROS), (0, 1, 9)),
+        (segment(SEND_INVALIDATE, Untagged { stag: FOREIGN, ..first }, ZEROS), (0, 1, 9)),
+        (segment(SEND_INVALIDATE, Untagged { stag: Stag(0x7700), ..first }, ZEROS), (0, 1, 9)),
         // Remote operation errors.
+        (with_versions(1, 2, segment(TERMINATE, terminate, ZEROS)), (0, 2, 5)),
+        (segment(WRITE, first, ONES), (0, 2, 6)),
+        (segment(TERMINATE, terminate, &[0; 3]), (0, 2, 7)),
+        (unfinished(reading(OPEN, 0, 2)), (0, 2, 7)),
         (with_versions(1, 2, writing(OPEN, 0)), (0, 2, 5)),
         (segment(8, first, ONES), (0, 2, 6)),
         (segment(SEND, Tagged { stag: OPEN, offset: 0 }, ONES), (0, 2, 6)),
@@ -114,8 +134,12 @@ fn each_bad_segment_has_its_code_and_stops_the_stream() {
         pair.server.receive_into(1, &[sge(0, 8)]);
         let stream = framed(&[ulpdu.clone(), writing(OPEN, 0)]);
         assert_eq!(provoke(&mut pair, stream), code, "{ulpdu:x?}");
-        let status =
-            if code == (1, 2, 5) { Status::Failed(Cause::TooLong) } else { Status::Flushed };
+        let is_send = ulpdu.get(1) == Some(&0x43);
+        let status = if is_send && code == (1, 2, 5) {
+            Status::Failed(Cause::TooLong)
+        } else {
+            Status::Flushed
+        };
         assert_eq!(pair.server.statuses(), [(1, status)]);
     }
 }
@@ -162,8 +186,13 @@ fn a_marker_that_points_elsewhere_is_an_mpa_error() {
 
 #[test]
 fn a_terminate_quotes_the_headers_that_are_to_blame() {
-    // The control word, the segment's length, and its headers.
-    for (ulpdu, quoted) in [(writing(FOREIGN, 0), 14), (reading(FOREIGN, 0, 2), 18 + 28)] {
+    // RFC 5040 figure 10: the control word, the segment's length, and its headers.
+    for (ulpdu, quoted) in [
+        (writing(FOREIGN, 0), 14),
+        (reading(FOREIGN, 0, 2), 18 + 28),
+        (reading(OPEN, 0, 9), 18),
+        (with_versions(1, 2, reading(OPEN, 0, 2)), 18),
+    ] {
         let mut pair = Pair::established(1);
         provoke(&mut pair, framed(&[ulpdu]));
         assert_eq!(pair.client.gate.values("rx.fpdu", "length"), [4 + 2 + quoted]);
@@ -180,8 +209,28 @@ fn a_region_that_goes_in_mid_response_is_read_no_further() {
     pair.settle();
     pair.server.cm.engine.regions().remove(OPEN.index());
     pair.server.ram.0.fill(0xff);
-    pair.cable = Box::new(|_| true);
+    let last_fpdu = Rc::new(RefCell::new(Vec::new()));
+    let kept = last_fpdu.clone();
+    pair.cable = Box::new(move |frame| {
+        let (flow, segment) = Packet::parse(frame.headers()).unwrap().segment(frame).unwrap();
+        if flow.remote == SERVER.into() && !segment.payload.is_empty() {
+            kept.replace(segment.payload.to_vec());
+        }
+        true
+    });
     pair.run(std::time::Duration::from_secs(5));
+    let sent: u64 = pair.client.gate.values("rx.fpdu", "length").iter().rev().skip(1).sum();
+    let rest = ReadRequest {
+        stag: OPEN,
+        offset: sent,
+        len: (END - sent) as u32,
+        sink_stag: OPEN,
+        sink_offset: sent,
+    };
+    let quoted =
+        segment(READ_REQUEST, Untagged { queue: 1, msn: 2, ..Untagged::zero() }, &rest.to_vec());
+    // Behind the FPDU's length, the Terminate's header, its control word and the request's length.
+    assert!(sent > 0 && last_fpdu.borrow()[2 + 18 + 4 + 2..].starts_with(&quoted));
     assert_eq!(pair.client.gate.values("rx.fpdu", "layer"), [0]);
     assert_eq!(pair.client.statuses(), [(1, Status::Flushed)]);
     assert!(!pair.client.ram.0.contains(&0xff));
