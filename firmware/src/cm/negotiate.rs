@@ -7,6 +7,8 @@ use crate::terminate::Cause;
 use serde::{Deserialize, Serialize};
 
 const NEWEST: u8 = 2;
+/// As an IRD or an ORD, it leaves the depth to the users (RFC 6581 section 9.1). No real one is larger.
+const NOT_NEGOTIATED: u32 = 0x3fff;
 
 /// What a node offers. Where it is silent, it takes what the other side asks for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,18 +55,25 @@ impl Offer {
 
     pub(super) fn reply(&self, request: &Startup, params: &Params) -> (Startup, RdmaOptions) {
         let revision = request.revision.min(self.revision.unwrap_or(NEWEST));
-        let enhanced = request.enhanced.map(|theirs| {
-            Enhanced { ird: params.ird, ord: params.ord.min(theirs.ird), ..Enhanced::zero() }
-                .with_rtr(theirs.preferred_rtr())
-        });
+        let enhanced = request.enhanced.map(|theirs| answer(theirs, params));
         let reply = Startup { enhanced, ..self.frame(revision, request.crc, params) };
         let options = RdmaOptions {
-            ord: enhanced.map_or(params.ord, |ours| ours.ord),
+            ord: request.enhanced.map_or(params.ord, |theirs| params.ord.min(theirs.ird)),
             await_first_fpdu: enhanced.is_some_and(|ours| ours.peer_to_peer),
             ..agree(&reply, request, params)
         };
         (reply, options)
     }
+}
+
+/// The responder's depths and ready-to-receive message (RFC 6581 sections 9.1 and 9.2).
+fn answer(theirs: Enhanced, params: &Params) -> Enhanced {
+    let ird = if theirs.ord == NOT_NEGOTIATED { NOT_NEGOTIATED } else { params.ird };
+    let ord =
+        if theirs.ird == NOT_NEGOTIATED { NOT_NEGOTIATED } else { params.ord.min(theirs.ird) };
+    let rtr =
+        if theirs.peer_to_peer { Some(theirs.preferred_rtr().unwrap_or(Rtr::Read)) } else { None };
+    Enhanced { ird, ord, ..Enhanced::zero() }.with_rtr(rtr)
 }
 
 fn agree(ours: &Startup, theirs: &Startup, params: &Params) -> RdmaOptions {
@@ -91,9 +100,12 @@ pub(super) fn conclude(
     };
     let rtr =
         [Rtr::Read, Rtr::Write].into_iter().find(|&rtr| ours.allows(rtr) && theirs.allows(rtr));
-    let objection = match rtr {
-        None if theirs.peer_to_peer => Some(Cause::WrongRtr),
-        _ => (theirs.ord > params.ird).then_some(Cause::InsufficientIrd),
+    let objection = if theirs.peer_to_peer && rtr.is_none() {
+        Some(Cause::WrongRtr)
+    } else if theirs.ord != NOT_NEGOTIATED && theirs.ord > params.ird {
+        Some(Cause::InsufficientIrd)
+    } else {
+        None
     };
     (RdmaOptions { ord: params.ord.min(theirs.ird), rtr, ..options }, objection)
 }

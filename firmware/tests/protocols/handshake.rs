@@ -127,6 +127,47 @@ fn a_reply_that_asks_for_too_much_is_terminated() {
     }
 }
 
+/// Connects with an ORD of 2 and an IRD of 3 on both sides, and with these `fields` of the request set.
+fn establish_with(fields: &[(&'static str, u64)]) -> Pair {
+    let mut pair = Pair::new();
+    for &(field, value) in fields {
+        pair.client.gate.edits.push(("tx.mpa-request", field, Value::Number(value)));
+    }
+    pair.connect(params(2, 3, b""));
+    assert!(pair.accept(params(2, 3, b"")));
+    assert_eq!(pair.client.outcomes(), [Ok(vec![])]);
+    pair
+}
+
+fn replied<const N: usize>(pair: &Pair, fields: [&str; N]) -> [u64; N] {
+    fields.map(|field| pair.client.gate.values("rx.mpa-reply", field)[0])
+}
+
+#[test]
+fn a_depth_of_all_ones_is_echoed_and_leaves_both_sides_their_own() {
+    assert_eq!(replied(&establish_with(&[("ird", 0x3fff)]), ["ird", "ord"]), [3, 0x3fff]);
+    assert_eq!(replied(&establish_with(&[("ord", 0x3fff)]), ["ird", "ord"]), [0x3fff, 2]);
+    let mut pair = establish_with(&[("ird", 0x3fff), ("ord", 0x3fff)]);
+    pair.cable = Box::new(|_| false);
+    for station in [&mut pair.client, &mut pair.server] {
+        station.gate.seen.clear();
+        for id in 0..5 {
+            station.post(id, read(sge(0, 10), OPEN, 0));
+        }
+    }
+    pair.settle();
+    for station in [&pair.client, &pair.server] {
+        assert_eq!(station.gate.values("tx.fpdu", "opcode"), [1, 1]);
+    }
+}
+
+#[test]
+fn the_reply_has_flag_a_exactly_if_the_request_has_it() {
+    let flags = ["peer_to_peer", "rtr_send", "rtr_write", "rtr_read"];
+    assert_eq!(replied(&establish_with(&[("rtr_read", 0), ("rtr_write", 0)]), flags), [1, 0, 0, 1]);
+    assert_eq!(replied(&establish_with(&[("peer_to_peer", 0)]), flags), [0; 4]);
+}
+
 #[test]
 fn a_revision_1_responder_may_send_first() {
     let mut pair = Pair::offering(offer(1, true, false), Offer::default(), Timeouts::default());
