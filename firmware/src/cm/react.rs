@@ -62,9 +62,7 @@ impl Cm {
                     self.end(conn, ConnectError::Refused, CloseReason::Reset, env)
                 }
                 tcp::Error::Reset => self.end(conn, ConnectError::Reset, CloseReason::Reset, env),
-                tcp::Error::TimedOut => {
-                    self.end(conn, ConnectError::TimedOut, CloseReason::Lost, env)
-                }
+                tcp::Error::TimedOut => self.lost(conn, env),
             },
             EngineEvent::ProtocolError { conn, qp, error, .. }
                 if self.endpoints.contains_key(&conn) =>
@@ -86,6 +84,14 @@ impl Cm {
         } else {
             self.enter(conn, Phase::AwaitingRequest(Vec::new()), env);
         }
+    }
+
+    /// The peer may be silent because it has another Ethernet address now.
+    fn lost(&mut self, conn: ConnId, env: &mut Env) {
+        if let Some(endpoint) = self.endpoints.get(&conn) {
+            self.engine.forget_neighbour(endpoint.flow.remote.ip());
+        }
+        self.end(conn, ConnectError::TimedOut, CloseReason::Lost, env);
     }
 
     fn terminated(&mut self, conn: ConnId, code: Code, env: &mut Env) {

@@ -5,7 +5,7 @@ use super::state::State;
 use super::{Event, Role, Served, Shared};
 use crate::gate::Note;
 use crate::net::host::Host;
-use crate::net::{Flow, Frame, Hop, Mac};
+use crate::net::{Flow, Frame, Hop};
 use crate::tcp::{self, Expiry, Segment, Tcp, flag};
 use crate::time::{Time, Timeouts, Timer, earliest};
 use crate::{ConnId, Env};
@@ -83,10 +83,9 @@ impl Conn {
     }
 
     /// ARP has told the peer's Ethernet address.
-    pub fn resolve(&mut self, mac: Mac) {
+    pub fn resolved(&mut self) {
         self.state.change(|state| match state {
             State::Resolving { tcp, since, .. } => {
-                self.path.hop.mac = mac;
                 State::Opening { tcp, role: Role::Initiator, since }
             }
             other => other,

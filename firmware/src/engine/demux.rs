@@ -4,7 +4,7 @@ use super::conn::Path;
 use super::state::State;
 use super::{Engine, Event};
 use crate::net::host::Host;
-use crate::net::{Flow, Frame, Packet};
+use crate::net::{Flow, Frame, Mac, Packet};
 use crate::tcp::Segment;
 use crate::{ConnId, Env, ListenerId};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -108,18 +108,26 @@ impl Engine {
     }
 
     fn receive_arp(&mut self, packet: &Packet, frame: &Frame, env: &mut Env) -> bool {
-        let own_mac = self.config().mac;
-        let Some(neighbour) = self.host.receive_arp(own_mac, packet, frame, env.frames) else {
-            return false;
-        };
-        let ip = IpAddr::V4(neighbour.ip);
-        let all = (ip, ConnId(0))..=(ip, ConnId(u32::MAX));
-        let waiting: Vec<_> = self.resolving.extract_if(all, |_| true).collect();
-        for (_, id) in waiting {
-            if let Some((conn, _)) = self.wake(id) {
-                conn.resolve(neighbour.mac);
+        let Some(arp) = Host::parse_arp(packet, frame) else { return false };
+        if self.host.learn(&arp) {
+            self.redirect(arp.sender.into(), arp.sender_mac);
+        }
+        let ours = self.host.owns(arp.target.into());
+        if ours {
+            env.frames.extend(Host::reply(self.config().mac, packet.from, &arp));
+        }
+        ours
+    }
+
+    /// Sends the connections with a neighbour to its new Ethernet address.
+    fn redirect(&mut self, ip: IpAddr, mac: Mac) {
+        for (_, id) in self.by_neighbour.range((ip, ConnId(0))..=(ip, ConnId(u32::MAX))) {
+            let conn = &mut self.conns[id];
+            conn.path.hop.mac = mac;
+            if let State::Resolving { .. } = conn.state {
+                conn.resolved();
+                conn.join(&mut self.ready);
             }
         }
-        true
     }
 }

@@ -105,8 +105,8 @@ pub struct Engine {
     conns: Map<ConnId, Conn>,
     /// The newest connection of each flow.
     flows: Map<Flow, ConnId>,
-    /// The connections that wait for ARP, by their peers.
-    resolving: BTreeSet<(IpAddr, ConnId)>,
+    /// The connections whose next hop follows ARP, by their peers' addresses.
+    by_neighbour: BTreeSet<(IpAddr, ConnId)>,
     /// The connections that have work.
     ready: VecDeque<ConnId>,
     /// The connections with a message at the gate.
@@ -128,7 +128,7 @@ impl Engine {
             listeners: BTreeMap::new(),
             conns: Map::default(),
             flows: Map::default(),
-            resolving: BTreeSet::new(),
+            by_neighbour: BTreeSet::new(),
             ready: VecDeque::new(),
             held: BTreeSet::new(),
             deadlines: Deadlines::default(),
@@ -151,6 +151,7 @@ impl Engine {
     }
 
     /// The engine answers ARP and ping at this address, and refuses connections that it does not know.
+    /// The next hop of a connection from it follows ARP.
     pub fn add_address(
         &mut self,
         address: Ipv4Addr,
@@ -166,6 +167,11 @@ impl Engine {
 
     pub(crate) fn source_for(&self, remote: Ipv4Addr) -> Option<Ipv4Addr> {
         self.host.source_for(remote)
+    }
+
+    /// The next connect to `remote` asks for its Ethernet address again.
+    pub(crate) fn forget_neighbour(&mut self, remote: IpAddr) {
+        self.host.forget(remote);
     }
 
     /// The connection that has `flow`, unless it has ended and a new one may take its place.
@@ -280,7 +286,7 @@ impl Engine {
         let Some(mut conn) = self.conns.swap_remove(&id) else { return };
         let flow = conn.path.flow;
         self.deadlines.set(id, &mut conn.scheduled, None);
-        self.resolving.remove(&(flow.remote.ip(), id));
+        self.by_neighbour.remove(&(flow.remote.ip(), id));
         if self.flows.get(&flow) == Some(&id) {
             self.flows.swap_remove(&flow);
         }

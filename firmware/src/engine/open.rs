@@ -68,7 +68,7 @@ impl Engine {
         self.listeners.keys().any(|address| address.port() == port)
     }
 
-    /// Opens a connection. Without a `hop`, the engine finds the peer by ARP.
+    /// Opens a connection. Without a `hop` it must be from one of our addresses, and ARP finds the peer.
     pub fn connect(
         &mut self,
         flow: Flow,
@@ -86,7 +86,6 @@ impl Engine {
             None => {
                 let state = State::Resolving { tcp, next_request: env.now, since: env.now };
                 self.add(id, Path { flow, hop: Hop::default() }, state);
-                self.resolving.insert((flow.remote.ip(), id));
             }
         }
         env.gate.note(Note::State, Some(id), format_args!("connecting: {flow}"));
@@ -172,6 +171,9 @@ impl Engine {
     pub(super) fn add(&mut self, id: ConnId, path: Path, state: State) {
         self.conns.insert(id, Conn::new(id, path, state));
         self.flows.insert(path.flow, id);
+        if self.host.owns(path.flow.local.ip()) {
+            self.by_neighbour.insert((path.flow.remote.ip(), id));
+        }
         self.wake(id);
     }
 }

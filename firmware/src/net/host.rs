@@ -25,12 +25,6 @@ struct Address {
     mask: Ipv4Addr,
 }
 
-/// What an ARP frame says of its sender.
-pub struct Neighbour {
-    pub ip: Ipv4Addr,
-    pub mac: Mac,
-}
-
 #[derive(Default)]
 pub struct Host {
     addresses: Vec<Address>,
@@ -74,33 +68,43 @@ impl Host {
         arp_frame(mac, Hop { mac: Mac::BROADCAST, vlan: None }, arp)
     }
 
-    /// Answers a request for our address. Returns the neighbour that the frame told us of.
-    pub fn receive_arp(
-        &mut self,
-        mac: Mac,
-        packet: &Packet,
-        frame: &Frame,
-        out: &mut Vec<Frame>,
-    ) -> Option<Neighbour> {
-        let arp = Arp::parse(&frame.headers()[packet.start..])?;
-        if arp.format != ARP_IPV4_OVER_ETHERNET || !self.owns(arp.target.into()) {
+    pub fn forget(&mut self, ip: IpAddr) {
+        if let IpAddr::V4(ip) = ip {
+            self.neighbours.swap_remove(&ip);
+        }
+    }
+
+    pub fn parse_arp(packet: &Packet, frame: &Frame) -> Option<Arp> {
+        Arp::parse(&frame.headers()[packet.start..])
+            .filter(|arp| arp.format == ARP_IPV4_OVER_ETHERNET)
+    }
+
+    /// Notes the sender of a frame that is for us, or one that we know (RFC 826). Says whether that is news.
+    pub fn learn(&mut self, arp: &Arp) -> bool {
+        if !self.neighbours.contains_key(&arp.sender) {
+            if !self.owns(arp.target.into()) {
+                return false;
+            }
+            if self.neighbours.len() >= MAX_NEIGHBOURS {
+                self.neighbours.clear();
+            }
+        }
+        self.neighbours.insert(arp.sender, arp.sender_mac) != Some(arp.sender_mac)
+    }
+
+    /// The answer, if `arp` is a request.
+    pub fn reply(mac: Mac, hop: Hop, arp: &Arp) -> Option<Frame> {
+        if arp.operation != ARP_REQUEST {
             return None;
         }
-        if arp.operation == ARP_REQUEST {
-            let reply = Arp {
-                operation: ARP_REPLY,
-                sender: arp.target,
-                target: arp.sender,
-                target_mac: arp.sender_mac,
-                ..arp
-            };
-            out.push(arp_frame(mac, packet.from, reply));
-        }
-        if self.neighbours.len() >= MAX_NEIGHBOURS {
-            self.neighbours.clear();
-        }
-        self.neighbours.insert(arp.sender, arp.sender_mac);
-        Some(Neighbour { ip: arp.sender, mac: arp.sender_mac })
+        let reply = Arp {
+            operation: ARP_REPLY,
+            sender: arp.target,
+            target: arp.sender,
+            target_mac: arp.sender_mac,
+            ..*arp
+        };
+        Some(arp_frame(mac, hop, reply))
     }
 
     /// The answer, if `frame` is a ping.

@@ -6,6 +6,7 @@ mod framing;
 mod handshake;
 mod interventions;
 mod limits;
+mod next_hop;
 mod offload;
 mod pair;
 mod smoltcp_peer;
