@@ -64,7 +64,8 @@ impl Sender {
     }
 
     pub fn handshake_done(&mut self, now: Time) {
-        self.progress(now);
+        self.take_sample(now);
+        self.rto.restart();
         self.timer = None;
     }
 
@@ -130,7 +131,9 @@ impl Sender {
             // The peer answers our probes: it is slow, not dead.
             self.waiting_since = None;
             if window > old_window && self.acked == self.highest {
-                self.rto.progress();
+                if old_window == 0 {
+                    self.rto.end_probing();
+                }
                 self.timer = None;
             }
         } else if bare && window == old_window {
@@ -166,7 +169,7 @@ impl Sender {
             };
             self.cwnd = (self.cwnd + growth).min(2 * BUFFER_BYTES);
         }
-        self.progress(now);
+        self.take_sample(now);
         if ack < self.highest {
             self.waiting_since = Some(now);
             self.timer = Some(now + self.rto.current());
@@ -176,11 +179,10 @@ impl Sender {
         }
     }
 
-    fn progress(&mut self, now: Time) {
+    fn take_sample(&mut self, now: Time) {
         if let Some((_, sent)) = self.timing.take_if(|timing| timing.0 <= self.acked) {
             self.rto.sample(now.since(sent));
         }
-        self.rto.progress();
     }
 
     fn halve(&mut self) {

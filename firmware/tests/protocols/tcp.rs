@@ -89,6 +89,58 @@ fn data_backs_off_until_patience_ends() {
     assert_eq!(ends.a.state(), State::Failed(Error::TimedOut));
 }
 
+impl Ends {
+    /// Sends all that `a` has, and answers it after `round_trip`. Returns how many segments that took.
+    fn flight(&mut self, round_trip: Duration) -> usize {
+        let answered = self.now + round_trip;
+        let mut segments = drain(&mut self.a, self.now);
+        while let Some(due) = self.a.deadline(PATIENCE)
+            && due <= answered
+        {
+            self.a.handle_timeout(due, PATIENCE);
+            segments.extend(drain(&mut self.a, due));
+        }
+        let count = segments.len();
+        self.now = answered;
+        for answer in deliver(&mut self.b, segments, answered) {
+            self.a.handle_segment(answer, answered);
+        }
+        count
+    }
+
+    /// How often each of 200 records is sent, one after the other.
+    fn copies(&mut self, round_trip: Duration) -> Vec<usize> {
+        let mut copies = Vec::new();
+        for _ in 0..200 {
+            self.a.write(Bytes::from_static(b"ping"));
+            copies.push(self.flight(round_trip));
+            // The window's update must not end the back-off either.
+            read_all(&mut self.b);
+            self.b.write(Bytes::from_static(b"pong"));
+            self.settle(|_| true);
+        }
+        copies
+    }
+}
+
+#[test]
+fn on_a_link_that_turns_slow_only_the_first_records_are_sent_again() {
+    for (millis, first) in [(80, [2, 1]), (2000, [6, 2])] {
+        let copies = Ends::new(OPTIONS, OPTIONS).copies(Duration::from_millis(millis));
+        assert_eq!(copies[..2], first);
+        assert_eq!(copies[2..], [1; 198], "{millis} ms");
+    }
+}
+
+#[test]
+fn behind_a_handshake_of_two_seconds_nothing_is_sent_again() {
+    let round_trip = Duration::from_secs(2);
+    let b = Tcp::accept(OPTIONS, &Tcp::connect(OPTIONS).poll_segment(Time::ZERO).unwrap());
+    let mut ends = Ends { a: Tcp::connect(OPTIONS), b, now: Time::ZERO };
+    assert_eq!(ends.flight(round_trip), 2);
+    assert_eq!(ends.copies(round_trip), [1; 200]);
+}
+
 #[test]
 fn holes_are_filled_without_a_time_out() {
     for holes in [&[1][..], &[0, 2, 3], &[5, 30]] {
