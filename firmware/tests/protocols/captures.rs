@@ -7,7 +7,6 @@ use rnicsim_firmware::ddp::{Control, ReadRequest, Untagged};
 use rnicsim_firmware::layout::Layout;
 use rnicsim_firmware::mpa::{Framer, Framing, Header, REPLY_KEY, REQUEST_KEY, Startup};
 use rnicsim_firmware::net::{Frame, Packet};
-use std::io::Write;
 use std::path::Path;
 
 const LISTENER: u16 = 4210;
@@ -51,11 +50,7 @@ fn streams(path: &Path) -> [Vec<u8>; 2] {
 #[test]
 fn wiresharks_samples_parse_and_frame_back_to_the_same_bytes() {
     let Some(folder) = std::env::var_os("RNICSIM_CAPTURES") else {
-        let why = "RNICSIM_CAPTURES is not set";
-        let may_skip = std::env::var_os("RNICSIM_NO_SKIP").is_none_or(|value| value != "1");
-        assert!(may_skip, "{why}, and RNICSIM_NO_SKIP forbids a skip");
-        // Not `eprintln!`, which the harness hides for a test that passes.
-        return writeln!(std::io::stderr(), "SKIPPED Wireshark's samples: {why}").unwrap();
+        return crate::skip::skipped("RNICSIM_CAPTURES is not set");
     };
     for &(name, crc, markers, expected) in CAPTURES {
         let streams = streams(&Path::new(&folder).join(name).with_extension("pcap"));

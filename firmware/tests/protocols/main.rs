@@ -9,6 +9,9 @@ mod limits;
 mod next_hop;
 mod offload;
 mod pair;
+#[path = "../../../tests/support/skip.rs"]
+#[allow(clippy::disallowed_types, reason = "it writes the list of skipped tests")]
+mod skip;
 mod smoltcp_peer;
 mod tcp;
 mod terminates;
