@@ -14,8 +14,6 @@ pub use config::ConfigSpace;
 pub use registers::{Register, RegisterTable, Word};
 pub use vpd::Vpd;
 
-use serde::{Deserialize, Serialize};
-
 /// All that is fixed about a function.
 #[derive(Debug)]
 pub struct Function {
@@ -44,7 +42,9 @@ pub struct Function {
 /// A memory BAR that is not prefetchable.
 #[derive(Clone, Copy, Debug)]
 pub struct Bar {
+    /// Which of the six it is.
     pub index: u8,
+    /// In bytes, a power of two.
     pub size: u64,
     /// It takes the next index too, for a 64-bit address.
     pub wide: bool,
@@ -53,12 +53,16 @@ pub struct Bar {
 /// The table is at the start of `bar`. The client keeps it, and the masks.
 #[derive(Clone, Copy, Debug)]
 pub struct Msix {
+    /// How many there are.
     pub vectors: u16,
+    /// The index of the BAR that has the table.
     pub bar: u8,
+    /// Where the pending bits are in that BAR.
     pub pba_offset: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What an access goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
     Bar(u8),
     Config,
@@ -101,6 +105,7 @@ impl Function {
         }
     }
 
+    /// Whether an access lies inside `space`.
     pub fn contains(&self, space: Space, offset: u64, len: usize) -> bool {
         offset.checked_add(len as u64).is_some_and(|end| end <= self.size(space))
     }

@@ -8,6 +8,7 @@ pub struct Register<R> {
 }
 
 impl<R> Register<R> {
+    /// A single register.
     pub const fn at(offset: u64, name: R) -> Register<R> {
         Register { offset, count: 1, name }
     }
@@ -21,6 +22,7 @@ pub struct Word {
 }
 
 impl Word {
+    /// The register's value after the write, if it was `old` before.
     pub fn over(self, old: u32) -> u32 {
         old & !self.mask | self.value & self.mask
     }
@@ -41,6 +43,7 @@ impl<R: Copy> RegisterTable<R> {
         read_words(offset, into, |at| self.find(at).map_or(0, |(name, index)| value(name, index)));
     }
 
+    /// `store` is called once for each register that the write covers, with its index in its row.
     pub fn write(&self, offset: u64, bytes: &[u8], mut store: impl FnMut(R, usize, Word)) {
         for (at, word) in words(offset, bytes) {
             if let Some((name, index)) = self.find(at) {

@@ -23,7 +23,7 @@ pub struct Incoming {
 }
 
 pub struct Channel {
-    pub socket: UnixStream,
+    socket: UnixStream,
     buffer: Box<[u8]>,
     /// The part of the buffer that is received and not taken.
     start: usize,
@@ -49,7 +49,8 @@ impl Channel {
     pub fn fill(&mut self) -> Result<(), Closed> {
         self.buffer.copy_within(self.start..self.end, 0);
         self.descriptors.iter_mut().for_each(|entry| entry.0 -= self.start);
-        (self.start, self.end) = (0, self.end - self.start);
+        self.end -= self.start;
+        self.start = 0;
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let data = &mut [IoSliceMut::new(&mut self.buffer[self.end..])];

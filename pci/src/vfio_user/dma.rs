@@ -7,6 +7,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 use vfio_bindings::bindings::vfio::{VFIO_DMA_MAP_FLAG_READ, VFIO_DMA_MAP_FLAG_WRITE};
 use vm_memory::{FileOffset, MmapRegion, VolatileMemory};
@@ -14,53 +15,63 @@ use vm_memory::{FileOffset, MmapRegion, VolatileMemory};
 /// With a guest IOMMU each page is a map of its own.
 pub const MAX_MAPS: usize = 1 << 20;
 const MAX_FILES: usize = 64;
+const HUGETLBFS_MAGIC: u32 = 0x9584_58f6;
 
-enum Backing {
-    Mapped(MmapRegion),
-    /// A file that can shrink. Touching a mapping of it could kill the process with SIGBUS.
-    Unsealed(File),
+/// A file of the client's memory.
+struct Backing {
+    file: Arc<File>,
+    /// None for a file that can shrink, as touching a mapping of it could then raise SIGBUS.
+    mapping: Option<MmapRegion>,
+}
+
+/// Whether `file` has `len` bytes, and can never have fewer.
+fn seal(file: &File, len: u64) -> bool {
+    let _ = rustix::fs::fcntl_add_seals(file, SealFlags::SHRINK);
+    let sealed =
+        rustix::fs::fcntl_get_seals(file).is_ok_and(|seals| seals.contains(SealFlags::SHRINK));
+    // The length must be read again behind the seal.
+    sealed && file.metadata().is_ok_and(|now| now.len() >= len)
+}
+
+fn is_on_huge_pages(file: &File) -> bool {
+    rustix::fs::fstatfs(file).is_ok_and(|system| system.f_type as u32 == HUGETLBFS_MAGIC)
 }
 
 impl Backing {
+    /// A file on huge pages is mapped even if it cannot be sealed, since it takes no `write`.
     fn open(file: File, len: u64) -> Backing {
-        let _ = rustix::fs::fcntl_add_seals(&file, SealFlags::SHRINK);
-        let sealed =
-            rustix::fs::fcntl_get_seals(&file).is_ok_and(|seals| seals.contains(SealFlags::SHRINK));
-        // The length must be read again behind the seal.
-        let copy = file
-            .try_clone()
-            .ok()
-            .filter(|file| sealed && file.metadata().is_ok_and(|now| now.len() >= len));
-        match copy
-            .and_then(|copy| MmapRegion::from_file(FileOffset::new(copy, 0), len as usize).ok())
-        {
-            Some(region) => Backing::Mapped(region),
-            None => Backing::Unsealed(file),
+        let file = Arc::new(file);
+        let mut mapping = None;
+        if seal(&file, len) || is_on_huge_pages(&file) {
+            let whole = FileOffset::from_arc(file.clone(), 0);
+            mapping = MmapRegion::from_file(whole, len as usize).ok();
         }
+        Backing { file, mapping }
     }
 
     fn read(&self, offset: u64, into: &mut [u8]) -> Option<()> {
-        match self {
-            Backing::Mapped(region) => region
-                .get_slice(offset as usize, into.len())
-                .ok()
-                .map(|slice| _ = slice.copy_to(into)),
-            Backing::Unsealed(file) => file.read_exact_at(into, offset).ok(),
+        match &self.mapping {
+            Some(mapping) => {
+                mapping.get_slice(offset as usize, into.len()).ok()?.copy_to(into);
+                Some(())
+            }
+            None => self.file.read_exact_at(into, offset).ok(),
         }
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> Option<()> {
-        match self {
-            Backing::Mapped(region) => region
-                .get_slice(offset as usize, bytes.len())
-                .ok()
-                .map(|slice| slice.copy_from(bytes)),
-            Backing::Unsealed(file) => {
-                let inside =
-                    file.metadata().is_ok_and(|now| offset + bytes.len() as u64 <= now.len());
-                inside.then(|| file.write_all_at(bytes, offset).ok())?
+        match &self.mapping {
+            Some(mapping) => {
+                mapping.get_slice(offset as usize, bytes.len()).ok()?.copy_from(bytes);
+                Some(())
             }
+            None if self.is_shorter_than(offset + bytes.len() as u64) => None,
+            None => self.file.write_all_at(bytes, offset).ok(),
         }
+    }
+
+    fn is_shorter_than(&self, len: u64) -> bool {
+        !self.file.metadata().is_ok_and(|now| now.len() >= len)
     }
 }
 
@@ -71,6 +82,8 @@ struct Map {
     offset: u64,
 }
 
+/// The client's memory. That on huge pages may be cut short under its mapping, so the process
+/// must be ready to survive a SIGBUS.
 #[derive(Default)]
 pub struct Dma {
     maps: BTreeMap<u64, Map>,
@@ -79,6 +92,7 @@ pub struct Dma {
 }
 
 impl Dma {
+    /// Whether nothing is mapped.
     pub fn is_empty(&self) -> bool {
         self.maps.is_empty()
     }
@@ -86,7 +100,7 @@ impl Dma {
     /// Whether a file is shorter now than it was when it was mapped.
     pub fn has_shrunk(&self) -> bool {
         self.files.iter().any(|(&(_, _, len), backing)| {
-            matches!(backing.upgrade().as_deref(), Some(Backing::Unsealed(file)) if file.metadata().is_ok_and(|now| now.len() < len))
+            backing.upgrade().is_some_and(|backing| backing.is_shorter_than(len))
         })
     }
 
@@ -99,8 +113,11 @@ impl Dma {
         offset: u64,
     ) -> Result<(), Errno> {
         let metadata = file.metadata().map_err(|_| Errno::BADF)?;
-        let end = address.checked_add(len).filter(|_| len > 0).ok_or(Errno::INVAL)?;
-        if !metadata.is_file() || offset.checked_add(len).is_none_or(|last| last > metadata.len()) {
+        let end = address.checked_add(len).ok_or(Errno::INVAL)?;
+        if len == 0
+            || !metadata.is_file()
+            || offset.checked_add(len).is_none_or(|last| last > metadata.len())
+        {
             return Err(Errno::INVAL);
         }
         if self.maps.range(..end).next_back().is_some_and(|(start, map)| start + map.len > address)
@@ -150,12 +167,14 @@ impl Dma {
         Some(())
     }
 
+    /// `None` unless all of the range is mapped for reading.
     pub fn read(&self, address: u64, into: &mut [u8]) -> Option<()> {
         self.walk(address, into.len(), VFIO_DMA_MAP_FLAG_READ, |backing, offset, part| {
             backing.read(offset, &mut into[part])
         })
     }
 
+    /// `None` unless all of the range is mapped for writing.
     pub fn write(&self, address: u64, bytes: &[u8]) -> Option<()> {
         // A driver that sees a generation bit must see the entry written before it.
         fence(Ordering::Release);
@@ -168,6 +187,18 @@ impl Dma {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// Mapping it takes no huge page yet, so this runs on a host that has none.
+    #[test]
+    fn a_file_on_huge_pages_is_mapped_though_it_cannot_be_sealed() {
+        use rustix::fs::MemfdFlags;
+        for (flags, is_mapped) in [(MemfdFlags::HUGETLB, true), (MemfdFlags::empty(), false)] {
+            let file = File::from(rustix::fs::memfd_create("guest", flags).unwrap());
+            file.set_len(1 << 30).unwrap();
+            assert!(!seal(&file, 1 << 30));
+            assert_eq!(Backing::open(file, 1 << 30).mapping.is_some(), is_mapped);
+        }
+    }
 
     /// Through the socket it would take ten times as long.
     #[test]

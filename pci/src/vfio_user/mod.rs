@@ -1,6 +1,6 @@
 //! The server side of one vfio-user connection.
 //!
-//! When the socket is readable, call [`Server::fill`], then [`Server::next_request`] until it has
+//! When the server's descriptor is readable, call [`Server::fill`], then [`Server::next_request`] until it has
 //! none. The server answers what is not about the device itself. It offers no mappable region,
 //! and never sends a request of its own.
 
@@ -26,8 +26,10 @@ const MAX_TRANSFER: usize = 4096;
 /// Refused requests are logged until there have been so many.
 const MAX_LOGGED: u64 = 20;
 
+/// Why a connection has ended.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Closed {
+    /// The client has closed it.
     ByClient,
     /// The client broke the protocol, in the way that this says.
     Broken(String),
@@ -47,12 +49,14 @@ enum Outcome {
     ForDevice(Request, Vec<u8>),
 }
 
+/// Serves one function to one client.
 pub struct Server {
     function: &'static Function,
     channel: Channel,
     negotiated: bool,
     open_request: Option<(Header, Vec<u8>)>,
     interrupts: Interrupts,
+    /// The client's memory.
     pub dma: Dma,
     /// The most writable memory that the client announced at once without a descriptor.
     pub unshared: u64,
@@ -61,7 +65,7 @@ pub struct Server {
 
 impl AsFd for Server {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.channel.socket.as_fd()
+        self.interrupts.unmasker.as_fd()
     }
 }
 
@@ -78,27 +82,34 @@ fn space(region: u32) -> Option<Space> {
 }
 
 impl Server {
+    /// Waits for the client's first message on `socket`.
     pub fn new(socket: UnixStream, function: &'static Function) -> std::io::Result<Server> {
         Ok(Server {
             function,
+            interrupts: Interrupts::new(function, socket.as_fd())?,
             channel: Channel::new(socket)?,
             negotiated: false,
             open_request: None,
-            interrupts: Interrupts::new(function),
             dma: Dma::default(),
             unshared: 0,
             refused: 0,
         })
     }
 
+    /// Reads once what has come, without waiting.
     pub fn fill(&mut self) -> Result<(), Closed> {
+        // The write that ends an interrupt's cause is posted. It is sent before KVM asks to unmask,
+        // so it must be read after that is seen, and served before it is done.
+        self.interrupts.unmasker.look();
         self.channel.fill()
     }
 
+    /// Interrupts the client.
     pub fn signal(&mut self, interrupt: Interrupt) {
         self.interrupts.signal(interrupt);
     }
 
+    /// The next thing that the device must do, of what [`Server::fill`] has read.
     pub fn next_request(&mut self) -> Result<Option<Request>, Closed> {
         while let Some(message) = self.channel.take()? {
             let header = message.header;
@@ -117,6 +128,7 @@ impl Server {
                 }
             }
         }
+        self.interrupts.unmask_if_asked();
         Ok(None)
     }
 
@@ -214,7 +226,7 @@ impl Server {
             size,
             ..RegionInfo::default()
         };
-        (index < VFIO_PCI_NUM_REGIONS).then_some(info).ok_or(Errno::INVAL)
+        if index < VFIO_PCI_NUM_REGIONS { Ok(info) } else { Err(Errno::INVAL) }
     }
 
     fn irq_info(&mut self, IrqInfo { index, .. }: IrqInfo) -> Result<IrqInfo, Errno> {
@@ -230,7 +242,7 @@ impl Server {
             index,
             count,
         };
-        (index < VFIO_PCI_NUM_IRQS).then_some(info).ok_or(Errno::INVAL)
+        if index < VFIO_PCI_NUM_IRQS { Ok(info) } else { Err(Errno::INVAL) }
     }
 
     fn access(&self, command: u16, body: &[u8]) -> Result<Outcome, Errno> {

@@ -123,3 +123,21 @@ fn a_descriptor_stays_with_its_message_in_a_burst() {
     let reached = burst.map(|(address, _)| rig.server.dma.write(address, &[1]).is_some());
     assert_eq!(reached, [false, true, false]);
 }
+
+#[test]
+#[ignore = "needs two free huge pages of 2 MiB"]
+fn memory_on_huge_pages_is_read_and_written() {
+    use rustix::fs::{MemfdFlags, memfd_create};
+    const HUGE: u64 = 2 << 20;
+    let flags = MemfdFlags::HUGETLB | MemfdFlags::HUGE_2MB;
+    let (mut rig, file) = (Rig::new(), File::from(memfd_create("guest", flags).unwrap()));
+    rustix::fs::fallocate(&file, rustix::fs::FallocateFlags::empty(), 0, 2 * HUGE).unwrap();
+    map(&mut rig, &file, 0, 0, 2 * HUGE).unwrap();
+    let (dma, mut bytes) = (&rig.server.dma, [0; 4]);
+    assert_eq!(dma.write(HUGE - 2, b"huge"), Some(()));
+    file.read_exact_at(&mut bytes, HUGE - 2).unwrap();
+    assert_eq!(&bytes, b"huge");
+    assert_eq!((dma.read(HUGE - 1, &mut bytes), &bytes), (Some(()), b"uge\0"));
+    file.set_len(HUGE).unwrap();
+    assert!(dma.has_shrunk());
+}

@@ -1,15 +1,19 @@
-//! INTx is a level that masks itself; MSI-X is an edge that waits for its eventfd.
+//! INTx is a level that masks itself; a message is an edge that waits for its eventfd.
 
 use crate::rig::*;
-use rnicsim_pci::Interrupt::{Intx, Msix};
+use rnicsim_pci::Function;
+use rnicsim_pci::Interrupt::{Intx, Msi, Msix};
 use rnicsim_pci::vfio_user::Request;
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use std::os::fd::{AsFd, BorrowedFd};
 
 const INTX: u32 = 0;
+const MSI: u32 = 1;
 const MSIX: u32 = 2;
 const MASK: u32 = 0x09;
 const UNMASK: u32 = 0x11;
+const UNMASK_BY_EVENTFD: u32 = 0x14;
 const DISABLE: u32 = 0x21;
 const ATTACH: u32 = 0x24;
 
@@ -78,4 +82,68 @@ fn a_full_eventfd_does_not_block_the_server() {
     set(&mut rig, ATTACH, MSIX, [0, 1], &[line.as_fd()]).unwrap();
     rig.server.signal(Msix(0));
     assert_eq!(signals(&line), u64::MAX - 1);
+}
+
+#[test]
+fn msi_has_one_vector_of_its_own() {
+    static WITH_MSI: Function = Function { msi: true, vpd: None, ..FUNCTION };
+    let (mut rig, vectors) = (Rig::fresh_with(&WITH_MSI), [eventfd(), eventfd()]);
+    rig.call(VERSION, &[0; 4], &[]).unwrap();
+    assert_eq!(set(&mut rig, ATTACH, MSI, [0, 2], &[]), Err(Errno::INVAL));
+    set(&mut rig, ATTACH, MSI, [0, 1], &[vectors[0].as_fd()]).unwrap();
+    set(&mut rig, ATTACH, MSIX, [0, 1], &[vectors[1].as_fd()]).unwrap();
+    rig.server.signal(Msi);
+    rig.server.signal(Msi);
+    assert_eq!(vectors.each_ref().map(signals), [2, 0]);
+}
+
+fn wants_a_turn(rig: &Rig) -> bool {
+    let watched = &mut [PollFd::new(&rig.server, PollFlags::IN)];
+    rustix::event::poll(watched, Some(&Timespec::default())) == Ok(1)
+}
+
+fn end_interrupt(eventfd: impl AsFd) {
+    rustix::io::write(eventfd, &1u64.to_ne_bytes()).unwrap();
+}
+
+#[test]
+fn under_kvm_an_eventfd_unmasks_intx_behind_the_writes_that_were_posted_before() {
+    let (mut rig, line, unmask) = (Rig::new(), eventfd(), eventfd());
+    // As QEMU sets it up.
+    set(&mut rig, ATTACH, INTX, [0, 1], &[line.as_fd()]).unwrap();
+    set(&mut rig, MASK, INTX, [0, 1], &[]).unwrap();
+    set(&mut rig, UNMASK_BY_EVENTFD, INTX, [0, 1], &[unmask.as_fd()]).unwrap();
+    set(&mut rig, UNMASK, INTX, [0, 1], &[]).unwrap();
+    rig.server.signal(Intx(true));
+    assert_eq!((signals(&line), wants_a_turn(&rig)), (1, false));
+
+    end_interrupt(&unmask);
+    assert!(wants_a_turn(&rig));
+    rig.serve().unwrap();
+    assert_eq!((signals(&line), wants_a_turn(&rig)), (1, false), "the cause lasts");
+
+    rig.send(&message(REGION_WRITE, NO_REPLY, &access(0, 0, 1, &[1])), &[]);
+    end_interrupt(&unmask);
+    rig.server.fill().unwrap();
+    assert!(matches!(rig.server.next_request(), Ok(Some(Request::Write { .. }))));
+    rig.server.signal(Intx(false));
+    rig.server.complete(&[]).unwrap();
+    assert_eq!((rig.server.next_request(), signals(&line)), (Ok(None), 0));
+    rig.server.signal(Intx(true));
+    assert_eq!(signals(&line), 1);
+
+    set(&mut rig, DISABLE, INTX, [0, 0], &[]).unwrap();
+    end_interrupt(&unmask);
+    assert!(!wants_a_turn(&rig));
+}
+
+#[test]
+fn what_is_no_eventfd_cannot_keep_the_server_busy() {
+    let mut rig = Rig::new();
+    let file = memory(8, true);
+    assert!(set(&mut rig, UNMASK_BY_EVENTFD, INTX, [0, 1], &[file.as_fd()]).is_err());
+    let (ended, _) = std::io::pipe().unwrap();
+    set(&mut rig, UNMASK_BY_EVENTFD, INTX, [0, 1], &[ended.as_fd()]).unwrap();
+    rig.serve().unwrap();
+    assert!(!wants_a_turn(&rig));
 }

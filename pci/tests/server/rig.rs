@@ -98,9 +98,13 @@ pub struct Rig {
 
 impl Rig {
     pub fn fresh() -> Rig {
+        Rig::fresh_with(&FUNCTION)
+    }
+
+    pub fn fresh_with(function: &'static Function) -> Rig {
         let (ours, socket) = UnixStream::pair().unwrap();
         socket.set_nonblocking(true).unwrap();
-        Rig { server: Server::new(ours, &FUNCTION).unwrap(), socket, requests: Vec::new() }
+        Rig { server: Server::new(ours, function).unwrap(), socket, requests: Vec::new() }
     }
 
     pub fn new() -> Rig {
