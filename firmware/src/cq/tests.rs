@@ -1,5 +1,5 @@
 use super::*;
-use crate::gate::{Boundary, Decision, HoldId, Note};
+use crate::gate::{Boundary, Decision, Gate, HoldId, Lane, Note, ViolationKind};
 use crate::memory::Ram;
 use crate::time::Time;
 use crate::{Env, QpId};
@@ -126,6 +126,12 @@ fn the_end_of_a_qp_does_not_wait_for_room_and_drops_its_completions() {
     cqs.wake(1);
     write(&mut cqs, &mut gate);
     assert_eq!(cqs.live(1).unwrap().ring.written, [8]);
+}
+
+#[test]
+fn completions_that_find_no_room_are_bounded() {
+    let mut cqs = table(Room::Wait, &vec![7; MAX_BACKLOG + 10]);
+    assert_eq!(cqs.live(1).unwrap().waiting(), MAX_BACKLOG);
 }
 
 #[test]

@@ -2,9 +2,6 @@
 
 use crate::pair::*;
 use bytes::Bytes;
-use rnicsim_firmware::cq::{CompletionQueue, MAX_BACKLOG};
-use rnicsim_firmware::engine::STREAM_POINTS;
-use rnicsim_firmware::gate::Raw;
 use rnicsim_firmware::net::{Flow, Frame, Hop, Mac, Packet};
 use rnicsim_firmware::tcp::{Options, Segment, Tcp, flag};
 use rnicsim_firmware::terminate::Code;
@@ -71,13 +68,6 @@ fn a_payload_does_not_keep_its_frames_padding() {
     let frame = Frame::from(bytes);
     let payload = Packet::parse(frame.headers()).unwrap().segment(&frame).unwrap().1.payload;
     assert!(payload == [1][..] && payload.is_unique());
-}
-
-#[test]
-fn completions_that_find_no_room_are_bounded() {
-    let mut queue = CompletionQueue::<()>::default();
-    (0..MAX_BACKLOG + 10).for_each(|_| queue.push(Raw::new(&STREAM_POINTS[0][0], vec![]), false));
-    assert_eq!(queue.waiting(), MAX_BACKLOG);
 }
 
 #[test]
