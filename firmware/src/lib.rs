@@ -64,9 +64,10 @@ impl Env<'_> {
 
     #[cold]
     fn unmapped(&mut self, verb: &str, address: u64, len: usize, what: &str) {
+        let why = self.memory.why_not();
         self.gate.violation(
             ViolationKind::UnmappedDma,
-            format_args!("cannot {verb} {what}: {len} bytes at {address:#x} are not mapped"),
+            format_args!("cannot {verb} {what}: {len} bytes at {address:#x} {why}"),
         );
     }
 }

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+/// Why an access fails, as a rule.
+pub const NOT_MAPPED: &str = "are not mapped";
+
 /// Part of the range is not mapped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Unmapped;
@@ -12,6 +15,10 @@ pub trait GuestMemory {
     fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), Unmapped>;
     /// Stores `bytes` at a bus address.
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Unmapped>;
+    /// Why an access has failed, in words that follow "8 bytes at 0x1000".
+    fn why_not(&self) -> &'static str {
+        NOT_MAPPED
+    }
 }
 
 /// Plain memory from address 0.

@@ -45,6 +45,11 @@ pub enum Input {
     },
     /// Back to before the start, with new peers and these faults. The cards stay as they are.
     Rearm(Vec<FaultSpec>),
+    /// Whether the guest's memory is shared with its card, as it is at first. A reset leaves this alone.
+    MemoryShared {
+        node: usize,
+        shared: bool,
+    },
 }
 
 /// Where a guest has said a line.

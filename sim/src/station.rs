@@ -1,6 +1,7 @@
 //! What is plugged into one port of the switch, and the state that faults put it in.
 
 use crate::faults::{FaultError, NoEffect};
+use crate::gate::Excuse;
 use crate::interrupts::Interrupts;
 use crate::io::Outside;
 use crate::peers::Peer;
@@ -9,9 +10,9 @@ use devmodel::{Card, Model, Settings};
 use firmware::Node;
 use firmware::engine::Config;
 use firmware::gate::Gate;
-use firmware::memory::{GuestMemory, Unmapped};
+use firmware::memory::{GuestMemory, NOT_MAPPED, Unmapped};
 use firmware::time::Time;
-use pci::{ConfigSpace, Interrupt};
+use pci::{ConfigSpace, Interrupt, InterruptMode};
 
 const LINK_DOWN: &str = "its link is down";
 
@@ -35,6 +36,8 @@ pub struct Slot {
     pub used: bool,
     /// A fault has killed its firmware.
     pub crashed: bool,
+    /// Whether Bus Master Enable has been set since the last reset.
+    was_bus_master: bool,
     interrupts: Interrupts,
 }
 
@@ -50,6 +53,7 @@ pub struct Station {
     pub link_down: bool,
     pub stalled: bool,
     pub vanished: bool,
+    pub memory_shared: bool,
     pub scheduled: Option<Time>,
     /// It has had an input since its last poll.
     pub woken: bool,
@@ -88,6 +92,7 @@ impl Station {
                     config,
                     used: false,
                     crashed: false,
+                    was_bus_master: false,
                     interrupts: Interrupts::default(),
                 }))
             }
@@ -100,6 +105,7 @@ impl Station {
             link_down: false,
             stalled: false,
             vanished: false,
+            memory_shared: true,
             scheduled: None,
             woken: false,
         })
@@ -115,6 +121,26 @@ impl Station {
 
     pub fn slot(&mut self) -> Option<&mut Slot> {
         if let Body::Slot(slot) = &mut self.body { Some(slot) } else { None }
+    }
+
+    /// Only a card's configuration space can forbid it.
+    pub fn may_use_dma(&self) -> bool {
+        match &self.body {
+            Body::Slot(slot) => slot.config.is_bus_master(),
+            Body::Peer(_) | Body::Port => true,
+        }
+    }
+
+    /// A driver that has never let its card use DMA has none.
+    pub fn excuse(&self) -> Option<Excuse> {
+        let Body::Slot(slot) = &self.body else { return None };
+        if !self.memory_shared {
+            Some(Excuse::MemoryNotShared)
+        } else if slot.was_bus_master && !slot.config.is_bus_master() {
+            Some(Excuse::NoLongerBusMaster)
+        } else {
+            None
+        }
     }
 
     pub fn is_running(&self) -> bool {
@@ -163,13 +189,25 @@ impl Station {
 impl Slot {
     /// The next interrupt that the gate lets through.
     pub fn next_interrupt(&mut self, gate: &mut dyn Gate) -> Option<Interrupt> {
-        self.interrupts.next(self.card.as_mut(), self.config.interrupt_mode(), gate)
+        let mut mode = self.config.interrupt_mode();
+        // A message is a write to memory.
+        if mode != InterruptMode::Intx && !self.config.is_bus_master() {
+            mode = InterruptMode::Off;
+        }
+        self.interrupts.next(self.card.as_mut(), mode, gate)
+    }
+
+    pub fn reset_config(&mut self) {
+        self.config = ConfigSpace::new(self.model.function);
+        self.was_bus_master = false;
+        self.card.set_interrupt_mode(self.config.interrupt_mode());
     }
 
     /// Returns whether the write asks for a function-level reset.
     pub fn write_config(&mut self, offset: u64, bytes: &[u8]) -> bool {
         let resets = self.config.write(offset, bytes);
         self.card.set_interrupt_mode(self.config.interrupt_mode());
+        self.was_bus_master |= self.config.is_bus_master();
         resets
     }
 }
@@ -178,14 +216,25 @@ impl Slot {
 pub struct Memory<'a> {
     pub outside: &'a mut dyn Outside,
     pub node: usize,
+    pub may_use_dma: bool,
 }
 
 impl GuestMemory for Memory<'_> {
     fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), Unmapped> {
-        self.outside.dma_read(self.node, address, into).then_some(()).ok_or(Unmapped)
+        let done = self.may_use_dma && self.outside.dma_read(self.node, address, into);
+        if done { Ok(()) } else { Err(Unmapped) }
     }
 
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Unmapped> {
-        self.outside.dma_write(self.node, address, bytes).then_some(()).ok_or(Unmapped)
+        let done = self.may_use_dma && self.outside.dma_write(self.node, address, bytes);
+        if done { Ok(()) } else { Err(Unmapped) }
+    }
+
+    fn why_not(&self) -> &'static str {
+        if self.may_use_dma {
+            NOT_MAPPED
+        } else {
+            "are out of reach, as Bus Master Enable is clear"
+        }
     }
 }

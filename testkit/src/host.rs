@@ -1,8 +1,8 @@
 //! A loaded driver, and all that its user has made with it.
 
-use crate::amso1100::Amso1100;
+pub use crate::cards::Card;
+
 use crate::bus::Bus;
-use crate::t5::T5;
 use crate::verbs::{Completion, Cq, Event, Listener, Status, Verbs};
 use firmware::qp::{Payload, RecvRequest, SendRequest, Work};
 use firmware::region::{Rights, Sge};
@@ -14,20 +14,6 @@ pub const PD: Pd = Pd(3);
 pub const ALL: Rights = Rights::ALL;
 /// What lies on both sides of every region.
 const GUARD: [u8; 61] = [0xc3; 61];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Card {
-    T5,
-    Amso1100,
-}
-
-impl Card {
-    pub const BOTH: [Card; 2] = [Card::T5, Card::Amso1100];
-
-    pub fn name(self) -> &'static str {
-        ["chelsio-t5", "amso1100"][self as usize]
-    }
-}
 
 pub fn send(source: Sge) -> Work {
     Work::Send { payload: Payload::Gather(vec![source]), solicited: false, invalidate: None }
@@ -64,18 +50,22 @@ impl Host {
         mtu: u16,
         cq_entries: u32,
     ) -> Host {
-        let mut driver: Box<dyn Verbs> = match card {
-            Card::T5 => Box::new(T5::load(bus, address, mtu).unwrap()),
-            Card::Amso1100 => Box::new(Amso1100::load(bus, address).unwrap()),
-        };
+        let mut driver = card.load(bus, address, mtu).unwrap();
         let cq = driver.create_cq(cq_entries).unwrap();
-        let (events, qps, listeners, regions) = Default::default();
-        Host { card, driver, cq, events, qps, listeners, regions }
+        Host {
+            card,
+            driver,
+            cq,
+            events: Vec::new(),
+            qps: Vec::new(),
+            listeners: Vec::new(),
+            regions: Vec::new(),
+        }
     }
 
-    /// The driver as [`T5`] or [`Amso1100`].
+    /// The driver as its own type.
     pub fn as_driver<D: Verbs>(&mut self) -> &mut D {
-        (&mut *self.driver as &mut dyn Any).downcast_mut().expect("the other card's driver")
+        (&mut *self.driver as &mut dyn Any).downcast_mut().expect("another card's driver")
     }
 
     /// A zeroed region between guard bytes.

@@ -1,5 +1,7 @@
 //! A world, with a machine behind each of its nodes.
 
+pub mod enable;
+
 use crate::bus::{Bus, PAGE, Ranges};
 use firmware::net::Frame;
 use firmware::time::Time;

@@ -1,10 +1,10 @@
-//! Drivers of our own for both cards, and what tests, fuzz targets and the benchmark do with them.
+//! Drivers of our own for the cards, and what tests, fuzz targets and the benchmark do with them.
 //!
 //! They follow the Linux drivers' order of commands, and prove nothing about those drivers.
 
 pub mod amso1100;
 pub mod bus;
-pub mod enable;
+mod cards;
 pub mod fuzz;
 pub mod host;
 pub mod lab;

@@ -1,6 +1,7 @@
 //! A machine whose card is at the other end of a vfio-user socket, as QEMU's is behind an IOMMU.
 
 use crate::bus::{Bus, PAGE, PATIENCE, Ranges};
+use crate::lab::enable::{BUS_MASTER, COMMAND, MEMORY_SPACE};
 use firmware::time::Time;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
@@ -25,6 +26,7 @@ const READ_AND_WRITE: u32 = 3;
 pub const ATTACH: u32 = 0x24;
 pub const UNMASK: u32 = 0x11;
 const INTX: u32 = 0;
+const CONFIG_SPACE: u32 = 7;
 const MEMORY: u64 = 256 << 20;
 
 /// Some words, then some long words.
@@ -80,6 +82,9 @@ impl Socket {
         let bus = Socket { socket, memory, ranges, line, masked: false, start: Instant::now() };
         bus.call(VERSION, &[0; 4], &[]);
         bus.call(SET_IRQS, &fields(&[20, ATTACH, INTX, 0, 1], &[]), &[bus.line.as_fd()]);
+        let mut enable = access(CONFIG_SPACE, COMMAND, 2);
+        enable.extend((MEMORY_SPACE | BUS_MASTER).to_le_bytes());
+        bus.call(REGION_WRITE, &enable, &[]);
         bus
     }
 

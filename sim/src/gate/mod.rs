@@ -1,9 +1,11 @@
 //! The gate: applies the fault rules to each message, and keeps the marks and the holds.
 
+mod excuse;
 mod fire;
 mod node;
 mod sieve;
 
+pub use excuse::{Excuse, Excused};
 pub use node::NodeGate;
 
 use crate::faults::{FaultError, FaultSpec, Rule, Trigger};
@@ -91,6 +93,8 @@ pub struct Gates {
     pub later: BTreeMap<(Time, u64), Job>,
     pub violations: Vec<Violation>,
     pub violation_counts: BTreeMap<(usize, ViolationKind), u64>,
+    /// The nodes whose drivers are not to blame now.
+    pub excused: BTreeMap<usize, Excused>,
 }
 
 impl Gates {

@@ -42,6 +42,15 @@ impl Gate for NodeGate<'_> {
 
     fn violation(&mut self, kind: ViolationKind, text: fmt::Arguments) {
         let (node, time) = (self.node, self.gates.now);
+        if let Some(excused) = self.gates.excused.get_mut(&node)
+            && excused.excuse.covers(kind)
+        {
+            excused.count += 1;
+            if excused.count <= MAX_VIOLATIONS {
+                self.note(Note::State, None, text);
+            }
+            return;
+        }
         let count = self.gates.violation_counts.entry((node, kind)).or_default();
         *count += 1;
         if *count <= MAX_VIOLATIONS {

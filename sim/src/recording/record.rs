@@ -62,6 +62,10 @@ pub enum StoredInput<'a, F> {
         text: &'a str,
     },
     Rearm(Vec<F>),
+    MemoryShared {
+        node: usize,
+        shared: bool,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -139,6 +143,7 @@ impl<'a> From<&'a Input> for StoredInput<'a, JsonFault> {
                 };
                 Self::Remark { node, kind, text }
             }
+            Input::MemoryShared { node, shared } => Self::MemoryShared { node, shared },
             Input::Rearm(ref faults) => {
                 Self::Rearm(faults.iter().cloned().map(JsonFault).collect())
             }
@@ -169,6 +174,7 @@ impl<F: Into<FaultSpec>> From<StoredInput<'_, F>> for Input {
                 };
                 Input::Remark { node, kind, text: text.into() }
             }
+            StoredInput::MemoryShared { node, shared } => Input::MemoryShared { node, shared },
             StoredInput::Rearm(faults) => Input::Rearm(faults.into_iter().map(F::into).collect()),
         }
     }

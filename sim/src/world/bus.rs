@@ -1,6 +1,7 @@
 //! What a guest does to its card over PCI.
 
 use super::World;
+use crate::gate::Excused;
 use crate::io::{Output, Outside};
 use crate::station::Station;
 use crate::trace::EventKind;
@@ -51,15 +52,35 @@ impl World {
         });
         if resets == Some(true) {
             self.reset(node, outside);
+        } else if space == Space::Config {
+            self.review_excuse(node);
         }
         self.wake(node);
+    }
+
+    pub(super) fn set_memory_shared(&mut self, node: usize, shared: bool) {
+        self.stations[node].memory_shared = shared;
+        self.review_excuse(node);
+    }
+
+    /// Tells the gate whether the node's driver is to blame for what its card finds from now on.
+    fn review_excuse(&mut self, node: usize) {
+        let Some(excuse) = self.stations[node].excuse() else {
+            self.gates.excused.remove(&node);
+            return;
+        };
+        if self.gates.excused.get(&node).is_none_or(|old| old.excuse != excuse) {
+            self.gates.excused.insert(node, Excused { excuse, count: 0 });
+        }
     }
 
     /// The card is as new. Its cable stays as it was.
     pub(super) fn reset(&mut self, node: usize, outside: &mut dyn Outside) {
         let Some(slot) = self.stations[node].slot() else { return };
-        slot.config = pci::ConfigSpace::new(slot.model.function);
-        if let (true, Ok(fresh)) = (slot.used, Station::new(&self.spec, node, None)) {
+        slot.reset_config();
+        let used = slot.used;
+        self.review_excuse(node);
+        if used && let Ok(fresh) = Station::new(&self.spec, node, None) {
             let station = &mut self.stations[node];
             station.body = fresh.body;
             station.stalled = false;

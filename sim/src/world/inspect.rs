@@ -70,6 +70,11 @@ impl World {
         let mut snapshot =
             self.stations[node].node().map(|node| node.snapshot(now)).unwrap_or_default();
         snapshot.owed.extend(self.stations[node].conditions().map(String::from));
+        if let Some(excused) = self.gates.excused.get(&node)
+            && excused.count > 0
+        {
+            snapshot.owed.push(excused.excuse.words().into());
+        }
         let holds = self.gates.holds.values().filter(|hold| hold.node == node);
         snapshot.owed.extend(holds.take(MAX_HOLDS_SHOWN).map(|hold| describe(hold, now)));
         for kind in ViolationKind::ALL {

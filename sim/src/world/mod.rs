@@ -97,6 +97,7 @@ impl World {
             | Input::Reset { node }
             | Input::Frame { node, .. }
             | Input::Remark { node, .. }
+            | Input::MemoryShared { node, .. }
                 if node >= self.stations.len() => {}
             Input::Read { node, space, offset, len } => {
                 self.read(node, space, offset, len, outside)
@@ -120,6 +121,7 @@ impl World {
                     Remark::Script => EventKind::Script(text),
                 });
             }
+            Input::MemoryShared { node, shared } => self.set_memory_shared(node, shared),
             Input::Rearm(faults) => self.rearm(&faults),
         }
         self.run_jobs(outside);
@@ -189,13 +191,14 @@ impl World {
         let now = self.gates.now;
         let mut frames = std::mem::take(&mut self.frames);
         let station = &mut self.stations[node];
+        let may_use_dma = station.may_use_dma();
         let mut gate = NodeGate { gates: &mut self.gates, node };
         let result = act(
             station,
             &mut Env {
                 now,
                 gate: &mut gate,
-                memory: &mut Memory { outside, node },
+                memory: &mut Memory { outside, node, may_use_dma },
                 frames: &mut frames,
             },
         );

@@ -41,10 +41,15 @@ impl Amso1100 {
         }
         assert!(context == self.last_context && self.reply.is_none(), "a reply that nobody awaits");
         self.reply = Some(reply);
-        match self.sequel.take().filter(|_| result == 0) {
+        let sequel = self.sequel.take();
+        if result != 0 {
+            return;
+        }
+        match sequel {
             Some(Sequel::Establish(qp)) => {
                 let qp = &mut self.qps[&qp];
-                (qp.attached, qp.state) = (true, abi::READY);
+                qp.attached = true;
+                qp.state = abi::READY;
             }
             Some(Sequel::Close(qp)) => self.close(qp),
             None => {}

@@ -106,25 +106,23 @@ impl Amso1100 {
         let replies = in_host(boot.q1_slots, boot.q1_size, boot.q1_control, q1_word);
         let notices = in_host(boot.q2_slots, boot.q2_size, boot.q2_control, q2_word);
         let requests = queue(boot.q0_start, boot.q0_slots, boot.q0_size, boot.q0_control, q0_word);
-        let (rnic, hints_taken, last_context, sequel, reply, events, cqs, qps, last_qp, listeners) =
-            Default::default();
         let mut driver = Amso1100 {
             bus,
-            rnic,
+            rnic: 0,
             requests,
             replies,
             notices,
             address,
             words,
-            hints_taken,
-            last_context,
-            sequel,
-            reply,
-            events,
-            cqs,
-            qps,
-            last_qp,
-            listeners,
+            hints_taken: 0,
+            last_context: 0,
+            sequel: None,
+            reply: None,
+            events: VecDeque::new(),
+            cqs: Map::default(),
+            qps: Map::default(),
+            last_qp: 0,
+            listeners: Map::default(),
         };
         driver.bus.write_u32(REGISTERS, abi::INTERRUPT_DISABLE, 0);
         let (q1_slots, q2_slots) = (replies.start, notices.start);

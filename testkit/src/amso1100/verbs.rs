@@ -9,6 +9,7 @@ use firmware::qp::{Payload, RecvRequest, SendRequest, Work};
 use firmware::region::{Rights, Sge};
 use firmware::time::Time;
 use firmware::{Pd, QpId, Stag};
+use std::collections::VecDeque;
 use std::net::SocketAddr;
 
 const BACKLOG: u32 = 1024;
@@ -182,17 +183,16 @@ impl Verbs for Amso1100 {
             [0, 0],
             "the card must zero host words"
         );
-        let (attached, connecting, sends, receives) = Default::default();
         let qp = Qp {
             handle: made.qp,
             cq: cq.0,
             sq,
             rq,
             state: abi::IDLE,
-            attached,
-            connecting,
-            sends,
-            receives,
+            attached: false,
+            connecting: false,
+            sends: VecDeque::new(),
+            receives: VecDeque::new(),
         };
         self.qps.insert(QpId(self.last_qp), qp);
         Ok(QpId(self.last_qp))
@@ -227,7 +227,9 @@ impl Verbs for Amso1100 {
         let SocketAddr::V4(remote) = remote else { return Err(Error::Unsupported) };
         self.modify(id, UNCHANGED, READS)?;
         let qp = &mut self.qps[&id];
-        (qp.attached, qp.connecting, qp.state) = (true, true, abi::CONNECTING);
+        qp.attached = true;
+        qp.connecting = true;
+        qp.state = abi::CONNECTING;
         let (ip, port, len) = (*remote.ip(), remote.port(), private_data.len());
         let request = abi::Connect { rnic: self.rnic, qp: qp.handle, ip, port, len };
         self.post(abi::CONNECT, 0, [&request.to_vec(), private_data].concat())

@@ -99,7 +99,7 @@ fn deviate(mut step: Step, tour: &Tour, input: &mut Input) -> Vec<Step> {
 }
 
 fn misdrive(card: Card, data: &[u8]) {
-    static TOURS: [OnceLock<Vec<Tour>>; 2] = [const { OnceLock::new() }; 2];
+    static TOURS: [OnceLock<Vec<Tour>>; Card::ALL.len()] = [const { OnceLock::new() }; _];
     let (mut input, tours) = (Input(data), TOURS[card as usize].get_or_init(|| tours(card)));
     let tour = &tours[input.below(tours.len())];
     let lab = Lab::new(tour.spec.clone());

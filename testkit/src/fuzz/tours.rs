@@ -104,10 +104,9 @@ pub fn tours(card: Card) -> Vec<Tour> {
         let lab = Lab::new(rig::spec(&[card; 2], &[]));
         keep_journal(&lab);
         let mut rig = Rig::on(lab, 15);
-        if card == Card::T5 {
-            t5_extras(&mut rig)
-        } else {
-            amso_extras(&mut rig)
+        match card {
+            Card::T5 => t5_extras(&mut rig),
+            Card::Amso1100 => amso_extras(&mut rig),
         }
         rig.finish();
         Tour::of(&rig.lab)

@@ -110,7 +110,7 @@ impl Schedules {
 
 fn world(seed: u64, traced: bool, dice: &mut Dice) -> (sim::Spec, Option<PeerKind>) {
     use PeerKind::*;
-    let cards = [dice.pick(&Card::BOTH), dice.pick(&Card::BOTH)];
+    let cards = [dice.pick(&Card::ALL), dice.pick(&Card::ALL)];
     let peers =
         [RpingServer, RpingServer, RpingClient, RpingClient, UcmatoseServer, RejectingServer];
     let peer = dice.one_in(3).then(|| dice.pick(&peers));
@@ -121,7 +121,7 @@ fn world(seed: u64, traced: bool, dice: &mut Dice) -> (sim::Spec, Option<PeerKin
         if let NodeKind::Peer(peer) = &mut node.kind {
             (peer.count, peer.size) = (1 + dice.below(3), 64 + dice.scale(13) as u32);
             // A card resets a revision that it does not know, and the built-in client does not fall back.
-            let newest = known.filter(|_| peer.kind == RpingClient).unwrap_or(2);
+            let newest = if peer.kind == RpingClient { known.unwrap_or(2) } else { 2 };
             node.offer.revision = Some(newest - dice.below(2) as u8);
             node.offer.markers = Some(dice.one_in(3));
         } else if node.model().is_some_and(|model| model.mpa.is_some()) && dice.one_in(4) {

@@ -1,6 +1,8 @@
-//! Both cards, driven by our own drivers.
+//! The cards, driven by our own drivers.
 
+mod amso1100;
 mod backlog;
+mod bus;
 mod contract;
 mod limits;
 mod protection;
@@ -14,12 +16,7 @@ mod verbs;
 use rnicsim_testkit::host::Card;
 use std::time::Duration;
 
-const PAIRS: [[Card; 2]; 4] = [
-    [Card::T5, Card::T5],
-    [Card::T5, Card::Amso1100],
-    [Card::Amso1100, Card::T5],
-    [Card::Amso1100, Card::Amso1100],
-];
+const PAIRS: [[Card; 2]; Card::ALL.len().pow(2)] = Card::pairs();
 
 /// Runs the tests of the limits again, in a process whose memory and time are capped.
 #[test]

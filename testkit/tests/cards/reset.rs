@@ -40,7 +40,7 @@ fn works_again(rig: &mut Rig, card: Card) {
 
 #[test]
 fn a_card_that_is_reset_in_mid_transfer_does_no_dma_and_reads_as_new() {
-    for card in Card::BOTH {
+    for card in Card::ALL {
         let (mut rig, _) = in_mid_transfer([card; 2]);
         rig.lab.handle(Input::Write { node: 1, space: Space::Config, offset: 4, bytes: vec![6] });
         rig.lab.handle(Input::Reset { node: 1 });
@@ -55,7 +55,7 @@ fn a_card_that_is_reset_in_mid_transfer_does_no_dma_and_reads_as_new() {
 
 #[test]
 fn a_driver_that_starts_over_a_running_card_finds_it_empty() {
-    for card in Card::BOTH {
+    for card in Card::ALL {
         let (mut rig, _) = in_mid_transfer([card; 2]);
         works_again(&mut rig, card);
         let left = rig.lab.world().snapshot(1);
@@ -68,7 +68,7 @@ fn a_driver_that_starts_over_a_running_card_finds_it_empty() {
 
 #[test]
 fn a_driver_is_unloaded_and_loaded_again() {
-    for card in Card::BOTH {
+    for card in Card::ALL {
         let mut rig = Rig::new(&[card; 2]);
         rig.connect(1);
         rig.hosts[1].unload();

@@ -80,7 +80,7 @@ fn a_connect_is_rejected_refused_or_times_out() {
 
 #[test]
 fn a_card_connects_to_its_own_address() {
-    for card in Card::BOTH {
+    for card in Card::ALL {
         let mut rig = Rig::new(&[card]);
         let [ours, theirs] = [(); 2].map(|()| rig.hosts[0].qp(2));
         rig.join((0, ours), (0, theirs), server(0));

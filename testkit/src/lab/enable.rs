@@ -1,6 +1,6 @@
 //! What Linux's PCI core does to a function before its driver uses it.
 
-use crate::lab::Lab;
+use super::Lab;
 use pci::{InterruptMode, Space};
 use sim::Input;
 

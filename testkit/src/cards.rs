@@ -1,0 +1,62 @@
+//! The cards that have a test driver. One that is added here is in the schedules, the shared tests and the benchmark.
+
+use crate::amso1100::Amso1100;
+use crate::bus::Bus;
+use crate::t5::T5;
+use crate::verbs::{Result, Verbs};
+use std::net::Ipv4Addr;
+
+/// A card with a test driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Card {
+    T5,
+    Amso1100,
+}
+
+impl Card {
+    /// Every one, in the order of their declaration.
+    pub const ALL: [Card; 2] = [Card::T5, Card::Amso1100];
+    /// The same as [`Card::ALL`].
+    pub const BOTH: [Card; 2] = Card::ALL;
+
+    /// Its model's name.
+    pub fn name(self) -> &'static str {
+        match self {
+            Card::T5 => devmodel::chelsio::MODEL.name,
+            Card::Amso1100 => devmodel::amso1100::MODEL.name,
+        }
+    }
+
+    pub(crate) fn load(
+        self,
+        bus: Box<dyn Bus>,
+        address: Ipv4Addr,
+        mtu: u16,
+    ) -> Result<Box<dyn Verbs>> {
+        Ok(match self {
+            Card::T5 => Box::new(T5::load(bus, address, mtu)?),
+            Card::Amso1100 => Box::new(Amso1100::load(bus, address)?),
+        })
+    }
+
+    /// Every card with every card, itself included.
+    pub const fn pairs() -> [[Card; 2]; Card::ALL.len().pow(2)] {
+        let count = Card::ALL.len();
+        let mut pairs = [[Card::ALL[0]; 2]; _];
+        let mut index = 0;
+        while index < count * count {
+            pairs[index] = [Card::ALL[index / count], Card::ALL[index % count]];
+            index += 1;
+        }
+        pairs
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_model_has_a_test_driver() {
+        let models: Vec<_> = devmodel::MODELS.iter().map(|model| model.name).collect();
+        assert_eq!(models, super::Card::ALL.map(super::Card::name));
+    }
+}
