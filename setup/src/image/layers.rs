@@ -1,5 +1,6 @@
 //! Debian's packages as archives: the base that all guests have, and a layer for a guest's `packages`.
 
+use super::BASE_PACKAGES;
 use super::archive::Archive;
 use crate::cache::digest;
 use crate::debian::{Apt, PREVIOUS, Package, RELEASE, name_of};
@@ -9,17 +10,6 @@ use error::{Context, Error, Result};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-/// The Debian packages that every guest has.
-pub const BASE_PACKAGES: &[&str] = &[
-    "busybox-static",
-    "dash",
-    "iproute2",
-    "rdmacm-utils",
-    "ibverbs-utils",
-    "ibverbs-providers",
-    "perftest",
-    "netbase",
-];
 /// What no guest needs, and each would unpack at every boot.
 const LEFT_OUT: &[&str] = &[
     "usr/share/doc",

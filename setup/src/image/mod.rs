@@ -5,8 +5,6 @@ mod drivers;
 mod layers;
 mod modules;
 
-pub use layers::BASE_PACKAGES;
-
 use crate::cache::digest;
 use crate::guest::{GuestSpec, Nic};
 use crate::kernel::Kernel;
@@ -16,6 +14,18 @@ use error::{Context, Result};
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+
+/// The Debian packages that every guest has.
+pub const BASE_PACKAGES: &[&str] = &[
+    "busybox-static",
+    "dash",
+    "iproute2",
+    "rdmacm-utils",
+    "ibverbs-utils",
+    "ibverbs-providers",
+    "perftest",
+    "netbase",
+];
 
 /// An initramfs.
 pub struct Image {
