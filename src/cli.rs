@@ -1,8 +1,10 @@
 //! The command line.
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
-use scenario::{keys, units};
+use scenario::{Clock, keys, units};
 use std::num::NonZeroUsize;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -41,6 +43,9 @@ pub struct Cli {
     /// End a run if this process takes more, beside the guests' memory [default: half of the machine's]
     #[arg(long, global = true, value_name = "SIZE", env = "RNICSIM_MEMORY_LIMIT", value_parser = units::size, help_heading = "Set-up")]
     pub memory_limit: Option<u64>,
+    /// End a run in lock-step whose boot, or whose scripts, take more real time [default: 10m]
+    #[arg(long, global = true, value_name = "DURATION", env = "RNICSIM_REAL_TIME_LIMIT", value_parser = units::duration, help_heading = "Set-up")]
+    pub real_time_limit: Option<Duration>,
 }
 
 #[derive(Subcommand)]
@@ -50,7 +55,8 @@ pub enum Command {
 Examples:
   rnicsim run dead-peer two-guests
   rnicsim run tests/ --junit junit.xml --shard 1/4
-  rnicsim run race.toml --repeat 20 --kernel ~/linux")]
+  rnicsim run race.toml --repeat 20 --kernel ~/linux
+  rnicsim run race.toml --clock lockstep --seeds 1..20")]
     Run(Run),
     /// Validate scenarios without running them
     Check {
@@ -77,6 +83,9 @@ Examples:
     /// Repeat a recorded run without QEMU, check that it comes out the same, and render its report
     #[command(after_help = "Example:\n  rnicsim replay rnicsim-out/dead-peer --until 9.5s")]
     Replay(Replay),
+    /// Name the first point at which two runs part
+    #[command(after_help = "Exit status: 0 they are the same, 1 they differ, 2 bad input.")]
+    Diff(Diff),
     /// Search for faults that break the driver
     #[command(after_help = "Example:\n  rnicsim explore ping.toml --budget 30m --out search")]
     Explore(Explore),
@@ -132,6 +141,12 @@ pub struct Run {
     /// In place of each scenario's seed
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
+    /// Run each scenario with every seed from A to B, both included
+    #[arg(long, value_name = "A..B", conflicts_with_all = ["seed", "repeat"], value_parser = seeds)]
+    pub seeds: Option<RangeInclusive<u64>>,
+    /// In place of each scenario's clock. In lock-step a run repeats from its seed
+    #[arg(long, value_parser = clock())]
+    pub clock: Option<Clock>,
     #[command(flatten)]
     pub guest: GuestOptions,
     /// After each run, unload the drivers and fail on whatever they have left behind
@@ -226,6 +241,16 @@ pub struct Replay {
     /// Print the state as JSON
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Diff {
+    /// The folder of a run
+    #[arg(value_name = "DIR")]
+    pub first: PathBuf,
+    /// The folder of the other
+    #[arg(value_name = "DIR")]
+    pub second: PathBuf,
 }
 
 #[derive(Args)]
@@ -351,6 +376,22 @@ impl std::str::FromStr for Shard {
         parts
             .filter(|shard| (1..=shard.count).contains(&shard.index))
             .ok_or("write it as I/N, with I from 1 to N")
+    }
+}
+
+fn clock() -> impl TypedValueParser<Value = Clock> {
+    let named = |name: String| Clock::ALL.into_iter().find(|clock| clock.name() == name);
+    PossibleValuesParser::new(Clock::ALL.map(Clock::name))
+        .map(move |name| named(name).unwrap_or_default())
+}
+
+fn seeds(text: &str) -> Result<RangeInclusive<u64>, String> {
+    const MOST: u64 = 100_000;
+    let ends = text.split_once("..").map(|(first, last)| (first.parse(), last.parse()));
+    match ends {
+        Some((Ok(first), Ok(last))) if first <= last && last - first < MOST => Ok(first..=last),
+        Some((Ok(first), Ok(last))) if first <= last => Err(format!("at most {MOST} seeds")),
+        _ => Err("write it as A..B, with A no larger than B".into()),
     }
 }
 

@@ -1,12 +1,13 @@
 //! One run of one scenario.
 
 use crate::expect_trace::TraceMatcher;
+use crate::repeat;
 use crate::report::page::Rows;
 use crate::report::{self, Folder};
 use crate::verdict::{Report, Verdict};
 use error::{Error, Result};
 use qemu::session::{Ending, Prepared, Session};
-use scenario::Scenario;
+use scenario::{Clock, Scenario};
 use setup::Setup;
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -23,13 +24,21 @@ pub struct Judged {
 }
 
 /// Runs a scenario and writes its files. The scenario's kernel may be missing: then it is skipped.
+/// `command` is one that would repeat the run, if that turns out to be possible.
 pub fn run_one(
     scenario: &Scenario,
     setup: &Setup,
     folder: &Folder,
     repeat: Option<usize>,
+    command: Option<String>,
 ) -> Result<Judged> {
-    let mut report = Report { repeat, ..Report::new(scenario, &folder.path) };
+    let mut scenario = scenario.clone();
+    let notes = repeat::fall_back(&mut scenario, setup)?.into_iter().collect();
+    let scenario = &scenario;
+    let mut report = Report { repeat, notes, ..Report::new(scenario, &folder.path) };
+    if report.clock != Clock::Real.name() {
+        report.command = command;
+    }
     let rows = match Prepared::of(scenario, setup) {
         Ok(prepared) => {
             folder.begin(&scenario.topology)?;
@@ -57,6 +66,10 @@ fn play(
     if !scenario.topology.guests.is_empty() {
         report.versions.qemu = Some(setup.emulator()?.version.clone());
     }
+    let in_lockstep = report.clock == Clock::Lockstep.name();
+    if in_lockstep {
+        report.depends_on = repeat::depends_on(scenario, &prepared, setup)?;
+    }
     let start = Instant::now();
     let destination = scenario.destination(&report.folder);
     let mut session =
@@ -70,8 +83,14 @@ fn play(
         ending = session.run(scenario.timeout)?;
         ending = session.conclude(ending, scenario.settle, scenario.audit)?;
     }
-    report.notes = session.finish();
+    report.notes.extend(session.finish());
     report.seconds = start.elapsed().as_secs_f64();
+    if in_lockstep {
+        match repeat::digest(&scenario.topology, &report.folder) {
+            Ok(digest) => report.digest = Some(digest),
+            Err(error) => report.notes.push(error.to_string()),
+        }
+    }
     report.judge(scenario, &mut session, &ending, started, &matcher.borrow());
     Ok(rows.take())
 }

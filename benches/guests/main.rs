@@ -1,7 +1,8 @@
 //! What guests get from the cards, each figure beside its baseline from the same run.
-//! Words on the command line pick the groups: `siw`, `recording`, `boot`, `idle`, `clients`, `edit`.
+//! Words on the command line pick the groups: `siw`, `recording`, `boot`, `idle`, `clients`, `edit`, `lockstep`.
 
 mod commands;
+mod lockstep;
 mod traffic;
 
 use setup::Setup;
@@ -43,13 +44,14 @@ fn main() -> Result<()> {
         "",
         "ratio"
     );
-    let groups: [(&str, &dyn Fn() -> Result<()>); 6] = [
+    let groups: [(&str, &dyn Fn() -> Result<()>); 7] = [
         ("siw", &|| traffic::against_siw(&setup)),
         ("recording", &|| traffic::recording(&setup)),
         ("boot", &|| commands::boot(&setup)),
         ("idle", &commands::idle),
         ("clients", &commands::clients),
         ("edit", &commands::edit),
+        ("lockstep", &|| lockstep::costs(&setup)),
     ];
     groups.iter().filter(|group| wants(group.0)).try_for_each(|group| group.1())
 }

@@ -28,6 +28,7 @@ fn pair(setup: &Setup, link: Link, mtu: u16, scripts: [String; 2], record: bool)
         spec: Spec { mtu, ..Spec::new(Vec::new()) },
         guests: Vec::new(),
         taps: Vec::new(),
+        clock: scenario::Clock::Real,
     };
     for (node, run) in scripts.into_iter().enumerate() {
         let (name, address) = (

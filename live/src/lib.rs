@@ -4,7 +4,9 @@
 #![doc(hidden)]
 
 pub mod control;
+pub mod datagrams;
 pub mod files;
+pub mod lockstep;
 pub mod memory;
 mod poller;
 mod ports;
@@ -22,6 +24,7 @@ pub use socket::{DeviceSocket, Inherited};
 use error::{Error, Result};
 use files::Destination;
 use firmware::time::{Time, earliest};
+use lockstep::Lockstep;
 use poller::Source;
 use real_time::RealTime;
 use sim::{Input, Spec, World};
@@ -39,6 +42,8 @@ pub enum TimeSource {
     Real(RealTime),
     /// It jumps from deadline to deadline.
     Virtual,
+    /// The guests' instructions drive it.
+    Lockstep(Box<Lockstep>),
 }
 
 impl TimeSource {
@@ -56,20 +61,23 @@ pub struct Live {
     time: TimeSource,
     control: UnixListener,
     memory: memory::Guard,
-    /// The owner's descriptors.
-    watched: Vec<(std::os::fd::RawFd, Watch)>,
+    /// How many descriptors the owner has had watched.
+    watches: usize,
 }
 
 impl Live {
     /// With a `destination`, the world is traced and recorded.
-    pub fn new(mut spec: Spec, destination: Option<&Destination>, real_time: bool) -> Result<Live> {
+    pub fn new(
+        mut spec: Spec,
+        destination: Option<&Destination>,
+        time: TimeSource,
+    ) -> Result<Live> {
         spec.traced = destination.is_some();
         let mut wiring = Wiring::new(&spec, destination)?;
         let control = control::listen()?;
         wiring.poller.add(&control, Source::Control)?;
         let world = World::new(spec).map_err(|error| Error::Input(error.to_string()))?;
-        let time = if real_time { TimeSource::real() } else { TimeSource::Virtual };
-        Ok(Live { world, wiring, time, control, memory: memory::Guard::new(), watched: Vec::new() })
+        Ok(Live { world, wiring, time, control, memory: memory::Guard::new(), watches: 0 })
     }
 
     /// The present, which the world may not have been told of yet.
@@ -92,8 +100,19 @@ impl Live {
         matches!(&self.time, TimeSource::Real(real) if real.is_paused())
     }
 
+    /// The scheduler, if the guests run in lock-step.
+    pub fn lockstep(&mut self) -> Option<&mut Lockstep> {
+        match &mut self.time {
+            TimeSource::Lockstep(lockstep) => Some(lockstep),
+            _ => None,
+        }
+    }
+
     /// Gives the world an input, and records it.
     pub fn input(&mut self, input: Input) {
+        if let (Input::Start, Some(lockstep)) = (&input, self.lockstep()) {
+            lockstep.renew_real_limit();
+        }
         self.wiring.input(&mut self.world, input);
     }
 
@@ -112,18 +131,16 @@ impl Live {
         self.wiring.attach(&self.world, node, socket)
     }
 
-    /// [`Notice::Ready`] says when `descriptor` is readable.
-    pub fn watch(&mut self, descriptor: impl AsFd, number: usize) -> Result<()> {
-        self.watched.push((std::os::fd::AsRawFd::as_raw_fd(&descriptor.as_fd()), number as Watch));
-        self.wiring.poller.add(descriptor, Source::Owner(number as Watch))
+    /// [`Notice::Ready`] says when `descriptor` is readable. Of several, the one first watched comes first.
+    pub fn watch(&mut self, descriptor: impl AsFd) -> Result<Watch> {
+        let watch = Watch(self.watches);
+        self.watches += 1;
+        self.wiring.poller.add(descriptor, Source::Owner(watch)).map(|()| watch)
     }
 
     /// Call it while the descriptor is still open.
-    pub fn unwatch(&mut self, descriptor: impl AsFd) {
-        let raw = std::os::fd::AsRawFd::as_raw_fd(&descriptor.as_fd());
-        for (_, watch) in self.watched.extract_if(.., |entry| entry.0 == raw) {
-            self.wiring.poller.remove(Source::Owner(watch));
-        }
+    pub fn unwatch(&mut self, watch: Watch) {
+        self.wiring.poller.remove(Source::Owner(watch));
     }
 
     /// The oldest notice that the owner has not taken.
@@ -142,6 +159,9 @@ impl Live {
             TimeSource::Virtual => {
                 self.run_virtually(limit);
                 Some(Duration::ZERO)
+            }
+            TimeSource::Lockstep(lockstep) => {
+                Some(lockstep.step(&mut self.world, &mut self.wiring, limit)?)
             }
         };
         let ready = self.wiring.poller.wait(patience)?;
@@ -165,7 +185,7 @@ impl Live {
     fn handle(&mut self, source: Source) -> Result<()> {
         match source {
             Source::Listener(node) => self.wiring.accept(&self.world, node)?,
-            Source::Client(node) => self.wiring.serve(&mut self.world, node),
+            Source::Client(node) => _ = self.wiring.serve(&mut self.world, node),
             Source::Cable(node) => self.wiring.take_frames(&mut self.world, node),
             Source::Control => self.serve_control(),
             Source::Owner(watch) => self.wiring.notify(Notice::Ready(watch)),
@@ -176,7 +196,7 @@ impl Live {
 
     fn check_memory(&mut self) {
         if let Some(complaint) = self.memory.complaint() {
-            self.wiring.notify(Notice::Overgrown(complaint));
+            self.wiring.notify(Notice::OverLimit(complaint));
         }
     }
 
@@ -201,6 +221,8 @@ impl Live {
 
     /// Finishes the files, and says which of them are cut short.
     pub fn close_files(&mut self) -> Vec<String> {
-        self.wiring.close_files()
+        let mut notes = self.wiring.close_files();
+        notes.extend(self.lockstep().and_then(Lockstep::flush));
+        notes
     }
 }

@@ -31,7 +31,8 @@ pub(crate) enum Source {
 }
 
 /// Names a descriptor that is watched for the loop's owner.
-pub type Watch = u32;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Watch(pub(crate) usize);
 
 struct Signals {
     caught: Arc<AtomicBool>,

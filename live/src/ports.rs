@@ -18,8 +18,10 @@ pub trait Cable {
     fn receive(&mut self) -> Result<Vec<Vec<u8>>, String>;
     /// A frame that finds no room is lost.
     fn send(&mut self, frame: &Frame);
-    /// The end of a burst of frames.
-    fn flush(&mut self) {}
+    /// The end of a burst of frames. Returns whether some that it had kept back have left.
+    fn flush(&mut self) -> bool {
+        false
+    }
 }
 
 #[derive(Default)]
@@ -29,6 +31,8 @@ pub(crate) struct Port {
     pub cable: Option<Box<dyn Cable>>,
     /// Whether this client's memory was seen to be shared or not.
     pub checked: bool,
+    /// An interrupt or a frame has crossed, which a guest in lock-step must be woken for.
+    pub is_stirred: bool,
 }
 
 /// What the owner of a live world must hear of.
@@ -48,8 +52,8 @@ pub enum Notice {
     Detached(usize, Option<String>),
     /// Something that the user should hear of this node.
     Warning(usize, String),
-    /// The process takes more memory than it may, and the run must end.
-    Overgrown(String),
+    /// The process takes more memory or real time than it may, and the run must end.
+    OverLimit(String),
     /// A descriptor that the owner watches is readable.
     Ready(Watch),
 }
@@ -81,6 +85,7 @@ impl Outside for Ports {
                 if let Some(server) = &mut self.all[node].server {
                     server.signal(interrupt);
                 }
+                self.all[node].is_stirred = true;
                 return;
             }
             Output::Frame { node, frame } => {

@@ -1,4 +1,4 @@
-//! Survives a memory file that shrinks under a mapping that `vhost-user-backend` has made.
+//! Survives a memory file that shrinks under a mapping.
 
 use std::ffi::{c_int, c_void};
 use vm_memory::{GuestMemoryBackend, GuestMemoryMmap, GuestMemoryRegion};

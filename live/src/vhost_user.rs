@@ -265,8 +265,9 @@ impl Cable for VhostUser {
         self.mail.to_guest.put(frame.parts().concat());
     }
 
-    fn flush(&mut self) {
+    fn flush(&mut self) -> bool {
         self.mail.to_guest.ring();
+        false
     }
 }
 

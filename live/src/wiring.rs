@@ -4,7 +4,7 @@ use crate::files::{self, Destination, Files};
 use crate::poller::{Poller, Source};
 use crate::ports::{Cable, Notice, Port, Ports};
 use crate::socket::DeviceSocket;
-use crate::truncation::SHRUNK;
+use crate::truncation::{self, SHRUNK};
 use error::{Context, Error, Result};
 use firmware::time::Time;
 use pci::vfio_user::{Closed, Request, Server};
@@ -70,6 +70,8 @@ impl Wiring {
         let Some(cable) = &mut self.ports.all[node].cable else { return };
         match cable.receive() {
             Ok(frames) => {
+                // The other side may have more, which had found no room.
+                self.ports.all[node].is_stirred = true;
                 for bytes in frames {
                     self.input(world, Input::Frame { node, bytes });
                 }
@@ -85,8 +87,9 @@ impl Wiring {
     /// Ends the burst of frames on each cable that has had some.
     pub fn flush_cables(&mut self) {
         while let Some(node) = self.ports.unflushed.pop() {
-            if let Some(cable) = &mut self.ports.all[node].cable {
-                cable.flush();
+            let port = &mut self.ports.all[node];
+            if let Some(cable) = &mut port.cable {
+                port.is_stirred |= cable.flush();
             }
         }
     }
@@ -114,6 +117,8 @@ impl Wiring {
         let model = world.spec().nodes[node]
             .model()
             .ok_or_else(|| Error::Input("this node has no card".into()))?;
+        // Memory on huge pages cannot be sealed, and is mapped all the same.
+        truncation::survive();
         let server = Server::new(socket, model.function).machine("use the vfio-user socket")?;
         self.poller.add(&server, Source::Client(node))?;
         self.ports.all[node].server = Some(server);
@@ -122,8 +127,15 @@ impl Wiring {
     }
 
     /// Answers what a card's client has sent, and resets the card if the client has gone.
-    pub fn serve(&mut self, world: &mut World, node: usize) {
-        let Err(closed) = self.serve_requests(world, node) else { return };
+    /// Returns how many of the requests were for the card itself.
+    pub fn serve(&mut self, world: &mut World, node: usize) -> usize {
+        self.serve_requests(world, node).unwrap_or_else(|closed| {
+            self.detach(world, node, closed);
+            0
+        })
+    }
+
+    fn detach(&mut self, world: &mut World, node: usize, closed: Closed) {
         if let Some(server) = self.ports.all[node].server.take() {
             self.poller.remove(Source::Client(node));
             if server.dma.has_shrunk() {
@@ -147,11 +159,12 @@ impl Wiring {
         &mut self,
         world: &mut World,
         node: usize,
-    ) -> std::result::Result<(), Closed> {
+    ) -> std::result::Result<usize, Closed> {
+        let mut count = 0;
         self.server(node)?.fill()?;
         while let Some(request) = self.server(node)?.next_request()? {
             if matches!(request, Request::Write { space: pci::Space::Bar(_), .. }) {
-                self.check_sharing(node);
+                self.check_sharing(world, node);
             }
             let input = match request {
                 Request::Read { space, offset, len } => Input::Read { node, space, offset, len },
@@ -163,16 +176,17 @@ impl Wiring {
             self.input(world, input);
             let read = std::mem::take(&mut self.ports.read);
             self.server(node)?.complete(&read)?;
+            count += 1;
         }
         if self.server(node)?.unshared > LARGEST_ROM {
-            self.check_sharing(node);
+            self.check_sharing(world, node);
         }
-        Ok(())
+        Ok(count)
     }
 
     /// Memory that is not shared comes without a descriptor, or with that of a file which the guest's writes never reach.
     /// By the time a driver runs, a PC's low memory is not all zeros.
-    fn check_sharing(&mut self, node: usize) {
+    fn check_sharing(&mut self, world: &mut World, node: usize) {
         let port = &mut self.ports.all[node];
         let Some(server) = &port.server else { return };
         if port.checked {
@@ -180,13 +194,14 @@ impl Wiring {
         }
         port.checked = true;
         let mut low = vec![0; LOW_MEMORY];
-        if server.unshared > LARGEST_ROM
-            || server.dma.read(0, &mut low).is_some() && low.iter().all(|byte| *byte == 0)
-        {
+        let is_blank = server.dma.read(0, &mut low).is_some() && low.iter().all(|byte| *byte == 0);
+        let shared = server.unshared <= LARGEST_ROM && !is_blank;
+        if !shared {
             let advice = "the guest's memory is not shared, so the card cannot reach it. Start QEMU with \
                           `-object memory-backend-memfd,id=ram,size=SIZE,share=on -machine memory-backend=ram`";
             self.notify(Notice::Warning(node, advice.into()));
         }
+        self.input(world, Input::MemoryShared { node, shared });
     }
 
     /// Says which files are cut short.

@@ -1,7 +1,8 @@
-//! The QEMU arguments that attach a card or a port.
+//! The QEMU arguments that attach a card or a port, and that put a guest in lock-step.
 
 use firmware::net::Mac;
-use serde_json::json;
+use serde_json::{Value, json};
+use std::os::fd::RawFd;
 
 /// A comma in an option's value is doubled.
 pub fn escape(value: &str) -> String {
@@ -16,9 +17,19 @@ pub fn memory(mebibytes: u64) -> Vec<String> {
         .into()
 }
 
+/// A card that is served at the path `socket`.
 pub fn card(function: &pci::Function, socket: &str) -> Vec<String> {
-    let mut device =
-        json!({ "driver": "vfio-user-pci", "socket": { "type": "unix", "path": socket } });
+    vfio_user(function, socket, json!({}))
+}
+
+/// QEMU must wait for each write, so that it happens at one instruction.
+pub(crate) fn card_in_lockstep(function: &pci::Function, socket: &str) -> Vec<String> {
+    vfio_user(function, socket, json!({ "x-no-posted-writes": true }))
+}
+
+fn vfio_user(function: &pci::Function, socket: &str, mut device: Value) -> Vec<String> {
+    device["driver"] = "vfio-user-pci".into();
+    device["socket"] = json!({ "type": "unix", "path": socket });
     let mut arguments = Vec::new();
     if function.express {
         device["bus"] = "rnic-port".into();
@@ -28,19 +39,32 @@ pub fn card(function: &pci::Function, socket: &str) -> Vec<String> {
     arguments
 }
 
+fn virtio_net_device(mac: Mac, mtu: u16) -> String {
+    format!("virtio-net-pci,netdev=rnic-net,mac={mac},host_mtu={mtu},romfile=,rx_queue_size=1024")
+}
+
+/// A port that is served over vhost-user at the path `socket`.
 pub fn virtio_net(socket: &str, mac: Mac, mtu: u16) -> Vec<String> {
     let chardev = format!("socket,id=rnic-link,path={}", escape(socket));
-    let device = format!(
-        "virtio-net-pci,netdev=rnic-net,mac={mac},host_mtu={mtu},romfile=,rx_queue_size=1024,tx_queue_size=1024"
-    );
-    [
-        "-chardev",
-        &chardev,
-        "-netdev",
-        "vhost-user,id=rnic-net,chardev=rnic-link",
-        "-device",
-        &device,
-    ]
-    .map(String::from)
-    .into()
+    let netdev = "vhost-user,id=rnic-net,chardev=rnic-link";
+    let device = virtio_net_device(mac, mtu) + ",tx_queue_size=1024";
+    ["-chardev", &chardev, "-netdev", netdev, "-device", &device].map(String::from).into()
+}
+
+/// QEMU's own device moves the frames, as vhost-user's threads run by the host's time.
+pub(crate) fn virtio_net_in_lockstep(socket: RawFd, mac: Mac, mtu: u16) -> Vec<String> {
+    let netdev = format!("dgram,id=rnic-net,local.type=fd,local.str={socket}");
+    let device = virtio_net_device(mac, mtu) + ",ioeventfd=off";
+    ["-netdev", &netdev, "-device", &device].map(String::from).into()
+}
+
+/// An instruction takes 2 ns, and neither the date nor a random number comes from the host.
+pub(crate) fn lockstep(plugin: &str, socket: RawFd) -> Vec<String> {
+    let options = [
+        ["-icount", "shift=1,sleep=off"],
+        ["-rtc", "base=2026-01-01T00:00:00,clock=vm"],
+        ["-seed", "1"],
+        ["-plugin", &format!("{plugin},fd={socket}")],
+    ];
+    options.as_flattened().iter().map(|word| word.to_string()).collect()
 }

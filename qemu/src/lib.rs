@@ -4,6 +4,8 @@
 #![doc(hidden)]
 
 pub mod arguments;
+pub mod digest;
 pub mod kernel_log;
+pub mod lockstep;
 mod machine;
 pub mod session;

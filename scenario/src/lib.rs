@@ -77,6 +77,31 @@ pub struct Topology {
     pub guests: Vec<GuestSpec>,
     /// Nodes that are ports on the host's TAP interfaces.
     pub taps: Vec<(usize, String)>,
+    /// What its guests run by.
+    pub clock: Clock,
+}
+
+/// Where the time of a run with guests comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Clock {
+    /// The host's.
+    #[default]
+    Real,
+    /// The guests' own instructions.
+    Lockstep,
+}
+
+impl Clock {
+    /// What `clock` takes.
+    pub const ALL: [Clock; 2] = [Clock::Real, Clock::Lockstep];
+
+    /// The word after `clock`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Clock::Real => "real",
+            Clock::Lockstep => "lockstep",
+        }
+    }
 }
 
 /// What one node must show. The default asks for nothing.
@@ -111,7 +136,12 @@ impl Scenario {
             settle: Duration::ZERO,
             audit: false,
             record: None,
-            topology: Topology { spec: Spec::new(vec![]), guests: vec![], taps: vec![] },
+            topology: Topology {
+                spec: Spec::new(vec![]),
+                guests: vec![],
+                taps: vec![],
+                clock: Clock::Real,
+            },
             expectations: Vec::new(),
             expected_trace: Vec::new(),
         }

@@ -80,11 +80,7 @@ impl Cache {
     }
 
     /// The entry `name`. If it is absent, `make` fills an empty folder, which then becomes the entry.
-    pub(crate) fn ensure(
-        &self,
-        name: &str,
-        make: impl FnOnce(&Path) -> Result<()>,
-    ) -> Result<PathBuf> {
+    pub fn ensure(&self, name: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
         let entry = self.path(name);
         if entry.is_dir() {
             return Ok(entry);

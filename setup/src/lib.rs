@@ -42,7 +42,7 @@ pub struct Options {
 pub struct Setup {
     pub cache: Cache,
     debian: Debian,
-    options: Options,
+    pub options: Options,
     emulator: OnceLock<Result<Emulator>>,
 }
 

@@ -78,6 +78,6 @@ pub(crate) fn which(program: &str) -> Option<PathBuf> {
 }
 
 /// An empty file that lives in memory, so that nothing is left of it.
-pub(crate) fn memory_file(name: &str) -> std::io::Result<File> {
+pub fn memory_file(name: &str) -> std::io::Result<File> {
     Ok(rustix::fs::memfd_create(name, rustix::fs::MemfdFlags::CLOEXEC)?.into())
 }

@@ -17,7 +17,11 @@ use clap::CommandFactory;
 use error::Result;
 use scenario::{Scenario, keys};
 
-pub fn dispatch(Cli { command, qemu, mirror, rootfs, memory_limit }: Cli) -> Result<Status> {
+pub fn dispatch(cli: Cli) -> Result<Status> {
+    let Cli { command, qemu, mirror, rootfs, memory_limit, real_time_limit } = cli;
+    if let Some(limit) = real_time_limit {
+        live::lockstep::set_real_limit(limit);
+    }
     if let Some(bytes) = memory_limit {
         live::memory::set_limit(bytes);
     }
@@ -26,6 +30,7 @@ pub fn dispatch(Cli { command, qemu, mirror, rootfs, memory_limit }: Cli) -> Res
         Command::Run(options) => return run::run(&options, setup()),
         Command::Shell(options) => return shell::shell(&options, &setup()?),
         Command::Replay(options) => return replay::replay(&options),
+        Command::Diff(options) => return crate::repeat::diff::diff(&options),
         Command::Explore(options) => return crate::explore::explore(&options, &setup()?),
         Command::Kernel(command) => return kernel::kernel(command, &setup()?),
         Command::Check { scenarios } => Scenario::load_all(&scenarios)?

@@ -1,15 +1,16 @@
 //! `rnicsim serve`: a vfio-user or vhost-user back end for the user's own VM.
 
 use crate::cli::Serve;
+use crate::repeat::shell_word;
 use crate::report::text::{one_line, printable};
 use crate::verdict::Report;
 use error::{Context, Error, Result};
 use live::vhost_user::VhostUser;
-use live::{DeviceSocket, Inherited, Live, Notice, is_interrupted};
+use live::{DeviceSocket, Inherited, Live, Notice, TimeSource, is_interrupted};
 use qemu::arguments;
 use scenario::keys::card_name;
-use scenario::{Scenario, Source, keys};
-use setup::{Nic, agent};
+use scenario::{Clock, Scenario, Source, keys};
+use setup::Nic;
 use sim::{Input, NodeKind, NodeSpec};
 use std::hash::{BuildHasher, RandomState};
 
@@ -42,6 +43,8 @@ fn scenario(options: &Serve) -> Result<Scenario> {
             )));
         }
     }
+    // The QEMU is not ours.
+    scenario.topology.clock = Clock::Real;
     let spec = &mut scenario.topology.spec;
     if let Some(interface) = &options.tap {
         scenario.topology.taps.push((spec.nodes.len(), interface.clone()));
@@ -75,7 +78,7 @@ pub fn serve(options: &Serve) -> Result<()> {
     let mut live = Live::new(
         spec.clone(),
         options.out.as_ref().and_then(|folder| scenario.destination(folder)).as_ref(),
-        true,
+        TimeSource::real(),
     )?;
     let rows = crate::report::gather_rows(&mut live);
     qemu::session::open_taps(&scenario.topology, &mut live)?;
@@ -100,13 +103,8 @@ pub fn serve(options: &Serve) -> Result<()> {
         card_name(guest.nic),
         guest.address
     );
-    let plain =
-        |word: &String| word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=,./:".contains(c));
-    let words: Vec<_> = arguments::memory(MEMORY)
-        .into_iter()
-        .chain(link)
-        .map(|word| if plain(&word) { word } else { agent::quote(&word) })
-        .collect();
+    let words = arguments::memory(MEMORY).into_iter().chain(link);
+    let words: Vec<_> = words.map(|word| shell_word(&word)).collect();
     say!("{}", words.join(" "));
     live.input(Input::Start);
     let ending = attend(&mut live, once);
@@ -152,7 +150,7 @@ fn attend(live: &mut Live, once: bool) -> Result<()> {
                 Notice::Unplug(_) => tell!(
                     "A fault asks for the card's removal: in the guest, write 1 to its `remove` file in /sys/bus/pci/devices"
                 ),
-                Notice::Overgrown(why) => return Err(Error::Machine(why)),
+                Notice::OverLimit(why) => return Err(Error::Machine(why)),
                 Notice::Ready(_) => {}
             }
         }

@@ -59,6 +59,7 @@ fn describe_machine(kernel: &str, setup: &Setup) -> Result<Vec<[String; 2]>> {
         ["qemu".into(), emulator.version.clone()],
         ["qemu-command".into(), command.join(" ")],
         ["accelerator".into(), accelerator.into()],
+        ["lockstep".into(), qemu::lockstep::flaw(setup)?.unwrap_or("works".into())],
         ["kernel".into(), kernel.release],
         ["kernel-image".into(), kernel.image.display().to_string()],
     ])

@@ -39,7 +39,7 @@ fn title(faults: &[FaultSpec], scenario: &Scenario) -> String {
 /// Runs the scenario as it is, and lists the faults to try at what crossed.
 fn survey(scenario: &Scenario, setup: &Setup, folder: &Path) -> Result<Vec<Vec<FaultSpec>>> {
     let recorded = Scenario { record: Some(DEFAULT_LIMIT), ..scenario.clone() };
-    let judged = run_one(&recorded, setup, &Folder::lock(folder)?, None)?;
+    let judged = run_one(&recorded, setup, &Folder::lock(folder)?, None, None)?;
     let report = judged.saved.map(|()| judged.report)?;
     match report.verdict {
         Verdict::Pass => {
@@ -125,6 +125,9 @@ pub fn explore(options: &Explore, setup: &Setup) -> Result<Status> {
     let start = Instant::now();
     let mut scenario = Source::find_one(&options.scenario)?.parse()?;
     options.guest.apply(&mut scenario);
+    if let Some(note) = crate::repeat::fall_back(&mut scenario, setup)? {
+        tell!("note: {}", crate::report::text::one_line(&note));
+    }
     scenario.topology = scenario.topology_on_disk(setup)?;
     scenario.source.is_bundled = false;
     let folder = options.out.clone().unwrap_or_else(|| {

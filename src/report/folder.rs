@@ -2,6 +2,7 @@
 
 use error::{Context, Error, Result};
 use live::files::{CAPTURE, RECORDING, TRACE};
+use live::lockstep::TURNS;
 use qemu::session::file_name;
 use scenario::Topology;
 use serde_json::Value;
@@ -24,7 +25,7 @@ pub struct Folder {
 /// The files that a run with these nodes may write.
 fn files_of<'a>(nodes: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     let mut names: Vec<_> =
-        [PAGE, TRACE, CAPTURE, RECORDING, GDB_COMMANDS].map(String::from).into();
+        [PAGE, TRACE, CAPTURE, RECORDING, TURNS, GDB_COMMANDS].map(String::from).into();
     for node in nodes {
         names.extend([file_name(node, "out"), file_name(node, "console")]);
     }

@@ -120,6 +120,13 @@ pub fn details(report: &Report, brief: bool) -> Vec<String> {
     if report.verdict == Verdict::Fail || !brief && report.verdict == Verdict::Pass {
         lines.push(format!("files: {}", report.folder.display()));
     }
+    // A single run of built-in peers is repeated by the command that was just typed.
+    if let Some(command) = &report.command
+        && report.verdict == Verdict::Fail
+        && (report.digest.is_some() || report.repeat.is_some())
+    {
+        lines.push(format!("to repeat it: {command}"));
+    }
     lines.iter().map(|line| one_line(line)).collect()
 }
 

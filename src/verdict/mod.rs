@@ -30,9 +30,17 @@ pub struct Report {
     /// What is worth knowing, and fails nothing.
     pub notes: Vec<String>,
     pub seed: u64,
-    /// With `--repeat`, which run this is, from 1.
+    /// With `--repeat` or `--seeds`, which run this is, from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repeat: Option<usize>,
+    /// "real", "lockstep", or "virtual" for a run that has only built-in peers.
+    pub clock: &'static str,
+    /// In lock-step, the SHA-256 of the run's files.
+    pub digest: Option<String>,
+    /// In lock-step, all that a repeat depends on.
+    pub depends_on: Value,
+    /// The command that repeats the run, if one does.
+    pub command: Option<String>,
     /// Real time, from the guests' start.
     pub seconds: f64,
     /// Whether an audit came to its end.
@@ -86,6 +94,10 @@ impl Report {
             notes: Vec::new(),
             seed: scenario.topology.spec.seed,
             repeat: None,
+            clock: crate::repeat::clock_name(&scenario.topology),
+            digest: None,
+            depends_on: Value::Null,
+            command: None,
             seconds: 0.0,
             audited: false,
             versions: Versions { rnicsim: env!("CARGO_PKG_VERSION"), qemu: None },

@@ -3,9 +3,9 @@
 use super::guest::Request;
 use super::{Session, Task};
 use crate::kernel_log::Line;
-use crate::machine::Channel;
 use error::Result;
 use setup::process::last_lines;
+use std::process::ExitStatus;
 use std::time::Duration;
 
 /// For a kernel to print its stack and stop.
@@ -26,8 +26,9 @@ impl Session {
         self.drain(index);
         let guest = &mut self.guests[index];
         // QEMU takes SIGTERM for an orderly end.
-        guest.qemu_failed =
-            status != "exit status: 0" || guest.qemu_said.contains("terminating on signal");
+        guest.qemu_failed = !status.as_ref().is_ok_and(ExitStatus::success)
+            || guest.qemu_said.contains("terminating on signal");
+        let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
         let log = &self.nodes[guest.spec.node].kernel_log;
         let why = if log.fatal_report().is_some() {
             format!("its kernel panicked{}", self.memory_advice(index))
@@ -85,7 +86,7 @@ impl Session {
 
     /// Init has told the kernel to panic at an NMI, which prints where the processor was.
     fn interrupt_processor(&mut self, index: usize) -> Result<()> {
-        self.guests[index].machine.send(Channel::Monitor, b"{\"execute\":\"inject-nmi\"}\n");
+        self.guests[index].machine.inject_nmi();
         self.wait(NMI_PATIENCE, |_| false)?;
         // It is the hang that has broken the run.
         self.first_lost = None;

@@ -9,19 +9,17 @@ mod watch;
 
 pub use outcome::{Ending, Exit, NodeOutcome, Task, Unload, file_name};
 
-use crate::arguments;
 use crate::kernel_log::MAX_TEXT;
-use crate::machine::{Channel, Machine, Plan};
+use crate::machine::{Ingredients, Plan};
 use error::{Error, Result};
 use firmware::time::{Time, earliest};
 use guest::{Guest, Request};
 use live::files::{Destination, Log};
+use live::lockstep::Lockstep;
 use live::tap::Tap;
-use live::vhost_user::VhostUser;
-use live::{DeviceSocket, Live, is_interrupted};
-use scenario::{Scenario, Topology};
+use live::{Live, TimeSource, Watch, is_interrupted};
+use scenario::{Clock, Scenario, Topology};
 use setup::Setup;
-use setup::{GuestSpec, Nic};
 use sim::faults::FaultSpec;
 use sim::{Input, NodeKind, PeerKind};
 use std::path::Path;
@@ -54,15 +52,20 @@ pub struct Session {
     first_lost: Option<usize>,
     oom_kills_before: Option<u64>,
     /// Descriptors of the owner's that are readable.
-    ready: Vec<usize>,
+    ready: Vec<Watch>,
 }
 
 impl Prepared {
     /// Does the set-up. Bad input shows here, before any guest boots.
     pub fn new(topology: &Topology, setup: &Setup) -> Result<Prepared> {
         setup.fetch(&topology.guests)?;
-        let plan = |guest| Plan::new(setup, guest, topology.spec.mtu);
+        let plan = |guest| Plan::new(setup, guest, topology);
         topology.guests.iter().map(plan).collect::<Result<_>>().map(Prepared)
+    }
+
+    /// What each guest is made of, if they are to run in lock-step.
+    pub fn ingredients(&self) -> impl Iterator<Item = &Ingredients> {
+        self.0.iter().filter_map(|plan| plan.ingredients.as_ref())
     }
 
     /// Sets up all that a scenario's guests need.
@@ -84,7 +87,14 @@ impl Session {
         folder: Option<&Path>,
         record: Option<&Destination>,
     ) -> Result<Session> {
-        let mut live = Live::new(topology.spec.clone(), record, topology.is_live())?;
+        let time = match topology.clock {
+            _ if !topology.is_live() => TimeSource::Virtual,
+            Clock::Real => TimeSource::real(),
+            Clock::Lockstep => {
+                TimeSource::Lockstep(Lockstep::new(topology.spec.seed, record)?.into())
+            }
+        };
+        let mut live = Live::new(topology.spec.clone(), record, time)?;
         open_taps(topology, &mut live)?;
         let mut nodes: Vec<_> =
             topology.spec.nodes.iter().map(|_| NodeOutcome::default()).collect();
@@ -92,13 +102,7 @@ impl Session {
         for (spec, plan) in topology.guests.iter().zip(prepared.0) {
             (nodes[spec.node].kernel, nodes[spec.node].accelerator) =
                 (Some(plan.kernel.release.clone()), Some(plan.accelerator));
-            let machine = start_guest(&mut live, spec, plan)?;
-            for channel in Channel::ALL {
-                live.watch(
-                    machine.socket(channel),
-                    guests.len() * Channel::ALL.len() + channel as usize,
-                )?;
-            }
+            let machine = plan.start(spec, &mut live)?;
             guests.push(Guest::new(spec.clone(), machine));
         }
         let mut logs: Vec<_> = nodes.iter().map(|_| None).collect();
@@ -271,7 +275,7 @@ impl Session {
     /// Ends the guests and finishes the files. Returns what is wrong with those.
     pub fn finish(&mut self) -> Vec<String> {
         for index in 0..self.guests.len() {
-            self.guests[index].machine.stop();
+            let _ = self.guests[index].machine.stop();
             self.drain(index);
         }
         let mut notes = self.live.close_files();
@@ -281,22 +285,4 @@ impl Session {
         }
         notes
     }
-}
-
-fn start_guest(live: &mut Live, spec: &GuestSpec, plan: Plan) -> Result<Machine> {
-    if !spec.own_link.is_empty() {
-        return plan.start(&spec.own_link);
-    }
-    let (door, socket) = DeviceSocket::private()?;
-    let machine = plan.start(&match spec.nic {
-        Nic::Card(model) => arguments::card(model.function, &socket),
-        Nic::VirtioNet { .. } => {
-            arguments::virtio_net(&socket, live.world.spec().mac(spec.node), live.world.spec().mtu)
-        }
-    })?;
-    match spec.nic {
-        Nic::Card(_) => live.open(spec.node, door)?,
-        Nic::VirtioNet { .. } => live.plug(spec.node, Box::new(VhostUser::serve(door)?))?,
-    }
-    Ok(machine)
 }

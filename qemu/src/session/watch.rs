@@ -5,15 +5,13 @@ use super::{Ending, Exit, Session, Task, Unload};
 use crate::kernel_log::{Line, MAX_TEXT};
 use crate::machine::Channel;
 use error::Result;
-use live::Notice;
+use live::{Notice, Watch};
 use setup::agent::Said;
 use sim::{Input, Remark};
 use std::os::fd::AsFd;
 
 /// Of a scan's tasks and a task's frames, and of what a guest may wait for or complain of.
 const MAX_ITEMS: usize = 4096;
-/// The number that the owner's own descriptor is watched under.
-const OWNERS: usize = 1 << 20;
 
 fn push_bounded<T>(list: &mut Vec<T>, item: T) {
     if list.len() < MAX_ITEMS {
@@ -25,14 +23,7 @@ impl Session {
     pub(super) fn take_notices(&mut self) {
         while let Some(notice) = self.live.next_notice() {
             match notice {
-                Notice::Ready(number) if number as usize == OWNERS => self.ready.push(OWNERS),
-                Notice::Ready(number) => {
-                    let (guest, channel) = (
-                        number as usize / Channel::ALL.len(),
-                        Channel::ALL[number as usize % Channel::ALL.len()],
-                    );
-                    self.listen(guest, channel);
-                }
+                Notice::Ready(watch) => self.take_ready(watch),
                 Notice::Mark(name) => self
                     .guests
                     .iter_mut()
@@ -50,7 +41,7 @@ impl Session {
                         self.live.world.spec().nodes[node].name
                     ))
                 }
-                Notice::Overgrown(why) => _ = self.broken.get_or_insert(why),
+                Notice::OverLimit(why) => _ = self.broken.get_or_insert(why),
                 Notice::Warning(node, text) => {
                     log::warn!("{}: {text}", self.live.world.spec().nodes[node].name)
                 }
@@ -72,6 +63,16 @@ impl Session {
             }
             guest.machine.flush();
         }
+    }
+
+    fn take_ready(&mut self, watch: Watch) {
+        for index in 0..self.guests.len() {
+            if let Some(channel) = self.guests[index].machine.channel_of(watch) {
+                self.listen(index, channel);
+                return;
+            }
+        }
+        self.ready.push(watch);
     }
 
     fn ended(&mut self, node: usize, exit: Exit) {
@@ -119,7 +120,7 @@ impl Session {
         let guest = &mut self.guests[index];
         let node = guest.spec.node;
         let Some((bytes, lines)) = guest.machine.receive(channel) else {
-            self.live.unwatch(guest.machine.socket(channel));
+            guest.machine.unwatch(channel, &mut self.live);
             if channel == Channel::Qemu {
                 self.lost(index);
             }
@@ -214,16 +215,16 @@ impl Session {
         mut show: impl FnMut(&[u8]),
     ) -> Result<Ending> {
         // A plain file cannot be watched, and is always ready.
-        let watched = self.live.watch(&keyboard, OWNERS).is_ok();
+        let watch = self.live.watch(&keyboard).ok();
         let (node, mut open, mut typed) = (self.guests[guest].spec.node, true, Vec::new());
         self.until(None, |session| {
             show(&std::mem::take(&mut session.nodes[node].output));
-            if open && (session.ready.pop().is_some() || !watched) {
+            if open && (session.ready.pop().is_some() || watch.is_none()) {
                 let more = keys();
                 open = more.is_some();
                 typed.extend(more.unwrap_or_else(|| b"\nexit\n".to_vec()));
-                if !open {
-                    session.live.unwatch(&keyboard);
+                if !open && let Some(watch) = watch {
+                    session.live.unwatch(watch);
                 }
             }
             if !typed.is_empty() {

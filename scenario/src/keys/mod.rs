@@ -7,12 +7,12 @@ mod firmware;
 mod guest;
 mod node;
 
-use crate::forms::{duration, flag, number, quote_key, size, trimmed};
+use crate::forms::{duration, flag, number, one_of, quote_key, size, trimmed};
 use crate::patterns::{Patterns, Subject};
 use crate::table::{self, Table};
 use crate::tree::{Item, Read};
 use crate::variants::{GUESTS, VARIANT};
-use crate::{DEFAULT_RECORD_LIMIT, Scenario, Source, marks};
+use crate::{Clock, DEFAULT_RECORD_LIMIT, Scenario, Source, marks};
 use serde_json::{Value as Json, json};
 use setup::Nic;
 use sim::Spec;
@@ -44,11 +44,23 @@ fn declare<'a>(table: &mut Table<'a>, run: &mut Scenario, context: &Context) -> 
         .key("description", trimmed(), "What the scenario shows")
         .or(String::new(), &mut run.description)?;
     table
-        .key("seed", number(0..=u64::MAX), "For chances, ports and sequence numbers")
+        .key(
+            "seed",
+            number(0..=u64::MAX),
+            "For chances, ports, sequence numbers, and turns in lock-step",
+        )
         .or(plain.seed, &mut spec.seed)?;
     table
         .key("mtu", number(576..=::firmware::net::MAX_MTU), "Every node's MTU")
         .or(plain.mtu, &mut spec.mtu)?;
+    let clocks = one_of("clock", Clock::ALL.into(), |clock| clock.name());
+    table
+        .key(
+            "clock",
+            clocks,
+            "In lockstep the guests' instructions drive all time, and a run repeats",
+        )
+        .or(Clock::Real, &mut run.topology.clock)?;
     table
         .key("timeout", duration(), "How long the scripts may take")
         .or(Duration::from_secs(120), &mut run.timeout)?;

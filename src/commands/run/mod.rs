@@ -4,6 +4,7 @@ mod plan;
 
 use crate::Status;
 use crate::cli::Run;
+use crate::repeat;
 use crate::report::junit::JunitFile;
 use crate::report::row::Row;
 use crate::report::{Folder, ktap, text};
@@ -14,6 +15,7 @@ use live::is_interrupted;
 use plan::{Job, Plan};
 use qemu::session::Prepared;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use scenario::Clock;
 use setup::Setup;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -73,8 +75,8 @@ pub fn run(options: &Run, setup: Result<Setup>) -> Result<Status> {
     let started = begin_junit(options, &plan, &mut junit).and_then(|()| {
         let folders = take_folders(&plan)?;
         let setup = setup?;
-        check_guests(&plan, &setup)?;
-        execute(&mut results, &folders, &setup, options.jobs.get());
+        check_guests(&plan, options, &setup)?;
+        execute(&mut results, &folders, options, &setup);
         Ok(())
     });
     results.error = results.error.or(started.err());
@@ -118,9 +120,12 @@ fn take_folders(plan: &Plan) -> Result<Vec<Folder>> {
 }
 
 /// Whatever is wrong with a later scenario's kernel, modules or programs shows before the first guest boots.
-fn check_guests(plan: &Plan, setup: &Setup) -> Result<()> {
-    if plan.entries.len() > 1 {
-        for scenario in plan.entries.iter().flat_map(|entry| &entry.scenario) {
+fn check_guests(plan: &Plan, options: &Run, setup: &Setup) -> Result<()> {
+    for scenario in plan.entries.iter().flat_map(|entry| &entry.scenario) {
+        if options.clock == Some(Clock::Lockstep) {
+            repeat::require_lockstep(scenario, setup)?;
+        }
+        if plan.entries.len() > 1 {
             match Prepared::of(scenario, setup) {
                 Ok(_) | Err(Error::NoKernel(_)) => {}
                 Err(error) => return Err(error),
@@ -130,19 +135,30 @@ fn check_guests(plan: &Plan, setup: &Setup) -> Result<()> {
     Ok(())
 }
 
-fn run_job(plan: &Plan, job: &Job, folder: &Folder, setup: &Setup) -> Result<Judged> {
-    let scenario = plan.entries[job.entry].scenario.as_ref().map_err(Error::clone)?;
+fn run_job(
+    plan: &Plan,
+    job: &Job,
+    folder: &Folder,
+    options: &Run,
+    setup: &Setup,
+) -> Result<Judged> {
+    let mut scenario = plan.entries[job.entry].scenario.clone()?;
+    if let Some(seed) = job.seed {
+        scenario.topology.spec.seed = seed;
+    }
+    let command = Some(repeat::command(&scenario, options, setup));
     match job.repeat {
-        None => run_one(scenario, setup, folder, None),
+        None => run_one(&scenario, setup, folder, None, command),
         Some(repeat) => {
-            let own = Folder::lock(&folder.path.join(repeat.to_string()))?;
-            run_one(scenario, setup, &own, job.repeat)
+            let number = job.seed.unwrap_or(repeat as u64);
+            let own = Folder::lock(&folder.path.join(number.to_string()))?;
+            run_one(&scenario, setup, &own, job.repeat, command)
         }
     }
 }
 
-/// Runs the jobs on so many threads. They start in order, so those that have run are the first ones.
-fn execute(results: &mut Results, folders: &[Folder], setup: &Setup, threads: usize) {
+/// Runs the jobs on `--jobs` threads. They start in order, so those that have run are the first ones.
+fn execute(results: &mut Results, folders: &[Folder], options: &Run, setup: &Setup) {
     let plan = results.plan;
     if plan.jobs.iter().any(|job| job.repeat.is_some())
         && let Err(error) = folders.iter().try_for_each(Folder::clear)
@@ -154,7 +170,7 @@ fn execute(results: &mut Results, folders: &[Folder], setup: &Setup, threads: us
         while !is_interrupted() && !has_failed.load(Ordering::Relaxed) {
             let index = next.fetch_add(1, Ordering::Relaxed);
             let Some(job) = plan.jobs.get(index) else { break };
-            let result = run_job(plan, job, &folders[job.entry], setup);
+            let result = run_job(plan, job, &folders[job.entry], options, setup);
             if !matches!(result, Ok(Judged { saved: Ok(()), .. })) {
                 has_failed.store(true, Ordering::Relaxed);
             }
@@ -163,7 +179,7 @@ fn execute(results: &mut Results, folders: &[Folder], setup: &Setup, threads: us
     };
     std::thread::scope(|scope| {
         let (sender, receiver) = mpsc::channel();
-        for sender in vec![sender; threads.min(plan.jobs.len())] {
+        for sender in vec![sender; options.jobs.get().min(plan.jobs.len())] {
             scope.spawn(|| work(sender));
         }
         let mut early = BTreeMap::new();
@@ -180,14 +196,27 @@ fn count(rows: &[Row], verdict: Verdict) -> usize {
     rows.iter().filter(|row| row.verdict() == Some(verdict)).count()
 }
 
+fn failing_seeds(rows: &[Row]) -> String {
+    let failures = rows.iter().filter(|row| row.verdict() == Some(Verdict::Fail));
+    let seeds = failures.flat_map(|row| &row.report).map(|report| report.seed.to_string());
+    seeds.collect::<Vec<_>>().join(", ")
+}
+
 fn summarise(plan: &Plan, rows: &[Row], options: &Run) -> Status {
     let prefix = if options.ktap { "# " } else { "" };
     let mut flaky = 0;
-    for (entry, rows) in plan.entries.iter().zip(rows.chunks(options.repeat.get())) {
+    let runs_each = options.seeds.clone().map_or(options.repeat.get(), Iterator::count);
+    for (entry, rows) in plan.entries.iter().zip(rows.chunks(runs_each)) {
         let (failed, passed) = (count(rows, Verdict::Fail), count(rows, Verdict::Pass));
-        if failed > 0 && passed > 0 {
+        let name = text::one_line(&entry.name);
+        if failed > 0 && options.seeds.is_some() {
+            say!(
+                "{prefix}{name} failed with {failed} of {} seeds: {}",
+                failed + passed,
+                failing_seeds(rows)
+            );
+        } else if failed > 0 && passed > 0 {
             flaky += 1;
-            let name = text::one_line(&entry.name);
             say!("{prefix}flaky: {name} failed {failed} of {} runs", failed + passed);
         }
     }

@@ -20,8 +20,10 @@ pub struct Entry {
 /// One run of an entry.
 pub struct Job {
     pub entry: usize,
-    /// With `--repeat`, its number from 1.
+    /// With `--repeat` or `--seeds`, its number from 1.
     pub repeat: Option<usize>,
+    /// With `--seeds`.
+    pub seed: Option<u64>,
     pub title: String,
 }
 
@@ -68,11 +70,20 @@ impl Plan {
         }
         let mut jobs = Vec::new();
         for (entry, Entry { name, .. }) in entries.iter().enumerate() {
-            match options.repeat.get() {
-                1 => jobs.push(Job { entry, repeat: None, title: name.clone() }),
-                repeats => jobs.extend((1..=repeats).map(|repeat| Job {
+            match (options.seeds.clone(), options.repeat.get()) {
+                (Some(seeds), _) => jobs.extend(seeds.zip(1..).map(|(seed, repeat)| Job {
                     entry,
                     repeat: Some(repeat),
+                    seed: Some(seed),
+                    title: format!("{name} (seed {seed})"),
+                })),
+                (None, 1) => {
+                    jobs.push(Job { entry, repeat: None, seed: None, title: name.clone() })
+                }
+                (None, repeats) => jobs.extend((1..=repeats).map(|repeat| Job {
+                    entry,
+                    repeat: Some(repeat),
+                    seed: None,
                     title: format!("{name} (run {repeat})"),
                 })),
             }
@@ -86,6 +97,9 @@ fn with_options(mut scenario: Scenario, options: &Run) -> Scenario {
     options.guest.apply(&mut scenario);
     if let Some(seed) = options.seed {
         scenario.topology.spec.seed = seed;
+    }
+    if let Some(clock) = options.clock {
+        scenario.topology.clock = clock;
     }
     scenario.audit |= options.audit;
     scenario

@@ -10,7 +10,7 @@ use crate::verdict::{Report, Verdict};
 use error::{Context, Error, Result};
 use qemu::session::{Ending, Prepared, Session};
 use rustix::termios::{self, OptionalActions, Termios};
-use scenario::{Expectations, Source};
+use scenario::{Clock, Expectations, Source};
 use setup::GuestSpec;
 use setup::Setup;
 use setup::agent::quote;
@@ -73,6 +73,8 @@ pub fn shell(options: &Shell, setup: &Setup) -> Result<Status> {
     scenario.expectations.fill(Expectations::default());
     scenario.expected_trace.clear();
     scenario.audit = false;
+    // A keyboard and a shared folder live in real time.
+    scenario.topology.clock = Clock::Real;
     let debugger = options.gdb.then(live::DeviceSocket::private).transpose()?;
     let guest = scenario
         .topology

@@ -1,0 +1,322 @@
+//! The scheduler of lock-step: only one party runs at a time, a guest or the world.
+//!
+//! A guest's clock counts its instructions. It runs for a turn, and then meets the scheduler.
+//! Whatever crosses between a guest and the host does so while that guest stands still.
+
+use crate::files::{Destination, Log};
+use crate::poller::{Source, is_interrupted};
+use crate::ports::Notice;
+use crate::wiring::Wiring;
+use error::{Context, Result};
+use firmware::time::{Time, earliest};
+use plugin::protocol::{Grant, Message, Report};
+use rand_core::{RngCore, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use sim::{Input, World};
+use std::cell::Cell;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{ErrorKind, Read};
+use std::ops::Range;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::rc::Rc;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+pub use plugin::protocol::NEVER;
+
+/// The file with a line for each turn: the node, when the turn ended, and when the guest has work again.
+pub const TURNS: &str = "turns.tsv";
+
+/// In nanoseconds. The seed picks each turn's length, and with that where QEMU changes processors.
+/// What a guest can print in the longest fits into a pipe.
+const QUANTUM: Range<u64> = 1_000..1_000_000;
+/// How far one guest may get ahead of another, in nanoseconds.
+const SKEW: u64 = 200_000;
+/// How often a wait for a guest looks at the limit in real time.
+const GLANCE: Duration = Duration::from_millis(100);
+const DEFAULT_REAL_LIMIT: Duration = Duration::from_secs(600);
+
+static REAL_LIMIT: OnceLock<Duration> = OnceLock::new();
+
+/// The real time that the boot may take, and then each run of the scripts. It is for the whole process.
+pub fn set_real_limit(limit: Duration) {
+    REAL_LIMIT.get_or_init(|| limit);
+}
+
+/// How the owner of a guest gets its attention.
+#[derive(Default)]
+pub struct Bell {
+    has_input: Cell<bool>,
+    nmi: Cell<bool>,
+}
+
+impl Bell {
+    /// Says that something has been written to the guest. An idle one would sleep through that.
+    pub fn ring(&self) {
+        self.has_input.set(true);
+    }
+
+    /// Has the guest's next turn begin with a non-maskable interrupt.
+    pub fn inject_nmi(&self) {
+        self.nmi.set(true);
+        self.ring();
+    }
+}
+
+struct Guest {
+    node: usize,
+    /// To the plugin.
+    socket: UnixStream,
+    bell: Rc<Bell>,
+    /// When its last turn ended. It has had none while QEMU starts.
+    now: Option<Time>,
+    /// When it has work again.
+    wake: Time,
+}
+
+/// What the guests have done so far. Two runs that differ are all but sure to differ in this.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub turns: u64,
+    /// Turns that ended with the guest idle.
+    pub sleeps: u64,
+    /// Of every turn's times.
+    pub hash: u64,
+}
+
+/// The guests' own time.
+pub struct Lockstep {
+    guests: Vec<Guest>,
+    dice: Pcg64Mcg,
+    tally: Tally,
+    log: Option<Log>,
+    real_limit: Duration,
+    real_start: Instant,
+    /// A guest has gone, or was left in mid-turn. Nothing moves from then on.
+    halted: bool,
+}
+
+impl Lockstep {
+    /// With a `destination`, it writes [`TURNS`].
+    pub fn new(seed: u64, destination: Option<&Destination>) -> Result<Lockstep> {
+        let create = |to: &Destination| Log::create(&to.folder, TURNS, to.limit);
+        Ok(Lockstep {
+            guests: Vec::new(),
+            dice: Pcg64Mcg::seed_from_u64(seed),
+            tally: Tally::default(),
+            log: destination.map(create).transpose()?,
+            real_limit: REAL_LIMIT.get().copied().unwrap_or(DEFAULT_REAL_LIMIT),
+            real_start: Instant::now(),
+            halted: false,
+        })
+    }
+
+    /// In place of the limit that [`set_real_limit`] has set.
+    pub fn with_real_limit(self, real_limit: Duration) -> Lockstep {
+        Lockstep { real_limit, ..self }
+    }
+
+    /// Takes on the guest of `node`, whose plugin is at the other end of `socket`.
+    pub fn add(&mut self, node: usize, socket: UnixStream) -> Result<Rc<Bell>> {
+        // A read that has a time-out is also ended by a signal.
+        socket.set_read_timeout(Some(GLANCE)).machine("use the plugin's socket")?;
+        let bell = Rc::new(Bell::default());
+        self.guests.push(Guest { node, socket, bell: bell.clone(), now: None, wake: Time::ZERO });
+        Ok(bell)
+    }
+
+    /// What the guests have done so far.
+    pub fn tally(&self) -> Tally {
+        self.tally
+    }
+
+    /// The limit in real time counts from now.
+    pub(crate) fn renew_real_limit(&mut self) {
+        self.real_start = Instant::now();
+    }
+
+    /// Says why [`TURNS`] is cut short, if it is.
+    pub(crate) fn flush(&mut self) -> Option<String> {
+        self.log.as_mut()?.flush()
+    }
+
+    /// Gives one party its turn, which does not go past `limit`. Returns how long the loop may then sleep.
+    pub(crate) fn step(
+        &mut self,
+        world: &mut World,
+        wiring: &mut Wiring,
+        limit: Option<Time>,
+    ) -> Result<Duration> {
+        if self.must_end(wiring) || self.halted {
+            return Ok(GLANCE);
+        }
+        if self.guests.iter().any(|guest| guest.now.is_none()) {
+            // All in one step: the loop would serve a starting QEMU's card at a time of the host's.
+            for index in 0..self.guests.len() {
+                self.follow(index, Time::ZERO, world, wiring)?;
+            }
+            return Ok(Duration::ZERO);
+        }
+        self.wake_guests(world, wiring);
+        let due = earliest(world.deadline(), limit).unwrap_or(Time(NEVER)).min(Time(NEVER));
+        match (0..self.guests.len()).min_by_key(|&index| self.guests[index].wake) {
+            Some(index) if self.guests[index].wake < due => {
+                let horizon = self.grant(index, due);
+                self.follow(index, horizon, world, wiring)?;
+            }
+            _ if due == Time(NEVER) => return Ok(GLANCE),
+            _ => wiring.input(world, Input::Advance(due.max(world.now()))),
+        }
+        Ok(Duration::ZERO)
+    }
+
+    /// Whether a signal or the limit in real time ends the run. The owner hears of the latter.
+    fn must_end(&mut self, wiring: &mut Wiring) -> bool {
+        let is_late = self.real_start.elapsed() > self.real_limit;
+        if is_late {
+            wiring.notify(Notice::OverLimit(format!(
+                "the guests in lock-step have used up their {} of real time, which is `--real-time-limit`",
+                humantime::format_duration(self.real_limit)
+            )));
+        }
+        is_late || is_interrupted()
+    }
+
+    /// An idle guest that has had an interrupt, a frame or input has work now.
+    fn wake_guests(&mut self, world: &World, wiring: &mut Wiring) {
+        for guest in &mut self.guests {
+            let port = &mut wiring.ports.all[guest.node];
+            let has_frames = port.cable.as_mut().is_some_and(|cable| cable.flush());
+            let is_stirred = std::mem::take(&mut port.is_stirred);
+            if guest.bell.has_input.take() || has_frames || is_stirred {
+                guest.wake = guest.wake.min(world.now().max(guest.now.unwrap_or_default()));
+            }
+        }
+    }
+
+    /// Lets a guest run, at most until `due`. Returns its horizon.
+    fn grant(&mut self, index: usize, due: Time) -> Time {
+        let guest = &self.guests[index];
+        let others = self.guests.iter().filter(|other| other.node != guest.node);
+        let horizon = others.map(|other| Time(other.wake.0 + SKEW)).fold(due, Time::min);
+        guest.send(Grant {
+            start: guest.wake.0,
+            quantum: QUANTUM.start + self.dice.next_u64() % (QUANTUM.end - QUANTUM.start),
+            horizon: horizon.0,
+            nmi: guest.bell.nmi.take(),
+        });
+        horizon
+    }
+
+    /// Serves a running guest until its turn ends.
+    fn follow(
+        &mut self,
+        index: usize,
+        mut horizon: Time,
+        world: &mut World,
+        wiring: &mut Wiring,
+    ) -> Result<()> {
+        let node = self.guests[index].node;
+        while let Some(report) = self.receive(index, wiring) {
+            match report {
+                Report::Access { now } => {
+                    let now = Time(now);
+                    self.reach(now, world, wiring);
+                    let may_have_signalled = serve_card(node, world, wiring)?;
+                    self.reach(now, world, wiring);
+                    // QEMU takes an interrupt only at a meeting.
+                    if may_have_signalled || wiring.ports.all[node].is_stirred {
+                        horizon = now;
+                    }
+                    horizon = horizon.min(world.deadline().unwrap_or(horizon));
+                    self.guests[index].send(Grant { horizon: horizon.0, ..Grant::default() });
+                }
+                Report::Meeting { now, wake } => {
+                    self.guests[index].now = Some(Time(now));
+                    self.guests[index].wake = Time(wake);
+                    self.note_turn(node, now, wake);
+                    self.reach(Time(now), world, wiring);
+                    return Ok(());
+                }
+            }
+        }
+        // The owner hears of a QEMU that has gone. Its card is left as it is, at whatever time its socket closes.
+        self.halted = true;
+        for guest in &self.guests {
+            wiring.poller.remove(Source::Client(guest.node));
+        }
+        Ok(())
+    }
+
+    /// `None` if the guest has gone, or the run must end.
+    fn receive(&mut self, index: usize, wiring: &mut Wiring) -> Option<Report> {
+        let mut message = Message::default();
+        while !self.must_end(wiring) {
+            match self.guests[index].socket.read(&mut message) {
+                Ok(len) if len == message.len() => return Some(Report::decode(&message)),
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+                _ => break,
+            }
+        }
+        None
+    }
+
+    /// Brings the world to `time`, with all its work until then done, and each piece at its own time.
+    fn reach(&mut self, time: Time, world: &mut World, wiring: &mut Wiring) {
+        while let Some(due) = world.deadline()
+            && due <= time.max(world.now())
+            && !self.must_end(wiring)
+        {
+            wiring.input(world, Input::Advance(due));
+        }
+        if world.now() < time {
+            wiring.input(world, Input::Advance(time));
+        }
+    }
+
+    fn note_turn(&mut self, node: usize, now: u64, wake: u64) {
+        let mut hasher = DefaultHasher::new();
+        (self.tally.hash, node, now, wake).hash(&mut hasher);
+        self.tally.hash = hasher.finish();
+        self.tally.turns += 1;
+        self.tally.sleeps += u64::from(wake > now);
+        if let Some(log) = &mut self.log {
+            log.write(&[format!("{node}\t{now}\t{wake}\n").as_bytes()]);
+        }
+    }
+}
+
+impl Guest {
+    /// That QEMU has gone shows at the next read.
+    fn send(&self, grant: Grant) {
+        let _ = rustix::net::send(&self.socket, &grant.encode(), rustix::net::SendFlags::NOSIGNAL);
+    }
+}
+
+/// Answers all that a guest has sent to its card. Returns whether some of that was for the
+/// vfio-user server alone, which signals a pending interrupt when it is unmasked.
+fn serve_card(node: usize, world: &mut World, wiring: &mut Wiring) -> Result<bool> {
+    if wiring.ports.all[node].server.is_none() {
+        wiring.accept(world, node)?;
+    }
+    let mut for_server = false;
+    while let Some(server) = &wiring.ports.all[node].server
+        && is_readable(server)
+    {
+        for_server |= wiring.serve(world, node) == 0;
+    }
+    Ok(for_server)
+}
+
+fn is_readable(descriptor: impl AsFd) -> bool {
+    let look = || {
+        rustix::event::poll(
+            &mut [PollFd::new(&descriptor, PollFlags::IN)],
+            Some(&Timespec::default()),
+        )
+    };
+    rustix::io::retry_on_intr(look) == Ok(1)
+}

@@ -1,0 +1,95 @@
+//! Finds out whether a run can be in lock-step. A process has one QEMU, and asks once.
+
+use crate::machine::{Channel, Launch};
+use crate::{arguments, digest};
+use error::{Error, Result};
+use firmware::time::Time;
+use live::lockstep::{Lockstep, Tally};
+use live::{Live, Notice, TimeSource, is_interrupted};
+use scenario::{Source, Topology};
+use setup::{Emulator, Setup};
+use std::path::Path;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+/// The machine of the check. It has no kernel: its BIOS starts the processors, looks at the card, and sleeps.
+const PROBE: &str = "[node.guest]\ncard = 'chelsio-t5'\naddress = '192.0.2.1/24'\n";
+const PROBE_MEMORY: u64 = 64;
+const PROBE_SPAN: Duration = Duration::from_millis(500);
+const PROBE_REAL_LIMIT: Duration = Duration::from_secs(60);
+
+/// Why the guests of `topology` cannot run in lock-step, if they cannot.
+pub fn obstacle(topology: &Topology, setup: &Setup) -> Result<Option<String>> {
+    if !topology.taps.is_empty() {
+        return Ok(Some("a TAP port lives in real time".into()));
+    }
+    if topology.guests.is_empty() {
+        return Ok(None);
+    }
+    flaw(setup)
+}
+
+/// Why this QEMU cannot run guests in lock-step, if it cannot.
+pub fn flaw(setup: &Setup) -> Result<Option<String>> {
+    let emulator = setup.emulator()?;
+    static CHECK: OnceLock<Result<()>> = OnceLock::new();
+    let failure = CHECK.get_or_init(|| check(emulator, setup)).as_ref().err();
+    Ok(failure.map(|why| format!("QEMU {} {why}", emulator.version)))
+}
+
+/// The SHA-256 of QEMU's program, behind its loader if it has one of its own.
+pub fn qemu_digest(emulator: &Emulator) -> Result<String> {
+    static DIGEST: OnceLock<Result<String>> = OnceLock::new();
+    let files = emulator.words.iter().map(Path::new).filter(|word| word.is_file());
+    DIGEST.get_or_init(|| digest::of_files(files)).clone()
+}
+
+/// Tries a QEMU with this plugin, unless the cache says that the two have passed.
+fn check(emulator: &Emulator, setup: &Setup) -> Result<()> {
+    let pair =
+        [emulator.version.as_bytes(), qemu_digest(emulator)?.as_bytes(), plugin::IMAGE].concat();
+    let entry = format!("lockstep-{:.16}", digest::of_bytes(pair));
+    let try_twice = |_: &Path| {
+        let first = probe(emulator)?;
+        if first.sleeps == 0 {
+            Err(Error::Machine("does not tell the plugin when a guest is idle".into()))
+        } else if probe(emulator)? != first {
+            Err(Error::Machine("does not repeat a run".into()))
+        } else {
+            Ok(())
+        }
+    };
+    setup.cache.ensure(&entry, try_twice).map(|_| ())
+}
+
+fn probe(emulator: &Emulator) -> Result<Tally> {
+    let topology = Source::new("probe", "probe", "".as_ref(), PROBE.as_bytes())?.parse()?.topology;
+    let guest = &topology.guests[0];
+    let lockstep = Lockstep::new(topology.spec.seed, None)?.with_real_limit(PROBE_REAL_LIMIT);
+    let mut live = Live::new(topology.spec.clone(), None, TimeSource::Lockstep(lockstep.into()))?;
+    let mut launch = Launch::new(emulator.bare("tcg"));
+    launch.command.args(arguments::memory(PROBE_MEMORY)).args(["-smp", "2"]);
+    launch.connect(guest.node, guest.nic, &mut live)?;
+    let mut machine = launch.start(guest.node, &mut live)?;
+    let end = Time::ZERO + PROBE_SPAN;
+    let mut last_words = String::new();
+    while live.now() < end {
+        live.turn(Some(end))?;
+        if is_interrupted() {
+            return Err(Error::Machine("was being tried when the run was interrupted".into()));
+        }
+        while let Some(notice) = live.next_notice() {
+            match notice {
+                Notice::OverLimit(_) => return Err(Error::Machine("hangs with the plugin".into())),
+                Notice::Ready(watch) if machine.channel_of(watch) == Some(Channel::Qemu) => {
+                    let Some((_, mut lines)) = machine.receive(Channel::Qemu) else {
+                        return Err(Error::Machine(format!("ends with the plugin ({last_words})")));
+                    };
+                    last_words = lines.pop().unwrap_or(last_words);
+                }
+                _ => {}
+            }
+        }
+    }
+    Ok(live.lockstep().map(|lockstep| lockstep.tally()).unwrap_or_default())
+}

@@ -1,0 +1,147 @@
+//! Starts QEMU, and joins it to a live world.
+
+use super::{Channel, End, Machine};
+use crate::arguments;
+use error::{Context, Result};
+use live::datagrams::Datagrams;
+use live::lockstep::Bell;
+use live::vhost_user::VhostUser;
+use live::{DeviceSocket, Live};
+use setup::Nic;
+use setup::process::{inherited_path, memory_file, tie};
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::rc::Rc;
+
+/// QEMU's command, and the descriptors that it names.
+pub struct Launch {
+    pub command: Command,
+    inherited: Vec<OwnedFd>,
+}
+
+fn pipe() -> Result<(OwnedFd, OwnedFd)> {
+    let (reader, writer) = std::io::pipe().machine("make a pipe")?;
+    Ok((reader.into(), writer.into()))
+}
+
+fn our_end(
+    channel: Channel,
+    reader: OwnedFd,
+    writer: Option<OwnedFd>,
+    live: &mut Live,
+) -> Result<End> {
+    for descriptor in writer.iter().chain([&reader]) {
+        rustix::io::ioctl_fionbio(descriptor, true).machine("use a pipe")?;
+    }
+    Ok(End { channel, watch: live.watch(&reader)?, reader, writer, partial: Vec::new() })
+}
+
+impl Launch {
+    pub fn new(command: Command) -> Launch {
+        Launch { command, inherited: Vec::new() }
+    }
+
+    /// Leaves a descriptor open for QEMU, and gives its number.
+    pub fn pass(&mut self, descriptor: OwnedFd) -> RawFd {
+        let number = descriptor.as_raw_fd();
+        self.inherited.push(descriptor);
+        number
+    }
+
+    /// Leaves a descriptor open for QEMU, and gives the path at which QEMU can open it.
+    pub fn pass_as_file(&mut self, descriptor: OwnedFd) -> String {
+        let path = inherited_path(&descriptor);
+        self.inherited.push(descriptor);
+        path
+    }
+
+    /// Gives the machine `nic`, as the world's `node`.
+    pub fn connect(&mut self, node: usize, nic: Nic, live: &mut Live) -> Result<()> {
+        let mac = live.world.spec().mac(node);
+        let mtu = live.world.spec().mtu;
+        let in_lockstep = live.lockstep().is_some();
+        let link = match nic {
+            Nic::Card(model) => {
+                let (socket, path) = DeviceSocket::private()?;
+                live.open(node, socket)?;
+                if in_lockstep {
+                    arguments::card_in_lockstep(model.function, &path)
+                } else {
+                    arguments::card(model.function, &path)
+                }
+            }
+            Nic::VirtioNet { .. } if in_lockstep => {
+                let (cable, socket) = Datagrams::pair()?;
+                live.plug(node, Box::new(cable))?;
+                arguments::virtio_net_in_lockstep(self.pass(socket), mac, mtu)
+            }
+            Nic::VirtioNet { .. } => {
+                let (socket, path) = DeviceSocket::private()?;
+                live.plug(node, Box::new(VhostUser::serve(socket)?))?;
+                arguments::virtio_net(&path, mac, mtu)
+            }
+        };
+        self.command.args(link);
+        Ok(())
+    }
+
+    /// Starts the guest of `node`, by the clock of `live`.
+    pub fn start(mut self, node: usize, live: &mut Live) -> Result<Machine> {
+        let mut ends = Vec::new();
+        for channel in [Channel::Console, Channel::Agent, Channel::Output] {
+            ends.push(self.add_serial_port(channel, live)?);
+        }
+        let (reader, writer) = pipe()?;
+        self.command.stdout(writer.try_clone().machine("make a pipe")?).stderr(writer);
+        ends.push(our_end(Channel::Qemu, reader, None, live)?);
+        let bell = self.add_plugin(node, live)?;
+        if bell.is_none() {
+            ends.push(self.add_monitor(live)?);
+        }
+        // In a group of its own, so that Ctrl-C reaches us alone and the results can be written.
+        self.command.stdin(Stdio::null()).process_group(0);
+        log::debug!("starting {:?}", self.command);
+        let child = tie(&mut self.command, self.inherited).spawn().machine("start QEMU")?;
+        let machine = Machine { child, ends, unsent: Vec::new(), bell };
+        machine.send(Channel::Monitor, b"{\"execute\":\"qmp_capabilities\"}\n");
+        Ok(machine)
+    }
+
+    /// On pipes. The port writes a byte at a time, and a socket is full after a few hundred of those.
+    fn add_serial_port(&mut self, channel: Channel, live: &mut Live) -> Result<End> {
+        let (reader, output) = pipe()?;
+        let (input, writer) = pipe()?;
+        let output = self.pass_as_file(output);
+        let input = self.pass_as_file(input);
+        self.command
+            .args(["-chardev", &format!("file,id={channel:?},path={output},input-path={input}")])
+            .args(["-serial", &format!("chardev:{channel:?}")]);
+        our_end(channel, reader, Some(writer), live)
+    }
+
+    fn add_monitor(&mut self, live: &mut Live) -> Result<End> {
+        let (ours, theirs) = UnixStream::pair().machine("make a socket")?;
+        let chardev = format!("socket,id=monitor,fd={}", self.pass(theirs.into()));
+        self.command.args(["-chardev", &chardev, "-qmp", "chardev:monitor"]);
+        let writer = ours.try_clone().machine("make a socket")?;
+        our_end(Channel::Monitor, ours.into(), Some(writer.into()), live)
+    }
+
+    /// Puts the guest under the scheduler, if there is one.
+    fn add_plugin(&mut self, node: usize, live: &mut Live) -> Result<Option<Rc<Bell>>> {
+        let Some(lockstep) = live.lockstep() else { return Ok(None) };
+        let unpack = || -> std::io::Result<File> {
+            let mut file = memory_file("plugin")?;
+            file.write_all(plugin::IMAGE).map(|()| file)
+        };
+        let library = self.pass_as_file(unpack().machine("unpack the plugin")?.into());
+        let (ours, theirs) = UnixStream::pair().machine("make a socket")?;
+        let socket = self.pass(theirs.into());
+        self.command.env("LD_PRELOAD", &library).args(arguments::lockstep(&library, socket));
+        lockstep.add(node, ours).map(Some)
+    }
+}
