@@ -147,6 +147,9 @@ pub struct Run {
     /// In place of each scenario's clock. In lock-step a run repeats from its seed
     #[arg(long, value_parser = clock())]
     pub clock: Option<Clock>,
+    /// Run in lock-step, and wait for gdb behind this line of the trace, or else before the scripts
+    #[arg(long, value_name = "EVENT", require_equals = true, conflicts_with_all = ["seeds", "repeat"])]
+    pub gdb: Option<Option<NonZeroUsize>>,
     #[command(flatten)]
     pub guest: GuestOptions,
     /// After each run, unload the drivers and fail on whatever they have left behind
@@ -392,6 +395,13 @@ fn seeds(text: &str) -> Result<RangeInclusive<u64>, String> {
         Some((Ok(first), Ok(last))) if first <= last && last - first < MOST => Ok(first..=last),
         Some((Ok(first), Ok(last))) if first <= last => Err(format!("at most {MOST} seeds")),
         _ => Err("write it as A..B, with A no larger than B".into()),
+    }
+}
+
+impl Run {
+    /// The clock that every scenario must have.
+    pub fn clock(&self) -> Option<Clock> {
+        if self.gdb.is_some() { Some(Clock::Lockstep) } else { self.clock }
     }
 }
 

@@ -10,6 +10,7 @@ mod cli;
 mod commands;
 mod expect_trace;
 mod explore;
+mod gdb;
 mod repeat;
 mod report;
 mod runner;

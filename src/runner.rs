@@ -1,6 +1,7 @@
 //! One run of one scenario.
 
 use crate::expect_trace::TraceMatcher;
+use crate::gdb::{Place, Trap};
 use crate::repeat;
 use crate::report::page::Rows;
 use crate::report::{self, Folder};
@@ -23,15 +24,24 @@ pub struct Judged {
     pub saved: Result<()>,
 }
 
+/// What the command line adds to a scenario.
+#[derive(Default)]
+pub struct Extras {
+    /// Which run of a series this is, from 1.
+    pub repeat: Option<usize>,
+    /// A command that would repeat the run, if that turns out to be possible.
+    pub command: Option<String>,
+    pub gdb: Option<Place>,
+}
+
 /// Runs a scenario and writes its files. The scenario's kernel may be missing: then it is skipped.
-/// `command` is one that would repeat the run, if that turns out to be possible.
 pub fn run_one(
     scenario: &Scenario,
     setup: &Setup,
     folder: &Folder,
-    repeat: Option<usize>,
-    command: Option<String>,
+    extras: Extras,
 ) -> Result<Judged> {
+    let Extras { repeat, command, gdb } = extras;
     let mut scenario = scenario.clone();
     let notes = repeat::fall_back(&mut scenario, setup)?.into_iter().collect();
     let scenario = &scenario;
@@ -42,7 +52,7 @@ pub fn run_one(
     let rows = match Prepared::of(scenario, setup) {
         Ok(prepared) => {
             folder.begin(&scenario.topology)?;
-            play(scenario, setup, prepared, &mut report)?
+            play(scenario, setup, prepared, gdb, &mut report)?
         }
         Err(Error::NoKernel(why)) => {
             folder.begin(&scenario.topology)?;
@@ -61,6 +71,7 @@ fn play(
     scenario: &Scenario,
     setup: &Setup,
     prepared: Prepared,
+    gdb: Option<Place>,
     report: &mut Report,
 ) -> Result<Rows> {
     if !scenario.topology.guests.is_empty() {
@@ -77,13 +88,22 @@ fn play(
     let rows = report::gather_rows(&mut session.live);
     let matcher = Rc::new(RefCell::new(TraceMatcher::new(&scenario.expected_trace)));
     session.live.observe(matcher.clone());
+    let trap = gdb.map(|place| Trap::lay(place, scenario, &mut session));
     let mut ending = session.boot()?;
+    // With a debugger or without, as the run must be the same.
+    if in_lockstep && ending == Ending::Finished {
+        ending = session.locate_modules()?;
+    }
     let started = ending == Ending::Finished;
     if started {
+        if let Some(trap) = &trap {
+            trap.borrow().arm(&mut session, &report.folder)?;
+        }
         ending = session.run(scenario.timeout)?;
         ending = session.conclude(ending, scenario.settle, scenario.audit)?;
     }
     report.notes.extend(session.finish());
+    report.notes.extend(trap.and_then(|trap| trap.borrow().miss()));
     report.seconds = start.elapsed().as_secs_f64();
     if in_lockstep {
         match repeat::digest(&scenario.topology, &report.folder) {

@@ -10,30 +10,55 @@ use std::process::Command;
 use support::*;
 use tempfile::TempDir;
 
-/// Runs a scenario twice, once on a single core, and checks that all of it repeats.
-fn twice(scenario: &Path) -> Option<Run> {
-    let first = Run::with(scenario, &["--clock", "lockstep"]).unless_skipped()?.passed();
+/// Runs a scenario again on a single core, stopped at `event`, with gdb at a breakpoint in `function`.
+fn debug(scenario: &Path, event: usize, function: &str, folder: &Path) {
     let core = rustix::thread::sched_getcpu().to_string();
     let mut pinned = Command::new("taskset");
-    pinned.args(["-c", &core, env!("CARGO_BIN_EXE_rnicsim"), "run", "--clock", "lockstep"]);
-    let second = Run::of_command(pinned.arg(scenario)).passed();
-    let diff = said(rnicsim().arg("diff").args([&first.folder, &second.folder]));
+    pinned.args(["-c", &core, env!("CARGO_BIN_EXE_rnicsim"), "run", &format!("--gdb={event}")]);
+    let mut run = Child::start(pinned.arg(scenario).arg("--out").arg(folder));
+    run.err_until("gdb -x ");
+    let events = fs::read_to_string(folder.join("trace.jsonl")).unwrap().lines().count();
+    assert!((event..event + 50).contains(&events), "it has stopped at {events}, for {event}");
+    let mut gdb = Command::new("timeout");
+    gdb.args(["400", "gdb", "-nx", "-batch", "-x"]).arg(folder.join("gdb-commands"));
+    let breakpoint = format!("break {function}");
+    let look = ["x/i $pc", "stepi 300", "set {long}$sp = 1", "delete", "continue"];
+    for command in [&breakpoint, "continue"].into_iter().chain(look) {
+        gdb.args(["-ex", command]);
+    }
+    let gdb = said(&mut gdb);
+    let hit = gdb.out.lines().find(|line| line.starts_with("Breakpoint 1, "));
+    assert!(hit.is_some_and(|line| line.contains(function)), "{gdb:?}");
+    assert!(gdb.out.contains("exited normally"), "{gdb:?}");
+    assert!(gdb.err.contains("Cannot access memory"), "{gdb:?}");
+    assert_eq!(run.status(), Some(0));
+}
+
+/// Runs a scenario twice, the second time in the debugger, and checks that all of it repeats.
+fn twice(scenario: &Path, function: &str) -> Option<Run> {
+    let first = Run::with(scenario, &["--clock", "lockstep"]).unless_skipped()?.passed();
+    let start = first.trace().iter().position(|event| event["kind"] == "start").unwrap() + 1;
+    let second = TempDir::new().unwrap();
+    debug(scenario, start + 1, function, second.path());
+    let diff = said(rnicsim().arg("diff").args([&first.folder, second.path()]));
     assert_eq!(diff.status, 0, "{diff:?}");
     for name in ["turns.tsv", "trace.jsonl", "wire.pcapng", "recording.bin", ".console", ".out"] {
         assert!(diff.out.contains(name), "{diff:?}");
     }
     assert_eq!(first.result["clock"], "lockstep");
     assert!(first.result["digest"].is_string());
-    assert_eq!(first.result["digest"], second.result["digest"]);
-    assert_eq!(first.result["depends_on"], second.result["depends_on"]);
+    let again = fs::read(second.path().join("result.json")).unwrap();
+    let again: serde_json::Value = serde_json::from_slice(&again).unwrap();
+    assert_eq!(first.result["digest"], again["digest"]);
+    assert_eq!(first.result["depends_on"], again["depends_on"]);
     let replay = said(rnicsim().arg("replay").arg(&first.folder));
     assert!(replay.out.starts_with("The same as recorded"), "{replay:?}");
     Some(first)
 }
 
 #[test]
-fn two_processors_a_card_and_siw_repeat_through_the_drivers_own_time_out() {
-    let run = twice(&repo("tests/scenarios/lockstep/mixed.toml")).unwrap();
+fn two_processors_repeat_through_the_drivers_own_time_out() {
+    let run = twice(&repo("tests/scenarios/lockstep/processors.toml"), "c4iw_connect").unwrap();
     let output = run.file("chelsio.out");
     let uptime = |line: &str| line.strip_prefix("up ")?.split(' ').next()?.parse::<f64>().ok();
     let uptimes: Vec<_> = output.lines().filter_map(uptime).collect();
@@ -42,7 +67,18 @@ fn two_processors_a_card_and_siw_repeat_through_the_drivers_own_time_out() {
 
 #[test]
 fn linux_3_10_repeats_with_its_intx() {
-    twice("server-dies-before-accept-2006".as_ref());
+    twice("server-dies-before-accept-2006".as_ref(), "c2_llp_connect");
+}
+
+#[test]
+#[ignore = "it boots eight guests"]
+fn two_guests_repeat_with_a_card_each_and_against_siw() {
+    for name in ["two-guests", "siw"] {
+        let digest = || Run::with(name, &["--clock", "lockstep"]).passed().result["digest"].clone();
+        let first = digest();
+        assert!(first.is_string());
+        assert_eq!(first, digest(), "{name}");
+    }
 }
 
 /// A QEMU that is the usual one, once `script` has changed its arguments.

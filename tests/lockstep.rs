@@ -77,6 +77,22 @@ fn built_in_peers_run_in_virtual_time_by_either_clock() {
 }
 
 #[test]
+fn gdb_is_refused_where_it_has_nothing_to_stop() {
+    let folder = folder_with_a_gamble();
+    let untraced = format!("record = false\n{}", guest_and_server("run = 'true'", ""));
+    fs::write(folder.path().join("untraced.toml"), untraced).unwrap();
+    for (arguments, why) in [
+        (["my gamble.toml", "--gdb", "--seed=1"], "it has no guest"),
+        (["untraced.toml", "--gdb=5", "--seed=1"], "it has no trace"),
+        (["rping", "dead-peer", "--gdb"], "takes one scenario"),
+        (["rping", "--gdb", "--clock=real"], "runs in lock-step"),
+    ] {
+        let refusal = run_in(&folder, &[&["run"], &arguments[..]].concat());
+        assert!(refusal.status == 2 && refusal.err.contains(why), "{refusal:?}");
+    }
+}
+
+#[test]
 fn lockstep_that_is_insisted_on_refuses_a_tap_port() {
     let folder = TempDir::new().unwrap();
     fs::write(folder.path().join("tap.toml"), two_peers("", "[node.uplink]\ntap = 'tap0'\n"))

@@ -4,6 +4,7 @@ use error::{Context, Result};
 use event_manager::{
     EventManager, EventOps, EventSet, Events, MutEventSubscriber, SubscriberId, SubscriberOps,
 };
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::cell::RefCell;
@@ -57,6 +58,13 @@ fn catch_signals() -> std::io::Result<Signals> {
 /// Whether a signal has asked this process to end.
 pub fn is_interrupted() -> bool {
     matches!(SIGNALS.get(), Some(Ok(signals)) if signals.caught.load(Ordering::Relaxed))
+}
+
+/// Waits for one descriptor, outside the loop.
+pub(crate) fn is_readable(descriptor: impl AsFd, patience: Duration) -> bool {
+    let timeout = Timespec::try_from(patience).ok();
+    let wait = || poll(&mut [PollFd::new(&descriptor, PollFlags::IN)], timeout.as_ref());
+    rustix::io::retry_on_intr(wait) == Ok(1)
 }
 
 /// One descriptor's subscriber. Every handler needs the one world, so it only queues its source.

@@ -204,6 +204,13 @@ impl Wiring {
         self.input(world, Input::MemoryShared { node, shared });
     }
 
+    /// The trace and the capture, whose bytes do not depend on when they are flushed.
+    pub fn flush_trace(&mut self) {
+        if let Some(files) = &mut self.ports.files {
+            files.flush();
+        }
+    }
+
     /// Says which files are cut short.
     pub fn flush_files(&mut self) -> Vec<String> {
         self.flush_due = None;

@@ -7,6 +7,7 @@
 /// They are not linked, so that a missing one can be named, and so that any program can preload us.
 macro_rules! symbols {
     ($($(#[$doc:meta])* $name:ident: fn($($argument:ty),*) $(-> $result:ty)?;)*) => {
+        #[allow(non_snake_case, reason = "the names are QEMU's")]
         struct Symbols {
             $($(#[$doc])* $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
         }
@@ -32,6 +33,7 @@ macro_rules! symbols {
     };
 }
 
+mod debug;
 mod preload;
 #[allow(dead_code, reason = "the scheduler uses the other half")]
 #[path = "../src/protocol.rs"]
@@ -79,7 +81,7 @@ static VERSION: c_int = 7;
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn qemu_plugin_install(
-    _id: u64,
+    id: u64,
     _info: *const c_void,
     count: c_int,
     arguments: *const *const c_char,
@@ -95,7 +97,7 @@ unsafe extern "C" fn qemu_plugin_install(
     // SAFETY: the descriptor was left open for us alone.
     SOCKET.get_or_init(|| unsafe { UnixStream::from_raw_fd(number) });
     preload::set_time_of_day(0);
-    if let Err(name) = qemu::hook() {
+    if let Err(name) = qemu::hook().and(debug::hook(id)) {
         fail(&format!("this QEMU does not export {}", name.to_string_lossy()));
     }
     0
@@ -107,12 +109,18 @@ fn send(report: Report) {
     }
 }
 
-fn receive() -> Grant {
-    let mut message = Message::default();
+fn receive() -> Message {
+    let mut message = [0; size_of::<Message>()];
     if SOCKET.wait().read_exact(&mut message).is_err() {
         fail("the scheduler has gone");
     }
-    Grant::decode(&message)
+    message
+}
+
+fn await_grant() -> Grant {
+    let grant = Grant::decode(&receive());
+    debug::attend(grant.attention);
+    grant
 }
 
 /// The last that QEMU's main thread does.
@@ -170,7 +178,7 @@ fn begin_turn(grant: Grant) {
 fn on_timer() {
     let now = end_turn();
     send(Report::Meeting { now, wake: now });
-    let grant = receive();
+    let grant = await_grant();
     deliver(grant);
     begin_turn(grant);
 }
@@ -180,7 +188,7 @@ fn on_idle() {
     let now = end_turn();
     let wake = if qemu::is_idle() { qemu::next_timer().unwrap_or(NEVER) } else { now };
     send(Report::Meeting { now, wake });
-    let grant = receive();
+    let grant = await_grant();
     qemu::skip_to(grant.start);
     deliver(grant);
     // Most of the machine's timers wake no processor, and are not worth a meeting.
@@ -197,7 +205,7 @@ fn on_idle() {
 fn on_access(await_reply: impl FnOnce()) {
     send(Report::Access { now: qemu::now() });
     await_reply();
-    let horizon = receive().horizon;
+    let horizon = await_grant().horizon;
     if horizon < UNTIL.fetch_min(horizon, Ordering::Relaxed) {
         qemu::set_timer(horizon);
     }

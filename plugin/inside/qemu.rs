@@ -4,7 +4,7 @@
 //! its own functions for its modules, but promises nothing of them: they are looked up by name, and
 //! `rnicsim` checks that each QEMU repeats a run before it relies on it.
 //!
-//! All here is called with QEMU's big lock held.
+//! All here but [`is_device`] is called with QEMU's big lock held.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null_mut;
@@ -60,6 +60,10 @@ symbols! {
     qemu_shutdown_requested_get: fn() -> c_int;
     /// Sends an NMI. The monitor has a thread of its own, and would do so at a time of the host's.
     nmi_monitor_handle: fn(c_int, Opaque);
+    /// Has code translated again for a debugger. The public way would cut a processor's slice short.
+    tb_flush__exclusive_or_serial: fn();
+    /// Keeps a debugger from reading a device. It is given the variable `address_space_memory`.
+    address_space_is_io: fn(Opaque, u64) -> bool;
 }
 
 /// QEMU calls these two through pointers, for its lock profiler. They are the only hooks at an
@@ -224,6 +228,19 @@ pub fn poll_devices() -> bool {
 pub fn inject_nmi() {
     // SAFETY: it needs the lock, and takes null for an error that nobody wants.
     unsafe { (symbols().nmi_monitor_handle)(0, null_mut()) }
+}
+
+/// Only between turns.
+pub fn forget_translations() {
+    // SAFETY: one thread runs all processors, and it is outside translated code.
+    unsafe { (symbols().tb_flush__exclusive_or_serial)() }
+}
+
+/// Whether a physical address is not known to be memory.
+pub fn is_device(address: u64) -> bool {
+    let Ok(memory) = crate::find(c"address_space_memory") else { return true };
+    // SAFETY: that is the machine's address space, and looking into it needs no lock.
+    unsafe { (symbols().address_space_is_io)(memory, address) }
 }
 
 /// Who has asked QEMU to end.

@@ -5,8 +5,12 @@
 /// The time of what never happens. QEMU's times are signed.
 pub const NEVER: u64 = i64::MAX as u64;
 
+/// A debugger has so many slots for breakpoints, and can stop only at addresses from this one up.
+pub const BREAKPOINTS: usize = 64;
+pub const KERNEL_START: u64 = 0xffff_8000_0000_0000;
+
 /// Every message has this size.
-pub type Message = [u8; 32];
+pub type Message = [u8; 40];
 
 /// Why the guest stands still.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,9 +19,38 @@ pub enum Report {
     Meeting { now: u64, wake: u64 },
     /// It waits for the answer to a vfio-user request, in mid-instruction. This can come again for one request.
     Access { now: u64 },
+    /// It stands in front of the instruction at `address`, and takes [`Order`]s in place of a grant.
+    Stopped { address: u64, at_breakpoint: bool },
+    /// The answer to a read, if that was possible.
+    Value(Option<u64>),
 }
 
-/// Leave to run. After an access only `horizon` counts.
+/// What a debugger wants of a running guest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Attention {
+    /// There is no debugger.
+    #[default]
+    None,
+    /// Be ready to stop.
+    Watch,
+    /// Stop at the kernel's next instruction.
+    Stop,
+}
+
+/// What a debugger wants of a guest that has stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// By gdb's number.
+    ReadRegister(usize),
+    /// The 8 bytes at an aligned, virtual address.
+    ReadWord(u64),
+    /// The address 0 frees the slot.
+    SetBreakpoint { slot: usize, address: u64 },
+    /// With `step`, until this processor's next instruction.
+    Resume { step: bool },
+}
+
+/// Leave to run. After an access only `horizon` and `attention` count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Grant {
     /// An idle guest's clock jumps here first. It is not past the guest's `wake`.
@@ -28,39 +61,71 @@ pub struct Grant {
     pub horizon: u64,
     /// Its processors are to get a non-maskable interrupt.
     pub nmi: bool,
+    pub attention: Attention,
 }
 
-fn pack(words: [u64; 4]) -> Message {
-    std::array::from_fn(|place| words[place / 8].to_ne_bytes()[place % 8])
+fn pack(words: &[u64]) -> Message {
+    std::array::from_fn(|place| {
+        words.get(place / 8).map_or(0, |word| word.to_ne_bytes()[place % 8])
+    })
 }
 
-fn unpack(message: &Message) -> [u64; 4] {
+fn unpack(message: &Message) -> [u64; 5] {
     std::array::from_fn(|place| u64::from_ne_bytes(message.as_chunks().0[place]))
 }
 
 impl Report {
     pub fn encode(self) -> Message {
         match self {
-            Report::Meeting { now, wake } => pack([0, now, wake, 0]),
-            Report::Access { now } => pack([1, now, 0, 0]),
+            Report::Meeting { now, wake } => pack(&[0, now, wake]),
+            Report::Access { now } => pack(&[1, now]),
+            Report::Stopped { address, at_breakpoint } => pack(&[2, address, at_breakpoint.into()]),
+            Report::Value(Some(value)) => pack(&[3, value]),
+            Report::Value(None) => pack(&[4]),
         }
     }
 
     pub fn decode(message: &Message) -> Report {
         match unpack(message) {
-            [0, now, wake, _] => Report::Meeting { now, wake },
-            [_, now, ..] => Report::Access { now },
+            [0, now, wake, ..] => Report::Meeting { now, wake },
+            [1, now, ..] => Report::Access { now },
+            [2, address, at_breakpoint, ..] => {
+                Report::Stopped { address, at_breakpoint: at_breakpoint != 0 }
+            }
+            [3, value, ..] => Report::Value(Some(value)),
+            _ => Report::Value(None),
         }
     }
 }
 
 impl Grant {
     pub fn encode(self) -> Message {
-        pack([self.start, self.quantum, self.horizon, self.nmi.into()])
+        pack(&[self.start, self.quantum, self.horizon, self.nmi.into(), self.attention as u64])
     }
 
     pub fn decode(message: &Message) -> Grant {
-        let [start, quantum, horizon, nmi] = unpack(message);
-        Grant { start, quantum, horizon, nmi: nmi != 0 }
+        let [start, quantum, horizon, nmi, attention] = unpack(message);
+        let attention = [Attention::None, Attention::Watch, Attention::Stop][attention as usize];
+        Grant { start, quantum, horizon, nmi: nmi != 0, attention }
+    }
+}
+
+impl Order {
+    pub fn encode(self) -> Message {
+        match self {
+            Order::ReadRegister(number) => pack(&[0, number as u64]),
+            Order::ReadWord(address) => pack(&[1, address]),
+            Order::SetBreakpoint { slot, address } => pack(&[2, slot as u64, address]),
+            Order::Resume { step } => pack(&[3, step.into()]),
+        }
+    }
+
+    pub fn decode(message: &Message) -> Order {
+        match unpack(message) {
+            [0, number, ..] => Order::ReadRegister(number as usize),
+            [1, address, ..] => Order::ReadWord(address),
+            [2, slot, address, ..] => Order::SetBreakpoint { slot: slot as usize, address },
+            [_, step, ..] => Order::Resume { step: step != 0 },
+        }
     }
 }

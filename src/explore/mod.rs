@@ -39,7 +39,7 @@ fn title(faults: &[FaultSpec], scenario: &Scenario) -> String {
 /// Runs the scenario as it is, and lists the faults to try at what crossed.
 fn survey(scenario: &Scenario, setup: &Setup, folder: &Path) -> Result<Vec<Vec<FaultSpec>>> {
     let recorded = Scenario { record: Some(DEFAULT_LIMIT), ..scenario.clone() };
-    let judged = run_one(&recorded, setup, &Folder::lock(folder)?, None, None)?;
+    let judged = run_one(&recorded, setup, &Folder::lock(folder)?, Default::default())?;
     let report = judged.saved.map(|()| judged.report)?;
     match report.verdict {
         Verdict::Pass => {

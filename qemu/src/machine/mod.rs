@@ -4,7 +4,7 @@ mod launch;
 mod plan;
 
 pub use launch::Launch;
-pub use plan::{Ingredients, Plan};
+pub use plan::{Ingredients, Plan, SymbolFiles};
 
 use live::lockstep::Bell;
 use live::{Live, Watch};

@@ -8,6 +8,7 @@ use live::Live;
 use scenario::{Clock, Topology};
 use serde::Serialize;
 use setup::{GuestSpec, Kernel, Setup};
+use std::path::PathBuf;
 
 const DEFAULT_MEMORY: u64 = 512;
 /// An initramfs is in memory twice while it is unpacked, and may fill half of what is left.
@@ -19,8 +20,18 @@ pub struct Plan {
     launch: Launch,
     pub kernel: Kernel,
     pub accelerator: &'static str,
+    pub symbol_files: SymbolFiles,
     /// Of a guest in lock-step.
     pub ingredients: Option<Ingredients>,
+}
+
+/// The files on the host that a debugger can take a guest's symbols from.
+#[derive(Clone)]
+pub struct SymbolFiles {
+    /// A build tree's `vmlinux`.
+    pub kernel: Option<PathBuf>,
+    /// Each with its name.
+    pub modules: Vec<(String, PathBuf)>,
 }
 
 /// What a guest is made of. Files are given by their SHA-256.
@@ -48,7 +59,13 @@ fn memory(guest: &GuestSpec, image: u64) -> Result<u64> {
     Ok(memory)
 }
 
-fn command_line(guest: &GuestSpec) -> String {
+fn vmlinux(kernel: &Kernel) -> Option<PathBuf> {
+    const IMAGE: &str = "arch/x86/boot/bzImage";
+    let file = kernel.image.ancestors().nth(IMAGE.split('/').count())?.join("vmlinux");
+    (kernel.image.ends_with(IMAGE) && file.is_file()).then_some(file)
+}
+
+fn command_line(guest: &GuestSpec, clock: Clock) -> String {
     let mut line = KERNEL_ARGUMENTS.to_owned();
     // busybox's modprobe reads these too, so they reach modules as they reach what is built in.
     for (module, parameters) in &guest.module_args {
@@ -59,8 +76,12 @@ fn command_line(guest: &GuestSpec) -> String {
     if guest.iommu {
         line += " intel_iommu=on";
     }
+    // Any run in lock-step may be repeated for a debugger.
+    if guest.debugger.is_some() || clock == Clock::Lockstep {
+        line += " nokaslr";
+    }
     if guest.debugger.is_some() {
-        line += " nokaslr rcupdate.rcu_cpu_stall_suppress=1 nowatchdog";
+        line += " rcupdate.rcu_cpu_stall_suppress=1 nowatchdog";
     }
     line
 }
@@ -91,7 +112,7 @@ impl Plan {
         let image = setup.image(guest, &kernel, topology.spec.mtu)?;
         let memory = memory(guest, image.size >> 20)?;
         let bootable = setup.bootable(&kernel);
-        let command_line = command_line(guest);
+        let command_line = command_line(guest, topology.clock);
         let accelerator = match topology.clock {
             Clock::Real => setup.accelerator(&kernel)?,
             Clock::Lockstep => "tcg",
@@ -114,7 +135,8 @@ impl Plan {
                 memory,
             }),
         };
-        Ok(Plan { launch, kernel, accelerator, ingredients })
+        let symbol_files = SymbolFiles { kernel: vmlinux(&kernel), modules: image.modules };
+        Ok(Plan { launch, kernel, accelerator, symbol_files, ingredients })
     }
 
     /// Starts the guest, plugged into `live`.

@@ -1,8 +1,9 @@
 //! A running guest: its QEMU, and what its agent has been asked and has answered.
 
 use super::outcome::Task;
-use crate::machine::Machine;
+use crate::machine::{Machine, SymbolFiles};
 use setup::GuestSpec;
+use setup::agent::Section;
 use std::time::Duration;
 
 /// What the host asks of an agent, and waits for.
@@ -20,6 +21,8 @@ pub enum Request {
     /// Say who uses the card.
     Survey,
     Unload,
+    /// Say where the modules are loaded.
+    Locate,
 }
 
 /// It is taken out of the log again.
@@ -35,6 +38,7 @@ impl Request {
             Request::Stamp => "get its kernel log to the console",
             Request::Survey => "say who uses its card",
             Request::Unload => "unload its driver",
+            Request::Locate => "say where its modules are",
         }
     }
 }
@@ -53,13 +57,16 @@ pub struct Guest {
     /// The answer to the last [`Request::Survey`].
     pub users: Vec<String>,
     pub driver_timers: Duration,
+    /// The answer to [`Request::Locate`].
+    pub sections: Vec<Section>,
+    pub symbol_files: SymbolFiles,
     pub qemu_said: String,
     /// QEMU has ended, and not because the guest did.
     pub qemu_failed: bool,
 }
 
 impl Guest {
-    pub fn new(spec: GuestSpec, machine: Machine) -> Guest {
+    pub fn new(spec: GuestSpec, machine: Machine, symbol_files: SymbolFiles) -> Guest {
         Guest {
             spec,
             machine,
@@ -69,6 +76,8 @@ impl Guest {
             tasks: Vec::new(),
             users: Vec::new(),
             driver_timers: Duration::ZERO,
+            sections: Vec::new(),
+            symbol_files,
             qemu_said: String::new(),
             qemu_failed: false,
         }
@@ -83,6 +92,7 @@ impl Guest {
             Request::Stamp => self.machine.tell(&format!("stamp {STAMP}")),
             Request::Survey => self.machine.tell("survey"),
             Request::Unload => self.machine.tell("unload"),
+            Request::Locate => self.machine.tell("locate"),
         }
         match request {
             Request::Scan | Request::Describe => self.tasks.clear(),

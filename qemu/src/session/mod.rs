@@ -5,6 +5,7 @@ mod audit;
 mod failure;
 mod guest;
 mod outcome;
+mod symbols;
 mod watch;
 
 pub use outcome::{Ending, Exit, NodeOutcome, Task, Unload, file_name};
@@ -102,8 +103,9 @@ impl Session {
         for (spec, plan) in topology.guests.iter().zip(prepared.0) {
             (nodes[spec.node].kernel, nodes[spec.node].accelerator) =
                 (Some(plan.kernel.release.clone()), Some(plan.accelerator));
+            let symbol_files = plan.symbol_files.clone();
             let machine = plan.start(spec, &mut live)?;
-            guests.push(Guest::new(spec.clone(), machine));
+            guests.push(Guest::new(spec.clone(), machine, symbol_files));
         }
         let mut logs: Vec<_> = nodes.iter().map(|_| None).collect();
         if let Some(folder) = folder {

@@ -192,6 +192,8 @@ impl Session {
                 guest.answered(Request::Scan);
                 guest.answered(Request::Describe);
             }
+            Said::Section(section) => push_bounded(&mut guest.sections, section),
+            Said::Located => guest.answered(Request::Locate),
             Said::User(module) => push_bounded(&mut guest.users, module),
             Said::Surveyed { timers } => {
                 guest.driver_timers = timers;

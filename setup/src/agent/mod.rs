@@ -2,7 +2,7 @@
 
 mod said;
 
-pub use said::Said;
+pub use said::{Said, Section};
 
 use crate::{GuestSpec, Nic};
 

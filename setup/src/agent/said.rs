@@ -32,6 +32,9 @@ pub enum Said {
     Scanned {
         tainted: u64,
     },
+    Section(Section),
+    /// The end of the list of sections.
+    Located,
     /// A module that still uses the card.
     User(String),
     /// The end of the list of those, and how long the driver's timers take.
@@ -42,6 +45,24 @@ pub enum Said {
     Unloaded {
         error: Option<String>,
     },
+}
+
+/// Where a part of a module is loaded.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Section {
+    pub module: String,
+    /// It has nothing that gdb would take for more than a name.
+    pub name: String,
+    pub address: u64,
+}
+
+impl Section {
+    fn parse(text: &str) -> Option<Section> {
+        let [module, name, address] = text.split(' ').collect::<Vec<_>>()[..] else { return None };
+        let address = u64::from_str_radix(address, 16).ok()?;
+        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._".contains(c));
+        is_plain.then(|| Section { module: module.into(), name: name.into(), address })
+    }
 }
 
 impl Said {
@@ -71,6 +92,8 @@ impl Said {
             // Without the address in front, which the kernel hides anyway.
             "frame" => Said::Frame(rest.split_once("] ").map_or(rest, |(_, frame)| frame).into()),
             "scanned" => Said::Scanned { tainted: rest.parse().ok()? },
+            "section" => Said::Section(Section::parse(rest)?),
+            "located" => Said::Located,
             "user" => Said::User(rest.into()),
             "surveyed" => {
                 // The driver's parameter is an int, and may have been set below 0.

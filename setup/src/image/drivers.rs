@@ -8,7 +8,7 @@ use crate::kernel::Kernel;
 use crate::kernel::config::{self, OPTIONS, RDMA_MODULES, SIW_MODULE, VIRTIO_NET_MODULES};
 use crate::toolchain::kbuild;
 use error::{Context, Error, Result};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// A module, with the option that builds it.
 type Need = (&'static str, &'static str);
@@ -18,13 +18,21 @@ const SIW_CRC: Need = ("crc32c_generic", "CRYPTO_CRC32C");
 const SHARED_FOLDER: &[Need] =
     &[("virtio_pci", "VIRTIO_PCI"), ("9pnet_virtio", "NET_9P_VIRTIO"), ("9p", "9P_FS")];
 
-/// Puts the guest's modules into `archive`, and returns those to load, in order.
+/// A guest's modules.
+pub struct Drivers {
+    /// Those to load, in order.
+    pub load: Vec<String>,
+    /// The name of each one that it has, with its file on the host.
+    pub files: Vec<(String, PathBuf)>,
+}
+
+/// Puts the guest's modules into `archive`.
 pub fn add(
     setup: &Setup,
     archive: &mut Archive,
     guest: &GuestSpec,
     kernel: &Kernel,
-) -> Result<Vec<String>> {
+) -> Result<Drivers> {
     let mut modules = Modules::new(&setup.cache, kernel);
     let mut asked_for = guest.modules.clone();
     for path in &guest.module_files {
@@ -53,7 +61,8 @@ pub fn add(
             .input("apply `module-args`, which is for modules that the guest loads")?;
     }
     write(archive, kernel, &modules);
-    Ok(load)
+    let files = modules.gathered.into_iter().map(|(name, module)| (name, module.path)).collect();
+    Ok(Drivers { load, files })
 }
 
 /// The modules that the guest cannot do without.

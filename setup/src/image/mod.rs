@@ -32,6 +32,8 @@ pub struct Image {
     /// It lives in memory, so that nothing is left of it.
     pub file: File,
     pub size: u64,
+    /// The name of each kernel module in it, with its file on the host.
+    pub modules: Vec<(String, PathBuf)>,
 }
 
 /// Fetches the packages that [`make`] will need.
@@ -41,8 +43,8 @@ pub fn fetch(setup: &Setup, guest: &GuestSpec) -> Result<()> {
 
 pub fn make(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, mtu: u16) -> Result<Image> {
     let mut own = Archive::default();
-    let modules = drivers::add(setup, &mut own, guest, kernel)?;
-    agent::install(guest, &modules, mtu, |path, permissions, content| {
+    let drivers = drivers::add(setup, &mut own, guest, kernel)?;
+    agent::install(guest, &drivers.load, mtu, |path, permissions, content| {
         own.file(path, permissions, content)
     });
     add_programs(setup, &mut own, guest)?;
@@ -55,17 +57,20 @@ pub fn make(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, mtu: u16) -> Resu
         first.copy(root, Path::new(""), layers::is_wanted)?;
     }
     let layers = layers::all(setup, &guest.packages)?;
-    join(first, &layers, own).machine("put the guest's initramfs together")
+    let (file, size) = join(first, &layers, own).machine("put the guest's initramfs together")?;
+    Ok(Image { file, size, modules: drivers.files })
 }
 
-fn join(first: Archive, layers: &[PathBuf], last: Archive) -> std::io::Result<Image> {
+/// Gives the file and its size.
+fn join(first: Archive, layers: &[PathBuf], last: Archive) -> std::io::Result<(File, u64)> {
     let mut file = process::memory_file("initramfs")?;
     file.write_all(&first.finish())?;
     for layer in layers {
         std::io::copy(&mut File::open(layer)?, &mut file)?;
     }
     file.write_all(&last.finish())?;
-    Ok(Image { size: file.metadata()?.len(), file })
+    let size = file.metadata()?.len();
+    Ok((file, size))
 }
 
 /// The user's programs, and the card's provider if rdma-core has none.

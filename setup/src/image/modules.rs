@@ -12,6 +12,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub struct Module {
+    /// Its file, unpacked.
+    pub path: PathBuf,
     pub bytes: Vec<u8>,
     /// All that must be loaded before it, in order.
     pub needs: Vec<String>,
@@ -48,7 +50,7 @@ impl<'a> Modules<'a> {
 
     /// Lets a file take the place of the kernel's own module, and returns that module's name.
     pub fn replace(&mut self, path: &Path) -> Result<String> {
-        let bytes = self.read(path)?;
+        let bytes = read(&self.unpacked(path)?)?;
         let info = Info::of(&bytes);
         let shown = path.display();
         let Some(magic) = info.values("vermagic").next() else {
@@ -94,10 +96,11 @@ impl<'a> Modules<'a> {
             let hint = sim::names::choose("module", name, &known).err().unwrap_or_default();
             return Err(Error::Input(format!("kernel {}: {hint}", self.kernel.release)));
         };
-        let bytes = self.read(path)?;
+        let path = self.unpacked(path)?;
+        let bytes = read(&path)?;
         let dependencies = self.dependencies(&Info::of(&bytes));
         // It is entered first, so that modules which depend on each other come to an end.
-        self.gathered.insert(name.into(), Module { bytes, needs: Vec::new() });
+        self.gathered.insert(name.into(), Module { path, bytes, needs: Vec::new() });
         let mut needs = Vec::new();
         for dependency in dependencies {
             self.add(&dependency)?;
@@ -125,16 +128,20 @@ impl<'a> Modules<'a> {
     }
 
     /// Unpacking is slow in an emulated guest, so it is done here, once.
-    fn read(&self, path: &Path) -> Result<Vec<u8>> {
+    fn unpacked(&self, path: &Path) -> Result<PathBuf> {
         let unpacker = match path.extension().and_then(|ending| ending.to_str()) {
             Some("xz") => "xz",
             Some("zst") => "zstd",
             Some("gz") => "gzip",
-            _ => return std::fs::read(path).input(format_args!("read {}", path.display())),
+            _ => return Ok(path.into()),
         };
         let entry = self.cache.ensure(&format!("module-{}", fingerprint(path)?), |entry| {
             tree::write(&entry.join("module"), output(Command::new(unpacker).arg("-dc").arg(path))?)
         })?;
-        tree::read(&entry.join("module"))
+        Ok(entry.join("module"))
     }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).input(format_args!("read {}", path.display()))
 }

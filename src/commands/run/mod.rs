@@ -4,11 +4,12 @@ mod plan;
 
 use crate::Status;
 use crate::cli::Run;
+use crate::gdb::Place;
 use crate::repeat;
 use crate::report::junit::JunitFile;
 use crate::report::row::Row;
 use crate::report::{Folder, ktap, text};
-use crate::runner::{DEFAULT_FOLDER, Judged, run_one};
+use crate::runner::{DEFAULT_FOLDER, Extras, Judged, run_one};
 use crate::verdict::Verdict;
 use error::{Error, Result};
 use live::is_interrupted;
@@ -74,6 +75,7 @@ pub fn run(options: &Run, setup: Result<Setup>) -> Result<Status> {
     let mut junit = None;
     let started = begin_junit(options, &plan, &mut junit).and_then(|()| {
         let folders = take_folders(&plan)?;
+        check_gdb(&plan, options)?;
         let setup = setup?;
         check_guests(&plan, options, &setup)?;
         execute(&mut results, &folders, options, &setup);
@@ -122,7 +124,7 @@ fn take_folders(plan: &Plan) -> Result<Vec<Folder>> {
 /// Whatever is wrong with a later scenario's kernel, modules or programs shows before the first guest boots.
 fn check_guests(plan: &Plan, options: &Run, setup: &Setup) -> Result<()> {
     for scenario in plan.entries.iter().flat_map(|entry| &entry.scenario) {
-        if options.clock == Some(Clock::Lockstep) {
+        if options.clock() == Some(Clock::Lockstep) {
             repeat::require_lockstep(scenario, setup)?;
         }
         if plan.entries.len() > 1 {
@@ -146,13 +148,34 @@ fn run_job(
     if let Some(seed) = job.seed {
         scenario.topology.spec.seed = seed;
     }
-    let command = Some(repeat::command(&scenario, options, setup));
+    let extras = Extras {
+        repeat: job.repeat,
+        command: Some(repeat::command(&scenario, options, setup)),
+        gdb: gdb_place(options),
+    };
     match job.repeat {
-        None => run_one(&scenario, setup, folder, None, command),
+        None => run_one(&scenario, setup, folder, extras),
         Some(repeat) => {
             let number = job.seed.unwrap_or(repeat as u64);
             let own = Folder::lock(&folder.path.join(number.to_string()))?;
-            run_one(&scenario, setup, &own, job.repeat, command)
+            run_one(&scenario, setup, &own, extras)
+        }
+    }
+}
+
+fn gdb_place(options: &Run) -> Option<Place> {
+    options.gdb.map(|event| event.map_or(Place::Start, Place::Event))
+}
+
+fn check_gdb(plan: &Plan, options: &Run) -> Result<()> {
+    let Some(place) = gdb_place(options) else { return Ok(()) };
+    match &plan.entries[..] {
+        _ if options.clock == Some(Clock::Real) => {
+            Err(Error::Input("--gdb runs in lock-step; `shell --gdb` has the real clock".into()))
+        }
+        [entry] => entry.scenario.iter().try_for_each(|scenario| place.check(scenario)),
+        entries => {
+            Err(Error::Input(format!("--gdb takes one scenario, and not {}", entries.len())))
         }
     }
 }

@@ -98,7 +98,7 @@ fn with_options(mut scenario: Scenario, options: &Run) -> Scenario {
     if let Some(seed) = options.seed {
         scenario.topology.spec.seed = seed;
     }
-    if let Some(clock) = options.clock {
+    if let Some(clock) = options.clock() {
         scenario.topology.clock = clock;
     }
     scenario.audit |= options.audit;

@@ -36,7 +36,7 @@ impl Drop for Raw {
 
 fn script(guest: &GuestSpec) -> String {
     let mut script = String::from("cd /mnt\n");
-    script.extend(guest.debugger.is_some().then(|| debugger::script(guest)));
+    script.extend(guest.debugger.is_some().then(debugger::script));
     if !stdin().is_terminal() {
         return script + "exec sh </dev/ttyS2\n";
     }
@@ -112,7 +112,7 @@ pub fn shell(options: &Shell, setup: &Setup) -> Result<Status> {
         session.start_scripts();
     }
     if let Some((_, socket)) = debugger.as_ref().filter(|_| ending == Ending::Finished) {
-        ending = debugger::wait(&mut session, &guest, socket.as_ref(), &options.out)?;
+        ending = debugger::wait(&mut session, socket, &options.out)?;
     }
     if ending == Ending::Finished {
         ending = converse(&mut session)?;

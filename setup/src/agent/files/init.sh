@@ -148,6 +148,7 @@ while read -r command argument <&3; do
     start) start_script ;;
     mark) set_mark "$argument" ;;
     scan) scan ;;
+    locate) locate ;;
     describe) describe ;;
     stamp) echo "<4>$argument" >/dev/kmsg ;;
     survey) survey ;;

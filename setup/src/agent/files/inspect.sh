@@ -1,5 +1,5 @@
 #!/bin/sh
-# How init tells the host what the guest's threads are doing.
+# How init tells the host what the guest's threads are doing, and where its modules are.
 
 # Reads a line of a thread's `stat` into $thread, $name and $state.
 parse_stat() {
@@ -48,4 +48,11 @@ describe() {
         say_stack
     done </run/scan
     end_list
+}
+
+# Says where each module's code and data are.
+locate() {
+    (cd /sys/module && grep -H . ./*/sections/.text* ./*/sections/.data* ./*/sections/.rodata* ./*/sections/.bss) 2>/dev/null |
+        sed 's,^./\(.*\)/sections/\(.*\):0x,section \1 \2 ,' >&3
+    say located
 }

@@ -3,28 +3,31 @@
 //! A guest's clock counts its instructions. It runs for a turn, and then meets the scheduler.
 //! Whatever crosses between a guest and the host does so while that guest stands still.
 
+mod debugger;
+mod link;
+mod target;
+
+pub use debugger::{Debugger, StopRequest};
+pub use plugin::protocol::NEVER;
+
 use crate::files::{Destination, Log};
-use crate::poller::{Source, is_interrupted};
+use crate::poller::{Source, is_interrupted, is_readable};
 use crate::ports::Notice;
 use crate::wiring::Wiring;
-use error::{Context, Result};
+use error::Result;
 use firmware::time::{Time, earliest};
-use plugin::protocol::{Grant, Message, Report};
+use link::{GLANCE, Link};
+use plugin::protocol::{Attention, Grant, Report};
 use rand_core::{RngCore, SeedableRng};
 use rand_pcg::Pcg64Mcg;
-use rustix::event::{PollFd, PollFlags, Timespec};
 use sim::{Input, World};
 use std::cell::Cell;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{ErrorKind, Read};
 use std::ops::Range;
-use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::rc::Rc;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
-
-pub use plugin::protocol::NEVER;
 
 /// The file with a line for each turn: the node, when the turn ended, and when the guest has work again.
 pub const TURNS: &str = "turns.tsv";
@@ -34,8 +37,6 @@ pub const TURNS: &str = "turns.tsv";
 const QUANTUM: Range<u64> = 1_000..1_000_000;
 /// How far one guest may get ahead of another, in nanoseconds.
 const SKEW: u64 = 200_000;
-/// How often a wait for a guest looks at the limit in real time.
-const GLANCE: Duration = Duration::from_millis(100);
 const DEFAULT_REAL_LIMIT: Duration = Duration::from_secs(600);
 
 static REAL_LIMIT: OnceLock<Duration> = OnceLock::new();
@@ -67,8 +68,7 @@ impl Bell {
 
 struct Guest {
     node: usize,
-    /// To the plugin.
-    socket: UnixStream,
+    link: Rc<Link>,
     bell: Rc<Bell>,
     /// When its last turn ended. It has had none while QEMU starts.
     now: Option<Time>,
@@ -92,6 +92,7 @@ pub struct Lockstep {
     dice: Pcg64Mcg,
     tally: Tally,
     log: Option<Log>,
+    debugger: Option<Debugger>,
     real_limit: Duration,
     real_start: Instant,
     /// A guest has gone, or was left in mid-turn. Nothing moves from then on.
@@ -107,6 +108,7 @@ impl Lockstep {
             dice: Pcg64Mcg::seed_from_u64(seed),
             tally: Tally::default(),
             log: destination.map(create).transpose()?,
+            debugger: None,
             real_limit: REAL_LIMIT.get().copied().unwrap_or(DEFAULT_REAL_LIMIT),
             real_start: Instant::now(),
             halted: false,
@@ -120,11 +122,16 @@ impl Lockstep {
 
     /// Takes on the guest of `node`, whose plugin is at the other end of `socket`.
     pub fn add(&mut self, node: usize, socket: UnixStream) -> Result<Rc<Bell>> {
-        // A read that has a time-out is also ended by a signal.
-        socket.set_read_timeout(Some(GLANCE)).machine("use the plugin's socket")?;
+        let link = Rc::new(Link::new(socket)?);
         let bell = Rc::new(Bell::default());
-        self.guests.push(Guest { node, socket, bell: bell.clone(), now: None, wake: Time::ZERO });
+        self.guests.push(Guest { node, link, bell: bell.clone(), now: None, wake: Time::ZERO });
         Ok(bell)
+    }
+
+    /// Lets a debugger stop the guests from now on. It may take all the real time that it likes.
+    pub fn attach(&mut self, debugger: Debugger) {
+        self.debugger = Some(debugger);
+        self.real_limit = Duration::MAX;
     }
 
     /// What the guests have done so far.
@@ -198,15 +205,18 @@ impl Lockstep {
 
     /// Lets a guest run, at most until `due`. Returns its horizon.
     fn grant(&mut self, index: usize, due: Time) -> Time {
+        let attention = self.attention(self.guests[index].node);
         let guest = &self.guests[index];
         let others = self.guests.iter().filter(|other| other.node != guest.node);
         let horizon = others.map(|other| Time(other.wake.0 + SKEW)).fold(due, Time::min);
-        guest.send(Grant {
+        let grant = Grant {
             start: guest.wake.0,
             quantum: QUANTUM.start + self.dice.next_u64() % (QUANTUM.end - QUANTUM.start),
             horizon: horizon.0,
             nmi: guest.bell.nmi.take(),
-        });
+            attention,
+        };
+        guest.link.send(grant.encode());
         horizon
     }
 
@@ -219,7 +229,8 @@ impl Lockstep {
         wiring: &mut Wiring,
     ) -> Result<()> {
         let node = self.guests[index].node;
-        while let Some(report) = self.receive(index, wiring) {
+        let link = self.guests[index].link.clone();
+        while let Some(report) = link.receive(|| self.must_end(wiring)) {
             match report {
                 Report::Access { now } => {
                     let now = Time(now);
@@ -231,8 +242,17 @@ impl Lockstep {
                         horizon = now;
                     }
                     horizon = horizon.min(world.deadline().unwrap_or(horizon));
-                    self.guests[index].send(Grant { horizon: horizon.0, ..Grant::default() });
+                    let attention = self.attention(node);
+                    link.send(Grant { horizon: horizon.0, attention, ..Grant::default() }.encode());
                 }
+                Report::Stopped { address, at_breakpoint } => {
+                    if let Some(debugger) = &mut self.debugger {
+                        // So that the files show all that has led here.
+                        wiring.flush_trace();
+                        debugger.serve(node, &link, address, at_breakpoint);
+                    }
+                }
+                Report::Value(_) => {}
                 Report::Meeting { now, wake } => {
                     self.guests[index].now = Some(Time(now));
                     self.guests[index].wake = Time(wake);
@@ -250,18 +270,8 @@ impl Lockstep {
         Ok(())
     }
 
-    /// `None` if the guest has gone, or the run must end.
-    fn receive(&mut self, index: usize, wiring: &mut Wiring) -> Option<Report> {
-        let mut message = Message::default();
-        while !self.must_end(wiring) {
-            match self.guests[index].socket.read(&mut message) {
-                Ok(len) if len == message.len() => return Some(Report::decode(&message)),
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
-                _ => break,
-            }
-        }
-        None
+    fn attention(&mut self, node: usize) -> Attention {
+        self.debugger.as_mut().map_or(Attention::None, |debugger| debugger.attention(node))
     }
 
     /// Brings the world to `time`, with all its work until then done, and each piece at its own time.
@@ -289,13 +299,6 @@ impl Lockstep {
     }
 }
 
-impl Guest {
-    /// That QEMU has gone shows at the next read.
-    fn send(&self, grant: Grant) {
-        let _ = rustix::net::send(&self.socket, &grant.encode(), rustix::net::SendFlags::NOSIGNAL);
-    }
-}
-
 /// Answers all that a guest has sent to its card. Returns whether some of that was for the
 /// vfio-user server alone, which signals a pending interrupt when it is unmasked.
 fn serve_card(node: usize, world: &mut World, wiring: &mut Wiring) -> Result<bool> {
@@ -304,19 +307,9 @@ fn serve_card(node: usize, world: &mut World, wiring: &mut Wiring) -> Result<boo
     }
     let mut for_server = false;
     while let Some(server) = &wiring.ports.all[node].server
-        && is_readable(server)
+        && is_readable(server, Duration::ZERO)
     {
         for_server |= wiring.serve(world, node) == 0;
     }
     Ok(for_server)
-}
-
-fn is_readable(descriptor: impl AsFd) -> bool {
-    let look = || {
-        rustix::event::poll(
-            &mut [PollFd::new(&descriptor, PollFlags::IN)],
-            Some(&Timespec::default()),
-        )
-    };
-    rustix::io::retry_on_intr(look) == Ok(1)
 }
