@@ -34,6 +34,16 @@ fn every_verb_works_and_the_driver_reloads() {
 }
 
 #[test]
+fn programs_see_each_limit_and_each_refusal() {
+    let Some(run) = Run::new(repo("tests/scenarios/amso1100/runs-out.toml")).unless_skipped()
+    else {
+        return;
+    };
+    let out = run.passed().said.out;
+    assert!(!out.contains("no real card"), "{out}");
+}
+
+#[test]
 fn two_cards_ping_and_hold_fifty_connections() {
     own_passes("pair");
 }

@@ -3,11 +3,12 @@
 use crate::SECOND;
 use firmware::QpId;
 use firmware::gate::ViolationKind;
+use firmware::region::Rights;
 use rnicsim_testkit::amso1100::{Amso1100, abi};
-use rnicsim_testkit::host::{ALL, Card, Host, PD};
+use rnicsim_testkit::host::{ALL, Card, Host, PD, read};
 use rnicsim_testkit::lab::Lab;
-use rnicsim_testkit::rig::{self, PORT, Rig, address, server};
-use rnicsim_testkit::verbs::{ConnectError, Error, Event, Request, Result};
+use rnicsim_testkit::rig::{self, PORT, Rig, address, noise, server};
+use rnicsim_testkit::verbs::{ConnectError, Error, Event, Request, Result, Status};
 use sim::Input;
 use sim::faults::{Action, FaultSpec};
 
@@ -246,4 +247,18 @@ fn a_fault_does_not_hide_a_stale_rnic() {
     driver.call_on(abi::RNIC_CLOSE, 0).unwrap();
     assert_eq!(make_cq(&mut rig.hosts[0]), Err(Error::Refused(5)));
     assert_eq!(rig.violations(), [ViolationKind::StaleHandle]);
+}
+
+#[test]
+fn a_read_needs_a_sink_with_remote_write() {
+    for (remote_write, status) in [(true, Status::Done), (false, Status::Failed)] {
+        let mut rig = Rig::new(&[Card::Amso1100; 2]);
+        let [qp, _] = rig.connect(1);
+        let source = rig.hosts[1].region_of(&noise(1, 8));
+        let sink = rig.hosts[0].region_with(8, PD, Rights { remote_write, ..ALL });
+        rig.hosts[0].post(qp, 1, read(sink, source));
+        rig.settle();
+        assert_eq!(rig.hosts[0].statuses(), [(1, status)]);
+        assert_eq!(rig.hosts[0].bytes(sink) == noise(1, 8), remote_write);
+    }
 }

@@ -252,6 +252,15 @@ static void errors(void) {
     terminated("STag 0");
 
     establish(2 * DEPTH);
+    struct ibv_mr *local = ibv_reg_mr(pd, client.data, 100, IBV_ACCESS_LOCAL_WRITE);
+    CHECK(local);
+    struct ibv_sge sink = {(uintptr_t)client.data, 100, local->lkey};
+    CHECK(!post(1, IBV_WR_RDMA_READ, 0, &sink, 1));
+    completion(&client, 1, IBV_WC_LOC_ACCESS_ERR);
+    terminated("a Read's sink without remote write");
+    CHECK(memcmp(client.data, server.data + BUFFER / 2, 100) && !ibv_dereg_mr(local));
+
+    establish(2 * DEPTH);
     from = part(&client, 0, 100);
     CHECK(!receive(1, NULL, 0) && !post(1, IBV_WR_SEND_WITH_INV, 0, NULL, 0));
     completion(&server, 1, IBV_WC_SUCCESS);
