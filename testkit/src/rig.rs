@@ -54,7 +54,7 @@ impl Rig {
     pub fn on(lab: Lab, cq_entries: u32) -> Rig {
         let spec = lab.world().spec().clone();
         let card = |node: &NodeSpec| {
-            Card::BOTH
+            Card::ALL
                 .into_iter()
                 .find(|card| node.model().is_some_and(|model| model.name == card.name()))
         };

@@ -33,7 +33,7 @@ pub fn measure(what: &str) -> f64 {
             peak - before
         }
         (_, name) => {
-            idle_connection(Card::BOTH.into_iter().find(|card| card.name() == name).unwrap())
+            idle_connection(Card::ALL.into_iter().find(|card| card.name() == name).unwrap())
         }
     }
 }

@@ -114,7 +114,7 @@ fn main() {
         std::env::args().skip(1).find(|argument| argument != "--bench").unwrap_or_default();
     let wanted = |name: &str| name.contains(&filter).then(|| name.to_string());
     println!("{:<48} {:>12} {:>12} {:>6}", "", "median", "baseline", "ratio");
-    Card::BOTH.into_iter().for_each(|card| card_rows(card, &wanted));
+    Card::ALL.into_iter().for_each(|card| card_rows(card, &wanted));
     if let Some(name) = wanted("1,000 clients against 100: time") {
         growth(
             &name,

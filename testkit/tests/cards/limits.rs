@@ -23,7 +23,7 @@ use std::net::Ipv4Addr;
 
 #[test]
 fn one_doorbell_does_a_slice_of_a_long_write() {
-    for card in Card::BOTH {
+    for card in Card::ALL {
         let mut rig = Rig::new(&[card; 2]);
         let [qp, _] = rig.connect(1);
         let [near, far] = [0, 1].map(|node| rig.hosts[node].region(16 << 20));
@@ -40,7 +40,7 @@ fn one_doorbell_does_a_slice_of_a_long_write() {
 
 #[test]
 fn a_long_write_does_not_keep_a_short_one_on_another_qp_waiting() {
-    for card in Card::BOTH {
+    for card in Card::ALL {
         let mut rig = Rig::new(&[card; 2]);
         let ([long, _], [short, _]) = (rig.connect(1), rig.connect(1));
         let [near, far] = [0, 1].map(|node| rig.hosts[node].region(16 << 20));

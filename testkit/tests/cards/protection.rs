@@ -64,14 +64,14 @@ fn is_stopped(card: Card, name: &str, trap: Trap, reading: bool) {
 
 #[test]
 fn what_was_not_registered_for_the_peer_is_neither_read_nor_written() {
-    for (card, reading) in Card::BOTH.into_iter().flat_map(|card| [(card, false), (card, true)]) {
+    for (card, reading) in Card::ALL.into_iter().flat_map(|card| [(card, false), (card, true)]) {
         TRAPS.iter().for_each(|(name, trap)| is_stopped(card, name, *trap, reading));
     }
 }
 
 #[test]
 fn one_right_does_not_give_the_other() {
-    for card in Card::BOTH {
+    for card in Card::ALL {
         is_stopped(
             card,
             "no read",
@@ -107,7 +107,7 @@ fn a_long_write_or_send_stops_at_the_end_of_its_buffer() {
 
 #[test]
 fn a_local_request_is_held_to_its_domain_too() {
-    for card in Card::BOTH {
+    for card in Card::ALL {
         let mut rig = Rig::new(&[card; 2]);
         let [ours, _] = rig.connect(2);
         let (foreign, sink) =
@@ -125,7 +125,7 @@ fn a_local_request_is_held_to_its_domain_too() {
 
 #[test]
 fn a_read_fails_if_its_sink_lacks_remote_write() {
-    for card in Card::BOTH {
+    for card in Card::ALL {
         let mut rig = Rig::new(&[card; 2]);
         let [ours, _] = rig.connect(2);
         let sink = rig.hosts[0].region_with(8, PD, Rights { remote_write: false, ..ALL });
@@ -155,7 +155,7 @@ pub fn in_mid_transfer(cards: [Card; 2]) -> (Rig, Sge) {
 
 #[test]
 fn no_dma_follows_a_deregistration_in_mid_transfer() {
-    for card in Card::BOTH {
+    for card in Card::ALL {
         let (mut rig, far) = in_mid_transfer([card; 2]);
         rig.hosts[1].drop_region(far.stag);
         rig.run(SECOND);
@@ -166,7 +166,7 @@ fn no_dma_follows_a_deregistration_in_mid_transfer() {
 
 #[test]
 fn no_dma_follows_a_destroy_in_mid_transfer() {
-    for (card, node) in Card::BOTH.into_iter().flat_map(|card| [(card, 0), (card, 1)]) {
+    for (card, node) in Card::ALL.into_iter().flat_map(|card| [(card, 0), (card, 1)]) {
         let (mut rig, _) = in_mid_transfer([card; 2]);
         let qp = rig.hosts[node].qps[0];
         rig.hosts[node].drop_qp(qp);
@@ -181,7 +181,7 @@ fn no_dma_follows_a_destroy_in_mid_transfer() {
 
 #[test]
 fn an_unmap_in_mid_transfer_ends_the_connection_and_is_reported() {
-    for card in Card::BOTH {
+    for card in Card::ALL {
         let (mut rig, far) = in_mid_transfer([card; 2]);
         rig.hosts[1].unmap_region(far.stag);
         rig.run(SECOND);
