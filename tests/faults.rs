@@ -257,3 +257,32 @@ fn a_fault_that_expects_any_count_need_not_fire() {
     let run = Run::of_text(&two_peers("", &(optional("tx.rst") + &optional("rx.syn")))).passed();
     assert_eq!([0, 1].map(|fault| &run.result["faults"][fault]["fired"]), [0, 1]);
 }
+
+#[test]
+fn expect_trace_sees_what_the_trace_file_has_no_room_for() {
+    let with = |pattern: &str| {
+        let top = format!("record-limit = \"300K\"\nexpect.trace = ['tx.syn', '{pattern}']");
+        Run::of_text(&format!("{top}\n{}", two_peers("count = 100\nsize = 5000", "")))
+    };
+    let run = with("tx.fin").passed();
+    assert!(
+        !run.file("trace.jsonl").contains("tx.fin") && run.file("report.html").contains("tx.fin")
+    );
+    assert!(with("tx.rst").failed().contains("no line matches `tx.rst`"));
+}
+
+#[test]
+fn only_a_cards_command_can_be_refused_and_only_with_its_errors() {
+    let model = devmodel::MODELS.iter().find(|model| !model.refusable.is_empty()).unwrap();
+    let command = &model.refusable[0];
+    for (node, on, keys, error) in [
+        ("server", "rx.syn", "", "it needs an emulated card"),
+        ("client", "rx.syn", "", &format!("this card can refuse {}", command.point)[..]),
+        ("client", command.point, r#"delay = "1s""#, "the message has passed already"),
+        ("client", command.point, r#"error = "sulking""#, "unknown error `sulking`"),
+    ] {
+        let text = guest_and_server(r#"run = "true""#, &fault(node, on, "refuse", keys));
+        let refused = rnicsim::parse_scenario(text.replace("chelsio-t5", model.name).as_bytes());
+        assert!(refused.as_ref().is_err_and(|why| why.contains(error)), "{refused:?}");
+    }
+}

@@ -218,3 +218,28 @@ pub fn pairs(singles: &[Vec<FaultSpec>], seed: u64) -> impl Iterator<Item = Vec<
         (first != second).then(|| [&first[..], second].concat())
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_error_of_each_command_that_a_card_can_refuse_is_tried() {
+        let mut tried = 0;
+        for model in devmodel::MODELS {
+            let nodes = [NodeSpec::new("card", NodeKind::Card(model.name.into()))];
+            let once = |point| Tally { node: 0, point, variant: None, count: 1 };
+            let tallies = (model.points)().into_iter().map(once).collect();
+            let singles = singles(&Census { started: true, tallies }, &nodes);
+            for refusable in model.refusable {
+                for (error, _) in refusable.errors {
+                    let action = Action::Refuse { error: Some(error.to_string()) };
+                    let fault = FaultSpec::new(0, refusable.point, action);
+                    assert!(singles.contains(&vec![fault]), "{} {error}", refusable.point);
+                    tried += 1;
+                }
+            }
+        }
+        assert!(tried > 0);
+    }
+}

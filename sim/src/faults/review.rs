@@ -38,7 +38,7 @@ impl Review {
 
 impl Rule {
     /// What about its counts fails the run.
-    pub fn complaint(&self) -> Option<String> {
+    fn complaint(&self) -> Option<String> {
         match self.spec.expect_seen {
             _ if self.cleared => None,
             Some(ExpectedCount::Any) => None,
