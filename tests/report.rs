@@ -62,6 +62,20 @@ fn the_report_of_a_million_events_is_small() {
 }
 
 #[test]
+fn a_page_is_the_same_from_a_runs_events_its_stored_trace_and_its_replay() {
+    let faults = fault("server", "tx.fpdu", "edit", "nth = 200; set.crc = 1");
+    let run =
+        Run::of_text(&two_peers("count = 30\nsize = 30000\nexpect.exit = 1", &faults)).passed();
+    let live = run.file("report.html");
+    assert!(live.contains(r#""kind":"fold""#) && live.contains(r#""opcode":"terminate""#));
+    for lost in ["report.html", "trace.jsonl"] {
+        std::fs::remove_file(run.folder.join(lost)).unwrap();
+        assert_eq!(said(rnicsim().arg("replay").arg(&run.folder)).status, 0);
+        assert!(run.file("report.html") == live, "without {lost}");
+    }
+}
+
+#[test]
 fn each_cards_work_requests_are_folded() {
     let run = Run::of_text(&two_peers("", "")).passed();
     for point in ["command.ri-rdma-write", "command.rdma-write"] {

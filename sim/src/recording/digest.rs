@@ -81,14 +81,15 @@ impl Digester {
         let node = event.node.as_ref().map_or(u64::MAX, |node| node.index as u64);
         let conn = event.conn.map_or(u64::MAX, |conn| conn.0.into());
         self.bytes.clear();
-        self.bytes.extend([event.time.0, node, conn].map(u64::to_le_bytes).as_flattened());
-        self.bytes.extend(point.boundary.prefix().as_bytes());
-        self.bytes.extend(point.name.as_bytes());
+        self.bytes
+            .extend_from_slice([event.time.0, node, conn].map(u64::to_le_bytes).as_flattened());
+        self.bytes.extend_from_slice(point.boundary.prefix().as_bytes());
+        self.bytes.extend_from_slice(point.name.as_bytes());
         for value in values {
             self.bytes.push(value.is_some().into());
             match value {
-                Some(Value::Number(number)) => self.bytes.extend(number.to_le_bytes()),
-                Some(Value::Text(text)) => self.bytes.extend(text.as_bytes()),
+                Some(Value::Number(number)) => self.bytes.extend_from_slice(&number.to_le_bytes()),
+                Some(Value::Text(text)) => self.bytes.extend_from_slice(text.as_bytes()),
                 None => {}
             }
         }

@@ -79,6 +79,22 @@ pub trait Observer {
 /// An observer that its owner can look at again after the run.
 pub type SharedObserver = Rc<RefCell<dyn Observer>>;
 
+impl Event {
+    /// Becomes a copy of `other`. From one message to another that allocates nothing.
+    pub fn copy_from(&mut self, other: &Event) {
+        match (&mut self.kind, &other.kind) {
+            (EventKind::Message(own), EventKind::Message(crossing)) => {
+                own.point = crossing.point;
+                own.values.clone_from(&crossing.values);
+            }
+            (own, kind) => *own = kind.clone(),
+        }
+        self.time = other.time;
+        self.node.clone_from(&other.node);
+        self.conn = other.conn;
+    }
+}
+
 impl EventKind {
     /// The `kind` of its line.
     pub fn name(&self) -> &'static str {

@@ -1,7 +1,7 @@
 //! Chooses the rows of the diagram from a trace of any length.
 
 use serde_json::json;
-use sim::trace::{Event, EventKind, Observer, StoredLine};
+use sim::trace::{Crossing, Event, EventKind, Observer, StoredLine};
 use std::collections::{BTreeMap, VecDeque};
 use std::io::BufRead;
 use std::path::Path;
@@ -14,6 +14,7 @@ const TRACE_EDGE: usize = 40_000;
 const BULK: &[&str] = &["rx.frame", "tx.frame", "rx.fpdu", "tx.fpdu", "cqe", "irq", "doorbell"];
 /// The kinds of event that the middle of a long trace keeps.
 const TELLING: [&str; 2] = ["fault", "violation"];
+const OPCODE: &str = "opcode";
 /// The one opcode that is never bulk.
 const TERMINATE: Option<&str> = Some("terminate");
 
@@ -21,6 +22,12 @@ const TERMINATE: Option<&str> = Some("terminate");
 fn bulk_name(point: &str) -> Option<&'static str> {
     let of_cards = devmodel::MODELS.iter().flat_map(|model| [model.bulk, model.routine]);
     [BULK].into_iter().chain(of_cards).flatten().copied().find(|name| *name == point)
+}
+
+#[derive(Clone, Copy)]
+struct BulkPoint {
+    name: &'static str,
+    has_opcode: bool,
 }
 
 /// An event of this run, or a line that a run has stored. Few events ever need their JSON.
@@ -87,20 +94,26 @@ pub struct Rows {
     run: usize,
     folded: Fold,
     latest: VecDeque<(usize, &'static str, Source)>,
-    /// [`bulk_name`] of each point that was seen, by its address.
-    bulk_names: firmware::Map<usize, Option<&'static str>>,
+    /// The event that was folded last, whose memory takes the next.
+    spare: Option<Event>,
+    /// Each point that was seen, by its address.
+    bulk_points: firmware::Map<usize, Option<BulkPoint>>,
 }
 
 impl Observer for Rows {
     fn observe(&mut self, event: &Event) {
-        let mut bulk = None;
-        if let EventKind::Message(crossing) = &event.kind
-            && crossing.named_value("opcode") != TERMINATE
-        {
-            let known = self.bulk_names.entry(std::ptr::from_ref(crossing.point).addr());
-            bulk = *known.or_insert_with(|| bulk_name(&crossing.point.to_string()));
-        }
-        self.add(bulk, Source::Event(event.clone()));
+        let bulk = match &event.kind {
+            EventKind::Message(crossing) => self.bulk_point(crossing),
+            _ => None,
+        };
+        let copy = match self.spare.take() {
+            Some(mut spare) => {
+                spare.copy_from(event);
+                spare
+            }
+            None => event.clone(),
+        };
+        self.add(bulk, Source::Event(copy));
     }
 }
 
@@ -120,6 +133,17 @@ impl Rows {
         Ok(rows)
     }
 
+    /// The name of its point, if the message may be folded.
+    fn bulk_point(&mut self, crossing: &Crossing) -> Option<&'static str> {
+        let point = crossing.point;
+        let known = self.bulk_points.entry(std::ptr::from_ref(point).addr()).or_insert_with(|| {
+            let has_opcode = point.fields.iter().any(|field| field.name() == OPCODE);
+            Some(BulkPoint { name: bulk_name(&point.to_string())?, has_opcode })
+        });
+        let BulkPoint { name, has_opcode } = (*known)?;
+        if has_opcode && crossing.named_value(OPCODE) == TERMINATE { None } else { Some(name) }
+    }
+
     /// `bulk` is the point of a message that may be folded.
     fn add(&mut self, bulk: Option<&'static str>, source: Source) {
         self.events += 1;
@@ -133,9 +157,12 @@ impl Rows {
         }
         self.latest.push_back((self.events, point, source));
         if self.latest.len() > RUN_EDGE
-            && let Some((number, point, _)) = self.latest.pop_front()
+            && let Some((number, point, source)) = self.latest.pop_front()
         {
             self.folded.add(number, point);
+            if let Source::Event(event) = source {
+                self.spare = Some(event);
+            }
         }
     }
 
