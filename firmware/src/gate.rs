@@ -64,7 +64,7 @@ impl fmt::Display for Point {
 }
 
 /// The value of a message's field.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value {
     Number(u64),
     Text(String),

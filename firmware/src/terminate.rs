@@ -2,7 +2,6 @@
 
 use crate::ddp::{Control, ReadRequest, TerminateControl, Untagged, opcode};
 use crate::layout::Layout;
-use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// The layers.
@@ -79,7 +78,7 @@ pub struct ProtocolError {
 }
 
 /// What a Terminate says of its error: the RFC's layer, error type and error code.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Code {
     pub layer: u8,
     pub kind: u8,

@@ -83,7 +83,7 @@ impl Timer {
 }
 
 /// The length of each [`Timer`]; `None` is never.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timeouts([Option<Duration>; 6]);
 
 impl Default for Timeouts {

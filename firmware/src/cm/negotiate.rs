@@ -4,14 +4,13 @@ use crate::layout::Layout;
 use crate::mpa::{Enhanced, Framing, Rtr, Startup};
 use crate::rdmap::RdmaOptions;
 use crate::terminate::Cause;
-use serde::{Deserialize, Serialize};
 
 const NEWEST: u8 = 2;
 /// As an IRD or an ORD, it leaves the depth to the users (RFC 6581 section 9.1). No real one is larger.
 const NOT_NEGOTIATED: u32 = 0x3fff;
 
 /// What a node offers. Where it is silent, it takes what the other side asks for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Offer {
     pub revision: Option<u8>,
     pub crc: Option<bool>,

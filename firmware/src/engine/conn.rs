@@ -31,7 +31,7 @@ impl Path {
         let counts = shared.counters.of(&self.flow);
         counts.sent += 1;
         counts.resets_sent += u64::from(segment.has(flag::RST));
-        env.frames.push(Frame::tcp(shared.config.mac, self.hop, self.flow, segment));
+        Frame::push_tcp(env.frames, shared.config.mac, self.hop, &self.flow, segment);
     }
 }
 

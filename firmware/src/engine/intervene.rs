@@ -10,10 +10,9 @@ use crate::tcp::{self, Tcp};
 use crate::terminate::Code;
 use crate::{ConnId, Env};
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 
 /// What a fault does to a connection.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Intervention {
     /// TCP goes on acknowledging, but nothing is read, written or closed.
     Mute,

@@ -32,7 +32,6 @@ use crate::time::{Deadlines, Time, Timeouts};
 use crate::{ConnId, Env, ListenerId, Map, QpId};
 use conn::Conn;
 use link::Link;
-use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
@@ -42,7 +41,7 @@ pub const MAX_CONNECTIONS: usize = 1 << 16;
 const SLICE: usize = 16;
 
 /// What every node is given.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Config {
     pub mac: Mac,
     pub mtu: u16,

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 /// Less than this is not worth the call.
 const BLOCK: usize = 64;
+const PLAIN_HEADER: usize = 20;
 
 /// The sum of all 32-bit words. The compiler makes the widest vector additions of this that the
 /// processor has: the low halves are what is left of the wrapped sum without the high halves.
@@ -23,15 +24,17 @@ pub struct Checksum(u64);
 
 impl Checksum {
     /// The sum of the pseudo-header of a TCP or UDP packet of `len` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn pseudo(src: IpAddr, dst: IpAddr, protocol: u8, len: usize) -> Checksum {
-        let address = |sum: Checksum, ip: IpAddr| match ip {
-            IpAddr::V4(ip) => sum.with(&ip.octets()),
-            IpAddr::V6(ip) => sum.with(&ip.octets()),
-        };
-        address(address(Checksum(0), src), dst)
-            .with(&[0, protocol])
-            .with(&(len as u32).to_be_bytes())
+        Checksum(0).with_address(src).with_address(dst).with_field(protocol).with_field(len as u32)
+    }
+
+    #[inline(always)]
+    fn with_address(self, ip: IpAddr) -> Checksum {
+        match ip {
+            IpAddr::V4(ip) => self.with_field(ip),
+            IpAddr::V6(ip) => self.with(&ip.octets()),
+        }
     }
 
     /// The sum is the same in either byte order and in words of any width (RFC 1071 section 2), so
@@ -45,13 +48,28 @@ impl Checksum {
         Checksum(sum + rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
     }
 
-    /// The header field's value; 0 if the sum covered a correct field.
-    pub fn finish(self) -> u16 {
-        let mut sum = self.0;
-        while sum > 0xffff {
-            sum = (sum & 0xffff) + (sum >> 16);
+    /// As [`Checksum::with`], for an IPv4 or TCP header. Most have no options, and need no loop.
+    #[inline(always)]
+    pub(super) fn with_header(self, header: &[u8]) -> Checksum {
+        match <&[u8; PLAIN_HEADER]>::try_from(header) {
+            Ok(plain) => self.with(plain),
+            Err(_) => self.with(header),
         }
-        !(sum as u16).swap_bytes()
+    }
+
+    /// Adds the big-endian bytes of a header's field, which must not start at an odd place.
+    #[inline(always)]
+    pub(super) fn with_field(self, field: impl Into<u32>) -> Checksum {
+        Checksum(self.0 + u64::from(field.into().swap_bytes()))
+    }
+
+    /// The header field's value; 0 if the sum covered a correct field.
+    #[inline]
+    pub fn finish(self) -> u16 {
+        // Adding a number's halves to each other leaves their sum, with its carry, in the upper half.
+        let sum = (self.0.wrapping_add(self.0.rotate_left(32)) >> 32) as u32;
+        let sum = (sum.wrapping_add(sum.rotate_left(16)) >> 16) as u16;
+        !sum.swap_bytes()
     }
 }
 

@@ -14,6 +14,14 @@ pub const ICMP: u8 = 1;
 pub const TCP: u8 = 6;
 pub const UDP: u8 = 17;
 
+/// The kinds of TCP's options.
+pub mod option {
+    pub const END: u8 = 0;
+    pub const NOP: u8 = 1;
+    pub const MSS: u8 = 2;
+    pub const SCALE: u8 = 3;
+}
+
 layout! {
     pub struct Ethernet[14] { dst: Mac = be(0, 6), src: Mac = be(6, 6), ethertype: u16 = be(12, 2) }
 

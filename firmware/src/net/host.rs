@@ -1,8 +1,8 @@
 //! ARP and ping, for a node that has addresses of its own.
 
 use super::checksum::Checksum;
+use super::emit::{Datagram, put_ethernet, put_ip};
 use super::headers::{self, Arp, Icmp};
-use super::packet::{put_ethernet, put_ip};
 use super::{Frame, Hop, MAX_HEAD, Mac, Packet};
 use crate::Map;
 use crate::layout::Layout;
@@ -120,8 +120,14 @@ impl Host {
         Icmp { r#type: ECHO_REPLY, checksum: Checksum::default().with(&message).finish() }
             .store(&mut message);
         let mut head = [0; MAX_HEAD];
-        let len =
-            put_ip(&mut head, mac, packet.from, (ip.dst, ip.src), headers::ICMP, 0, message.len());
+        let datagram = Datagram {
+            src: ip.dst,
+            dst: ip.src,
+            protocol: headers::ICMP,
+            tos: 0,
+            len: message.len(),
+        };
+        let len = put_ip(&mut head, mac, packet.from, datagram);
         Some([&head[..len], &message].concat().into())
     }
 }

@@ -1,6 +1,7 @@
 //! Ethernet, ARP and IP.
 
 pub mod checksum;
+mod emit;
 mod headers;
 pub(crate) mod host;
 pub mod offload;
@@ -12,14 +13,12 @@ pub use packet::{Flow, Hop, Ip, Packet};
 
 use crate::layout::{Layout, Scalar};
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::net::{IpAddr, Ipv6Addr};
 
 /// An Ethernet address.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Mac(pub [u8; 6]);
 
 impl Mac {
@@ -29,6 +28,14 @@ impl Mac {
     /// Whether it is a multicast address, or the broadcast one.
     pub fn is_group(self) -> bool {
         self.0[0] & 1 != 0
+    }
+}
+
+/// As one word: the switch looks up two addresses for each frame.
+impl Hash for Mac {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.to_bits());
     }
 }
 
@@ -47,9 +54,8 @@ impl Scalar for Mac {
 
     #[inline]
     fn to_bits(self) -> u64 {
-        let mut word = [0; 8];
-        word[2..].copy_from_slice(&self.0);
-        u64::from_be_bytes(word)
+        let [a, b, c, d, e, f] = self.0;
+        u64::from_be_bytes([0, 0, a, b, c, d, e, f])
     }
 }
 
@@ -115,6 +121,7 @@ impl Frame {
     }
 
     /// The bytes `start..end`, which lie behind the headers.
+    #[inline(always)]
     fn payload(&self, start: usize, end: usize) -> Option<Bytes> {
         let skip = usize::from(self.head_len);
         let (start, end) = (start.checked_sub(skip)?, end.checked_sub(skip)?);

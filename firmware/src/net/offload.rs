@@ -3,7 +3,6 @@
 use super::Packet;
 use super::checksum::Checksum;
 use super::headers::{self, Ethernet, Ipv4, Ipv6, Tcp, Udp};
-use super::packet::seal_ipv4;
 use crate::layout::Layout;
 use crate::tcp::flag;
 
@@ -23,7 +22,9 @@ pub fn fill_checksums(frame: &mut [u8], lengths: Lengths, udp: bool) -> Option<(
     let start = lengths.ethernet + lengths.ip;
     if ip.src.is_ipv4() {
         let header = frame.get_mut(lengths.ethernet..start)?;
-        seal_ipv4(header, Ipv4::parse(header)?);
+        let ipv4 = Ipv4::parse(header)?;
+        Ipv4 { checksum: 0, ..ipv4 }.store(header);
+        Ipv4 { checksum: Checksum::default().with(header).finish(), ..ipv4 }.store(header);
     }
     let body = frame.get_mut(start..ip.end)?;
     let pseudo =

@@ -24,12 +24,13 @@ impl DdpSegment {
         len: usize,
         spares: &mut Spares,
     ) -> DdpSegment {
-        let mut buffer = spares.buffer(H::SIZE + len);
-        let head = &mut buffer[LENGTH_FIELD..][..H::SIZE];
-        head.fill(0);
+        let mut head = [0; Untagged::SIZE];
         let tagged = H::SIZE == Tagged::SIZE;
-        Control { tagged, last, ddp_version: VERSION, rdmap_version: VERSION, opcode }.store(head);
-        header.store(head);
+        Control { tagged, last, ddp_version: VERSION, rdmap_version: VERSION, opcode }
+            .store(&mut head);
+        header.store(&mut head);
+        let mut buffer = spares.buffer(H::SIZE + len);
+        buffer[LENGTH_FIELD..][..H::SIZE].copy_from_slice(&head[..H::SIZE]);
         DdpSegment { buffer, ends: None }
     }
 

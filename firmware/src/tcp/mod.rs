@@ -347,6 +347,7 @@ impl Tcp {
     }
 
     /// Queues `record`. It starts a segment and ends one, in retransmissions too (RFC 5044 section 5.1).
+    #[inline]
     pub fn write(&mut self, record: Bytes) {
         self.tx.write(record);
     }

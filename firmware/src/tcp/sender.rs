@@ -69,16 +69,22 @@ impl Sender {
         self.timer = None;
     }
 
+    #[inline]
     pub fn write(&mut self, mut record: Bytes) {
-        while !record.is_empty() && !self.closed {
-            let piece = match self.mss as usize {
-                mss if record.len() > mss => record.split_to(mss),
-                _ => std::mem::take(&mut record),
-            };
-            let start = self.written;
-            self.written += piece.len() as u64;
-            self.records.push_back((start, piece));
+        if record.is_empty() || self.closed {
+            return;
         }
+        while record.len() > self.mss as usize {
+            self.push(record.split_to(self.mss as usize));
+        }
+        self.push(record);
+    }
+
+    #[inline(always)]
+    fn push(&mut self, record: Bytes) {
+        let start = self.written;
+        self.written += record.len() as u64;
+        self.records.push_back((start, record));
     }
 
     /// Gives back the room that a burst has taken, if that is over.
@@ -150,12 +156,13 @@ impl Sender {
     fn advance(&mut self, ack: u64, now: Time) {
         let newly = ack - std::mem::replace(&mut self.acked, ack);
         self.spent.clear();
-        while let Some((_, bytes)) =
-            self.records.pop_front_if(|(start, bytes)| *start + bytes.len() as u64 <= ack)
-        {
-            self.spent.push(bytes);
-            self.cursor = self.cursor.saturating_sub(1);
-        }
+        let freed = self
+            .records
+            .iter()
+            .take_while(|(start, bytes)| start + bytes.len() as u64 <= ack)
+            .count();
+        self.spent.extend(self.records.drain(..freed).map(|(_, bytes)| bytes));
+        self.cursor = self.cursor.saturating_sub(freed);
         self.next = self.next.max(ack);
         self.duplicates = 0;
         // An acknowledgement short of the recovery point shows the next hole.
