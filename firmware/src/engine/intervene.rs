@@ -43,13 +43,8 @@ impl Engine {
         self.conns.values().filter(|conn| !conn.is_released()).map(|conn| conn.id).collect()
     }
 
-    /// As [`Engine::try_intervene`], for a caller that does not mind whether it changes anything.
-    pub fn intervene(&mut self, id: ConnId, what: &Intervention, env: &mut Env) {
-        _ = self.try_intervene(id, what, env);
-    }
-
     /// Does `what` to a connection, behind its owner's back.
-    pub fn try_intervene(
+    pub fn intervene(
         &mut self,
         id: ConnId,
         what: &Intervention,

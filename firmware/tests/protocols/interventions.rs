@@ -8,7 +8,7 @@ use rnicsim_firmware::terminate::Code;
 use std::time::Duration;
 
 fn intervene(pair: &mut Pair, conn: ConnId, what: Intervention) -> Result<(), Unaffected> {
-    pair.client.with(|cm, env| cm.engine.try_intervene(conn, &what, env))
+    pair.client.with(|cm, env| cm.engine.intervene(conn, &what, env))
 }
 
 #[test]

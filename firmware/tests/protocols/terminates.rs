@@ -66,7 +66,7 @@ fn provoke(pair: &mut Pair, stream: Vec<u8>) -> (u8, u8, u8) {
     regions.insert(Region { valid: false, ..region(INVALID, 0, 8) });
     let conn = pair.client.cm.conn_of(QP).unwrap();
     pair.client
-        .with(|cm, env| cm.engine.try_intervene(conn, &Intervention::Inject(stream), env))
+        .with(|cm, env| cm.engine.intervene(conn, &Intervention::Inject(stream), env))
         .unwrap();
     pair.settle();
     assert!(pair.server.ram.0 == vec![0; 2 * OPEN_LEN]);

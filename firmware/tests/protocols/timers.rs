@@ -83,9 +83,7 @@ fn close_ends_a_close_that_the_peer_does_not_return() {
     let pair = expires(Timer::Close, true, |pair| {
         pair.establish(1);
         let conn = pair.server.requests()[0].0;
-        pair.server
-            .with(|cm, env| cm.engine.try_intervene(conn, &Intervention::Mute, env))
-            .unwrap();
+        pair.server.with(|cm, env| cm.engine.intervene(conn, &Intervention::Mute, env)).unwrap();
         pair.client.with(|cm, env| cm.disconnect(QP, env));
     });
     assert_eq!(pair.client.closes(), [CloseReason::Bad]);

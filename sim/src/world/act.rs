@@ -34,7 +34,7 @@ fn intervene(
     }
     let mut effect = Err(NoEffect::NoConnection);
     for conn in conns {
-        effect = effect.or(match engine.try_intervene(conn, what, env) {
+        effect = effect.or(match engine.intervene(conn, what, env) {
             Ok(()) => Ok(()),
             Err(Unaffected::Gone | Unaffected::NotOpen) => Err(NoEffect::NoConnection),
             Err(Unaffected::Already) => Err(NoEffect::ConnectionIsSilent),
