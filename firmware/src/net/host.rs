@@ -81,6 +81,9 @@ impl Host {
 
     /// Notes the sender of a frame that is for us, or one that we know (RFC 826). Says whether that is news.
     pub fn learn(&mut self, arp: &Arp) -> bool {
+        if self.owns(arp.sender.into()) {
+            return false;
+        }
         if !self.neighbours.contains_key(&arp.sender) {
             if !self.owns(arp.target.into()) {
                 return false;

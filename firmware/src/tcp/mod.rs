@@ -3,11 +3,13 @@
 //! Positions in either stream are 64-bit offsets from its first byte, so that only the conversion
 //! from sequence numbers has to think of wrap-around. A FIN takes the offset behind the last byte.
 
+mod options;
 mod receiver;
 mod rto;
 mod segment;
 mod sender;
 
+pub use options::{Options, Tcb};
 pub use segment::{Segment, flag};
 
 use crate::time::{Time, earliest};
@@ -22,37 +24,6 @@ const DEFAULT_MSS: u16 = 536;
 /// Leaves room for an FPDU's headers, its markers and a Read Request.
 const MIN_MSS: u16 = 128;
 const MAX_SCALE: u8 = 14;
-
-/// What the owner of a connection chooses.
-#[derive(Clone, Copy, Debug)]
-pub struct Options {
-    pub iss: u32,
-    pub mss: u16,
-    /// The receive buffer, in bytes.
-    pub window: u32,
-    pub scale: Option<u8>,
-    /// The type of service of its IP packets: the DSCP, shifted left by two.
-    pub tos: u8,
-}
-
-/// The state of a connection that another TCP has established, with nothing in flight.
-#[derive(Clone, Copy, Debug)]
-pub struct Tcb {
-    /// The sequence number of the next byte to send.
-    pub send_next: u32,
-    /// That of the next byte to receive.
-    pub receive_next: u32,
-    pub mss: u16,
-    /// The peer's window, in bytes.
-    pub send_window: u32,
-    /// The receive buffer, in bytes.
-    pub receive_window: u32,
-    /// The shift of the peer's window field; 0 if none was agreed.
-    pub send_scale: u8,
-    /// That of ours.
-    pub receive_scale: u8,
-    pub tos: u8,
-}
 
 /// What has gone through the sending half.
 #[derive(Clone, Copy, Debug, Default)]

@@ -53,6 +53,16 @@ fn a_neighbour_that_has_moved_in_silence_is_asked_for_after_a_time_out() {
 }
 
 #[test]
+fn a_station_that_claims_our_address_does_not_get_our_connections_to_ourselves() {
+    let mut station = Pair::new().server;
+    station.with(|cm, env| cm.connect(QP, SERVER, params(1, 1, b""), env));
+    station.with(|cm, env| cm.receive(&arp(*SERVER.ip(), *SERVER.ip()), env));
+    station.frames.clear();
+    station.step(station.now, Vec::new());
+    assert_eq!(station.frames[0].addresses().unwrap().0, station.cm.engine.config().mac);
+}
+
+#[test]
 fn the_owners_next_hop_and_type_of_service_reach_every_frame() {
     let options = Options { iss: 1, mss: 1400, window: 65_535, scale: None, tos: 96 };
     for ends in [["198.51.100.1:1", "198.51.100.2:2"], ["[2001:db8::1]:1", "[2001:db8::2]:2"]] {
