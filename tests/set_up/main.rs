@@ -91,6 +91,13 @@ fn a_mirror_that_the_user_names_is_the_only_one_and_needs_debians_signature() {
 }
 
 #[test]
+fn a_folder_can_be_the_mirror() {
+    let host = Host::new(&[]);
+    host.set_up(&["--mirror", &format!("file:{}", host.path("www/debian").display())]);
+    assert_eq!(host.requests(), [""; 0]);
+}
+
+#[test]
 fn a_keyring_that_is_too_old_is_named_with_its_cure() {
     let host = Host::new(&[]);
     host.publish("old", "Debian", "buster", &[]);
@@ -146,6 +153,9 @@ fn another_name_in_packages_fetches_that_package_alone() {
         names
     };
     fetched_for("[]");
+    host.write("wrong.toml", guest_and_server("packages = 'frist'", ""));
+    let wrong = host.run(&["setup", "wrong.toml"]);
+    assert!(wrong.status == 2 && wrong.err.contains("cannot find frist in Debian"), "{wrong:?}");
     assert_eq!(fetched_for("['large', 'first']"), ["first", "large", "library"]);
     assert_eq!(fetched_for("['large', 'second/bookworm']"), ["second"]);
     let image = String::from_utf8_lossy(&fs::read(host.path("initramfs")).unwrap()).into_owned();

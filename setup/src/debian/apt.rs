@@ -5,7 +5,7 @@ use super::mirror::Mirror;
 use crate::process::{self, inherited_path, memory_file, tie};
 use crate::progress::Step;
 use crate::tree;
-use error::{Context, Error, Result};
+use error::{Context, Result};
 use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -57,22 +57,35 @@ const SETTINGS: &[(&str, &str)] = &[
 /// An apt that knows some suites. Its settings and sources may hold passwords, so they never reach a disk.
 pub struct Apt {
     home: PathBuf,
+    /// Their names, for messages.
+    suites: String,
     settings: String,
     sources: String,
 }
 
-/// A package's file on the mirror.
+/// One version of a package on the mirror.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Package {
-    /// How apt is asked for it.
-    request: String,
+    pub name: String,
+    pub version: String,
+    /// The name of its file once that is downloaded.
     pub file_name: String,
-    pub checksum: String,
     size: u64,
 }
 
-/// The name in a request for a package, which may go on with `=version` or `/suite`.
-pub fn name_of(request: &str) -> &str {
-    request.split(['=', '/', ':']).next().unwrap_or(request)
+impl Package {
+    /// From a line of `--print-uris`: `'URL' NAME_VERSION_ARCHITECTURE.deb SIZE CHECKSUM`.
+    fn parse(line: &str) -> Option<Package> {
+        let mut words = line.rsplit_once("' ")?.1.split(' ');
+        let file_name = words.next()?;
+        let mut parts = file_name.split('_');
+        Some(Package {
+            name: parts.next()?.into(),
+            version: parts.next()?.replace("%3a", ":"),
+            file_name: file_name.into(),
+            size: words.next()?.parse().ok()?,
+        })
+    }
 }
 
 impl Apt {
@@ -91,7 +104,7 @@ impl Apt {
             let options = format!("arch=amd64 signed-by={}", host.keyring().display());
             sources += &format!("deb [{options}] {} {suite} main\n", mirror.url_with_password());
         }
-        Ok(Apt { home: home.into(), settings, sources })
+        Ok(Apt { home: home.into(), suites: names.join(" or "), settings, sources })
     }
 
     fn apt_get(&self) -> Result<Command> {
@@ -114,8 +127,9 @@ impl Apt {
 
     /// Fetches the lists. The caller holds the lock of apt's folder.
     pub(super) fn update(&self) -> Result<()> {
-        tree::create(&self.home.join("none"))?;
-        tree::create(&self.home.join("lists/partial"))?;
+        for folder in ["none", "lists/partial", "archives/partial"] {
+            tree::create(&self.home.join(folder))?;
+        }
         let provides: Vec<_> = NOT_NEEDED.iter().map(|name| format!("{name} (= 99:0)")).collect();
         let status = format!(
             "Package: rnicsim-guest\nStatus: install ok installed\nVersion: 1\nArchitecture: all\n\
@@ -136,68 +150,52 @@ impl Apt {
         ]))
     }
 
-    /// `packages` and all that they depend on, each as `name=version`, preferring those of `suite`.
-    pub fn closure(&self, suite: &str, packages: &[&str]) -> Result<Vec<String>> {
-        let mut install = self.apt_get()?;
-        install.args(["install", "--simulate", "-t", suite, "--"]).args(packages);
-        let plan = process::text(&mut install).machine(format_args!(
-            "find {} in Debian {suite}; the name is wrong, or the package has left the mirror",
-            packages.join(", ")
+    /// The packages that a command of apt's would fetch.
+    fn files(&self, command: &[&str], requests: &[&str]) -> Result<Vec<Package>> {
+        let mut apt = self.apt_get()?;
+        // It would leave out the files that the current folder has.
+        apt.current_dir(self.home.join("none"));
+        apt.args(command).args(["--print-uris", "--yes", "--"]).args(requests);
+        let listing = process::text(&mut apt).machine(format_args!(
+            "find {} in Debian {}; the name is wrong, or the package has left the mirror",
+            requests.join(", "),
+            self.suites
         ))?;
-        let versioned = |line: &str| {
-            let mut words = line.strip_prefix("Inst ")?.split(' ');
-            Some(format!("{}={}", words.next()?, words.next()?.strip_prefix('(')?))
-        };
-        Ok(plan.lines().filter_map(versioned).collect())
+        let files = listing.lines().filter(|line| line.starts_with('\''));
+        let packages: Option<_> = files.map(Package::parse).collect();
+        packages.ok_or("its list of files has an unknown form").machine("understand apt")
     }
 
-    /// The files of exactly these packages.
-    pub fn locate(&self, requests: &[String]) -> Result<Vec<Package>> {
-        if requests.is_empty() {
-            return Ok(Vec::new());
-        }
-        let mut locate = self.apt_get()?;
-        // It would leave out the files that the current folder has.
-        locate.current_dir(self.home.join("none"));
-        locate.args(["download", "--print-uris", "--"]).args(requests);
-        let listing = process::text(&mut locate).machine("find Debian's packages on the mirror")?;
-        let package = |request: &String| {
-            let start = format!("{}_", name_of(request));
-            for line in listing.lines() {
-                if let [.., file_name, size, checksum] = line.split(' ').collect::<Vec<_>>()[..]
-                    && file_name.starts_with(&start)
-                    && let Ok(size) = size.parse()
-                {
-                    let request = request.clone();
-                    let (file_name, checksum) = (file_name.into(), checksum.into());
-                    return Ok(Package { request, file_name, checksum, size });
-                }
-            }
-            Err(Error::Machine(format!("apt names no file for the package {request}")))
-        };
-        requests.iter().map(package).collect()
+    /// Exactly these packages. Each is a name, which may go on with `=version` or `/suite`.
+    pub fn find(&self, requests: &[&str]) -> Result<Vec<Package>> {
+        self.files(&["download"], requests)
+    }
+
+    /// These packages and all that they depend on, preferring those of `suite`.
+    pub fn closure(&self, suite: &str, requests: &[&str]) -> Result<Vec<Package>> {
+        self.files(&["install", "--target-release", suite], requests)
     }
 
     /// Downloads `packages` into the new folder `to`.
-    pub fn download(&self, packages: &[&Package], to: &Path, step: &Step) -> Result<()> {
+    pub fn download(&self, packages: &[Package], to: &Path, step: &Step) -> Result<()> {
         tree::create(to)?;
         if packages.is_empty() {
             return Ok(());
         }
         let mut download = self.apt_get()?;
         download.current_dir(to).args(["download", "--"]);
-        download.args(packages.iter().map(|package| &package.request));
+        download
+            .args(packages.iter().map(|package| format!("{}={}", package.name, package.version)));
         let total = packages.iter().map(|package| package.size).sum();
         step.download(to, total, || process::run(&mut download)).machine(
             "download Debian's packages; the download was cut short, or they have left the mirror",
         )
     }
 
-    /// Downloads exactly these packages, and unpacks them into `root`.
-    pub fn unpack(&self, requests: &[String], root: &Path, step: &Step) -> Result<()> {
-        let packages = self.locate(requests)?;
+    /// Downloads `packages`, and unpacks them into `root`.
+    pub fn unpack(&self, packages: &[Package], root: &Path, step: &Step) -> Result<()> {
         let downloads = root.join("downloads");
-        self.download(&packages.iter().collect::<Vec<_>>(), &downloads, step)?;
+        self.download(packages, &downloads, step)?;
         for file in tree::walk(&downloads) {
             tree::unpack(&downloads.join(file), root)?;
         }

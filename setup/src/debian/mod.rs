@@ -4,7 +4,7 @@ mod apt;
 mod host;
 mod mirror;
 
-pub use apt::{Apt, Package, name_of};
+pub use apt::{Apt, Package};
 
 use crate::cache::Cache;
 use crate::progress;

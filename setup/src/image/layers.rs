@@ -2,8 +2,8 @@
 
 use super::BASE_PACKAGES;
 use super::archive::Archive;
-use crate::cache::digest;
-use crate::debian::{Apt, PREVIOUS, Package, RELEASE, name_of};
+use crate::cache::{Cache, digest};
+use crate::debian::{Apt, PREVIOUS, Package, RELEASE};
 use crate::progress::Step;
 use crate::{Setup, tree};
 use error::{Context, Error, Result};
@@ -56,7 +56,7 @@ fn base(setup: &Setup) -> Result<PathBuf> {
     let what = "making the guest's file system";
     let entry = setup.cache.ensure_slow(&entry_name(&[]), what, |entry, step| {
         let apt = setup.debian.apt(&[RELEASE])?;
-        join(setup, &apt, &apt.closure(RELEASE, BASE_PACKAGES)?, entry, step)
+        join(&setup.cache, &apt, apt.closure(RELEASE, BASE_PACKAGES)?, entry, step)
     })?;
     Ok(entry.join(LAYER))
 }
@@ -67,35 +67,54 @@ fn extra(setup: &Setup, packages: &[String]) -> Result<PathBuf> {
     let entry = setup.cache.ensure_slow(&entry_name(packages), &what, |entry, step| {
         let apt = setup.debian.apt(&[RELEASE, PREVIOUS])?;
         let base = apt.closure(RELEASE, BASE_PACKAGES)?;
-        // An older package gets what the current one needs: the base must stay as it is.
-        let names: Vec<_> = packages.iter().map(|package| name_of(package)).collect();
         let mut wanted =
-            apt.closure(RELEASE, &names).map_err(|error| Error::Input(error.to_string()))?;
+            resolve(&apt, packages).map_err(|error| Error::Input(error.to_string()))?;
         wanted.retain(|package| !base.contains(package));
-        for older in packages.iter().filter(|package| package.contains('/')) {
-            wanted.retain(|package| name_of(package) != name_of(older));
-            wanted.push(older.clone());
-        }
-        join(setup, &apt, &wanted, entry, step)
+        join(&setup.cache, &apt, wanted, entry, step)
     })?;
     Ok(entry.join(LAYER))
 }
 
+/// What `requests` need. Each is a name, or `name/suite` for an older version.
+fn resolve(apt: &Apt, requests: &[String]) -> Result<Vec<Package>> {
+    // An older package gets what the current one needs: the base must stay as it is.
+    let mut names = Vec::new();
+    let mut older = Vec::new();
+    for request in requests {
+        match request.split_once('/') {
+            Some((name, _)) => {
+                names.push(name);
+                older.extend(apt.find(&[request])?);
+            }
+            None => names.push(request),
+        }
+    }
+    let mut packages = apt.closure(RELEASE, &names)?;
+    packages.retain(|package| older.iter().all(|old| old.name != package.name));
+    packages.extend(older);
+    Ok(packages)
+}
+
 /// Joins the packages' archives into that of `entry`. Each is cached by itself, so only new ones are fetched.
-fn join(setup: &Setup, apt: &Apt, requests: &[String], entry: &Path, step: &Step) -> Result<()> {
-    let name =
-        |package: &Package| format!("package-{}", digest([&package.file_name, &package.checksum]));
-    let mut packages = apt.locate(requests)?;
-    packages.sort_by(|a, b| a.file_name.cmp(&b.file_name));
-    let new: Vec<_> =
-        packages.iter().filter(|package| !setup.cache.path(&name(package)).exists()).collect();
+fn join(
+    cache: &Cache,
+    apt: &Apt,
+    mut packages: Vec<Package>,
+    entry: &Path,
+    step: &Step,
+) -> Result<()> {
+    let name = |package: &Package| {
+        format!("package-{}", digest(LEFT_OUT.iter().chain([&package.file_name.as_str()])))
+    };
+    packages.sort();
+    let mut new = packages.clone();
+    new.retain(|package| !cache.path(&name(package)).exists());
     let downloads = entry.join("downloads");
     apt.download(&new, &downloads, step)?;
     let doing = "put the guest's packages together";
     let mut layer = File::create(entry.join(LAYER)).machine(doing)?;
     for package in &packages {
-        let part = setup
-            .cache
+        let part = cache
             .ensure(&name(package), |part| repack(&downloads.join(&package.file_name), part))?;
         let mut archive = File::open(part.join(LAYER)).machine(doing)?;
         std::io::copy(&mut archive, &mut layer).machine(doing)?;

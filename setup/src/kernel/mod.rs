@@ -133,10 +133,9 @@ impl DebianKernel {
         setup.cache.ensure_slow(&format!("kernel-{}", self.name), &what, |root, step| {
             let apt = setup.debian.apt(&self.suites())?;
             let mut packages = apt.closure(self.suite, &[METAPACKAGE])?;
-            packages.retain(|package| package.starts_with("linux-"));
-            let start = format!("{METAPACKAGE}=");
-            let version = packages.iter().find_map(|package| package.strip_prefix(&start));
-            tree::write(&root.join(ORIGIN), version.unwrap_or_default())?;
+            packages.retain(|package| package.name.starts_with("linux-"));
+            let image = packages.iter().find(|package| package.name == METAPACKAGE);
+            tree::write(&root.join(ORIGIN), image.map_or("", |package| &package.version))?;
             apt.unpack(&packages, root, step)
         })
     }

@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// The starts of what the headers depend on, and a module's build does not.
-const NOT_NEEDED: [&str; 4] = ["linux-image-", "linux-modules-", "linux-binary-", "libc6="];
+const NOT_NEEDED: [&str; 3] = ["linux-image-", "linux-modules-", "linux-binary-"];
+const C_LIBRARY: &str = "libc6";
 
 /// `wanted` is what is to be fetched for the kernel.
 fn origin<'a>(kernel: &'a Kernel, wanted: &str) -> Result<&'a Origin> {
@@ -37,10 +38,12 @@ fn fetch_headers(setup: &Setup, origin: &Origin, headers: &str) -> Result<PathBu
         let request = format!("{headers}={}", origin.version);
         let mut packages =
             apt.closure(origin.kernel.suite, &[&request, "make"]).map_err(outdated)?;
-        packages.retain(|package| !NOT_NEEDED.iter().any(|start| package.starts_with(start)));
-        apt.unpack(&packages, root, step)?;
+        packages.retain(|package| !NOT_NEEDED.iter().any(|start| package.name.starts_with(start)));
         // Every release's programs run on the newest C library, whose loader has `--argv0`.
-        setup.debian.apt(&[RELEASE])?.unpack(&["libc6".into()], root, step)?;
+        packages.retain(|package| package.name != C_LIBRARY);
+        apt.unpack(&packages, root, step)?;
+        let newest = setup.debian.apt(&[RELEASE])?;
+        newest.unpack(&newest.find(&[C_LIBRARY])?, root, step)?;
         let makefile = root.join("usr/src").join(headers).join("Makefile");
         let text = tree::read_text(&makefile)?;
         tree::write(&makefile, text.replace("/usr/src/", &format!("$({ROOT})/usr/src/")))?;
@@ -92,7 +95,8 @@ pub fn source(setup: &Setup, kernel: &Kernel) -> Result<PathBuf> {
     setup.cache.ensure_slow(&name, "fetching the kernel's source", |root, step| {
         let packed = root.join("packed");
         let apt = setup.debian.apt(&origin.kernel.suites())?;
-        apt.unpack(&[format!("{package}={}", origin.version)], &packed, step).map_err(outdated)?;
+        let found = apt.find(&[&format!("{package}={}", origin.version)]).map_err(outdated)?;
+        apt.unpack(&found, &packed, step)?;
         let mut tar = Command::new("tar");
         tar.args(["-I", "xz -T0", "--strip-components=1", "-C"]).arg(root);
         tar.arg("-xf").arg(packed.join(format!("usr/src/{package}.tar.xz")));
