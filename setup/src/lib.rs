@@ -5,15 +5,17 @@
 
 pub mod agent;
 pub mod cache;
+mod compiler;
 mod debian;
 mod emulator;
 mod guest;
 mod image;
+mod kbuild;
 mod kernel;
 mod kvm;
 pub mod process;
 mod progress;
-mod toolchain;
+mod tools;
 mod tree;
 
 pub use debian::PREVIOUS;
@@ -104,11 +106,11 @@ impl Setup {
 
     /// `make`, ready to build the modules in `folder` for one of Debian's kernels.
     pub fn kernel_make(&self, kernel: &Kernel, folder: &Path) -> Result<Command> {
-        toolchain::kbuild::make(self, kernel, folder)
+        kbuild::make(self, kernel, folder)
     }
 
     /// Copies the RDMA drivers' part of the source of one of Debian's kernels.
     pub fn copy_kernel_source(&self, kernel: &Kernel, to: &Path) -> Result<()> {
-        tree::copy(&toolchain::kbuild::source(self, kernel)?, to)
+        tree::copy(&kbuild::source(self, kernel)?, to)
     }
 }

@@ -4,9 +4,9 @@ use super::archive::Archive;
 use super::modules::Modules;
 use crate::Setup;
 use crate::guest::{GuestSpec, Nic};
+use crate::kbuild;
 use crate::kernel::Kernel;
 use crate::kernel::config::{self, OPTIONS, RDMA_MODULES, SIW_MODULE, VIRTIO_NET_MODULES};
-use crate::toolchain::kbuild;
 use error::{Context, Error, Result};
 use std::path::{Path, PathBuf};
 

@@ -8,7 +8,7 @@ mod modules;
 use crate::cache::digest;
 use crate::guest::{GuestSpec, Nic};
 use crate::kernel::Kernel;
-use crate::{Setup, agent, process, toolchain, tree};
+use crate::{Setup, agent, compiler, process, tree};
 use archive::Archive;
 use error::{Context, Result};
 use std::fs::File;
@@ -76,7 +76,7 @@ fn join(first: Archive, layers: &[PathBuf], last: Archive) -> std::io::Result<(F
 /// The user's programs, and the card's provider if rdma-core has none.
 fn add_programs(setup: &Setup, archive: &mut Archive, guest: &GuestSpec) -> Result<()> {
     for source in &guest.programs {
-        let program = toolchain::compile(setup, source, &["-lrdmacm", "-libverbs"])?;
+        let program = compiler::compile(setup, source, &["-lrdmacm", "-libverbs"])?;
         let name = source.file_stem().unwrap_or_default();
         archive.file(Path::new("usr/local/bin").join(name), 0o755, program);
     }
@@ -101,7 +101,7 @@ fn provider(setup: &Setup, card: &str, source: &str) -> Result<Vec<u8>> {
         let path = entry.join("provider.c");
         tree::write(&path, source)?;
         let flags = ["-shared", "-fPIC", "-Wextra", "-Werror", "-libverbs"];
-        tree::write(&entry.join("provider.so"), toolchain::compile(setup, &path, &flags)?)
+        tree::write(&entry.join("provider.so"), compiler::compile(setup, &path, &flags)?)
     })?;
     tree::read(&entry.join("provider.so"))
 }

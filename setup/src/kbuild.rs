@@ -1,10 +1,10 @@
 //! Builds modules for Debian's kernels, from their own source, headers and compiler.
 
-use super::tools::{self, ROOT};
 use crate::cache::digest;
 use crate::debian::RELEASE;
 use crate::kernel::{Kernel, Origin};
 use crate::process::run;
+use crate::tools::{self, ROOT};
 use crate::{Setup, tree};
 use devmodel::MODELS;
 use error::{Context, Error, Result};

@@ -1,12 +1,9 @@
 //! Compiles for guests, with the compiler of their own Debian release.
 
-pub mod kbuild;
-mod tools;
-
 use crate::cache::digest;
 use crate::debian::RELEASE;
 use crate::process::{output, run};
-use crate::{Setup, tree};
+use crate::{Setup, tools, tree};
 use error::{Context, Result};
 use std::path::Path;
 
