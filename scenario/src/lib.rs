@@ -12,6 +12,7 @@ mod find;
 mod forms;
 pub mod keys;
 mod marks;
+mod notes;
 mod patterns;
 mod source;
 mod table;

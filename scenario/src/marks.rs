@@ -2,12 +2,12 @@
 //!
 //! A script, a program or `ctl mark` can set any mark. So only a run in virtual time, which has none
 //! of those, is known beforehand; of the others, the world notes at their end what was never set.
-//! It also notes an `until`, which can be meant to hold for ever.
+//! It also notes what can be meant: an `until` that holds for ever, and a fault that need not fire.
 
 use crate::tree::{Item, Read};
 use crate::{Topology, units};
 use sim::NodeKind;
-use sim::faults::POWER_ON;
+use sim::faults::{ExpectedCount, POWER_ON};
 use sim::names::{nearest, normalise};
 use std::collections::BTreeSet;
 
@@ -37,6 +37,9 @@ pub fn check(topology: &Topology, nodes: &[Item], faults: &[Item]) -> Read<()> {
         }
     }
     for (fault, table) in spec.faults.iter().zip(faults) {
+        if fault.expect_seen == Some(ExpectedCount::Any) {
+            continue;
+        }
         if let Some(mark) = &fault.after
             && mark != POWER_ON
         {

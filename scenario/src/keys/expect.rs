@@ -7,13 +7,12 @@ use crate::patterns::Subject;
 use crate::table::Table;
 use crate::tree::Read;
 use firmware::gate::ViolationKind;
-use setup::GuestSpec;
 use sim::PeerKind;
 
 /// Whose expectations they are.
 #[derive(Clone, Copy)]
-pub enum Of<'a> {
-    Guest(&'a GuestSpec),
+pub enum Of {
+    Guest,
     Peer(PeerKind),
 }
 
@@ -25,26 +24,20 @@ pub fn declare(
 ) -> Read<()> {
     let patterns = |subject| context.patterns.form(subject).list();
     table.inner("expect", "key", "What the node must show", |table| {
-        if matches!(of, Of::Guest(_) | Of::Peer(PeerKind::RpingClient)) {
+        if matches!(of, Of::Guest | Of::Peer(PeerKind::RpingClient)) {
             declare_exit(table, expect)?;
         }
         let (wanted, forbidden) = match of {
-            Of::Guest(_) => (Subject::ScriptOutput, Subject::ForbiddenScriptOutput),
+            Of::Guest => (Subject::ScriptOutput, Subject::ForbiddenScriptOutput),
             Of::Peer(_) => (Subject::Lines, Subject::Lines),
         };
         table
             .key("output", patterns(wanted), "Regular expressions that must match the output")
             .or(Vec::new(), &mut expect.output)?;
         let about = "Regular expressions that must not match the output";
-        let no_output = table
-            .key("no-output", patterns(forbidden), about)
-            .or(Vec::new(), &mut expect.no_output)?;
-        let Of::Guest(guest) = of else { return Ok(()) };
-        if let Some(item) = no_output
-            && !expect.no_output.is_empty()
-            && guest.run.trim().is_empty()
-        {
-            return Err(item.key_problem("`no-output` can never fail: this guest has no `run`"));
+        table.key("no-output", patterns(forbidden), about).or(Vec::new(), &mut expect.no_output)?;
+        if let Of::Peer(_) = of {
+            return Ok(());
         }
 
         let about = "Regular expressions that must match the kernel log; a report that one matches \
@@ -58,7 +51,7 @@ pub fn declare(
             .or(Vec::new(), &mut expect.no_kernel_log)?;
         let about = "A regular expression that must match the stack of a stuck task";
         table
-            .key("hang", context.patterns.form(Subject::Stack), about)
+            .key("hang", context.patterns.form(Subject::Lines), about)
             .optional(&mut expect.hang)?;
         let kinds = one_of("violation", ViolationKind::ALL.into(), |kind| kind.name()).list();
         table

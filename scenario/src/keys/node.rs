@@ -83,7 +83,7 @@ fn declare(table: &mut Table, node: &mut Node, context: &Context) -> Read<()> {
             declare_address(table, &mut spec.address)?;
             guest::declare(table, spec, context)?;
             firmware::declare(table, &mut node.spec, card)?;
-            expect::declare(table, &mut node.expectations, expect::Of::Guest(spec), context)?;
+            expect::declare(table, &mut node.expectations, expect::Of::Guest, context)?;
             table.stands_for("a guest");
         }
         Role::Peer(peer) => {

@@ -1,4 +1,4 @@
-//! The regular expressions of expectations. One that says nothing about a run is refused.
+//! The regular expressions of expectations. One that can never match is refused.
 
 mod reach;
 
@@ -26,18 +26,19 @@ pub enum Subject {
     ScriptOutput,
     /// The same, with a pattern that must not match.
     ForbiddenScriptOutput,
-    /// A kernel log, or what a peer prints.
+    /// A kernel log, the stack of a stuck task, or what a peer prints.
     Lines,
-    /// The stack of a stuck task.
-    Stack,
     /// One line of the trace.
     TraceLine,
 }
 
+/// A pattern, or why it is refused.
+type Compiled = Result<Regex, String>;
+
 /// The patterns of one file, whose variants share them.
 #[derive(Default)]
 pub struct Patterns {
-    compiled: RefCell<BTreeMap<(Subject, String), Regex>>,
+    compiled: RefCell<BTreeMap<(Subject, String), Compiled>>,
     bytes: Cell<usize>,
 }
 
@@ -52,12 +53,14 @@ impl Patterns {
         )
     }
 
-    fn get(&self, pattern: &str, subject: Subject) -> Result<Regex, String> {
+    fn get(&self, pattern: &str, subject: Subject) -> Compiled {
         self.spend(OVERHEAD)?;
         let key = (subject, pattern.to_owned());
-        if let Some(known) = self.compiled.borrow().get(&key) {
-            return Ok(known.clone());
-        }
+        let mut compiled = self.compiled.borrow_mut();
+        compiled.entry(key).or_insert_with(|| self.compile(pattern, subject)).clone()
+    }
+
+    fn compile(&self, pattern: &str, subject: Subject) -> Compiled {
         if pattern.len() > MAX_LENGTH {
             return Err(format!("a pattern has at most {} KiB", MAX_LENGTH >> 10));
         }
@@ -71,12 +74,6 @@ impl Patterns {
         if let Some(cause) = why_it_cannot_match(pattern, &automaton, subject) {
             return Err(format!("this pattern can never match: {cause}"));
         }
-        if matches_anything(&regex, subject) {
-            return Err("this pattern matches whatever happens, as an empty line is enough for \
-                        it: look for a stray `|`, or write `+` for `*`"
-                .into());
-        }
-        self.compiled.borrow_mut().insert(key, regex.clone());
         Ok(regex)
     }
 
@@ -109,7 +106,7 @@ fn why_it_cannot_match(pattern: &str, automaton: &NFA, subject: Subject) -> Opti
         Subject::ScriptOutput => true,
         // A script can print one, but one that TOML has made is most likely meant as a line's end.
         Subject::ForbiddenScriptOutput => byte != b'\r' || !pattern.contains('\r'),
-        Subject::Lines | Subject::Stack => byte != b'\r',
+        Subject::Lines => byte != b'\r',
         Subject::TraceLine => byte >= b' ',
     };
     let matches_with =
@@ -134,15 +131,5 @@ fn why_it_cannot_match(pattern: &str, automaton: &NFA, subject: Subject) -> Opti
         Some("it needs a line break, and each pattern is matched against one line of the trace")
     } else {
         Some("it needs a control character, and the trace writes those as JSON's escapes")
-    }
-}
-
-fn matches_anything(regex: &Regex, subject: Subject) -> bool {
-    match subject {
-        // It still says that a task is stuck.
-        Subject::Stack => false,
-        Subject::TraceLine => regex.is_match("") && regex.is_match("{}"),
-        // Such a text is empty, or ends with a line break.
-        _ => regex.is_match("") && regex.is_match_at("\n", 1),
     }
 }

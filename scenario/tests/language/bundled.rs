@@ -38,6 +38,7 @@ fn each_as_a_file_of_its_own_is_the_same_scenario_and_keeps_its_comments() {
     for (source, _) in bundle::scenarios().unwrap() {
         let text = source.own_text().unwrap();
         assert!(!text.contains("[variant"), "{text}");
+        assert_eq!(accepted(&text).notes(), [""; 0]);
         assert_eq!(write::whole(&accepted(&text)), write::whole(&source.parse().unwrap()));
         if source.name == "siw-revision-1" {
             assert!(text.contains("states its own.\nmodule-args.iw_cxgb4 = \"mpa_rev=1"), "{text}");

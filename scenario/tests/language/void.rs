@@ -75,20 +75,21 @@ fn a_character_that_the_text_never_has_is_named() {
 }
 
 #[test]
-fn a_pattern_that_every_text_matches_is_refused() {
+fn an_expectation_that_can_never_fail_is_noted() {
+    let notes = |text: String| accepted(&text).notes().concat();
     for pattern in ["''", "'.*'", "'ok|'", "'(ok)?'", "'x*'", "'^'", "'$'", "'^.*$'", "'(?s).*'"] {
-        for text in everywhere(pattern) {
-            if text.contains("hang") {
-                // This asks for any stuck task.
-                accepted(&text);
-            } else {
-                assert_refused(&text, "matches whatever happens");
-            }
+        for key in ["output", "kernel-log"] {
+            let notes = notes(format!("{GUEST}expect.{key} = {pattern}"));
+            assert!(notes.starts_with(&format!("a: `expect.{key}`")), "{pattern}");
         }
+        assert!(notes(format!("expect.trace = {pattern}\n{CLIENT}")).contains("matches any line"));
+        // This asks for any stuck task.
+        assert_eq!(notes(format!("{GUEST}expect.hang = {pattern}")), "");
     }
-    assert_refused(&format!("{GUEST}expect.output = '^$'"), "matches whatever happens");
+    assert!(notes(format!("{GUEST}expect.output = '^$'")).contains("matches whatever happens"));
+    assert_eq!(notes(format!("{GUEST}expect.output = ['.+', '\\A\\z', '\\A[^x]*\\z']")).len(), 0);
     let silent = GUEST.replace("run = 'true'", "expect.no-output = 'error'");
-    assert_refused(&silent, "s.toml:4:8: `no-output` can never fail");
+    assert!(notes(silent).contains("`expect.no-output` can never fail"));
 }
 
 #[test]
@@ -119,4 +120,5 @@ fn a_wait_for_a_mark_that_nothing_can_set_is_refused() {
     }
     assert_refused(&format!("{GUEST}{}", fault("on = 'mark.a b'")), "cannot name a mark");
     accepted(&format!("{CLIENT}{}", fault("on = 'rx.fpdu'\nafter = 'power-on'")));
+    accepted(&format!("{CLIENT}{}", fault("on = 'mark.off'\nexpect.seen = 'any'")));
 }
