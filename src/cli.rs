@@ -66,7 +66,7 @@ Examples:
     },
     /// List the bundled scenarios, the cards, and their fault points
     List {
-        /// Print this bundled scenario's file, to start your own from
+        /// Print this bundled scenario, to start your own from, or the program `bundled:NAME`
         #[arg(value_name = "SCENARIO")]
         name: Option<String>,
     },

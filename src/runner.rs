@@ -7,15 +7,22 @@ use crate::report::page::Rows;
 use crate::report::{self, Folder};
 use crate::verdict::{Report, Verdict};
 use error::{Error, Result};
+use live::files::Destination;
 use qemu::session::{Ending, Prepared, Session};
 use scenario::{Clock, Scenario};
 use setup::Setup;
 use std::cell::RefCell;
+use std::path::Path;
 use std::rc::Rc;
 use std::time::Instant;
 
 /// Where runs get their folders without `--out`.
 pub const DEFAULT_FOLDER: &str = "rnicsim-out";
+
+/// Where the scenario's run is recorded, unless it says not to.
+pub fn destination(scenario: &Scenario, folder: &Path) -> Option<Destination> {
+    scenario.record.map(|limit| Destination { folder: folder.into(), limit })
+}
 
 /// A run that has come to a verdict. That is worth having even if the disk is full.
 pub struct Judged {
@@ -82,7 +89,7 @@ fn play(
         report.depends_on = repeat::depends_on(scenario, &prepared, setup)?;
     }
     let start = Instant::now();
-    let destination = scenario.destination(&report.folder);
+    let destination = destination(scenario, &report.folder);
     let mut session =
         Session::start(&scenario.topology, prepared, Some(&report.folder), destination.as_ref())?;
     let rows = report::gather_rows(&mut session.live);

@@ -187,6 +187,25 @@ fn a_wrong_key_value_or_name_gets_its_place_and_the_nearest_choice() {
 }
 
 #[test]
+fn an_expectation_that_can_never_fail_is_noted_by_check_and_by_the_run() {
+    let text = two_peers("expect.output = 'nothing of the sort|'", "");
+    let note = "client: `expect.output`: `nothing of the sort|` matches whatever happens";
+    assert!(check(&text).out.contains(note));
+    assert!(Run::of_text(&text).passed().result["notes"].to_string().contains(note));
+}
+
+#[test]
+fn a_refused_variant_and_its_neighbours_each_have_a_row() {
+    let folder = TempDir::new().unwrap();
+    let text = two_peers("", "[variant.good]\n[variant.bad]\nmtu = 1\n");
+    std::fs::write(folder.path().join("s.toml"), text).unwrap();
+    let said = run_in(&folder, &["run", ".", "--junit", "rows.xml"]);
+    assert!(said.status == 2 && said.err.contains("in the variant `bad`"), "{said:?}");
+    let rows = std::fs::read_to_string(folder.path().join("rows.xml")).unwrap();
+    assert!(rows.contains("name=\"s-good\"") && rows.contains("name=\"s-bad\""), "{rows}");
+}
+
+#[test]
 fn what_is_beyond_a_limit_is_refused() {
     let nodes = |count: u32, kind: &str| {
         (0..count)

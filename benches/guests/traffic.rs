@@ -1,9 +1,9 @@
 //! Two guests, and what they get through their link.
 
 use crate::{ROUNDS, Result, in_turns, median, row};
-use live::files::{DEFAULT_LIMIT, Destination};
+use live::files::Destination;
 use qemu::session::{Ending, Prepared, Session};
-use scenario::Topology;
+use scenario::{DEFAULT_RECORD_LIMIT, Topology};
 use setup::Setup;
 use setup::{GuestSpec, Nic};
 use sim::{Address, NodeKind, NodeSpec, Spec};
@@ -56,7 +56,7 @@ fn pair(setup: &Setup, link: Link, mtu: u16, scripts: [String; 2], record: bool)
         topology.guests.push(guest);
     }
     let destination =
-        record.then(|| Destination { folder: scratch.path().into(), limit: DEFAULT_LIMIT });
+        record.then(|| Destination { folder: scratch.path().into(), limit: DEFAULT_RECORD_LIMIT });
     let mut session =
         Session::start(&topology, Prepared::new(&topology, setup)?, None, destination.as_ref())?;
     match (session.boot()?, session.run(Duration::from_secs(600))?) {

@@ -20,8 +20,6 @@ use std::path::{Path, PathBuf};
 pub const TRACE: &str = "trace.jsonl";
 pub const CAPTURE: &str = "wire.pcapng";
 pub const RECORDING: &str = "recording.bin";
-/// The bytes that each of them may take, unless a scenario says otherwise.
-pub const DEFAULT_LIMIT: u64 = 1 << 30;
 
 /// Where a run's files go, and how large each may grow.
 #[derive(Clone, Debug)]

@@ -46,6 +46,13 @@ pub fn load(arguments: &[PathBuf]) -> Vec<std::result::Result<Scenario, Refused>
     all
 }
 
+/// The errors of refused scenarios, if there are any. One that a file's variants share is told once.
+pub fn as_one_error(errors: &[Error]) -> Option<Error> {
+    let mut texts: Vec<_> = errors.iter().map(Error::to_string).collect();
+    texts.dedup_by(|next, first| next.lines().next() == first.lines().next());
+    if texts.is_empty() { None } else { Some(Error::Input(texts.join("\nerror: "))) }
+}
+
 impl Scenario {
     /// Every scenario that the arguments name. All that are wrong are reported together.
     pub fn load_all(arguments: &[PathBuf]) -> Result<Vec<Scenario>> {
@@ -53,12 +60,10 @@ impl Scenario {
         for loaded in load(arguments) {
             match loaded {
                 Ok(scenario) => scenarios.push(scenario),
-                Err(refused) => errors.push(refused.error.to_string()),
+                Err(refused) => errors.push(refused.error),
             }
         }
-        // A mistake that a file's variants share is told once.
-        errors.dedup_by(|next, first| next.lines().next() == first.lines().next());
-        if errors.is_empty() { Ok(scenarios) } else { Err(Error::Input(errors.join("\nerror: "))) }
+        as_one_error(&errors).map_or(Ok(scenarios), Err)
     }
 }
 

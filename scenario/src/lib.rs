@@ -22,15 +22,14 @@ pub mod units;
 mod variants;
 pub mod write;
 
-pub use find::{Refused, load};
+pub use find::{Refused, as_one_error, load};
 
 use error::Result;
 use firmware::gate::ViolationKind;
-use live::files::Destination;
 use regex::Regex;
 use setup::{GuestSpec, Setup};
 use sim::Spec;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -45,6 +44,7 @@ pub struct Source {
     pub shown: String,
     /// Its file, unless it is bundled or made up.
     pub path: Option<PathBuf>,
+    /// Whether it is one of those inside `rnicsim`.
     pub is_bundled: bool,
     /// How messages name its file.
     file: String,
@@ -160,9 +160,5 @@ impl Scenario {
             }
         }
         Ok(topology)
-    }
-
-    pub fn destination(&self, folder: &Path) -> Option<Destination> {
-        self.record.map(|limit| Destination { folder: folder.into(), limit })
     }
 }

@@ -16,6 +16,17 @@ use ::setup::{Options, Setup};
 use clap::CommandFactory;
 use error::Result;
 use scenario::{Scenario, keys};
+use std::path::PathBuf;
+
+fn check(arguments: &[PathBuf]) -> Result<()> {
+    for scenario in Scenario::load_all(arguments)? {
+        say!("ok {}", one_line(&scenario.source.shown));
+        for note in scenario.notes() {
+            say!("  note: {}", one_line(&note));
+        }
+    }
+    Ok(())
+}
 
 pub fn dispatch(cli: Cli) -> Result<Status> {
     let Cli { command, qemu, mirror, rootfs, memory_limit, real_time_limit } = cli;
@@ -33,9 +44,7 @@ pub fn dispatch(cli: Cli) -> Result<Status> {
         Command::Diff(options) => return crate::repeat::diff::diff(&options),
         Command::Explore(options) => return crate::explore::explore(&options, &setup()?),
         Command::Kernel(command) => return kernel::kernel(command, &setup()?),
-        Command::Check { scenarios } => Scenario::load_all(&scenarios)?
-            .iter()
-            .for_each(|scenario| say!("ok {}", one_line(&scenario.source.shown))),
+        Command::Check { scenarios } => check(&scenarios)?,
         Command::List { name } => list::list(name.as_deref())?,
         Command::Serve(options) => serve::serve(&options)?,
         Command::Setup(options) => setup::setup(&options, &setup()?)?,

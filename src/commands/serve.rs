@@ -3,6 +3,7 @@
 use crate::cli::Serve;
 use crate::repeat::shell_word;
 use crate::report::text::{one_line, printable};
+use crate::runner::destination;
 use crate::verdict::Report;
 use error::{Context, Error, Result};
 use live::vhost_user::VhostUser;
@@ -77,7 +78,7 @@ pub fn serve(options: &Serve) -> Result<()> {
     let _folder = options.out.as_deref().map(for_run).transpose()?;
     let mut live = Live::new(
         spec.clone(),
-        options.out.as_ref().and_then(|folder| scenario.destination(folder)).as_ref(),
+        options.out.as_ref().and_then(|folder| destination(&scenario, folder)).as_ref(),
         TimeSource::real(),
     )?;
     let rows = crate::report::gather_rows(&mut live);

@@ -14,10 +14,9 @@ use crate::verdict::Verdict;
 use bench::Bench;
 use error::{Error, Result};
 use journal::{Finding, Journal};
-use live::files::DEFAULT_LIMIT;
 use live::is_interrupted;
 use qemu::session::file_name;
-use scenario::{Scenario, Source, write};
+use scenario::{DEFAULT_RECORD_LIMIT, Scenario, Source, write};
 use setup::Setup;
 use sim::faults::FaultSpec;
 use std::io::{IsTerminal, Write};
@@ -38,7 +37,7 @@ fn title(faults: &[FaultSpec], scenario: &Scenario) -> String {
 
 /// Runs the scenario as it is, and lists the faults to try at what crossed.
 fn survey(scenario: &Scenario, setup: &Setup, folder: &Path) -> Result<Vec<Vec<FaultSpec>>> {
-    let recorded = Scenario { record: Some(DEFAULT_LIMIT), ..scenario.clone() };
+    let recorded = Scenario { record: Some(DEFAULT_RECORD_LIMIT), ..scenario.clone() };
     let judged = run_one(&recorded, setup, &Folder::lock(folder)?, Default::default())?;
     let report = judged.saved.map(|()| judged.report)?;
     match report.verdict {
@@ -129,7 +128,6 @@ pub fn explore(options: &Explore, setup: &Setup) -> Result<Status> {
         tell!("note: {}", crate::report::text::one_line(&note));
     }
     scenario.topology = scenario.topology_on_disk(setup)?;
-    scenario.source.is_bundled = false;
     let folder = options.out.clone().unwrap_or_else(|| {
         Path::new(DEFAULT_FOLDER).join(file_name(&format!("{}-explore", scenario.source.name), ""))
     });

@@ -257,6 +257,7 @@ impl Report {
     }
 
     fn note_what_was_not_done(&mut self, scenario: &Scenario, ending: &Ending) {
+        self.notes.extend(scenario.notes());
         let topology = &scenario.topology;
         let is_client = |kind: &NodeKind| matches!(kind, NodeKind::Peer(peer) if peer.kind == PeerKind::RpingClient);
         let has_client = topology.spec.nodes.iter().any(|node| is_client(&node.kind));

@@ -47,14 +47,14 @@ fn unique(name: &str, taken: &mut BTreeSet<String>) -> String {
 
 impl Plan {
     pub fn new(options: &Run) -> Plan {
-        let loaded = load(&options.scenarios);
+        let loaded = scenario::load(&options.scenarios);
         let is_single = loaded.len() == 1;
         let (mut entries, mut taken, mut refusals) = (Vec::new(), BTreeSet::new(), Vec::new());
         for (index, loaded) in loaded.into_iter().enumerate() {
             let (name, scenario) = match loaded {
                 Ok(scenario) => (scenario.source.name.clone(), Ok(with_options(scenario, options))),
                 Err(refused) => {
-                    refusals.push(refused.error.to_string());
+                    refusals.push(refused.error.clone());
                     (refused.name, Err(refused.error))
                 }
             };
@@ -88,8 +88,7 @@ impl Plan {
                 })),
             }
         }
-        let refusal = (!refusals.is_empty()).then(|| Error::Input(refusals.join("\nerror: ")));
-        Plan { entries, jobs, refusal }
+        Plan { entries, jobs, refusal: scenario::as_one_error(&refusals) }
     }
 }
 
@@ -103,18 +102,4 @@ fn with_options(mut scenario: Scenario, options: &Run) -> Scenario {
     }
     scenario.audit |= options.audit;
     scenario
-}
-struct Refused {
-    name: String,
-    error: Error,
-}
-fn load(a: &[PathBuf]) -> Vec<std::result::Result<Scenario, Refused>> {
-    a.iter()
-        .flat_map(|p| match Scenario::load_all(std::slice::from_ref(p)) {
-            Ok(v) => v.into_iter().map(Ok).collect(),
-            Err(error) => {
-                vec![Err(Refused { name: p.file_stem().unwrap().to_string_lossy().into(), error })]
-            }
-        })
-        .collect()
 }

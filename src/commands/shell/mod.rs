@@ -6,6 +6,7 @@ use super::serve::default_scenario;
 use crate::Status;
 use crate::cli::Shell;
 use crate::report::{self, Folder, text};
+use crate::runner::destination;
 use crate::verdict::{Report, Verdict};
 use error::{Context, Error, Result};
 use qemu::session::{Ending, Prepared, Session};
@@ -94,7 +95,7 @@ pub fn shell(options: &Shell, setup: &Setup) -> Result<Status> {
         &scenario.topology,
         prepared,
         Some(&options.out),
-        scenario.destination(&options.out).as_ref(),
+        destination(&scenario, &options.out).as_ref(),
     )?;
     let rows = report::gather_rows(&mut session.live);
     let mut ending = session.boot()?;
