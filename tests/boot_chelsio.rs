@@ -1,5 +1,6 @@
 //! Debian's stock kernel and rdma-core on the Chelsio card.
 
+mod provoke;
 mod support;
 
 use support::*;
@@ -112,6 +113,53 @@ fn stall_link_down_inject_die_unplug_and_vanish() {
     assert!(!sends(&trace[at("fault", 1)..at("action", 2)]), "a stalled card sent a frame");
     assert!(!sends(&trace[at("fault", 3)..at("action", 4)]), "a frame left over a pulled cable");
     assert_eq!(run.messages("client", "command.hello").len(), 2, "the card was not probed again");
+}
+
+#[test]
+fn memory_rules_next_hops_an_overrun_and_the_fast_paths() {
+    let scenario = repo("tests/scenarios/chelsio/rules.toml");
+    let run = Run::with(scenario, &["--module", &provoke::module()]).passed();
+    let services = tshark(&run, "ip.src == 192.0.2.1 && tcp.dstport == 7471", &["ip.dsfield"]);
+    assert!(!services.is_empty() && services.iter().all(|tos| tos == "0x60"), "{services:?}");
+}
+
+#[test]
+fn a_users_tools_the_port_mapper_msi_and_intx() {
+    let run = Run::new(repo("tests/scenarios/chelsio/tools.toml")).passed_untainted();
+    let output = run.file("host.out");
+    let shown = |name: &str| -> usize {
+        let line = output.lines().find(|line| line.trim().starts_with(name)).unwrap();
+        line.rsplit(':').next().unwrap().trim().parse().unwrap()
+    };
+    let trace = run.trace();
+    for (direction, segments) in [("tx", "ip4OutSegs"), ("rx", "ip4InSegs")] {
+        // The frames on the wire before a mark, and those of them that carry TCP.
+        let counts_at = |mark: &str| {
+            let earlier = trace.iter().take_while(|line| line["name"] != mark);
+            let frames = earlier.filter(|line| {
+                let point = line["point"].as_str().unwrap_or_default();
+                line["node"] == "host"
+                    && point.starts_with(direction)
+                    && line["fields"]["ethertype"].is_number()
+            });
+            (
+                frames.clone().count(),
+                frames.filter(|line| line["fields"]["seq"].is_number()).count(),
+            )
+        };
+        let (before, after) = (counts_at("before"), counts_at("after"));
+        let kinds = ["unicast", "multicast", "broadcast"];
+        let frames = kinds.iter().map(|kind| shown(&format!("{direction}_{kind}_frames"))).sum();
+        assert!((before.0..=after.0).contains(&frames), "{before:?} {after:?}\n{output}");
+        assert!((before.1..=after.1).contains(&shown(segments)), "{before:?} {after:?}\n{output}");
+    }
+}
+
+#[test]
+fn a_card_that_runs_out_or_refuses_breaks_no_contract() {
+    let run = Run::new(repo("tests/scenarios/chelsio/scarce.toml")).passed_untainted();
+    let faults = run.result["faults"].as_array().unwrap();
+    assert!(faults.iter().all(|fault| fault["breaks_contract"] == false), "{faults:?}");
 }
 
 #[test]

@@ -4,15 +4,21 @@
 //! What the firmware does is inferred from that driver.
 
 pub mod abi;
+mod capacity;
 mod doorbells;
+mod flash;
+mod interrupts;
 mod mailbox;
 mod offload;
 mod port;
+mod refusable;
 mod registers;
 mod rings;
+mod statistics;
 
 use crate::{Card, Fields, Linux, Model, Settings};
 use abi::{cpl, limits, points};
+use capacity::Capacity;
 use doorbells::Doorbells;
 use firmware::engine::Engine;
 use firmware::gate::{Point, Value};
@@ -22,7 +28,7 @@ use firmware::time::{Time, Timer};
 use firmware::{ConnId, Env, Node};
 use mailbox::{Commands, Mailbox};
 use offload::Offload;
-use pci::{Bar, Function, Interrupt, Msix, Vpd};
+use pci::{Bar, Function, Interrupt, InterruptMode, Msix, Vpd};
 use port::Port;
 use registers::Registers;
 use rings::{Kind, Request, Rings, Turn};
@@ -43,8 +49,8 @@ static FUNCTION: Function = Function {
         Bar { index: 4, size: 8 << 10, wide: true },
     ],
     express: true,
-    intx: false,
-    msi: false,
+    intx: true,
+    msi: true,
     msix: Some(Msix { vectors: limits::VECTORS, bar: 4, pba_offset: 0x1000 }),
     vpd: Some(Vpd {
         name: "T520-CR",
@@ -64,15 +70,17 @@ pub static MODEL: Model = Model {
         "command.ri-rdma-write",
         "command.ri-rdma-read",
         "command.ri-fr-nsmr",
+        "command.ri-fr-nsmr-tpte",
+        "command.ri-rdma-write-cmpl",
         "command.ri-inv-lstag",
         "command.ulptx",
     ],
     routine: &["command.eth-tx-pkt", "event.sge-egr-update", "event.rx-pkt", "command.rx-data-ack"],
     timers: &[Timer::Connect, Timer::Close, Timer::Retransmit],
     firmwares: &[],
-    limits: &[],
-    features: &[],
-    refusable: &[],
+    limits: capacity::LIMITS,
+    features: capacity::FEATURES,
+    refusable: refusable::REFUSABLE,
     mpa: None,
     reports_death: true,
     is_advice,
@@ -122,7 +130,7 @@ impl T5 {
             mailbox: Mailbox::default(),
             rings: Rings::default(),
             port: Port::default(),
-            offload: Offload::new(settings.config),
+            offload: Offload::new(settings.config, Capacity::new(&settings)),
             sliced: false,
         }
     }
@@ -141,7 +149,9 @@ impl T5 {
 
     fn carry_out(&mut self, request: &Request, env: &mut Env) {
         let result = match request.kind {
-            Kind::Ethernet { .. } => self.port.transmit(&request.raw.bytes, env),
+            Kind::Ethernet { .. } => {
+                self.port.transmit(&request.raw.bytes, &mut self.rings.ingress, env)
+            }
             _ => self.offload.carry_out(request, &mut self.rings, env),
         };
         if let Err(refusal) = result {
@@ -152,20 +162,28 @@ impl T5 {
 
 impl Node for T5 {
     fn receive(&mut self, frame: &Frame, env: &mut Env) {
-        if !self.registers.crashed && !self.offload.engine.receive(frame, env) {
+        if self.registers.crashed {
+            return;
+        }
+        let earlier = env.frames.len();
+        self.port.statistics.count_received(frame);
+        if !self.offload.engine.receive(frame, env) {
             self.port.receive(frame, &mut self.rings.ingress);
         }
+        self.port.statistics.count_sent(&env.frames[earlier..]);
     }
 
     fn poll(&mut self, env: &mut Env) {
         if self.registers.crashed {
             return;
         }
+        let earlier = env.frames.len();
         self.serve_rings(env);
         let T5 { mac, mailbox, rings, port, offload, .. } = self;
         mailbox.serve(Commands { mac: *mac, port, rings, offload }, env);
         offload.poll(rings, env);
         rings.deliver(env);
+        port.statistics.count_sent(&env.frames[earlier..]);
     }
 
     fn deadline(&self) -> Option<Time> {
@@ -200,8 +218,9 @@ impl Node for T5 {
 
 impl Card for T5 {
     fn read(&mut self, bar: u8, offset: u64, into: &mut [u8]) {
+        let T5 { registers, mailbox, port, offload, .. } = self;
         match bar {
-            REGISTER_BAR => self.registers.read(offset, into, &mut self.mailbox),
+            REGISTER_BAR => registers.read(offset, into, mailbox, &port.statistics, offload),
             _ => into.fill(0),
         }
     }
@@ -216,7 +235,11 @@ impl Card for T5 {
     }
 
     fn next_interrupt(&mut self) -> Option<Interrupt> {
-        self.rings.ingress.next_interrupt().map(Interrupt::Msix)
+        self.registers.interrupts.next(&mut self.rings.ingress)
+    }
+
+    fn set_interrupt_mode(&mut self, mode: InterruptMode) {
+        self.registers.interrupts.mode = mode;
     }
 
     fn set_link(&mut self, up: bool) {

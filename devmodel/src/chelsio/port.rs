@@ -4,6 +4,7 @@ use super::abi::mailbox::{self, GET_PORT_INFO32};
 use super::abi::sge::{self, EthTxEo, TxPktCore, TxPktLso, WrHeader};
 use super::abi::{Iq, cpl};
 use super::rings::{Cpl, Ingress, gather};
+use super::statistics::Statistics;
 use crate::refusal::{Checked, Refusal, parse, within};
 use crate::tally::Tally;
 use firmware::Env;
@@ -26,7 +27,9 @@ pub struct Port {
     pub cable_pulled: bool,
     /// Every frame goes to the first queue of the RSS table.
     pub queue: Option<Iq>,
+    /// The frames of the guest's own stack, for snapshots.
     pub frames: Tally,
+    pub statistics: Statistics,
 }
 
 impl Port {
@@ -52,40 +55,60 @@ impl Port {
     }
 
     /// The queue for a frame, if the card can take it now.
-    fn queue_for(&self, frame: &Frame, ingress: &Ingress) -> Option<Iq> {
+    fn admit(&mut self, frame: &Frame, ingress: &Ingress) -> Option<Iq> {
+        if !self.enabled || frame.size() < PLAIN_HEADER {
+            return None;
+        }
+        if frame.size() > MAX_FRAME {
+            self.statistics.too_long += 1;
+            return None;
+        }
         let queue = self.queue?;
-        let has_room = ingress.waiting_for_buffers(queue)? < FIFO_FRAMES;
-        let fits = (PLAIN_HEADER..=MAX_FRAME).contains(&frame.size());
-        (self.enabled && has_room && fits).then_some(queue)
+        if ingress.waiting_for_buffers(queue)? >= FIFO_FRAMES {
+            self.statistics.overflows += 1;
+            return None;
+        }
+        Some(queue)
     }
 
     /// Hands the driver a frame that belongs to no offloaded connection.
     pub fn receive(&mut self, frame: &Frame, ingress: &mut Ingress) {
-        let Some(queue) = self.queue_for(frame, ingress) else {
+        self.receive_on(0, frame, ingress);
+    }
+
+    fn receive_on(&mut self, interface: u8, frame: &Frame, ingress: &mut Ingress) {
+        let Some(queue) = self.admit(frame, ingress) else {
             self.frames.dropped += 1;
             return;
         };
         self.frames.received += 1;
         let [head, body] = frame.parts();
-        let message = Cpl::event(cpl::RX_PKT, cpl::RxPkt { len: frame.size() });
+        let message = Cpl::event(cpl::RX_PKT, cpl::RxPkt { iff: interface, len: frame.size() });
         ingress.post(queue, message.with_buffer([&[0; sge::PKTSHIFT], head, body].concat()));
     }
 
     /// Carries out a request of an Ethernet ring.
-    pub fn transmit(&mut self, request: &[u8], env: &mut Env) -> Checked {
+    pub fn transmit(&mut self, request: &[u8], ingress: &mut Ingress, env: &mut Env) -> Checked {
         let packet = Packet::read(request, env)?;
         let core = packet.core;
         // The guest's programs choose what is in a frame, so a senseless one is not the driver's fault.
         let Some(frames) = packet.into_frames() else {
             self.frames.dropped += 1;
+            self.statistics.unsendable += 1;
             return Ok(());
         };
-        for mut frame in frames.into_iter().filter(|frame| frame.len() <= MAX_FRAME) {
+        for mut bytes in frames.into_iter().filter(|bytes| bytes.len() <= MAX_FRAME) {
             if core.vlan_vld {
-                offload::insert_vlan(&mut frame, core.vlan);
+                offload::insert_vlan(&mut bytes, core.vlan);
             }
+            let frame = Frame::from(bytes);
             self.frames.sent += 1;
-            env.frames.push(frame.into());
+            if core.intf >= sge::FIRST_LOOPBACK {
+                self.statistics.count_looped(&frame);
+                self.receive_on(core.intf, &frame, ingress);
+            } else {
+                env.frames.push(frame);
+            }
         }
         Ok(())
     }

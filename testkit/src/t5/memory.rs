@@ -30,7 +30,8 @@ impl Default for Stags {
 
 pub fn permissions(rights: Rights) -> u8 {
     let bit = |has, bit| if has { bit } else { 0 };
-    bit(rights.local_write, ri::LOCAL_WRITE)
+    bit(rights.local_read, ri::LOCAL_READ)
+        | bit(rights.local_write, ri::LOCAL_WRITE)
         | bit(rights.remote_read, ri::REMOTE_READ)
         | bit(rights.remote_write, ri::REMOTE_WRITE)
 }

@@ -13,7 +13,7 @@ use crate::bus::{Bus, PATIENCE, Ranges};
 use crate::verbs::{Cq, Error, Event, Listener, Request, Result, Verbs};
 use devmodel::chelsio::abi::mailbox::{self, EqCmd, Hello, RssIndTbl, Vi, ViEnable};
 use devmodel::chelsio::abi::sge::WrHeader;
-use devmodel::chelsio::abi::{Iq, cpl, limits};
+use devmodel::chelsio::abi::{Iq, cpl, limits, ri};
 use firmware::layout::Layout;
 use firmware::net::Mac;
 use firmware::qp::{RecvRequest, SendRequest};
@@ -45,6 +45,10 @@ pub struct T5 {
     /// The frames that were not ARP.
     pub frames: VecDeque<Vec<u8>>,
     pub link_is_up: bool,
+    /// What the card's error events have said.
+    pub errors: Vec<ri::Cqe>,
+    /// Whether it has found a CQ overrun. It takes no more from such a CQ.
+    pub has_seen_overrun: bool,
     pub neighbours: Map<IpAddr, Mac>,
     /// The messages that wait for [`Verbs::poll`], as Linux's wait for its work queue.
     inbox: VecDeque<Vec<u8>>,
@@ -86,6 +90,8 @@ impl T5 {
             refills: true,
             frames,
             link_is_up: false,
+            errors: Vec::new(),
+            has_seen_overrun: false,
             neighbours,
             inbox,
             last_cookie: 0,
@@ -171,7 +177,7 @@ impl T5 {
         self.last_cookie += 1;
         let header = WrHeader { compl: true, cookie: self.last_cookie, ..view(&request) };
         header.store(&mut request);
-        let about_connection = header.opcode == devmodel::chelsio::abi::ri::INIT_WR;
+        let about_connection = header.opcode == ri::INIT_WR;
         let ring = if about_connection { &mut self.offload } else { &mut self.control };
         ring.send(&mut *self.bus, &request)?;
         self.await_reply()

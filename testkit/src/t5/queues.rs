@@ -15,7 +15,6 @@ use std::collections::VecDeque;
 
 const RES_RESET: u8 = 1;
 const ENTRIES_OF_64: u32 = 2;
-const FROM_SQ: u8 = 1;
 
 firmware::id! {
     pub struct Srq;
@@ -200,9 +199,13 @@ impl T5 {
     }
 
     pub fn create_srq(&mut self, depth: u32) -> Result<Srq> {
+        self.create_srq_in(crate::host::PD, depth)
+    }
+
+    pub fn create_srq_in(&mut self, pdid: Pd, depth: u32) -> Result<Srq> {
         let id = (0..).map(Srq).find(|id| !self.srqs.contains_key(id)).expect("a free number");
         let ring = self.new_ring(depth * ri::RQ_SLOTS);
-        self.call(resources(&[Res { srqid: id.0, ..describe(ri::RES_SRQ, &ring) }]))?;
+        self.call(resources(&[Res { srqid: id.0, pdid, ..describe(ri::RES_SRQ, &ring) }]))?;
         self.srqs.insert(id, Shared { ring, posted: 0, receives: Map::default() });
         Ok(id)
     }
@@ -261,6 +264,10 @@ impl T5 {
     }
 
     pub(super) fn drain_cq(&mut self, id: Iq) {
+        if self.cqs.get(&id).is_some_and(|cq| cq.is_overrun(&mut *self.bus)) {
+            self.has_seen_overrun = true;
+            return;
+        }
         while let Some(entry) = self.cqs.get_mut(&id).and_then(|cq| cq.pop(&mut *self.bus)) {
             self.complete(view(&entry));
         }
@@ -281,7 +288,7 @@ impl T5 {
                 received,
             }));
         };
-        if cqe.r#type != FROM_SQ && cqe.opcode != opcode::READ_RESPONSE {
+        if cqe.r#type != ri::SQ_TYPE && cqe.opcode != opcode::READ_RESPONSE {
             qp.last_msn += 1;
             assert_eq!(cqe.msn, qp.last_msn, "receives are numbered from 1");
             let id = match qp.srq {
@@ -295,7 +302,7 @@ impl T5 {
         }
         loop {
             let send = qp.sends.pop_front().expect("a request for the completion");
-            if if cqe.r#type == FROM_SQ { send.wrid == cqe.msn as u16 } else { send.is_read } {
+            if if cqe.r#type == ri::SQ_TYPE { send.wrid == cqe.msn as u16 } else { send.is_read } {
                 if send.signalled || cqe.status != 0 {
                     report(send.id, None);
                 }

@@ -18,6 +18,7 @@ pub const TO_FIRMWARE: u32 = 9;
 const ANSWERED: u32 = 0xa;
 const ARM: u8 = 6;
 const BUFFERS_PER_SLOT: usize = 8;
+const TAIL: usize = 8;
 const VECTOR: u16 = 1;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -104,7 +105,8 @@ impl Egress {
     ) -> Result<Egress> {
         let ring = Egress::new(bus, Eq(0), slots);
         let (eqsize, eqaddr) = (slots + 1, ring.address);
-        let request = EqCmd { cmpliqid: queue, iqid: queue, eqsize, eqaddr, ..EqCmd::zero() };
+        let request =
+            EqCmd { alloc: true, cmpliqid: queue, iqid: queue, eqsize, eqaddr, ..EqCmd::zero() };
         Ok(Egress { id: command(bus, opcode, Verb::Allocate, request)?.eqid, ..ring })
     }
 
@@ -153,26 +155,37 @@ pub struct Consumer {
     pub entries: u32,
     taken: u64,
     unreported: u32,
+    /// The end of the last entry taken, which the card must not have overwritten.
+    last_tail: [u8; TAIL],
 }
 
 impl Consumer {
     pub fn new(bus: &mut dyn Bus, id: Iq, entries: u32) -> Consumer {
         let address = bus.allocate((entries as usize + 1) * SLOT);
-        Consumer { id, address, entries, taken: 0, unreported: 0 }
+        Consumer { id, address, entries, taken: 0, unreported: 0, last_tail: [0; TAIL] }
     }
 
     pub fn pop(&mut self, bus: &mut (dyn Bus + 'static)) -> Option<[u8; SLOT]> {
         let (lap, index) =
             (self.taken / u64::from(self.entries), self.taken % u64::from(self.entries));
-        let entry = bus.peek_array(self.address + index * SLOT as u64);
+        let entry: [u8; SLOT] = bus.peek_array(self.address + index * SLOT as u64);
         if view::<Response>(&entry).generation != lap.is_multiple_of(2) {
             return None;
         }
-        (self.taken, self.unreported) = (self.taken + 1, self.unreported + 1);
+        self.taken += 1;
+        self.unreported += 1;
+        self.last_tail.copy_from_slice(&entry[SLOT - TAIL..]);
         if self.unreported == 1024 {
             self.update(bus, sge::NO_ARMING);
         }
         Some(entry)
+    }
+
+    /// Whether the card has lapped the consumer, found as Linux finds it.
+    pub fn is_overrun(&self, bus: &mut (dyn Bus + 'static)) -> bool {
+        let entries = u64::from(self.entries);
+        let last = (self.taken + entries - 1) % entries;
+        bus.peek_array(self.address + last * SLOT as u64 + (SLOT - TAIL) as u64) != self.last_tail
     }
 
     /// Gives back what was taken, and asks to hear of the next entry.
@@ -212,6 +225,7 @@ impl Ingress {
         let mut ring = Consumer::new(bus, Iq(0), entries);
         let mut list = Egress::new(bus, Eq(0), (buffers / BUFFERS_PER_SLOT) as u32 + 1);
         let request = IqCmd {
+            alloc: true,
             iqasynch: events,
             iqandstindex: VECTOR,
             iqsize: entries + 1,

@@ -29,7 +29,12 @@ fn misbehave(rig: &mut Rig, kind: ViolationKind) -> &'static str {
             (0..8).for_each(|id| host.post(qp, id, write(near, far)));
             neglect(rig);
             rig.settle();
-            assert_eq!(rig.hosts[0].completions().len(), 8, "the completions wait for room");
+            let host = &mut rig.hosts[0];
+            if host.card == Card::T5 {
+                assert!(host.as_driver::<T5>().has_seen_overrun && host.completions().is_empty());
+            } else {
+                assert_eq!(host.completions().len(), 8, "the completions wait for room");
+            }
             "is full"
         }
         (ViolationKind::Leak, _) => {

@@ -6,6 +6,7 @@ use firmware::net::Mac;
 use firmware::{ListenerId, layout};
 use std::net::Ipv4Addr;
 
+// The driver's requests.
 pub const PASS_OPEN_REQ: u8 = 0x01;
 pub const PASS_ACCEPT_RPL: u8 = 0x02;
 pub const ACT_OPEN_REQ: u8 = 0x03;
@@ -20,6 +21,7 @@ pub const TID_RELEASE: u8 = 0x1a;
 pub const PASS_OPEN_REQ6: u8 = 0x81;
 pub const ACT_OPEN_REQ6: u8 = 0x83;
 
+// The card's messages.
 pub const CLOSE_LISTSRV_RPL: u8 = 0x20;
 pub const GET_TCB_RPL: u8 = 0x22;
 pub const L2T_WRITE_RPL: u8 = 0x23;
@@ -39,8 +41,8 @@ pub const SGE_EGR_UPDATE: u8 = 0xa5;
 pub const FW4_ACK: u8 = 0xc3;
 pub const FW6_MSG: u8 = 0xe0;
 
+// Statuses, `CPL_ERR_*`.
 pub const ERR_TCAM_FULL: u8 = 3;
-
 pub const ERR_CONN_RESET: u8 = 20;
 pub const ERR_CONN_EXIST: u8 = 22;
 pub const ERR_ARP_MISS: u8 = 23;
@@ -50,20 +52,29 @@ pub const ERR_FINWAIT2_TIMEDOUT: u8 = 33;
 /// Statuses that are advice, and end nothing.
 pub const NEGATIVE_ADVICE: std::ops::RangeInclusive<u64> = 35..=37;
 
+// The types of an `FW6_MSG`.
 pub const FW6_CMD_RPL: u8 = 0;
 pub const FW6_WR_RPL: u8 = 1;
 pub const FW6_CQE: u8 = 2;
+
+/// The `cmd` of an abort that tells the peer.
 pub const ABORT_SEND_RST: u8 = 0;
+/// The VLAN id of a frame without a tag.
 pub const NO_VLAN: u16 = 0xfff;
+/// The size of a connection's state, as `GET_TCB` returns it.
 pub const TCB_SIZE: usize = 128;
 
 layout! {
+    /// How every request starts.
     pub struct Request[20] { opcode: u8 = be(16, 1), tid: Tid = be(17, 3) }
 
+    /// A request that says nothing but its connection.
     pub struct TidRequest[20] { tid: Tid = be(17, 3) }
 
+    /// `cpl_abort_req`, and `cpl_abort_rpl`.
     pub struct AbortReq[26] { tid: Tid = be(17, 3), cmd: u8 = be(25, 1) }
 
+    /// `cpl_l2t_write_req`: a next hop.
     pub struct L2tWriteReq[32] {
         tid: Tid = be(17, 3),
         noreply: bool = be(20, 2).bit(15),
@@ -72,6 +83,7 @@ layout! {
         dst_mac: Mac = be(26, 6),
     }
 
+    /// `cpl_pass_open_req`: a listen.
     pub struct PassOpenReq[48] {
         stid: ListenerId = be(17, 3),
         local_port: u16 = be(20, 2),
@@ -79,6 +91,7 @@ layout! {
         syn_rss_queue: Iq = be(40, 8).bits(2, 10),
     }
 
+    /// The same for IPv6.
     pub struct PassOpenReq6[72] {
         stid: ListenerId = be(17, 3),
         local_port: u16 = be(20, 2),
@@ -87,8 +100,10 @@ layout! {
         syn_rss_queue: Iq = be(64, 8).bits(2, 10),
     }
 
+    /// `cpl_close_listsvr_req`: the end of a listen.
     pub struct CloseListsrvReq[24] { stid: ListenerId = be(17, 3), queueno: Iq = be(20, 2).bits(0, 10) }
 
+    /// `cpl_t5_act_open_req`: a connect.
     pub struct ActOpenReq[48] {
         /// The reply queue is above its low 14 bits.
         atid: u32 = be(17, 3),
@@ -101,6 +116,7 @@ layout! {
         opt2: u32 = be(44, 4),
     }
 
+    /// The same for IPv6.
     pub struct ActOpenReq6[72] {
         atid: u32 = be(17, 3),
         local_port: u16 = be(20, 2),
@@ -114,16 +130,20 @@ layout! {
         opt2: u32 = be(68, 4),
     }
 
+    /// `cpl_t5_pass_accept_rpl`: the driver's yes to a SYN.
     pub struct PassAcceptRpl[36] { tid: Tid = be(17, 3), opt2: u32 = be(20, 4), opt0: u64 = be(24, 8), iss: u32 = be(32, 4) }
 
+    /// The first word of options of a connect or an accept.
     pub struct Opt0[8] {
         mss_idx: usize = be(0, 8).bits(60, 4),
         wnd_scale: u8 = be(0, 8).bits(50, 4),
         l2t_idx: u32 = be(0, 8).bits(36, 12),
+        dscp: u8 = be(0, 8).bits(22, 6),
         /// In KiB.
         rcv_bufsiz: u32 = be(0, 8).bits(12, 10),
     }
 
+    /// The other one.
     pub struct Opt2[4] { wnd_scale_en: bool = be(0, 4).bit(28), rss_queue: Iq = be(0, 4).bits(0, 10) }
 
     /// How every message from the card starts.
@@ -135,10 +155,13 @@ layout! {
     /// A message that says nothing but its opcode and its connection.
     pub struct TidOnly[8] { tid: Tid = be(1, 3) }
 
+    /// `cpl_l2t_write_rpl`.
     pub struct L2tWriteRpl[8] { tid: Tid = be(1, 3), status: u8 = be(4, 1) }
 
+    /// `cpl_act_open_rpl`: a connect has failed.
     pub struct ActOpenRpl[8] { tid: Tid = be(1, 3), atid: u32 = be(4, 3), status: u8 = be(7, 1) }
 
+    /// `cpl_act_establish`, and `cpl_pass_establish`.
     pub struct Establish[24] {
         tid: Tid = be(1, 3),
         /// The stid, on the passive side.
@@ -158,6 +181,7 @@ layout! {
         ip_hdr_len: usize = be(8, 4).bits(16, 10),
         tcp_hdr_len: usize = be(8, 4).bits(10, 6),
         vlan: u16 = be(12, 2),
+        tos: u8 = be(16, 1),
         stid: ListenerId = be(17, 3),
         mss: u16 = be(20, 2),
         wsf: u8 = be(22, 1),
@@ -169,10 +193,13 @@ layout! {
     /// The TCB follows.
     pub struct GetTcbRpl[8] { tid: Tid = be(1, 3), len: usize = be(6, 2) }
 
+    /// `cpl_fw4_ack`: the driver's bytes were acknowledged.
     pub struct Fw4Ack[24] { tid: Tid = be(1, 3), credits: u8 = be(4, 1) }
 
-    pub struct RxPkt[16] { len: usize = be(6, 2) }
+    /// `cpl_rx_pkt`: a frame is in a buffer.
+    pub struct RxPkt[16] { iff: u8 = be(1, 1).bits(0, 4), len: usize = be(6, 2) }
 
+    /// `cpl_sge_egr_update`: how far the card has read a ring.
     pub struct SgeEgrUpdate[8] { qid: Eq = be(0, 4).bits(0, 17), cidx: u32 = be(4, 2) }
 
     /// From byte 8 it has a port command or a CQE. The fields beside `type` are the CQE's.

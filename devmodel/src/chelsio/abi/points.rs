@@ -29,7 +29,7 @@ const fn exchange<L: Layout>(opcode: u8, name: &'static str) -> (u8, Exchange) {
 
 /// Those with no constant are accepted and change nothing.
 pub static MAILBOX: &[(u8, Exchange)] = &[
-    exchange::<Header>(0x01, "ldst"),
+    exchange::<Header>(mailbox::LDST, "ldst"),
     exchange::<Header>(mailbox::RESET, "reset"),
     exchange::<Header>(mailbox::HELLO, "hello"),
     exchange::<Header>(mailbox::BYE, "bye"),
@@ -92,6 +92,8 @@ pub static QP_WORK: &[(u8, Point)] = &[
     command::<ri::ReadWr>(ri::READ_WR, "ri-rdma-read"),
     command::<ri::RecvWr>(ri::RECV_WR, "ri-recv"),
     command::<ri::FrNsmrWr>(ri::FR_NSMR_WR, "ri-fr-nsmr"),
+    command::<ri::FrNsmrTpteWr>(ri::FR_NSMR_TPTE_WR, "ri-fr-nsmr-tpte"),
+    command::<ri::WriteCmplWr>(ri::WRITE_CMPL_WR, "ri-rdma-write-cmpl"),
     command::<ri::InvLstagWr>(ri::INV_LSTAG_WR, "ri-inv-lstag"),
 ];
 

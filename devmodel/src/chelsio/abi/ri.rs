@@ -5,6 +5,7 @@ use firmware::ddp::OPCODE_NAMES;
 use firmware::layout::{Names, be};
 use firmware::{Pd, QpId, Stag, layout};
 
+// Opcodes.
 pub const RES_WR: u8 = 0x0c;
 pub const INIT_WR: u8 = 0x0d;
 pub const WRITE_WR: u8 = 0x14;
@@ -13,7 +14,10 @@ pub const READ_WR: u8 = 0x16;
 pub const RECV_WR: u8 = 0x17;
 pub const FR_NSMR_WR: u8 = 0x19;
 pub const INV_LSTAG_WR: u8 = 0x1a;
+pub const FR_NSMR_TPTE_WR: u8 = 0x20;
+pub const WRITE_CMPL_WR: u8 = 0x21;
 
+// The types of a resource, and the `op` that makes one.
 pub const RES_SQ: u8 = 0;
 pub const RES_RQ: u8 = 1;
 pub const RES_CQ: u8 = 2;
@@ -22,11 +26,13 @@ pub const RES_WRITE: u8 = 0;
 /// Where the resources start in their request.
 pub const RES_START: usize = 16;
 
+// The types of an `FW_RI_INIT_WR`.
 pub const TYPE_INIT: u8 = 0;
 pub const TYPE_FINI: u8 = 1;
 pub const TYPE_TERMINATE: u8 = 2;
 pub const INIT_TYPES: Names = &[("init", 0), ("fini", 1), ("terminate", 2)];
 
+// A request's data: inline, by bus address, or by STag.
 pub const DATA_IMMD: u8 = 0x81;
 pub const DATA_DSGL: u8 = 0x82;
 pub const DATA_ISGL: u8 = 0x83;
@@ -47,9 +53,13 @@ pub const CQE_OPCODES: Names = &{
     names
 };
 
+// A region's permissions.
 pub const REMOTE_WRITE: u8 = 1;
 pub const REMOTE_READ: u8 = 2;
 pub const LOCAL_WRITE: u8 = 4;
+pub const LOCAL_READ: u8 = 8;
+/// The size of an entry of a page list.
+pub const PAGE_ADDRESS: usize = 8;
 /// Card memory is addressed and written in these units.
 pub const MEMORY_UNIT: usize = 32;
 pub const SMALLEST_PAGE_SHIFT: u32 = 12;
@@ -58,6 +68,9 @@ pub const SQ_SLOTS: u32 = 5;
 /// A receive takes this many slots at most, and so many bytes of the RQ range.
 pub const RQ_SLOTS: u32 = 2;
 pub const RQT_ENTRY: u32 = 64;
+
+/// Where the data of the Write in a [`WriteCmplWr`] starts.
+pub const WRITE_CMPL_DATA: usize = 64;
 
 /// The statuses of completions, `T4_ERR_*`.
 pub mod status {
@@ -102,12 +115,14 @@ layout! {
         size: u32 = be(22, 2),
         addr: u64 = be(24, 8),
         srqid: u32 = be(32, 4),
+        pdid: Pd = be(36, 4),
         hwsrqaddr: u32 = be(44, 4),
     }
 
     /// The three types share their start.
     pub struct InitHeader[24] { flowid: Tid = be(4, 4).bits(8, 20), r#type: u8 = be(16, 1).names(INIT_TYPES) }
 
+    /// `fw_ri_init`: a QP goes on a connection.
     pub struct Init[80] {
         flowid: Tid = be(4, 4).bits(8, 20),
         r#type: u8 = be(16, 1).names(INIT_TYPES),
@@ -128,6 +143,7 @@ layout! {
         ird_max: u32 = be(52, 4),
     }
 
+    /// `fw_ri_terminate`: what to tell the peer.
     pub struct Terminate[28] { layer: u8 = be(24, 1).bits(4, 4), etype: u8 = be(24, 1).bits(0, 4), ecode: u8 = be(25, 1) }
 
     /// `FW_ULPTX_WR` with `ulp_mem_io`. Inline data or a list follows.
@@ -136,6 +152,7 @@ layout! {
         addr: usize = be(28, 4).bits(0, 27),
     }
 
+    /// `fw_ri_tpte`: a region's translation entry.
     pub struct Tpte[32] {
         valid: bool = be(0, 4).bit(31),
         stagkey: u32 = be(0, 4).bits(23, 8),
@@ -162,10 +179,13 @@ layout! {
         len16: usize = be(7, 1),
     }
 
+    /// `fw_ri_send_wr`. Its data follows.
     pub struct SendWr[32] { sendop: u8 = be(8, 4).bits(0, 4), stag_inv: Stag = be(12, 4), plen: u32 = be(16, 4) }
 
+    /// `fw_ri_rdma_write_wr`. Its data follows.
     pub struct WriteWr[32] { plen: u32 = be(16, 4), stag_sink: Stag = be(20, 4), to_sink: u64 = be(24, 8) }
 
+    /// `fw_ri_rdma_read_wr`.
     pub struct ReadWr[48] {
         stag_sink: Stag = be(16, 4),
         to_sink: u64 = be(20, 8),
@@ -177,6 +197,7 @@ layout! {
     /// The list follows the common start.
     pub struct RecvWr[16] { nsge: usize = be(10, 2) }
 
+    /// `fw_ri_fr_nsmr_wr`: a fast registration. Its pages follow.
     pub struct FrNsmrWr[32] {
         pgsz_shift: u32 = be(9, 1),
         mem_perms: u8 = be(11, 1),
@@ -185,11 +206,26 @@ layout! {
         va: u64 = be(24, 8),
     }
 
+    /// A [`Tpte`] follows, and then two pages.
+    pub struct FrNsmrTpteWr[16] { stag: Stag = be(12, 4) }
+
+    /// A Write, and a Send behind it. The Send's data follows, and then the Write's from [`WRITE_CMPL_DATA`].
+    pub struct WriteCmplWr[32] {
+        send_completion: bool = be(9, 1).bit(0),
+        wrid_send: u16 = be(10, 2),
+        stag_inv: Stag = be(12, 4),
+        plen: u32 = be(16, 4),
+        stag_sink: Stag = be(20, 4),
+        to_sink: u64 = be(24, 8),
+    }
+
+    /// `fw_ri_inv_lstag_wr`: a local invalidation.
     pub struct InvLstagWr[16] { stag_inv: Stag = be(12, 4) }
 
     /// The start of inline data, or of a list of either kind.
     pub struct Data[8] { op: u8 = be(0, 1), nsge: usize = be(2, 2), immdlen: usize = be(4, 4) }
 
+    /// `fw_ri_sge`: an element of a list.
     pub struct RiSge[16] { stag: Stag = be(0, 4), len: u32 = be(4, 4), to: u64 = be(8, 8) }
 
     /// The part that entries of 32 and of 64 bytes share. The generation is the top bit of the last 8 bytes.

@@ -14,6 +14,7 @@ pub const WCDOORBELL: u64 = 64;
 /// The timer of an ingress update that only returns credits.
 pub const NO_ARMING: u8 = 7;
 
+// The types of an ingress entry.
 pub const RSP_BUFFER: u8 = 0;
 pub const RSP_INLINE: u8 = 1;
 pub const RSP_NOTIFY: u8 = 2;
@@ -24,6 +25,7 @@ pub const BUFFER_FLAGS: u64 = 0x1f;
 /// Bytes in front of a received frame, as `SGE_CONTROL` states them.
 pub const PKTSHIFT: usize = 2;
 
+// Opcodes.
 pub const ULPTX_WR: u8 = 0x04;
 pub const TP_WR: u8 = 0x05;
 pub const ETH_TX_PKT_WR: u8 = 0x08;
@@ -32,6 +34,8 @@ pub const OFLD_TX_DATA_WR: u8 = 0x0b;
 pub const ETH_TX_EO_WR: u8 = 0x1c;
 pub const PTP_TX_PKT_WR: u8 = 0x46;
 
+/// A frame for this interface or a higher one comes straight back.
+pub const FIRST_LOOPBACK: u8 = 4;
 pub const TX_PKT_LSO: u8 = 0xed;
 pub const CSUM_UDPIP: u8 = 9;
 pub const CSUM_UDPIP6: u8 = 11;
@@ -87,6 +91,7 @@ layout! {
     /// The start of an egress ring's status entry.
     pub struct Qstat[8] { qid: Eq = be(0, 4), cidx: u32 = be(4, 2) }
 
+    /// How every request of an Ethernet, control or offload ring starts.
     pub struct WrHeader[16] {
         opcode: u8 = be(0, 1),
         compl: bool = be(0, 4).bit(21),
@@ -97,18 +102,24 @@ layout! {
         cookie: u64 = be(8, 8),
     }
 
+    /// `fw_flowc_wr`: a connection's first request.
     pub struct Flowc[8] { flowid: Tid = be(4, 4).bits(8, 20), nparams: u8 = be(3, 1) }
 
+    /// `fw_ofld_tx_data_wr`. Bytes for the stream follow.
     pub struct OfldTxData[16] { flowid: Tid = be(4, 4).bits(8, 20), plen: usize = be(8, 4) }
 
+    /// `fw_eth_tx_pkt_wr`.
     pub struct EthTxPkt[16] { immdlen: usize = be(3, 1), len16: usize = be(7, 1) }
 
     /// A UDP datagram to cut up. Its headers follow inline, and then a list for the rest.
     pub struct EthTxEo[32] { mss: usize = be(24, 2), plen: usize = be(28, 4) }
 
+    /// `cpl_tx_pkt_lso_core`: a large send.
     pub struct TxPktLso[16] { opcode: u8 = be(0, 1), mss: usize = be(6, 2) }
 
+    /// `cpl_tx_pkt_core`: what to do to a frame.
     pub struct TxPktCore[16] {
+        intf: u8 = be(0, 4).bits(16, 4),
         l4csum_dis: bool = be(8, 8).bit(63),
         vlan_vld: bool = be(8, 8).bit(60),
         vlan: u16 = be(8, 8).bits(44, 16),
@@ -121,5 +132,6 @@ layout! {
     /// A list of bus addresses. Pairs follow for the elements after the first.
     pub struct Sgl[16] { nsge: usize = be(2, 2), len0: usize = be(4, 4), addr0: u64 = be(8, 8) }
 
+    /// Two more elements of an [`Sgl`].
     pub struct SgePair[24] { len0: usize = be(0, 4), len1: usize = be(4, 4), addr0: u64 = be(8, 8), addr1: u64 = be(16, 8) }
 }

@@ -1,11 +1,11 @@
 //! What each mailbox command does.
 
-use super::params;
-use crate::chelsio::abi::limits;
+use super::{mib, params};
 use crate::chelsio::abi::mailbox::*;
+use crate::chelsio::abi::{Iq, limits};
 use crate::chelsio::offload::Offload;
 use crate::chelsio::port;
-use crate::chelsio::rings::{Kind, Ring, Rings};
+use crate::chelsio::rings::{Alert, Kind, Ring, Rings};
 use crate::refusal::{Checked, parse, within};
 use firmware::Env;
 use firmware::layout::Layout;
@@ -56,11 +56,13 @@ impl Commands<'_> {
                 Pfvf { niqflint, neq, nethctrl: niqflint }.store(bytes);
             }
             PARAMS => {
-                return params::exchange(
-                    header,
-                    &mut bytes[Header::SIZE..],
-                    &mut self.rings.egress,
-                );
+                let pairs = &mut bytes[Header::SIZE..];
+                let capacity = &self.offload.capacity;
+                return params::exchange(header, pairs, capacity, &mut self.rings.egress);
+            }
+            LDST if header.read && parse::<Ldst>(bytes)?.addrspace == TP_MIB => {
+                let command: Ldst = parse(bytes)?;
+                Ldst { val: mib::word(command.addr, &self.offload.engine), ..command }.store(bytes);
             }
             IQ if header.free => self.free_ingress(parse(bytes)?)?,
             IQ if header.alloc => return self.allocate_ingress(bytes),
@@ -111,8 +113,11 @@ impl Commands<'_> {
 
     fn allocate_ingress(&mut self, bytes: &mut [u8]) -> Checked<u8> {
         let mut command: IqCmd = parse(bytes)?;
-        within("iqandst", u8::from(command.iqandst), 0..=0)?;
-        within("iqandstindex", command.iqandstindex, 0..=limits::VECTORS - 1)?;
+        let alert = if command.iqandst {
+            Alert::Forward(self.rings.ingress.check(Iq(command.iqandstindex.into()))?)
+        } else {
+            Alert::Vector(within("iqandstindex", command.iqandstindex, 0..=limits::VECTORS - 1)?)
+        };
         within("iqsize", command.iqsize, 3..=u32::MAX)?;
         let Some(id) = self.rings.ingress.unused_id() else { return Ok(ENOMEM) };
         let mut free_list = None;
@@ -122,7 +127,7 @@ impl Commands<'_> {
             command.fl0id = list;
             free_list = Some(list);
         }
-        self.rings.ingress.create(id, &command, free_list);
+        self.rings.ingress.create(id, &command, alert, free_list);
         IqCmd { physiqid: id, iqid: id, ..command }.store(bytes);
         Ok(0)
     }

@@ -1,6 +1,7 @@
 //! The mailbox, through which the driver sets the card up: one command and its reply at a time.
 
 mod commands;
+mod mib;
 mod params;
 
 pub use commands::Commands;
@@ -70,11 +71,12 @@ impl Mailbox {
 }
 
 fn answer(command: Raw, mut commands: Commands, env: &mut Env) -> Raw {
-    let Raw { point, mut bytes, .. } = command;
+    let Raw { point, mut bytes, refused, .. } = command;
     let exchange = crate::find(points::MAILBOX, bytes[0]);
-    let retval = match exchange {
-        None => ENOSYS,
-        Some(_) => commands.execute(&mut bytes, env).unwrap_or_else(|refusal| {
+    let retval = match (exchange, refused) {
+        (None, _) => ENOSYS,
+        (_, Some(errno)) => errno as u8,
+        _ => commands.execute(&mut bytes, env).unwrap_or_else(|refusal| {
             refusal.report(point, env.gate);
             EINVAL
         }),

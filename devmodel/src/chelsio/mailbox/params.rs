@@ -3,10 +3,10 @@
 use crate::chelsio::abi::limits::*;
 use crate::chelsio::abi::mailbox::{EINVAL, Header, Param};
 use crate::chelsio::abi::{Eq, Iq};
+use crate::chelsio::capacity::Capacity;
 use crate::chelsio::rings::Egress;
 use crate::refusal::{Checked, parse};
 use firmware::layout::Layout;
-use std::ops::RangeInclusive;
 
 const DEV: u8 = 1;
 const PFVF: u8 = 2;
@@ -14,65 +14,78 @@ const DMAQ: u8 = 4;
 const DEV_DIAG: u8 = 0x11;
 const DMAQ_EQ_CMPLIQID_CTRL: u8 = 0x11;
 
-const DEVICE: &[(u8, u32)] = &[
-    (0x00, 250_000),             // CCLK, in kHz
-    (0x01, 1),                   // PORTVEC
-    (0x02, TIDS),                // NTID
-    (0x03, 16),                  // FLOWC_BUFFIFO_SZ
-    (0x0b, FIRMWARE_VERSION),    // FWREV
-    (0x13, READS_PER_QP),        // MAXORDIRD_QP
-    (0x14, READS_PER_QP * TIDS), // MAXIRD_ADAPTER
-    (0x17, 1),                   // ULPTX_MEMWRITE_DSGL
-];
-
-/// The numbers of a range's start and of its end.
-const RANGES: &[(u8, u8, RangeInclusive<u32>)] = &[
-    (0x03, 0x04, CLIP),
-    (0x05, 0x06, FILTERS),
-    (0x07, 0x08, SERVERS),
-    (0x09, 0x0a, 0..=0), // TDDP
-    (0x0d, 0x0e, STAG_MEMORY),
-    (0x1f, 0x10, RQ_MEMORY),
-    (0x11, 0x12, PBL_MEMORY),
-    (0x13, 0x14, L2T),
-    (0x15, 0x16, RDMA_QUEUES), // SQRQ
-    (0x17, 0x18, RDMA_QUEUES), // CQ
-    (0x19, 0x1a, SRQS),
-    (0x26, 0x27, 0..=u32::MAX), // OCQ: its size wraps to 0
-    (0x29, 0x2a, INGRESS_QUEUES),
-    (0x2b, 0x2c, EGRESS_QUEUES),
-];
-
-/// In degrees Celsius. A reading that reaches the limit makes the guest power off.
-const TEMPERATURE: u32 = 50;
-const CRITICAL_TEMPERATURE: u32 = 105;
-
 /// An error is how the driver learns that a feature is absent.
-fn value(param: Param) -> Option<u32> {
+fn value(param: Param, capacity: &Capacity) -> Option<u32> {
     match (param.mnem, param.x) {
-        (DEV, DEV_DIAG) if param.yz == 0 => Some(TEMPERATURE),
-        (DEV, DEV_DIAG) => Some(CRITICAL_TEMPERATURE),
-        (DEV, x) => crate::find(DEVICE, x).copied(),
-        (PFVF, x) => bound(x),
+        (DEV, DEV_DIAG) => sensor(param.yz >> 8),
+        (DEV, x) => of_device(x, capacity),
+        (PFVF, x) => bound(x, capacity),
         _ => None,
     }
 }
 
-/// The start or the end of a range.
-fn bound(x: u8) -> Option<u32> {
-    let (start, _, range) = RANGES.iter().find(|(start, end, _)| x == *start || x == *end)?;
-    Some(if x == *start { *range.start() } else { *range.end() })
+/// A temperature that reaches the critical one makes the guest power off.
+fn sensor(y: u32) -> Option<u32> {
+    match y {
+        0 => Some(50),   // TMP, in degrees Celsius
+        1 => Some(1000), // VDD, in mV
+        2 => Some(105),  // MAXTMPTHRESH
+        _ => None,
+    }
+}
+
+fn of_device(x: u8, capacity: &Capacity) -> Option<u32> {
+    match x {
+        0x00 => Some(CLOCK_KHZ),                     // CCLK
+        0x01 => Some(1),                             // PORTVEC
+        0x02 => Some(TIDS),                          // NTID
+        0x03 => Some(16),                            // FLOWC_BUFFIFO_SZ
+        0x0b => Some(FIRMWARE_VERSION),              // FWREV
+        0x13 => Some(capacity.reads_per_qp),         // MAXORDIRD_QP
+        0x14 => Some(capacity.ird_pool),             // MAXIRD_ADAPTER
+        0x17 => capacity.memwrite_dsgl.then_some(1), // ULPTX_MEMWRITE_DSGL
+        0x1c => capacity.fr_nsmr_tpte.then_some(1),  // RI_FR_NSMR_TPTE_WR
+        0x24 => capacity.write_cmpl.then_some(1),    // RI_WRITE_CMPL_WR
+        _ => None,
+    }
+}
+
+/// The start or the end of a range. Each has a number of its own.
+fn bound(x: u8, capacity: &Capacity) -> Option<u32> {
+    let (start, range) = match x {
+        0x03 | 0x04 => (0x03, CLIP),
+        0x05 | 0x06 => (0x05, FILTERS),
+        0x07 | 0x08 => (0x07, capacity.stids.clone()),
+        0x09 | 0x0a => (0x09, 0..=0), // TDDP
+        0x0d | 0x0e => (0x0d, capacity.stag_memory.clone()),
+        0x1f | 0x10 => (0x1f, RQ_MEMORY),
+        0x11 | 0x12 => (0x11, capacity.pbl_memory.clone()),
+        0x13 | 0x14 => (0x13, L2T),
+        0x15 | 0x16 => (0x15, capacity.queue_ids.clone()), // SQRQ
+        0x17 | 0x18 => (0x17, capacity.queue_ids.clone()), // CQ
+        0x19 | 0x1a => (0x19, capacity.srq_ids.clone()?),
+        0x26 | 0x27 => (0x26, 0..=u32::MAX), // OCQ: its size wraps to 0
+        0x29 | 0x2a => (0x29, INGRESS_QUEUES),
+        0x2b | 0x2c => (0x2b, EGRESS_QUEUES),
+        _ => return None,
+    };
+    Some(if x == start { *range.start() } else { *range.end() })
 }
 
 /// Reads or writes the parameters in `pairs`, and returns the command's errno.
-pub fn exchange(header: Header, pairs: &mut [u8], egress: &mut Egress) -> Checked<u8> {
+pub fn exchange(
+    header: Header,
+    pairs: &mut [u8],
+    capacity: &Capacity,
+    egress: &mut Egress,
+) -> Checked<u8> {
     for bytes in pairs.chunks_mut(Param::SIZE) {
         let param: Param = parse(bytes)?;
         if param.mnem == 0 {
             break;
         }
         if !header.write {
-            let Some(val) = value(param) else { return Ok(EINVAL) };
+            let Some(val) = value(param, capacity) else { return Ok(EINVAL) };
             Param { val, ..param }.store(bytes);
         } else if (param.mnem, param.x) == (DMAQ, DMAQ_EQ_CMPLIQID_CTRL) {
             egress.set_reply_queue(Eq(param.yz), Iq(param.val))?;

@@ -1,13 +1,11 @@
 //! What completions and error events say.
 
-use crate::chelsio::abi::cpl;
 use crate::chelsio::abi::ri::{self, Cqe, RQ_TYPE, SQ_TYPE, status};
-use crate::chelsio::rings::Cpl;
-use firmware::QpId;
 use firmware::ddp::opcode;
 use firmware::layout::Layout;
 use firmware::qp::{Completion, Op, Status};
 use firmware::terminate::{Cause, ProtocolError, Site};
+use firmware::{QpId, Stag};
 
 fn status_of(cause: Cause) -> u8 {
     match cause {
@@ -33,17 +31,41 @@ fn status_of(cause: Cause) -> u8 {
     }
 }
 
-/// The message that makes the driver fail a QP.
-pub fn error_event(qpid: QpId, error: ProtocolError) -> Cpl {
-    let (r#type, opcode) = match error.site {
-        Site::Local => (SQ_TYPE, opcode::SEND),
-        Site::Write => (RQ_TYPE, opcode::WRITE),
-        Site::ReadResponse => (RQ_TYPE, opcode::READ_RESPONSE),
-        Site::ReadRequest => (SQ_TYPE, opcode::READ_RESPONSE),
-        Site::Send | Site::Stream => (RQ_TYPE, opcode::SEND),
+/// What the engine knows a fast registration by: its entry names the STag too.
+pub fn request_id(wrid: u16, stag: Stag) -> u64 {
+    u64::from(stag.0) << 32 | u64::from(wrid)
+}
+
+/// What is to blame for an error, as far as the card knows.
+pub struct Culprit {
+    /// The entry of the QP's last failed request.
+    pub request: Option<Cqe>,
+    /// The opcode of the peer's segment.
+    pub opcode: Option<u8>,
+    /// Its STag, if it is tagged.
+    pub stag: Option<Stag>,
+}
+
+/// The entry in the message that makes the driver fail a QP.
+pub fn of_error(qpid: QpId, error: ProtocolError, culprit: Culprit) -> Cqe {
+    let status = status_of(error.cause);
+    let is_about_memory = matches!(
+        status,
+        status::STAG
+            | status::PDID
+            | status::ACCESS
+            | status::BOUND
+            | status::WRAP
+            | status::INTERNAL_ERR
+    );
+    let (r#type, opcode) = match (error.site, culprit.request) {
+        (Site::Local, Some(entry)) => return entry,
+        (Site::Local, None) => (SQ_TYPE, opcode::SEND),
+        // The card finds this only as it makes the response.
+        (Site::ReadRequest, _) if is_about_memory => (SQ_TYPE, opcode::READ_RESPONSE),
+        _ => (RQ_TYPE, culprit.opcode.unwrap_or(opcode::SEND)),
     };
-    let entry = Cqe { qpid, status: status_of(error.cause), r#type, opcode, ..Cqe::zero() };
-    Cpl::from_firmware(cpl::FW6_CQE, entry)
+    Cqe { qpid, status, r#type, opcode, stag: culprit.stag.unwrap_or_default(), ..Cqe::zero() }
 }
 
 /// The entry for a completion, if the driver gets one. A receive's has `msn`.
@@ -81,7 +103,9 @@ pub fn entry(completion: Completion, msn: u32) -> Option<Cqe> {
             Cqe { opcode: opcode::for_send(solicited, invalidate), ..plain }
         }
         Op::Write => Cqe { opcode: opcode::WRITE, ..plain },
-        Op::Register => Cqe { opcode: ri::FAST_REGISTER, ..plain },
+        Op::Register => {
+            Cqe { opcode: ri::FAST_REGISTER, stag: Stag((completion.id >> 32) as u32), ..plain }
+        }
         Op::Invalidate => Cqe { opcode: ri::LOCAL_INV, ..plain },
     })
 }

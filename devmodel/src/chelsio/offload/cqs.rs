@@ -1,6 +1,7 @@
 //! Completion queues: their rings, and how the driver arms them.
 
 use super::ledger::{Ledger, Origin, Resource};
+use crate::chelsio::abi::limits::CLOCK_KHZ;
 use crate::chelsio::abi::ri::{Cqe, Res};
 use crate::chelsio::abi::sge::{self, Gts};
 use crate::chelsio::abi::{Iq, points};
@@ -11,12 +12,17 @@ use firmware::gate::Raw;
 use firmware::layout::Layout;
 use firmware::{ConnId, Env, QpId, snapshot};
 
+const NANOSECONDS_PER_CYCLE: u64 = 1_000_000 / CLOCK_KHZ as u64;
+const STAMP_BITS: u64 = (1 << 60) - 1;
+
 struct CqRing {
     producer: Producer,
     /// The ingress queue that hears when the CQ has something for its consumer.
     notifications: Iq,
     /// How many entries will have been written once the last solicited one is.
     solicited_at: u64,
+    /// The time stamp of the last entry, in cycles of the core clock.
+    stamp: u64,
     origin: Origin,
 }
 
@@ -29,10 +35,15 @@ impl Ring for CqRing {
     }
 
     fn room(&self) -> Room {
-        if self.producer.has_room() { Room::Free } else { Room::Wait }
+        if self.producer.has_room() { Room::Free } else { Room::Overwrite }
     }
 
-    fn write(&mut self, entry: Vec<u8>, env: &mut Env) {
+    /// A consumer detects an overrun by a change in the last entry that it took. After two laps
+    /// the generation is the same again, so no two entries have the same time stamp.
+    fn write(&mut self, mut entry: Vec<u8>, env: &mut Env) {
+        self.stamp = (env.now.0 / NANOSECONDS_PER_CYCLE).max(self.stamp + 1);
+        entry.resize(self.producer.entry_size - size_of::<u64>(), 0);
+        entry.extend((self.stamp & STAMP_BITS).to_be_bytes());
         self.producer.write(entry, env);
     }
 
@@ -52,7 +63,7 @@ impl Cqs {
         let notifications = ingress.check(cq.iqandstindex)?;
         let entry_size = 16 << within("iqesize", cq.iqesize, 1..=2)?;
         let producer = Producer::new(cq.addr, within("iqsize", cq.size, 3..=u32::MAX)?, entry_size);
-        self.0.create(id, CqRing { producer, notifications, solicited_at: 0, origin });
+        self.0.create(id, CqRing { producer, notifications, solicited_at: 0, stamp: 0, origin });
         Ok(())
     }
 
@@ -98,7 +109,6 @@ impl Cqs {
                 cq.arm = if gts.seintarm { Arm::Solicited } else { Arm::Any };
             }
         }
-        self.0.wake(id);
     }
 
     /// Writes the completions that the gate passes, and posts what waited behind them.

@@ -2,7 +2,6 @@
 
 use super::ledger::{Ledger, Origin, Resource};
 use crate::chelsio::abi::cpl::{self, Status};
-use crate::chelsio::abi::limits::SERVERS;
 use crate::chelsio::abi::{Iq, Tid};
 use crate::chelsio::rings::{Cpl, Ingress};
 use crate::refusal::{Checked, Refusal, parse, within};
@@ -10,6 +9,7 @@ use firmware::engine::Engine;
 use firmware::net::ipv6;
 use firmware::{ListenerId, Map};
 use std::net::SocketAddr;
+use std::ops::RangeInclusive;
 
 /// A request to listen, for either family.
 #[derive(Clone, Copy)]
@@ -43,10 +43,16 @@ struct Listener {
     origin: Origin,
 }
 
-#[derive(Default)]
-pub struct Listeners(Map<ListenerId, Listener>);
+pub struct Listeners {
+    table: Map<ListenerId, Listener>,
+    stids: RangeInclusive<u32>,
+}
 
 impl Listeners {
+    pub fn new(stids: RangeInclusive<u32>) -> Listeners {
+        Listeners { table: Map::default(), stids }
+    }
+
     pub fn open(
         &mut self,
         open: PassiveOpen,
@@ -57,7 +63,7 @@ impl Listeners {
         ingress.check(open.queue)?;
         let unused = self.check_unused(open.stid);
         if unused.is_ok() && engine.listen(open.stid, open.address).is_ok() {
-            self.0.insert(open.stid, Listener { open, origin });
+            self.table.insert(open.stid, Listener { open, origin });
             open.answer(0, ingress);
         } else {
             open.answer(cpl::ERR_CONN_EXIST, ingress);
@@ -66,8 +72,8 @@ impl Listeners {
     }
 
     fn check_unused(&self, stid: ListenerId) -> Checked {
-        within("stid", stid.0, SERVERS)?;
-        if self.0.contains_key(&stid) {
+        within("stid", stid.0, self.stids.clone())?;
+        if self.table.contains_key(&stid) {
             return Err(Refusal::wrong_state(format_args!("stid {stid} is listening already")));
         }
         Ok(())
@@ -82,7 +88,7 @@ impl Listeners {
         let cpl::CloseListsrvReq { stid, queueno } = request;
         let reply = Status { tid: Tid(stid.0), status: 0 };
         ingress.post(queueno, Cpl::event(cpl::CLOSE_LISTSRV_RPL, reply));
-        let Some(listener) = self.0.swap_remove(&stid) else {
+        let Some(listener) = self.table.swap_remove(&stid) else {
             return Err(Refusal::stale(format_args!("stid {stid}")));
         };
         engine.unlisten(listener.open.address);
@@ -90,22 +96,22 @@ impl Listeners {
     }
 
     pub fn close_all(&mut self, engine: &mut Engine) {
-        for (_, listener) in self.0.drain(..) {
+        for (_, listener) in self.table.drain(..) {
             engine.unlisten(listener.open.address);
         }
     }
 
     /// The queue that hears of a listener's SYNs.
     pub fn queue_of(&self, stid: ListenerId) -> Option<Iq> {
-        self.0.get(&stid).map(|listener| listener.open.queue)
+        self.table.get(&stid).map(|listener| listener.open.queue)
     }
 
     pub fn count(&self) -> usize {
-        self.0.len()
+        self.table.len()
     }
 
     pub fn list(&self, ledger: &mut Ledger) {
-        for (stid, listener) in &self.0 {
+        for (stid, listener) in &self.table {
             ledger.add(Resource::Listener(*stid), listener.origin);
         }
     }

@@ -8,6 +8,7 @@ mod listeners;
 mod memory;
 mod qps;
 mod raised;
+mod refused;
 mod resources;
 mod wqe;
 
@@ -15,6 +16,7 @@ pub use cqs::Cqs;
 
 use super::abi::sge::{self, WrHeader};
 use super::abi::{Iq, cpl, mailbox, ri};
+use super::capacity::Capacity;
 use super::rings::{Cpl, Egress, Kind, Request, Rings};
 use crate::Fields;
 use crate::refusal::{Checked, Refusal, parse, report_leaks};
@@ -32,6 +34,7 @@ use qps::Qps;
 use resources::Resources;
 
 pub struct Offload {
+    pub capacity: Capacity,
     pub engine: Engine,
     pub cqs: Cqs,
     listeners: Listeners,
@@ -42,28 +45,17 @@ pub struct Offload {
     leftovers: Ledger,
 }
 
-/// The answer to a work request, if it asks for one. It carries the driver's pointer.
-fn reply(request: WrHeader, status: u8) -> Option<Cpl> {
-    if !request.compl {
-        return None;
-    }
-    Cpl::reply(request.opcode, cpl::WrReply { status, cookie: request.cookie })
-}
-
-fn errno(result: &Checked) -> u8 {
-    if result.is_ok() { 0 } else { mailbox::EINVAL }
-}
-
 impl Offload {
-    pub fn new(config: Config) -> Offload {
+    pub fn new(config: Config, capacity: Capacity) -> Offload {
         Offload {
             engine: Engine::new(config),
             cqs: Cqs::default(),
-            listeners: Listeners::default(),
-            connections: Connections::default(),
-            qps: Qps::default(),
-            memory: Memory::default(),
+            listeners: Listeners::new(capacity.stids.clone()),
+            connections: Connections::new(capacity.connections),
+            qps: Qps::new(&capacity),
+            memory: Memory::new(&capacity),
             leftovers: Ledger::default(),
+            capacity,
         }
     }
 
@@ -78,11 +70,20 @@ impl Offload {
     /// Carries out a request of any ring but an Ethernet one.
     pub fn carry_out(&mut self, request: &Request, rings: &mut Rings, env: &mut Env) -> Checked {
         match request.kind {
-            Kind::Send(qp) => wqe::post_send(qp, request, &mut self.engine, env),
+            Kind::Send(qp) => wqe::post_send(qp, request, &self.capacity, &mut self.engine, env),
             Kind::Control { replies: queue, .. } | Kind::Offload { updates: queue } => {
                 // What was posted or has completed earlier must not be overtaken by a teardown.
                 self.poll(rings, env);
-                self.work_request(request, queue, rings, env)
+                match request.raw.refused {
+                    Some(error) => refused::answer(
+                        &request.raw,
+                        error as u8,
+                        queue,
+                        &mut self.connections,
+                        &mut rings.ingress,
+                    ),
+                    None => self.work_request(request, queue, rings, env),
+                }
             }
             _ => wqe::post_receive(request, &mut self.engine),
         }
@@ -115,12 +116,18 @@ impl Offload {
             ri::INIT_WR => return self.change_qp(bytes, queue, origin, rings, env),
             sge::ULPTX_WR => self.memory.write(bytes, origin, self.engine.regions(), env),
             ri::RES_WR => {
-                let Offload { qps, cqs, engine, .. } = self;
-                Resources { qps, cqs, engine, rings }.change(bytes, origin, &mut destroyed_cqs)
+                let Offload { capacity, qps, cqs, engine, .. } = self;
+                let queue_ids = &capacity.queue_ids;
+                Resources { queue_ids, qps, cqs, engine, rings }.change(
+                    bytes,
+                    origin,
+                    &mut destroyed_cqs,
+                )
             }
             opcode => Err(Refusal::bad(format_args!("the card has no work request {opcode:#x}"))),
         };
-        if let Some(reply) = reply(header, errno(&result)) {
+        let status = if result.is_ok() { 0 } else { mailbox::EINVAL };
+        if let Some(reply) = Cpl::reply(bytes, status) {
             self.cqs.post_behind(&destroyed_cqs, queue, reply, &mut rings.ingress);
         }
         result
@@ -137,7 +144,7 @@ impl Offload {
         let Offload { engine, listeners, connections, leftovers, .. } = self;
         let cpl::Request { opcode, tid } = parse(bytes)?;
         match opcode {
-            cpl::L2T_WRITE_REQ => connections.write_hop(parse(bytes)?, ingress)?,
+            cpl::L2T_WRITE_REQ => connections.write_hop(parse(bytes)?, engine, ingress)?,
             cpl::PASS_OPEN_REQ | cpl::PASS_OPEN_REQ6 => {
                 listeners.open(PassiveOpen::parse(opcode, bytes)?, origin, engine, ingress)?
             }
@@ -196,8 +203,7 @@ impl Offload {
             other => Err(Refusal::bad(format_args!("`type` is {other}"))),
         });
         let status = *result.as_ref().unwrap_or(&mailbox::EINVAL);
-        if let Some(mut reply) = reply(parse(bytes)?, status) {
-            cpl::InitReply::r#type.set(&mut reply.raw.bytes, r#type.into());
+        if let Some(reply) = Cpl::reply(bytes, status) {
             self.cqs.post_behind(&cqs, queue, reply.on(conn), &mut rings.ingress);
         }
         result.map(|_| ())
@@ -257,8 +263,10 @@ impl Offload {
         if connection.state == State::Ended {
             return;
         }
-        if let Event::ProtocolError { qp, error, .. } = event {
-            return connection.tell(cqe::error_event(qp, error), &mut rings.ingress);
+        if let Event::ProtocolError { qp, error, opcode, stag, .. } = event {
+            let culprit = cqe::Culprit { request: self.qps.last_failure(qp), opcode, stag };
+            let entry = cqe::of_error(qp, error, culprit);
+            return connection.tell(Cpl::from_firmware(cpl::FW6_CQE, entry), &mut rings.ingress);
         }
         let teardown = connection.translate(event, &mut rings.ingress);
         self.tear_down(teardown, rings);
@@ -273,6 +281,11 @@ impl Offload {
         } else {
             self.engine.release(conn, env);
         }
+    }
+
+    /// A word of card memory. All but the translation entries read as zeros.
+    pub fn read_memory(&mut self, address: u32) -> [u8; 4] {
+        self.memory.read(address, self.engine.regions()).unwrap_or_default()
     }
 
     /// Sends the driver an event that nothing caused.

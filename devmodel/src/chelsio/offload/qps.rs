@@ -3,9 +3,9 @@
 use super::cqe;
 use super::cqs::Cqs;
 use super::ledger::{Ledger, Origin, Resource};
-use crate::chelsio::abi::limits::{READS_PER_QP, SRQS};
-use crate::chelsio::abi::ri::{self, Init, Res};
+use crate::chelsio::abi::ri::{self, Cqe, Init, Res};
 use crate::chelsio::abi::{Eq, Iq, Tid, mailbox};
+use crate::chelsio::capacity::Capacity;
 use crate::chelsio::rings::{Egress, Kind, Ring};
 use crate::refusal::{Checked, Refusal, within};
 use firmware::ddp::opcode;
@@ -14,6 +14,7 @@ use firmware::mpa::{Framing, Rtr};
 use firmware::qp::{Completion, Op};
 use firmware::region::Owner;
 use firmware::{ConnId, Env, Map, QpId, SrqId};
+use std::ops::RangeInclusive;
 
 /// A QP between its init and its end. Outside that time the card knows only its rings.
 pub struct Qp {
@@ -25,6 +26,8 @@ pub struct Qp {
     receive_cq: Iq,
     /// Receives completed so far, which the driver checks each entry against.
     msn: u32,
+    /// The entry of its last failed request, which the error event repeats.
+    failed: Option<Cqe>,
     origin: Origin,
 }
 
@@ -39,11 +42,13 @@ struct Srq {
     origin: Origin,
 }
 
-#[derive(Default)]
 pub struct Qps {
     qps: Map<QpId, Qp>,
     by_tid: Map<Tid, QpId>,
     srqs: Map<SrqId, Srq>,
+    srq_ids: Option<RangeInclusive<u32>>,
+    /// The greatest ORD and IRD.
+    most_reads: u32,
 }
 
 fn stale(srq: SrqId) -> Refusal {
@@ -51,7 +56,7 @@ fn stale(srq: SrqId) -> Refusal {
 }
 
 /// What the driver's MPA exchange came to.
-fn options(init: &Init) -> Checked<RdmaOptions> {
+fn options(init: &Init, most_reads: u32) -> Checked<RdmaOptions> {
     let is_initiator = init.mpareqbit;
     let rtr = match init.p2ptype {
         _ if !is_initiator => None,
@@ -63,14 +68,24 @@ fn options(init: &Init) -> Checked<RdmaOptions> {
     Ok(RdmaOptions {
         send: Framing { crc: init.crc, markers: init.tx_marker },
         receive: Framing { crc: init.crc, markers: init.rx_marker },
-        ord: within("ord_max", init.ord_max, 0..=READS_PER_QP)?,
-        ird: within("ird_max", init.ird_max, 0..=READS_PER_QP)?,
+        ord: within("ord_max", init.ord_max, 0..=most_reads)?,
+        ird: within("ird_max", init.ird_max, 0..=most_reads)?,
         rtr,
         await_first_fpdu: !is_initiator,
     })
 }
 
 impl Qps {
+    pub fn new(capacity: &Capacity) -> Qps {
+        Qps {
+            qps: Map::default(),
+            by_tid: Map::default(),
+            srqs: Map::default(),
+            srq_ids: capacity.srq_ids.clone(),
+            most_reads: capacity.reads_per_qp,
+        }
+    }
+
     /// Makes a ring of a QP or an SRQ. Its id comes back without notice once its QP is destroyed.
     pub fn create_ring(&mut self, id: Eq, ring: Ring, engine: &mut Engine, egress: &mut Egress) {
         if let Some(Kind::Send(old) | Kind::Receive(old)) = egress.kind(id)
@@ -89,12 +104,15 @@ impl Qps {
         engine: &mut Engine,
         egress: &mut Egress,
     ) -> Checked {
-        let id = SrqId(within("srqid", srq.srqid, SRQS)?);
+        let Some(ids) = self.srq_ids.clone() else {
+            return Err(Refusal::bad("this firmware has no shared receive queues"));
+        };
+        let id = SrqId(within("srqid", srq.srqid, ids)?);
         let slots = within("eqsize", srq.size, ri::RQ_SLOTS + 1..=u32::MAX)? - 1;
         let kind =
             Kind::Shared { id, first: srq.hwsrqaddr / ri::RQT_ENTRY, count: slots / ri::RQ_SLOTS };
         self.create_ring(ring, Ring::new(kind, srq.addr, srq.size)?, engine, egress);
-        engine.srq(id).clear();
+        engine.create_srq(id, srq.pdid);
         self.srqs.insert(id, Srq { ring, origin });
         Ok(())
     }
@@ -132,7 +150,7 @@ impl Qps {
         };
         let send_cq = cqs.check(init.scqid)?;
         let receive_cq = cqs.check(init.rcqid)?;
-        Ok(Qp { conn, tid, sq, receives, send_cq, receive_cq, msn: 0, origin })
+        Ok(Qp { conn, tid, sq, receives, send_cq, receive_cq, msn: 0, failed: None, origin })
     }
 
     /// Puts a QP that [`Qps::check`] has passed on its connection. Returns the errno of the reply.
@@ -145,7 +163,7 @@ impl Qps {
         env: &mut Env,
     ) -> Checked<u8> {
         let id = init.qpid;
-        let options = options(init)?;
+        let options = options(init, self.most_reads)?;
         let srq = match qp.receives {
             Receives::Own(_) => None,
             Receives::Shared(srq) => Some(srq),
@@ -197,8 +215,17 @@ impl Qps {
             _ => (qp.send_cq, false),
         };
         if let Some(entry) = cqe::entry(completion, qp.msn) {
-            cqs.push(cq, entry, qp.conn, solicited || entry.status != 0);
+            let has_failed = entry.status != 0;
+            if has_failed {
+                qp.failed = Some(entry);
+            }
+            cqs.push(cq, entry, qp.conn, solicited || has_failed);
         }
+    }
+
+    /// The entry of a QP's last failed request.
+    pub fn last_failure(&self, id: QpId) -> Option<Cqe> {
+        self.qps.get(&id)?.failed
     }
 
     pub fn conn_of(&self, id: QpId) -> Option<ConnId> {

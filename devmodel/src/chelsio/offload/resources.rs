@@ -3,7 +3,6 @@
 use super::cqs::Cqs;
 use super::ledger::Origin;
 use super::qps::Qps;
-use crate::chelsio::abi::limits::RDMA_QUEUES;
 use crate::chelsio::abi::ri::{self, Res, ResWr};
 use crate::chelsio::abi::{Eq, Iq};
 use crate::chelsio::rings::{Kind, Ring, Rings};
@@ -11,9 +10,11 @@ use crate::refusal::{Checked, Refusal, within};
 use firmware::SrqId;
 use firmware::engine::Engine;
 use firmware::layout::Layout;
+use std::ops::RangeInclusive;
 
 /// The parts of the card that hold those queues.
 pub struct Resources<'a> {
+    pub queue_ids: &'a RangeInclusive<u32>,
     pub qps: &'a mut Qps,
     pub cqs: &'a mut Cqs,
     pub engine: &'a mut Engine,
@@ -36,21 +37,22 @@ impl Resources<'_> {
         Ok(())
     }
 
+    fn queue_id(&self, resource: &Res) -> Checked<u32> {
+        within("id", resource.id, self.queue_ids.clone())
+    }
+
     fn create(&mut self, resource: &Res, origin: Origin) -> Checked {
+        let id = self.queue_id(resource)?;
         let Rings { egress, ingress } = self.rings;
         match resource.restype {
             ri::RES_SQ | ri::RES_RQ => {
-                let id = Eq(queue_id(resource)?);
                 let kind = Kind::Unbound { sending: resource.restype == ri::RES_SQ };
                 let ring = Ring::new(kind, resource.addr, resource.size)?;
-                self.qps.create_ring(id, ring, self.engine, egress);
+                self.qps.create_ring(Eq(id), ring, self.engine, egress);
                 Ok(())
             }
-            ri::RES_CQ => self.cqs.create(Iq(queue_id(resource)?), resource, origin, ingress),
-            ri::RES_SRQ => {
-                let ring = Eq(queue_id(resource)?);
-                self.qps.create_srq(ring, resource, origin, self.engine, egress)
-            }
+            ri::RES_CQ => self.cqs.create(Iq(id), resource, origin, ingress),
+            ri::RES_SRQ => self.qps.create_srq(Eq(id), resource, origin, self.engine, egress),
             _ => Err(senseless(resource)),
         }
     }
@@ -58,7 +60,7 @@ impl Resources<'_> {
     fn destroy(&mut self, resource: &Res, destroyed: &mut Vec<Iq>) -> Checked {
         match resource.restype {
             ri::RES_CQ => {
-                let id = self.cqs.check(Iq(queue_id(resource)?))?;
+                let id = self.cqs.check(Iq(self.queue_id(resource)?))?;
                 self.cqs.destroy(id);
                 destroyed.push(id);
                 Ok(())
@@ -69,10 +71,6 @@ impl Resources<'_> {
             _ => Err(senseless(resource)),
         }
     }
-}
-
-fn queue_id(resource: &Res) -> Checked<u32> {
-    within("id", resource.id, RDMA_QUEUES)
 }
 
 fn senseless(Res { restype, op, .. }: &Res) -> Refusal {

@@ -1,8 +1,10 @@
 //! Requests of send and receive queues.
 
+use super::cqe::request_id;
 use super::memory::{addresses, rights};
-use crate::chelsio::abi::ri::{self, Data, FrNsmrWr, RiSge, Wqe};
+use crate::chelsio::abi::ri::{self, Data, FrNsmrWr, RiSge, Tpte, Wqe};
 use crate::chelsio::abi::sge::SLOT;
+use crate::chelsio::capacity::Capacity;
 use crate::chelsio::rings::{Kind, Request, gather};
 use crate::refusal::{Checked, Refusal, parse};
 use firmware::ddp::opcode;
@@ -10,7 +12,7 @@ use firmware::engine::Engine;
 use firmware::layout::Layout;
 use firmware::qp::{Payload, RecvRequest, SendRequest, Work};
 use firmware::region::{Registration, Sge};
-use firmware::{Env, QpId};
+use firmware::{Env, QpId, Stag};
 
 /// The longest page list of a fast registration, in bytes.
 const MAX_PAGE_LIST: usize = 1024 * 8;
@@ -30,7 +32,7 @@ fn payload(bytes: &[u8]) -> Option<Payload> {
     sges(bytes).map(Payload::Gather).or_else(|| inline(bytes).map(Payload::Inline))
 }
 
-fn work(wqe: Wqe, bytes: &[u8], env: &mut Env) -> Option<Work> {
+fn work(wqe: Wqe, bytes: &[u8], capacity: &Capacity, env: &mut Env) -> Option<Work> {
     Some(match wqe.opcode {
         ri::SEND_WR => {
             let (send, rest) = ri::SendWr::split(bytes)?;
@@ -71,8 +73,39 @@ fn work(wqe: Wqe, bytes: &[u8], env: &mut Env) -> Option<Work> {
                 pages: addresses(&list).collect(),
             }))
         }
+        ri::FR_NSMR_TPTE_WR if capacity.fr_nsmr_tpte => {
+            let (request, rest) = ri::FrNsmrTpteWr::split(bytes)?;
+            let (entry, list) = Tpte::split(rest)?;
+            Work::Register(Box::new(Registration {
+                stag: request.stag,
+                rights: rights(entry.perm),
+                base: entry.va,
+                len: entry.len_hi << 32 | entry.len_lo,
+                page_shift: ri::SMALLEST_PAGE_SHIFT + entry.ps,
+                pages: addresses(list).collect(),
+            }))
+        }
+        ri::WRITE_CMPL_WR if capacity.write_cmpl => {
+            let write = ri::WriteCmplWr::parse(bytes)?;
+            let payload = payload(bytes.get(ri::WRITE_CMPL_DATA..)?)?;
+            Work::Write { payload, stag: write.stag_sink, offset: write.to_sink }
+        }
         ri::INV_LSTAG_WR => Work::Invalidate(ri::InvLstagWr::parse(bytes)?.stag_inv),
         _ => return None,
+    })
+}
+
+/// The second half of an `FW_RI_RDMA_WRITE_CMPL_WR`.
+fn send_behind_write(bytes: &[u8]) -> Option<SendRequest> {
+    let (request, rest) = ri::WriteCmplWr::split(bytes)?;
+    let invalidate = (request.stag_inv != Stag(0)).then_some(request.stag_inv);
+    let send = |payload| Work::Send { payload, solicited: false, invalidate };
+    Some(SendRequest {
+        id: request.wrid_send.into(),
+        work: payload(rest).map_or(Work::Malformed, send),
+        signalled: request.send_completion,
+        read_fence: false,
+        local_fence: false,
     })
 }
 
@@ -94,20 +127,34 @@ fn check_room(what: std::fmt::Arguments, outstanding: usize, request: &Request) 
 
 /// A malformed request is no violation: its ring is a user's memory, and may have been freed
 /// behind a doorbell that was still on its way. It fails its QP.
-pub fn post_send(qp: QpId, request: &Request, engine: &mut Engine, env: &mut Env) -> Checked {
+pub fn post_send(
+    qp: QpId,
+    request: &Request,
+    capacity: &Capacity,
+    engine: &mut Engine,
+    env: &mut Env,
+) -> Checked {
     let bytes = &request.raw.bytes;
     let wqe: Wqe = parse(bytes)?;
     let outstanding = engine.qp(qp).map_or(0, |qp| qp.send_depth());
     check_room(format_args!("the send queue of QP {qp}"), outstanding, request)?;
-    let work = if fits(bytes, ri::SQ_SLOTS) { work(wqe, bytes, env) } else { None };
+    let work = if fits(bytes, ri::SQ_SLOTS) { work(wqe, bytes, capacity, env) } else { None };
+    let is_pair = work.is_some() && wqe.opcode == ri::WRITE_CMPL_WR;
+    let id = match &work {
+        Some(Work::Register(registration)) => request_id(wqe.wrid, registration.stag),
+        _ => wqe.wrid.into(),
+    };
     let send = SendRequest {
-        id: wqe.wrid.into(),
+        id,
         work: work.unwrap_or(Work::Malformed),
         signalled: wqe.completion,
         read_fence: wqe.read_fence,
         local_fence: wqe.local_fence,
     };
     engine.post_send(qp, send);
+    if is_pair && let Some(send) = send_behind_write(bytes) {
+        engine.post_send(qp, send);
+    }
     Ok(())
 }
 

@@ -18,13 +18,21 @@ const MAX_WAITING: usize = 1 << 17;
 
 enum Entry {
     Message(Cpl),
-    /// This CQ has something for its consumer.
+    /// This CQ or ingress queue has something for its consumer.
     Notification(Iq),
+}
+
+/// How the driver hears that an armed queue has something.
+#[derive(Clone, Copy)]
+pub enum Alert {
+    Vector(u16),
+    /// By an entry in another queue, which is how one interrupt serves all.
+    Forward(Iq),
 }
 
 struct Queue {
     ring: Producer,
-    vector: u16,
+    alert: Alert,
     armed: bool,
     free_list: Option<Eq>,
     /// The firmware's replies and the hardware's events come from different places, and can pass each other.
@@ -53,10 +61,10 @@ impl Ingress {
         INGRESS_QUEUES.map(Iq).find(|id| !self.queues.contains_key(id))
     }
 
-    pub fn create(&mut self, id: Iq, command: &IqCmd, free_list: Option<Eq>) {
+    pub fn create(&mut self, id: Iq, command: &IqCmd, alert: Alert, free_list: Option<Eq>) {
         let queue = Queue {
             ring: Producer::new(command.iqaddr, command.iqsize, SLOT),
-            vector: command.iqandstindex,
+            alert,
             armed: false,
             free_list,
             events: Lane::default(),
@@ -117,12 +125,12 @@ impl Ingress {
         }
     }
 
-    /// Tells the driver, by queue `id`, that `cq` has something for its consumer.
-    pub fn notify(&mut self, id: Iq, cq: Iq) {
+    /// Tells the driver, by queue `id`, that a CQ or another queue has something for its consumer.
+    pub fn notify(&mut self, id: Iq, about: Iq) {
         if let Some(queue) = self.queues.get_mut(&id)
             && queue.backlog.len() < MAX_WAITING
         {
-            queue.backlog.push_back(Entry::Notification(cq));
+            queue.backlog.push_back(Entry::Notification(about));
             self.wake(id);
         }
     }
@@ -148,7 +156,10 @@ impl Ingress {
             queue.write_backlog(id, egress, env);
             if queue.armed && queue.ring.written > queue.ring.consumed {
                 queue.armed = false;
-                self.interrupts.insert(queue.vector);
+                match queue.alert {
+                    Alert::Vector(vector) => self.interrupt(vector),
+                    Alert::Forward(to) => self.notify(to, id),
+                }
             }
         }
     }
@@ -179,7 +190,7 @@ impl Queue {
             && let Some(next) = self.backlog.front()
         {
             let entry = match next {
-                Entry::Notification(cq) => notification(*cq),
+                Entry::Notification(about) => notification(*about),
                 Entry::Message(message) => match self.place(id, message, egress, env) {
                     Some(entry) => entry,
                     None => return,

@@ -1,6 +1,7 @@
 //! A message on its way to the driver.
 
-use crate::chelsio::abi::{cpl, points};
+use crate::chelsio::abi::sge::WrHeader;
+use crate::chelsio::abi::{cpl, points, ri};
 use firmware::gate::Raw;
 use firmware::layout::Layout;
 use firmware::{ConnId, message_in_field};
@@ -39,12 +40,16 @@ impl Cpl {
         message
     }
 
-    /// The answer to a work request of this opcode, if there is one.
-    pub fn reply(request: u8, body: impl Layout) -> Option<Cpl> {
-        let point = crate::find(points::REPLIES, request)?;
-        let mut bytes = body.to_vec();
+    /// The answer to a work request, if it asks for one. It carries the driver's pointer.
+    pub fn reply(request: &[u8], status: u8) -> Option<Cpl> {
+        let header = WrHeader::parse(request).filter(|header| header.compl)?;
+        let point = crate::find(points::REPLIES, header.opcode)?;
+        let mut bytes = cpl::WrReply { status, cookie: header.cookie }.to_vec();
         cpl::Head::opcode.set(&mut bytes, cpl::FW6_MSG.into());
         cpl::Fw6Msg::r#type.set(&mut bytes, cpl::FW6_WR_RPL.into());
+        if header.opcode == ri::INIT_WR {
+            cpl::InitReply::r#type.set(&mut bytes, ri::InitHeader::r#type.get(request)?);
+        }
         Some(Cpl { raw: Raw::new(point, bytes), carrier: Carrier::Inline })
     }
 

@@ -9,7 +9,7 @@ mod ring;
 
 pub use egress::{Egress, Request};
 pub use gather::gather;
-pub use ingress::Ingress;
+pub use ingress::{Alert, Ingress};
 pub use message::Cpl;
 pub use producer::Producer;
 pub use ring::{Kind, Ring};

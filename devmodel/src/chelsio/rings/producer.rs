@@ -5,7 +5,7 @@ use firmware::Env;
 #[derive(Debug)]
 pub struct Producer {
     address: u64,
-    entry_size: usize,
+    pub entry_size: usize,
     pub entries: u32,
     /// How many entries were written.
     pub written: u64,

@@ -21,13 +21,18 @@ await() {
 case ${0##*/}:$1 in
 wait-listen: | wait-listen:*[!0-9]*) fail "'$1' is not a port" ;;
 wait-listen:*)
-    if [ -z "$SIW" ]; then
-        await "@$$" await "@$$" "$1"
-    else
+    if [ -n "$SIW" ]; then
         # siw listens with a socket of the guest's own TCP.
         until grep -qs ":$(printf %04X "$1") 0*:0000 0A" /proc/net/tcp /proc/net/tcp6; do
             sleep 0.05
         done
+    elif pidof iwpmd >/dev/null; then
+        # The port mapper gives the card another port. The driver's details appear once the card listens.
+        until rdma -dd resource show cm_id state LISTEN src-port "$1" | grep -q drv_; do
+            sleep 0.05
+        done
+    else
+        await "@$$" await "@$$" "$1"
     fi
     ;;
 *: | *:[!A-Za-z0-9]* | *:*[!A-Za-z0-9._-]*) fail "'$1' cannot name a mark: use letters, digits and ._-" ;;

@@ -177,7 +177,8 @@ impl T5 {
         }
         let mss_idx = MTUS.iter().rposition(|&mtu| mtu <= self.mtu).unwrap_or(0);
         let (mut opt0, mut opt2) = ([0; 8], [0; 4]);
-        Opt0 { mss_idx, wnd_scale: WINDOW_SCALE, l2t_idx, rcv_bufsiz: WINDOW_KIB }.store(&mut opt0);
+        Opt0 { mss_idx, wnd_scale: WINDOW_SCALE, l2t_idx, dscp: 0, rcv_bufsiz: WINDOW_KIB }
+            .store(&mut opt0);
         Opt2 { wnd_scale_en: true, rss_queue: self.messages.ring.id }.store(&mut opt2);
         Ok((u64::from_be_bytes(opt0), u32::from_be_bytes(opt2), id.wrapping_mul(0x9e37_79b9)))
     }
@@ -251,7 +252,11 @@ impl T5 {
             cpl::ACT_OPEN_RPL => {
                 return self.not_opened(atid(view::<cpl::ActOpenRpl>(message).atid), tid, status);
             }
-            cpl::FW6_MSG => return self.fault(QpId(view::<cpl::Fw6Msg>(message).qpid)),
+            cpl::FW6_MSG => {
+                let entry: ri::Cqe = view(&message[cpl::FW6_DATA..]);
+                self.errors.push(entry);
+                return self.fail_qp(entry.qpid);
+            }
             _ => {}
         }
         // A message can cross the release of its tid.
@@ -329,7 +334,7 @@ impl T5 {
         }
     }
 
-    fn fault(&mut self, qp: QpId) -> Result {
+    fn fail_qp(&mut self, qp: QpId) -> Result {
         let id = self.qps.get(&qp).and_then(|qp| qp.endpoint);
         let Some(id) = id.filter(|id| self.cm.endpoints[id].phase == Phase::Rdma) else {
             return Ok(());

@@ -46,6 +46,8 @@ pub struct Connection {
     /// The atid of an active open, or the stid of a passive one.
     pub opener: u32,
     flow: Flow,
+    /// The L2T entry with its next hop, once the driver has named one.
+    l2t_index: Option<u32>,
     origin: Origin,
     /// A failure that came while the driver could not look the tid up, which it does in its interrupt.
     unreported_failure: Option<u8>,
@@ -110,18 +112,29 @@ impl Connection {
     }
 }
 
-#[derive(Default)]
 pub struct Connections {
     table: Map<Tid, Connection>,
     by_conn: Map<ConnId, Tid>,
     hops: paths::Hops,
     last_tid: u32,
+    /// How many the table has room for.
+    most: usize,
 }
 
 impl Connections {
+    pub fn new(most: usize) -> Connections {
+        Connections {
+            table: Map::default(),
+            by_conn: Map::default(),
+            hops: paths::Hops::default(),
+            last_tid: 0,
+            most,
+        }
+    }
+
     /// Tids go round, so that a stale one is seen for what it is.
     fn unused_tid(&mut self) -> Option<Tid> {
-        if self.table.len() >= TIDS as usize - 1 {
+        if self.table.len() >= self.most {
             return None;
         }
         let tid = (1..=TIDS)

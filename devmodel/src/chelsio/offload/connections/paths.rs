@@ -18,6 +18,7 @@ pub struct Options {
 
 /// What they come to.
 pub struct Path {
+    pub l2t_index: u32,
     pub hop: Hop,
     pub tcp: tcp::Options,
     /// The ingress queue for the connection's messages.
@@ -28,15 +29,16 @@ pub struct Path {
 pub struct Hops(Map<u32, Hop>);
 
 impl Hops {
-    pub fn write(&mut self, request: cpl::L2tWriteReq) -> Checked {
+    /// Returns whether the entry had another next hop before.
+    pub fn write(&mut self, request: cpl::L2tWriteReq) -> Checked<bool> {
         let tagged = request.vlan & cpl::NO_VLAN != cpl::NO_VLAN;
         let hop = Hop { mac: request.dst_mac, vlan: tagged.then_some(request.vlan) };
-        self.0.insert(within("l2t_idx", request.l2t_idx, L2T)?, hop);
-        Ok(())
+        let old = self.0.insert(within("l2t_idx", request.l2t_idx, L2T)?, hop);
+        Ok(old.is_some_and(|old| old != hop))
     }
 
     /// The next hop of `flow` by way of an entry. `own` is the card's address.
-    fn hop(&self, index: u32, flow: Flow, own: Mac) -> Checked<Hop> {
+    pub fn hop(&self, index: u32, flow: Flow, own: Mac) -> Checked<Hop> {
         let Some(&(mut hop)) = self.0.get(&index) else {
             return Err(Refusal::stale(format_args!("L2T entry {index}")));
         };
@@ -55,9 +57,9 @@ impl Hops {
             mss: flow.mss(MTUS[opt0.mss_idx]),
             window: opt0.rcv_bufsiz << 10,
             scale: opt2.wnd_scale_en.then_some(opt0.wnd_scale),
-            tos: 0,
+            tos: opt0.dscp << 2,
         };
         let hop = self.hop(opt0.l2t_idx, flow, own)?;
-        Ok(Path { hop, tcp, queue: ingress.check(opt2.rss_queue)? })
+        Ok(Path { l2t_index: opt0.l2t_idx, hop, tcp, queue: ingress.check(opt2.rss_queue)? })
     }
 }

@@ -51,8 +51,20 @@ impl ActiveOpen {
 }
 
 impl Connections {
-    pub fn write_hop(&mut self, request: cpl::L2tWriteReq, ingress: &mut Ingress) -> Checked {
-        self.hops.write(request)?;
+    /// When a neighbour changes, the driver rewrites its entry and tells no connection.
+    pub fn write_hop(
+        &mut self,
+        request: cpl::L2tWriteReq,
+        engine: &mut Engine,
+        ingress: &mut Ingress,
+    ) -> Checked {
+        if self.hops.write(request)? {
+            let index = request.l2t_idx;
+            for connection in self.table.values().filter(|each| each.l2t_index == Some(index)) {
+                let hop = self.hops.hop(index, connection.flow, engine.config().mac)?;
+                engine.set_hop(connection.conn, hop);
+            }
+        }
         if !request.noreply {
             let reply = cpl::L2tWriteRpl { tid: request.tid, status: 0 };
             ingress.post(Iq(request.tid.0 >> QUEUE_SHIFT), Cpl::event(cpl::L2T_WRITE_RPL, reply));
@@ -82,6 +94,7 @@ impl Connections {
                 queue: path.queue,
                 opener: open.atid,
                 flow: open.flow,
+                l2t_index: Some(path.l2t_index),
                 origin,
                 unreported_failure: None,
                 closing_since: None,
@@ -113,6 +126,7 @@ impl Connections {
         engine.accept(connection.conn, path.hop, path.tcp, now);
         connection.state = State::Accepting;
         connection.queue = path.queue;
+        connection.l2t_index = Some(path.l2t_index);
         Ok(connection.report_failure())
     }
 
