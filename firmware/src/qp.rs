@@ -145,10 +145,10 @@ pub(crate) struct Posted {
 }
 
 /// A shared receive queue.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Srq {
     /// The domain that its receives are checked against.
-    pub pd: Option<Pd>,
+    pub pd: Pd,
     pub receives: VecDeque<RecvRequest>,
 }
 

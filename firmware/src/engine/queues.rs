@@ -48,14 +48,9 @@ impl Engine {
         }
     }
 
-    /// The receives of a shared queue, which this creates if need be.
-    pub fn srq(&mut self, id: SrqId) -> &mut VecDeque<RecvRequest> {
-        &mut self.shared.common.srqs.entry(id).or_default().receives
-    }
-
     /// Replaces any shared receive queue of that number. Its receives must lie in regions of `pd`.
     pub fn create_srq(&mut self, id: SrqId, pd: Pd) {
-        self.shared.common.srqs.insert(id, Srq { pd: Some(pd), receives: VecDeque::new() });
+        self.shared.common.srqs.insert(id, Srq { pd, receives: VecDeque::new() });
     }
 
     /// Adds a receive to a shared queue.

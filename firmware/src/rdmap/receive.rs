@@ -215,8 +215,8 @@ impl Bound<'_> {
         }
         self.stream.placed = end as u32;
         let mut owner = self.qp.owner;
-        if let Some(pd) = self.qp.srq.and_then(|srq| self.common.srqs.get(&srq)?.pd) {
-            owner.pd = pd;
+        if let Some(srq) = self.qp.srq.and_then(|srq| self.common.srqs.get(&srq)) {
+            owner.pd = srq.pd;
         }
         for (sge, part) in qp::slice(sges, start, payload.len()) {
             let written =
