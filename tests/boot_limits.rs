@@ -7,16 +7,25 @@ use std::process::Command;
 use support::*;
 use tempfile::TempDir;
 
-/// A run whose "guest" does `body`, with each channel's descriptor in a variable of its name.
+/// A run whose "guest" does `body`, with each channel's descriptors in `$NAME` and `$ToNAME`.
 fn stand_in(folder: &TempDir, body: &str) -> Command {
+    stand_in_with(folder, body, "")
+}
+
+/// The same, with `keys` for the guest.
+fn stand_in_with(folder: &TempDir, body: &str, keys: &str) -> Command {
     let (qemu, scenario) = (folder.path().join("qemu"), folder.path().join("s.toml"));
     let start = r#"#!/bin/bash
         [ "$1" != --version ] || exec echo QEMU emulator version 10.1.0
-        for word; do [[ $word =~ ^socket,id=(.*),fd=([0-9]+)$ ]] && declare "${BASH_REMATCH[1]}=${BASH_REMATCH[2]}"; done
+        for word; do
+            [[ $word =~ ^file,id=(.*),path=(.*),input-path=(.*)$ ]] || continue
+            exec {out}>"${BASH_REMATCH[2]}" {in}<"${BASH_REMATCH[3]}"
+            declare "${BASH_REMATCH[1]}=$out" "To${BASH_REMATCH[1]}=$in"
+        done
         echo 'qemu: warning: harmless' >&2"#;
-    std::fs::write(&qemu, format!("{start}\n{body}\nexec cat <&$Agent >/dev/null\n")).unwrap();
+    std::fs::write(&qemu, format!("{start}\n{body}\nexec cat <&$ToAgent >/dev/null\n")).unwrap();
     std::fs::set_permissions(&qemu, PermissionsExt::from_mode(0o755)).unwrap();
-    std::fs::write(&scenario, format!("record = false\n{}", guest_and_server("", ""))).unwrap();
+    std::fs::write(&scenario, format!("record = false\n{}", guest_and_server(keys, ""))).unwrap();
     let mut run = rnicsim();
     run.arg("run").arg(scenario).arg("--qemu").arg(qemu).env("RNICSIM_ACCEL", "tcg");
     run
@@ -48,7 +57,7 @@ fn an_early_end_is_blamed_on_whichever_of_qemu_and_the_kernel_caused_it() {
 fn output_and_kernel_log_are_cut_at_32_mib_and_a_silent_init_fails_the_run() {
     let run = run_with_stand_in(
         r#"echo ready >&$Agent
-        read -r start <&$Agent
+        read -r start <&$ToAgent
         for channel in $Output $Console; do yes "$(printf %01023d 0)" | head -c 33M >&$channel; done
         echo exit 0 >&$Agent"#,
     );
@@ -58,6 +67,60 @@ fn output_and_kernel_log_are_cut_at_32_mib_and_a_silent_init_fails_the_run() {
         assert!(run.result["notes"].as_array().unwrap().contains(&note.into()), "{name}");
         assert!(((31 << 20)..=32 << 20).contains(&run.file(name).len()), "{name}");
     }
+}
+
+/// An init that does `script` at the start, and has nothing to tell afterwards.
+fn agent(script: &str, unloaded: &str) -> String {
+    format!(
+        r#"echo ready >&$Agent
+        while read -r command argument <&$ToAgent; do
+            case $command in
+            start) {script}; echo exit 0 >&$Agent ;;
+            scan) echo scanned 0 >&$Agent ;;
+            stamp) echo "$argument" >&$Console ;;
+            kill) echo killed >&$Agent ;;
+            timers) echo timers 0 >&$Agent ;;
+            unload) echo unloaded {unloaded} >&$Agent ;;
+            esac
+        done"#
+    )
+}
+
+#[test]
+fn what_lies_past_the_cut_is_not_taken_for_clean() {
+    let flood = r#"for channel in $Output $Console; do yes "$(printf %04000d 0)" | head -n 8500 >&$channel; done
+        echo 'BUG: at the very end' >&$Console"#;
+    let keys = "run = 'flood'\nexpect.no-output = 'bad'\nexpect.no-kernel-log = 'worse'";
+    let run =
+        Run::of_command(&mut stand_in_with(&TempDir::new().unwrap(), &agent(flood, ""), keys));
+    assert_eq!(
+        run.failed(),
+        "client: the kernel reports: BUG: at the very end\n\
+         client: `expect.no-output`: `bad` was checked only in the first 32 MiB, which is all that is kept\n\
+         client: `expect.no-kernel-log`: `worse` was checked only in the first 32 MiB, which is all that is kept\n"
+    );
+}
+
+#[test]
+fn an_unload_that_fails_fails_the_audit() {
+    let folder = TempDir::new().unwrap();
+    Run::of_command(stand_in(&folder, &agent(":", "")).arg("--audit")).passed();
+    let run = Run::of_command(stand_in(&folder, &agent(":", "it is in use")).arg("--audit"));
+    assert_eq!(run.failed(), "client: audit: the driver's unload failed: it is in use\n");
+}
+
+#[test]
+fn an_expected_panic_excuses_the_guests_end_and_no_expectation() {
+    let script = "printf '%s\\n' 'BUG: kernel NULL pointer dereference' 'Oops: 0000 [#1]' '---[ end trace ]---' \
+                  'Kernel panic - not syncing: Fatal exception' >&$Console; exit 0";
+    let run = |keys: &str| {
+        Run::of_command(&mut stand_in_with(&TempDir::new().unwrap(), &agent(script, ""), keys))
+    };
+    let expected = run("expect.kernel-log = 'NULL pointer'").passed();
+    assert!(expected.said.out.contains("note: that ended the run before `client` ended"));
+    let with_status = run("expect.kernel-log = 'NULL pointer'\nexpect.exit = 0");
+    assert_eq!(with_status.failed(), "client: it did not end, and `expect.exit` is 0\n");
+    assert!(run("").failed().contains("the kernel reports: BUG: kernel NULL pointer dereference"));
 }
 
 #[test]

@@ -62,6 +62,35 @@ fn origin(allocation: &Allocation) -> String {
     format!("{}, made by `{}` at {}", allocation.what, allocation.made_by, Time(allocation.ns))
 }
 
+/// What patterns are looked for in.
+struct Text<'a> {
+    /// Of `expect`.
+    key: &'static str,
+    /// A match in any of them counts.
+    forms: Vec<&'a str>,
+    is_cut: bool,
+}
+
+impl Text<'_> {
+    fn check(&self, wanted: &[Regex], forbidden: &[Regex], failures: &mut Vec<String>) {
+        let key = self.key;
+        let kept = format!("the first {} MiB, which is all that is kept", MAX_TEXT >> 20);
+        let find = |regex: &Regex| self.forms.iter().find_map(|form| regex.find(form));
+        for regex in wanted.iter().filter(|regex| find(regex).is_none()) {
+            let place = if self.is_cut { format!(" in {kept}") } else { String::new() };
+            failures.push(format!("`expect.{key}`: nothing matches `{regex}`{place}"));
+        }
+        for regex in forbidden {
+            if let Some(found) = find(regex) {
+                let found = found.as_str();
+                failures.push(format!("`expect.no-{key}`: `{regex}` matches `{found:.200}`"));
+            } else if self.is_cut {
+                failures.push(format!("`expect.no-{key}`: `{regex}` was checked only in {kept}"));
+            }
+        }
+    }
+}
+
 impl Evidence<'_> {
     /// What went wrong though nothing expected it.
     pub fn find_surprises(&self, findings: &mut Findings) {
@@ -131,25 +160,15 @@ impl Evidence<'_> {
         let (expect, log) = (self.expect, &self.outcome.kernel_log);
         self.check_exit(findings);
         let failures = &mut findings.failures;
-        let texts = [
-            ("output", self.output, self.outcome.is_output_cut, &expect.output, &expect.no_output),
-            ("kernel-log", &log.text, log.is_cut, &expect.kernel_log, &expect.no_kernel_log),
-        ];
-        for (key, text, is_cut, wanted, forbidden) in texts {
-            let kept = format!("the first {} MiB, which is all that is kept", MAX_TEXT >> 20);
-            for regex in wanted.iter().filter(|regex| !regex.is_match(text)) {
-                let place = if is_cut { format!(" in {kept}") } else { String::new() };
-                failures.push(format!("`expect.{key}`: nothing matches `{regex}`{place}"));
-            }
-            for regex in forbidden {
-                if let Some(found) = regex.find(text) {
-                    let found = found.as_str();
-                    failures.push(format!("`expect.no-{key}`: `{regex}` matches `{found:.200}`"));
-                } else if is_cut {
-                    failures
-                        .push(format!("`expect.no-{key}`: `{regex}` was checked only in {kept}"));
-                }
-            }
+        let output =
+            Text { key: "output", forms: vec![self.output], is_cut: self.outcome.is_output_cut };
+        output.check(&expect.output, &expect.no_output, failures);
+        if !expect.kernel_log.is_empty() || !expect.no_kernel_log.is_empty() {
+            // `^WARNING` is to match behind a time stamp.
+            let messages = log.messages();
+            let text =
+                Text { key: "kernel-log", forms: vec![&log.text, &messages], is_cut: log.is_cut };
+            text.check(&expect.kernel_log, &expect.no_kernel_log, failures);
         }
         if let Some(regex) = &expect.hang
             && !self.outcome.stuck.iter().any(|task| self.is_expected_to_hang(task))

@@ -16,8 +16,6 @@ pub enum Card {
 impl Card {
     /// Every one, in the order of their declaration.
     pub const ALL: [Card; 2] = [Card::T5, Card::Amso1100];
-    /// The same as [`Card::ALL`].
-    pub const BOTH: [Card; 2] = Card::ALL;
 
     /// Its model's name.
     pub fn name(self) -> &'static str {

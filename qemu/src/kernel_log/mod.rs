@@ -77,6 +77,11 @@ impl KernelLog {
         }
     }
 
+    /// The text without what `printk` has put before each line.
+    pub fn messages(&self) -> String {
+        self.text.lines().flat_map(|line| [Line::parse(line).message, "\n"]).collect()
+    }
+
     /// The report with which the kernel panicked.
     pub fn fatal_report(&self) -> Option<&Report> {
         self.reports.iter().find(|report| report.is_fatal)

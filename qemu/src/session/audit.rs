@@ -26,12 +26,11 @@ impl Session {
         let was_stuck = self.has_stuck_tasks();
         finished!(self.kill_all());
         finished!(self.settle(settle));
-        finished!(self.ask_all(Request::Survey));
+        finished!(self.ask_all(Request::Timers));
         if self.has_stuck_tasks() && !was_stuck {
             // A process that is killed in mid-connect sleeps until a timer ends that.
             let timers = self.card_timers() + self.driver_timers();
             finished!(self.settle(timers));
-            finished!(self.ask_all(Request::Survey));
         }
         finished!(self.unload());
         let timers = self.timers_after_unload();
@@ -55,12 +54,10 @@ impl Session {
         let patience = UNLOAD_PATIENCE + self.card_timers() + self.driver_timers();
         for guest in &mut self.guests {
             let node = &mut self.nodes[guest.spec.node];
-            if !node.stuck.is_empty() {
-                node.unload = Some(Unload::TasksStuck);
-            } else if !guest.users.is_empty() {
-                node.unload = Some(Unload::HeldBy(guest.users.clone()));
-            } else {
+            if node.stuck.is_empty() {
                 guest.ask(Request::Unload);
+            } else {
+                node.unload = Some(Unload::TasksStuck);
             }
         }
         let ending = self.wait(patience, |session| {

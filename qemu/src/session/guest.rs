@@ -18,8 +18,9 @@ pub enum Request {
     Describe,
     /// Write [`STAMP`] to the kernel log. When it arrives, all that was logged before it has.
     Stamp,
-    /// Say who uses the card.
-    Survey,
+    /// Say how long the driver's timers take.
+    Timers,
+    /// Unless kernel users hold the card.
     Unload,
     /// Say where the modules are loaded.
     Locate,
@@ -36,7 +37,7 @@ impl Request {
             Request::Kill => "kill its script",
             Request::Scan | Request::Describe => "list its tasks",
             Request::Stamp => "get its kernel log to the console",
-            Request::Survey => "say who uses its card",
+            Request::Timers => "say how long its timers are",
             Request::Unload => "unload its driver",
             Request::Locate => "say where its modules are",
         }
@@ -54,8 +55,7 @@ pub struct Guest {
     pub awaited: Vec<(String, u16)>,
     /// The answer to the last [`Request::Scan`] or [`Request::Describe`].
     pub tasks: Vec<Task>,
-    /// The answer to the last [`Request::Survey`].
-    pub users: Vec<String>,
+    /// The answer to the last [`Request::Timers`].
     pub driver_timers: Duration,
     /// The answer to [`Request::Locate`].
     pub sections: Vec<Section>,
@@ -74,7 +74,6 @@ impl Guest {
             step: None,
             awaited: Vec::new(),
             tasks: Vec::new(),
-            users: Vec::new(),
             driver_timers: Duration::ZERO,
             sections: Vec::new(),
             symbol_files,
@@ -90,14 +89,12 @@ impl Guest {
             Request::Scan => self.machine.tell("scan"),
             Request::Describe => self.machine.tell("describe"),
             Request::Stamp => self.machine.tell(&format!("stamp {STAMP}")),
-            Request::Survey => self.machine.tell("survey"),
+            Request::Timers => self.machine.tell("timers"),
             Request::Unload => self.machine.tell("unload"),
             Request::Locate => self.machine.tell("locate"),
         }
-        match request {
-            Request::Scan | Request::Describe => self.tasks.clear(),
-            Request::Survey => self.users.clear(),
-            _ => {}
+        if matches!(request, Request::Scan | Request::Describe) {
+            self.tasks.clear();
         }
         self.owed.push(request);
     }

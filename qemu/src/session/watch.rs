@@ -194,10 +194,13 @@ impl Session {
             }
             Said::Section(section) => push_bounded(&mut guest.sections, section),
             Said::Located => guest.answered(Request::Locate),
-            Said::User(module) => push_bounded(&mut guest.users, module),
-            Said::Surveyed { timers } => {
-                guest.driver_timers = timers;
-                guest.answered(Request::Survey);
+            Said::Timers(span) => {
+                guest.driver_timers = span;
+                guest.answered(Request::Timers);
+            }
+            Said::HeldBy(modules) => {
+                outcome.unload.get_or_insert(Unload::HeldBy(modules));
+                guest.answered(Request::Unload);
             }
             Said::Unloaded { error } => {
                 // One that was given up on stays stuck, however late it ends.

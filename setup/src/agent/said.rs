@@ -35,12 +35,10 @@ pub enum Said {
     Section(Section),
     /// The end of the list of sections.
     Located,
-    /// A module that still uses the card.
-    User(String),
-    /// The end of the list of those, and how long the driver's timers take.
-    Surveyed {
-        timers: Duration,
-    },
+    /// How long the driver's timers take.
+    Timers(Duration),
+    /// The driver is not unloaded, as these modules still use the card.
+    HeldBy(Vec<String>),
     /// The end of the driver's unload, with what went wrong.
     Unloaded {
         error: Option<String>,
@@ -94,11 +92,11 @@ impl Said {
             "scanned" => Said::Scanned { tainted: rest.parse().ok()? },
             "section" => Said::Section(Section::parse(rest)?),
             "located" => Said::Located,
-            "user" => Said::User(rest.into()),
-            "surveyed" => {
+            "held-by" => Said::HeldBy(rest.split_whitespace().map(String::from).collect()),
+            "timers" => {
                 // The driver's parameter is an int, and may have been set below 0.
                 let seconds: i32 = rest.parse().ok()?;
-                Said::Surveyed { timers: Duration::from_secs(seconds.try_into().unwrap_or(0)) }
+                Said::Timers(Duration::from_secs(seconds.try_into().unwrap_or(0)))
             }
             "unloaded" if rest.is_empty() => Said::Unloaded { error: None },
             "unloaded" => Said::Unloaded { error: Some(rest.into()) },

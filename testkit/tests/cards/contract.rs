@@ -93,7 +93,7 @@ fn misbehave(rig: &mut Rig, kind: ViolationKind) -> &'static str {
 #[test]
 fn each_kind_is_reported_once_and_alone_on_both_cards() {
     for (card, kind) in
-        Card::BOTH.into_iter().flat_map(|card| ViolationKind::ALL.map(|kind| (card, kind)))
+        Card::ALL.into_iter().flat_map(|card| ViolationKind::ALL.map(|kind| (card, kind)))
     {
         let mut rig = Rig::on(Lab::new(rig::spec(&[card; 2], &[])), 4);
         let words = misbehave(&mut rig, kind);
@@ -107,7 +107,7 @@ fn each_kind_is_reported_once_and_alone_on_both_cards() {
 
 #[test]
 fn a_flood_of_violations_is_counted_and_only_ten_are_kept() {
-    for card in Card::BOTH {
+    for card in Card::ALL {
         let mut rig = Rig::new(&[card]);
         let bus = rig.hosts[0].driver.bus();
         for _ in 0..5000 {

@@ -13,23 +13,26 @@ kernel_users() {
     fi | grep -vxE 'ib_core|ib_uverbs|iw_cm|rdma_cm|rdma_ucm' | sort -u
 }
 
-# Says who still holds the card, and how many seconds the driver's timers take.
-survey() {
-    for user in $(kernel_users); do
-        say "user $user"
-    done
+# Says how many seconds the driver's timers take.
+timers() {
     seconds=$(cat "$TIMEOUT_FILE" 2>/dev/null)
-    say "surveyed ${seconds:-0}"
+    say "timers ${seconds:-0}"
 }
 
-# A driver that is built in can only be parted from its device.
+# Runs beside init: even asking who uses the card can hang on a lock of the driver's.
 unload() {
+    users=$(kernel_users | tr '\n' ' ')
+    if [ -n "$users" ]; then
+        say "held-by $users"
+        return
+    fi
     for driver in $DRIVERS; do
         if [ -e "/sys/module/$driver/refcnt" ] && ! rmmod "$driver" >/run/error 2>&1; then
             say "unloaded $(tr '\n' ' ' </run/error)$driver stays"
             return
         fi
     done
+    # A driver that is built in can only be parted from its device.
     for device in $(find_card); do
         [ ! -e "$device/driver" ] || echo "${device##*/}" >"$device/driver/unbind"
     done

@@ -151,7 +151,7 @@ while read -r command argument <&3; do
     locate) locate ;;
     describe) describe ;;
     stamp) echo "<4>$argument" >/dev/kmsg ;;
-    survey) survey ;;
+    timers) timers ;;
     unload) unload & ;;
     unplug) unplug & ;;
     kill)

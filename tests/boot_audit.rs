@@ -1,0 +1,89 @@
+//! `--audit`: mistakes that are planted in the real driver fail it, and the real drivers pass it.
+
+mod mistakes;
+mod provoke;
+mod support;
+
+use mistakes::{MADE, MISTAKES, Mistake};
+use std::collections::BTreeSet;
+use std::path::Path;
+use support::*;
+use tempfile::TempDir;
+
+/// What is wrong with the audit's verdict on a mistake, if anything.
+fn misjudges(mistake: &Mistake, module: &str, folder: &Path) -> Option<String> {
+    let run = Run::with(mistake.armed(folder), &["--audit", "--module", module]);
+    let reasons = run.result["reasons"].to_string();
+    println!("{}: {reasons}", mistake.name);
+    let is_right = match mistake.trace {
+        Some(trace) => run.said.status == 1 && reasons.contains(trace),
+        None => run.said.status == 0,
+    };
+    let was_made = run.file("guest.console").contains(MADE);
+    (!is_right || !was_made)
+        .then(|| format!("{} (made: {was_made})\n{}", mistake.name, run.said.out))
+}
+
+fn passes_audit(scenario: &Path) -> Run {
+    let run = Run::with(scenario, &["--audit"]).passed_untainted();
+    assert_eq!(run.result["audited"], true);
+    assert_eq!(run.result["notes"], serde_json::json!([]), "{}", scenario.display());
+    run
+}
+
+#[test]
+fn a_leaked_tid_is_a_note_and_fails_an_audit_as_does_a_timer_that_outlives_the_driver() {
+    let folder = TempDir::new().unwrap();
+    let module = mistakes::build(folder.path());
+    let leak = Mistake::named("tid-kept-after-refusal");
+    let plain = Run::with(leak.armed(folder.path()), &["--module", &module]).passed();
+    let note = "guest: a connection has ended and was never released: tid 1, made by `command.act-open-req` at ";
+    assert!(plain.said.out.contains(note), "{}", plain.said.out);
+    for mistake in [leak, Mistake::named("timer-runs-on-after-reset")] {
+        assert_eq!(misjudges(mistake, &module, folder.path()), None);
+    }
+}
+
+#[test]
+fn the_stock_driver_passes_and_a_running_server_is_killed_first() {
+    let run = passes_audit(&Mistake::named("timer-runs-on-after-reset").control());
+    assert_eq!(run.messages("guest", "command.close-listsrv-req").len(), 1);
+    assert_eq!(run.messages("guest", "command.bye").len(), 1, "the driver was not unloaded");
+}
+
+#[test]
+fn a_kernel_user_is_named_and_keeps_the_driver_loaded() {
+    let keys = "module-args.iw_cxgb4 = 'ep_timeout_secs=2'\n\
+                run = 'echo register-twice >/sys/module/provoke/parameters/act'";
+    let scenario = format!("audit = true\n{}", guest_and_server(keys, ""));
+    let run = Run::of_text_with(&scenario, &["--module", &provoke::module()]).passed();
+    let note =
+        "client: audit: kernel users still hold the card (provoke), so the driver stays loaded";
+    assert!(run.said.out.contains(note), "{}", run.said.out);
+    assert!(run.messages("client", "command.bye").is_empty());
+}
+
+#[test]
+fn iw_c2_passes() {
+    let scenario = guest_and_server("run = 'rping -c -a 192.0.2.2 -C 3'", "");
+    let run = Run::of_text_with(&scenario.replace("chelsio-t5", "amso1100"), &["--audit"]);
+    let Some(run) = run.unless_skipped().map(Run::passed) else { return };
+    assert_eq!(
+        run.messages("client", "command.rnic-close").len(),
+        1,
+        "the driver was not unloaded"
+    );
+}
+
+#[test]
+#[ignore = "it boots 30 times: cargo test --test boot_audit -- --ignored --nocapture"]
+fn every_planted_mistake_that_leaves_a_trace_fails_and_no_scenario_fails_without() {
+    let folder = TempDir::new().unwrap();
+    let module = mistakes::build(folder.path());
+    let wrong: Vec<_> =
+        MISTAKES.iter().filter_map(|mistake| misjudges(mistake, &module, folder.path())).collect();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    for control in MISTAKES.iter().map(Mistake::control).collect::<BTreeSet<_>>() {
+        passes_audit(&control);
+    }
+}

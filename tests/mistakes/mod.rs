@@ -1,0 +1,137 @@
+//! Mistakes to plant on the failure paths of `iw_cxgb4`, as edits of Debian's `cm.c`.
+//!
+//! One module has them all, and its parameter `planted` says which is made.
+
+use crate::support::{repo, rnicsim, said};
+use std::fs;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+/// What the driver logs when it makes its mistake.
+pub const MADE: &str = "planted: the mistake is made";
+
+/// What happens to a statement.
+#[derive(Clone, Copy)]
+pub enum Edit {
+    Omit,
+    Repeat,
+    /// This statement comes before it.
+    After(&'static str),
+}
+
+pub struct Mistake {
+    pub name: &'static str,
+    /// The statement: its function, the function that it calls, and which such call it is there, from 1.
+    pub place: (&'static str, &'static str, usize),
+    pub edit: Edit,
+    /// The file in `scenarios/` that reaches it.
+    pub scenario: &'static str,
+    /// What a reason of the failed audit says. `None` if it leaves no trace on a stock kernel.
+    pub trace: Option<&'static str>,
+}
+
+const TID_LEFT: Option<&str> = Some("audit: the card still holds tid");
+const STUCK: Option<&str> = Some("is stuck in");
+const UNLOAD_STUCK: Option<&str> = Some("audit: the driver's unload did not end");
+const REPORTED: Option<&str> = Some("the kernel reports: ");
+
+#[rustfmt::skip]
+pub const MISTAKES: &[Mistake] = &[
+    // Tids.
+    Mistake { name: "tid-kept-after-refusal", place: ("act_open_rpl", "cxgb4_remove_tid", 1), edit: Edit::Omit, scenario: "refused", trace: TID_LEFT },
+    Mistake { name: "tid-kept-at-retry", place: ("peer_abort", "cxgb4_remove_tid", 1), edit: Edit::Omit, scenario: "reset-at-request", trace: TID_LEFT },
+    Mistake { name: "tid-kept-for-unroutable-syn", place: ("reject_cr", "release_tid", 1), edit: Edit::Omit, scenario: "no-route", trace: TID_LEFT },
+    Mistake { name: "atid-stays-in-table", place: ("act_open_rpl", "xa_erase_irq", 2), edit: Edit::Omit, scenario: "refused", trace: REPORTED },
+    Mistake { name: "tid-stays-in-table", place: ("peer_abort", "xa_erase_irq", 1), edit: Edit::Omit, scenario: "reset-at-request", trace: UNLOAD_STUCK },
+    // References.
+    Mistake { name: "endpoint-kept-after-abort", place: ("abort_rpl", "c4iw_put_ep", 1), edit: Edit::Omit, scenario: "silent-client", trace: UNLOAD_STUCK },
+    Mistake { name: "endpoint-kept-after-reset", place: ("peer_abort", "c4iw_put_ep", 3), edit: Edit::Omit, scenario: "reset-in-transfer", trace: STUCK },
+    Mistake { name: "endpoint-kept-after-close", place: ("close_con_rpl", "release_ep_resources", 1), edit: Edit::Omit, scenario: "fin-at-request", trace: STUCK },
+    Mistake { name: "endpoint-put-twice-at-time-out", place: ("process_timeout", "c4iw_put_ep", 1), edit: Edit::Repeat, scenario: "silent-client", trace: REPORTED },
+    Mistake { name: "next-hop-kept", place: ("act_open_rpl", "cxgb4_l2t_release", 2), edit: Edit::Omit, scenario: "refused", trace: UNLOAD_STUCK },
+    Mistake { name: "route-kept", place: ("act_open_rpl", "dst_release", 2), edit: Edit::Omit, scenario: "refused", trace: None },
+    // Timers.
+    Mistake { name: "timer-runs-on-after-reset", place: ("peer_abort", "stop_ep_timer", 1), edit: Edit::Omit, scenario: "reset-before-request", trace: REPORTED },
+    Mistake { name: "timer-never-started", place: ("pass_establish", "start_ep_timer", 1), edit: Edit::Omit, scenario: "silent-client", trace: UNLOAD_STUCK },
+    // Locks.
+    Mistake { name: "endpoint-stays-locked", place: ("process_timeout", "mutex_unlock", 1), edit: Edit::Omit, scenario: "silent-server", trace: STUCK },
+    Mistake { name: "counters-stay-locked", place: ("act_open_rpl", "mutex_unlock", 1), edit: Edit::Omit, scenario: "advice", trace: STUCK },
+    Mistake { name: "time-outs-stay-locked", place: ("process_timedout_eps", "spin_unlock_irq", 1), edit: Edit::Omit, scenario: "silent-server", trace: Some("has hung") },
+    // Upcalls.
+    Mistake { name: "refusal-untold", place: ("act_open_rpl", "connect_reply_upcall", 1), edit: Edit::Omit, scenario: "refused", trace: STUCK },
+    Mistake { name: "rejection-untold", place: ("process_mpa_reply", "connect_reply_upcall", 1), edit: Edit::Omit, scenario: "rejected", trace: REPORTED },
+    // Buffers.
+    Mistake { name: "spare-buffers-freed-early", place: ("peer_abort", "dst_confirm", 1), edit: Edit::After("skb_queue_purge(&ep->com.ep_skb_list);"), scenario: "reset-in-transfer", trace: REPORTED },
+    Mistake { name: "spare-buffers-kept", place: ("_c4iw_free_ep", "skb_queue_purge", 1), edit: Edit::Omit, scenario: "rejected", trace: None },
+];
+
+impl Mistake {
+    pub fn named(name: &str) -> &'static Mistake {
+        MISTAKES.iter().find(|mistake| mistake.name == name).unwrap()
+    }
+
+    /// The value of `planted` that makes it.
+    fn number(&self) -> usize {
+        MISTAKES.iter().position(|mistake| mistake.name == self.name).unwrap() + 1
+    }
+
+    /// Its scenario as it is, in which the driver makes no mistake.
+    pub fn control(&self) -> PathBuf {
+        repo(&format!("tests/mistakes/scenarios/{}.toml", self.scenario))
+    }
+
+    /// Writes its scenario to `folder`, with the mistake switched on.
+    pub fn armed(&self, folder: &Path) -> PathBuf {
+        let arguments = "module-args.iw_cxgb4 = \"";
+        let text = fs::read_to_string(self.control()).unwrap();
+        let text = text.replace(arguments, &format!("{arguments}planted={} ", self.number()));
+        let path = folder.join(format!("{}.toml", self.name));
+        fs::write(&path, text).unwrap();
+        path
+    }
+
+    /// Where its statement is in `source`.
+    fn find(&self, source: &str) -> Range<usize> {
+        let (function, call, nth) = self.place;
+        let gone = || panic!("{}: the driver has no such statement any more", self.name);
+        let definition = regex::Regex::new(&format!(r"(?m)^\w.*\b{function}\([^;{{]*\{{")).unwrap();
+        let start = definition.find(source).unwrap_or_else(gone).end();
+        let body = &source[start..start + source[start..].find("\n}").unwrap()];
+        let statement = regex::Regex::new(&format!(r"(?m)^\t+(\(void\))?{call}\([^;]*;")).unwrap();
+        let found = statement.find_iter(body).nth(nth - 1).unwrap_or_else(gone);
+        start + found.start()..start + found.end()
+    }
+}
+
+fn plant_all(source: &str) -> String {
+    let mut places: Vec<_> =
+        MISTAKES.iter().map(|mistake| (mistake.find(source), mistake)).collect();
+    places.sort_by_key(|(place, _)| std::cmp::Reverse(place.start));
+    let mut edited = source.to_owned();
+    for (place, mistake) in places {
+        let (statement, made) = (&source[place.clone()], format!("made({})", mistake.number()));
+        let new = match mistake.edit {
+            Edit::Omit => format!("{{ if (!{made}) {statement} }}"),
+            Edit::Repeat => format!("{{ if ({made}) {statement} {statement} }}"),
+            Edit::After(first) => format!("{{ if ({made}) {first} {statement} }}"),
+        };
+        edited.replace_range(place, &new);
+    }
+    format!(
+        "static int made(int mistake);\n{edited}\n\
+         static int planted;\nmodule_param(planted, int, 0);\n\
+         static int made(int mistake) {{ return planted == mistake && printk(KERN_INFO \"{MADE}\\n\"); }}\n"
+    )
+}
+
+/// Builds the driver with all the mistakes in `folder`, and gives its path for `--module`.
+pub fn build(folder: &Path) -> String {
+    let fetched = said(rnicsim().args(["kernel", "source"]).arg(folder.join("src")));
+    assert_eq!(fetched.status, 0, "{fetched:?}");
+    let driver = folder.join("src/drivers/infiniband/hw/cxgb4");
+    let source = fs::read_to_string(driver.join("cm.c")).unwrap();
+    fs::write(driver.join("cm.c"), plant_all(&source)).unwrap();
+    let made = said(rnicsim().args(["kernel", "make"]).arg(&driver));
+    assert_eq!(made.status, 0, "{made:?}");
+    driver.join("iw_cxgb4.ko").display().to_string()
+}
