@@ -154,7 +154,7 @@ impl Ingress {
             let Some(queue) = self.queues.get_mut(&id) else { continue };
             queue.cross(env);
             queue.write_backlog(id, egress, env);
-            if queue.armed && queue.ring.written > queue.ring.consumed {
+            if queue.armed && queue.ring.has_news() {
                 queue.armed = false;
                 match queue.alert {
                     Alert::Vector(vector) => self.interrupt(vector),

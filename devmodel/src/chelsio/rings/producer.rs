@@ -11,17 +11,31 @@ pub struct Producer {
     pub written: u64,
     /// How many of them the driver has given back.
     pub consumed: u64,
+    /// The last entry did not reach memory.
+    lost_last: bool,
 }
 
 impl Producer {
     /// `size` counts the status entry at the end.
     pub fn new(address: u64, size: u32, entry_size: usize) -> Producer {
-        Producer { address, entry_size, entries: size - 1, written: 0, consumed: 0 }
+        Producer {
+            address,
+            entry_size,
+            entries: size - 1,
+            written: 0,
+            consumed: 0,
+            lost_last: false,
+        }
     }
 
     /// One entry stays free: the consumer of a CQ watches it for overflow.
     pub fn has_room(&self) -> bool {
         self.written - self.consumed + 1 < self.entries.into()
+    }
+
+    /// Whether the consumer would find something. An interrupt for a lost entry would come back for ever.
+    pub fn has_news(&self) -> bool {
+        self.written > self.consumed && !self.lost_last
     }
 
     pub fn give_back(&mut self, count: u32) {
@@ -37,8 +51,8 @@ impl Producer {
         entry.resize(self.entry_size, 0);
         entry[tail] |= u8::from(lap.is_multiple_of(2)) << 7;
         self.written += 1;
-        if env.write(address, &entry[..tail], "an ingress entry") {
-            env.write(address.wrapping_add(tail as u64), &entry[tail..], "an ingress entry");
-        }
+        let arrived = env.write(address, &entry[..tail], "an ingress entry")
+            && env.write(address.wrapping_add(tail as u64), &entry[tail..], "an ingress entry");
+        self.lost_last = !arrived;
     }
 }
