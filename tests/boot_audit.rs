@@ -52,6 +52,14 @@ fn the_stock_driver_passes_and_a_running_server_is_killed_first() {
 }
 
 #[test]
+fn the_timers_of_a_driver_that_the_script_has_unloaded_are_still_waited_out() {
+    let keys = "module-args.iw_cxgb4 = 'ep_timeout_secs=4'\nrun = 'rmmod iw_cxgb4; mark unloaded'";
+    let late = fault("server", "mark.unloaded", "link-down", "delay = '4s'");
+    let run = Run::of_text_with(&guest_and_server(keys, &late), &["--audit"]).passed();
+    assert_eq!(run.result["faults"][0]["fired"], 1);
+}
+
+#[test]
 fn a_kernel_user_is_named_and_keeps_the_driver_loaded() {
     let keys = "module-args.iw_cxgb4 = 'ep_timeout_secs=2'\n\
                 run = 'echo register-twice >/sys/module/provoke/parameters/act'";

@@ -93,11 +93,7 @@ impl Said {
             "section" => Said::Section(Section::parse(rest)?),
             "located" => Said::Located,
             "held-by" => Said::HeldBy(rest.split_whitespace().map(String::from).collect()),
-            "timers" => {
-                // The driver's parameter is an int, and may have been set below 0.
-                let seconds: i32 = rest.parse().ok()?;
-                Said::Timers(Duration::from_secs(seconds.try_into().unwrap_or(0)))
-            }
+            "timers" => Said::Timers(Duration::from_secs(rest.parse::<u32>().ok()?.into())),
             "unloaded" if rest.is_empty() => Said::Unloaded { error: None },
             "unloaded" => Said::Unloaded { error: Some(rest.into()) },
             _ => return None,

@@ -13,10 +13,16 @@ kernel_users() {
     fi | grep -vxE 'ib_core|ib_uverbs|iw_cm|rdma_cm|rdma_ucm' | sort -u
 }
 
-# Says how many seconds the driver's timers take.
+# Keeps the most seconds that the driver's timers were seen to take: a script may lower that, or unload the driver.
+note_timers() {
+    [ -e "$TIMEOUT_FILE" ] || return 0
+    read -r seconds <"$TIMEOUT_FILE"
+    [ "$seconds" -le "${longest:-0}" ] || longest=$seconds
+}
+
 timers() {
-    seconds=$(cat "$TIMEOUT_FILE" 2>/dev/null)
-    say "timers ${seconds:-0}"
+    note_timers
+    say "timers ${longest:-0}"
 }
 
 # Runs beside init: even asking who uses the card can hang on a lock of the driver's.

@@ -139,6 +139,7 @@ if [ -n "$ALONE" ]; then
     poweroff -f
 fi
 check_parameters
+note_timers
 # A script's `dmesg -n 1` must not hide a report.
 tune 1 /sys/module/printk/parameters/ignore_loglevel
 say ready
