@@ -109,7 +109,7 @@ fn play(
         ending = session.run(scenario.timeout)?;
         ending = session.conclude(ending, scenario.settle, scenario.audit)?;
     }
-    report.notes.extend(session.finish());
+    report.note_cut_files(session.finish());
     report.notes.extend(trap.and_then(|trap| trap.borrow().miss()));
     report.seconds = start.elapsed().as_secs_f64();
     if in_lockstep {

@@ -140,6 +140,55 @@ fn a_new_run_replaces_the_last_one_and_its_repeats_and_nothing_else() {
 }
 
 #[test]
+fn a_users_file_beside_a_run_is_not_taken_for_the_runs() {
+    for name in ["wire.pcapng", "report.html"] {
+        let folder = with_files(&[("c.toml", &format!("record = false\n{}", two_peers("", "")))]);
+        assert_eq!(run_in(&folder, &["run", "c.toml", "--out", "x"]).status, 0);
+        let path = folder.path().join("x").join(name);
+        fs::write(&path, "mine").unwrap();
+        assert_eq!(run_in(&folder, &["run", "c.toml", "--out", "x"]).status, 2);
+        assert_eq!(fs::read_to_string(path).unwrap(), "mine");
+    }
+}
+
+#[test]
+fn no_pass_stays_from_a_single_run_or_from_an_old_releases_repeats() {
+    let old = r#"{"verdict": "pass", "versions": {"rnicsim": "0.1.1"}}"#;
+    let folder = with_files(&[("x/1/result.json", old)]);
+    assert_eq!(run_in(&folder, &["run", "a.toml", "--out", "x"]).status, 0);
+    assert_eq!(run_in(&folder, &["run", "a.toml", "b.toml", "--out", "x"]).status, 0);
+    assert_eq!(fs::read_dir(folder.path().join("x")).unwrap().count(), 2);
+}
+
+/// Runs `script` in `folder`, with the program as its `$0`.
+fn in_shell(folder: &TempDir, script: &str) -> Said {
+    said(Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_rnicsim")]).current_dir(folder))
+}
+
+#[test]
+fn a_trace_that_could_not_be_written_is_no_success() {
+    let folder = with_files(&[("c.toml", &two_peers("count = 20\nsize = 60000", ""))]);
+    let cut =
+        in_shell(&folder, "trap '' XFSZ; ulimit -f 2000; exec \"$0\" run c.toml --junit junit.xml");
+    assert!(
+        cut.status == 3 && cut.out.starts_with("PASS") && cut.err.contains("is cut short"),
+        "{cut:?}"
+    );
+    assert_eq!(junit_counts(&folder), "1 0 1");
+}
+
+#[test]
+fn junit_can_follow_the_account_on_stdout() {
+    let folder = with_files(&[]);
+    assert_eq!(
+        in_shell(&folder, "exec \"$0\" run a.toml --ktap --junit /dev/stdout >log").status,
+        0
+    );
+    let log = fs::read_to_string(folder.path().join("log")).unwrap();
+    assert!(log.starts_with("KTAP") && log.ends_with("</testsuites>\n"), "{log}");
+}
+
+#[test]
 fn a_closed_stream_is_no_panic_and_lost_output_is_no_success() {
     let closed = || Stdio::from(std::io::pipe().unwrap().1);
     let folder = with_files(&[("c.toml", &two_peers("expect.exit = 9", ""))]);

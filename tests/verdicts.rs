@@ -16,6 +16,27 @@ fn a_run_ends_only_when_its_last_frame_has_arrived() {
 }
 
 #[test]
+fn neither_a_short_settle_nor_a_hold_hides_the_last_frame() {
+    let case = std::fs::read_to_string(repo("tests/cases/must-fail/last-frame.toml")).unwrap();
+    let held = |span| format!("{case}\n{}", fault("client", "tx.rst", "hold", span));
+    for scenario in [format!("settle = '0s'\n{case}"), held("for = '1ms'")] {
+        assert!(Run::of_text(&scenario).failed().contains("`expect.no-output`"), "{scenario}");
+    }
+    let said = Run::of_text(&held("for = '1h'")).passed().said.out;
+    assert!(
+        said.contains("(`hold` on `tx.rst`) still held a message when the run ended"),
+        "{said}"
+    );
+}
+
+#[test]
+fn what_a_killed_client_never_got_to_print_is_not_taken_for_checked() {
+    let scenario = two_peers("expect.no-output = 'bad'", &fault("client", "start", "die", ""));
+    let said = Run::of_text(&scenario).passed().said.out;
+    assert!(said.contains("note: client: it was killed, so `expect.no-output` covers"), "{said}");
+}
+
+#[test]
 fn a_killed_client_fails_a_status_that_was_written_and_no_other() {
     let reasons = case("must-fail/killed-client-exit").failed();
     assert_eq!(reasons, "client: it was killed, and `expect.exit` is 0\n");

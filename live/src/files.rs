@@ -28,6 +28,22 @@ pub struct Destination {
     pub limit: u64,
 }
 
+/// A file of a run that has stopped early.
+#[derive(Clone, Debug)]
+pub struct CutFile {
+    /// Names the file and the cause.
+    pub text: String,
+    /// It could not be written, as on a full disk. Otherwise it has reached its limit.
+    pub has_failed: bool,
+}
+
+impl CutFile {
+    pub(crate) fn new(name: &str, why: &Cut) -> CutFile {
+        let text = format!("{name} is cut short: {why}");
+        CutFile { text, has_failed: matches!(why, Cut::Failed(_)) }
+    }
+}
+
 /// A file of whole records that stops at its limit or at the first error. The run goes on without it.
 pub struct Log {
     name: String,
@@ -72,11 +88,11 @@ impl Log {
     }
 
     /// Says why the file is cut short, if it is.
-    pub fn flush(&mut self) -> Option<String> {
+    pub fn flush(&mut self) -> Option<CutFile> {
         if let Err(error) = self.writer.flush() {
             self.cut.get_or_insert(error.into());
         }
-        self.cut.as_ref().map(|why| format!("{} is cut short: {why}", self.name))
+        self.cut.as_ref().map(|why| CutFile::new(&self.name, why))
     }
 }
 
@@ -166,7 +182,7 @@ impl Files {
     }
 
     /// Says which files are cut short.
-    pub fn flush(&mut self) -> Vec<String> {
+    pub fn flush(&mut self) -> Vec<CutFile> {
         [self.trace.flush(), self.capture.log.flush()].into_iter().flatten().collect()
     }
 }

@@ -220,9 +220,9 @@ impl Live {
     }
 
     /// Finishes the files, and says which of them are cut short.
-    pub fn close_files(&mut self) -> Vec<String> {
-        let mut notes = self.wiring.close_files();
-        notes.extend(self.lockstep().and_then(Lockstep::flush));
-        notes
+    pub fn close_files(&mut self) -> Vec<files::CutFile> {
+        let mut cut = self.wiring.close_files();
+        cut.extend(self.lockstep().and_then(Lockstep::flush));
+        cut
     }
 }

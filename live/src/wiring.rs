@@ -212,7 +212,7 @@ impl Wiring {
     }
 
     /// Says which files are cut short.
-    pub fn flush_files(&mut self) -> Vec<String> {
+    pub fn flush_files(&mut self) -> Vec<files::CutFile> {
         self.flush_due = None;
         if let Some(recorder) = &mut self.recorder {
             recorder.flush();
@@ -220,15 +220,13 @@ impl Wiring {
         self.ports.files.as_mut().map(Files::flush).unwrap_or_default()
     }
 
-    pub fn close_files(&mut self) -> Vec<String> {
-        let mut notes = self.flush_files();
+    pub fn close_files(&mut self) -> Vec<files::CutFile> {
+        let mut cut = self.flush_files();
         if let Some(mut recorder) = self.recorder.take() {
             recorder.finish();
-            notes.extend(
-                recorder.cut.map(|why| format!("{} is cut short: {why}", files::RECORDING)),
-            );
+            cut.extend(recorder.cut.map(|why| files::CutFile::new(files::RECORDING, &why)));
         }
         self.ports.files = None;
-        notes
+        cut
     }
 }

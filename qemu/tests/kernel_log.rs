@@ -149,6 +149,14 @@ fn a_long_list_of_modules_is_left_out_whole() {
 }
 
 #[test]
+fn an_oops_has_its_list_of_modules_behind_its_stack() {
+    let log = read(
+        "Oops: 0000 [#1]\nCall Trace:\n g+0x1/0x2\nModules linked in: tls\n iw_cxgb4\nCR2: 0\n",
+    );
+    assert_eq!(log.reports[0].text(), "Oops: 0000 [#1]\nCall Trace:\n g+0x1/0x2\nCR2: 0\n");
+}
+
+#[test]
 fn the_panic_behind_an_oops_is_no_report_of_its_own() {
     let oops = "BUG: kernel NULL pointer dereference\nOops: 0000 [#1]\n---[ end trace 0 ]---\n";
     let log = read(&format!("{oops}Kernel panic - not syncing: Fatal exception in interrupt\n"));

@@ -109,11 +109,12 @@ pub fn serve(options: &Serve) -> Result<()> {
     say!("{}", words.join(" "));
     live.input(Input::Start);
     let ending = attend(&mut live, once);
-    let notes = live.close_files();
-    notes.iter().for_each(|note| tell!("{note}"));
+    let cut = live.close_files();
+    cut.iter().for_each(|file| tell!("{}", file.text));
     let Some(folder) = &options.out else { return ending };
     let mut report =
-        Report { notes, seconds: live.now().0 as f64 / 1e9, ..Report::new(&scenario, folder) };
+        Report { seconds: live.now().0 as f64 / 1e9, ..Report::new(&scenario, folder) };
+    report.note_cut_files(cut);
     report.note_world(&live.world);
     if !report.violations.is_empty() {
         report.fail("the driver broke its contract".into());

@@ -59,9 +59,8 @@ fn shrink(
     signature: &str,
 ) -> Result<Vec<FaultSpec>> {
     loop {
-        let fewer = (0..faults.len())
-            .filter(|_| faults.len() > 1)
-            .map(|place| [&faults[..place], &faults[place + 1..]].concat());
+        let removable = if faults.len() > 1 { faults.len() } else { 0 };
+        let fewer = (0..removable).map(|place| [&faults[..place], &faults[place + 1..]].concat());
         let earlier = (0..faults.len()).filter(|&place| faults[place].nth > 1).map(|place| {
             let mut faults = faults.clone();
             faults[place].nth = 1;

@@ -1,5 +1,6 @@
 //! A run's folder. One run has it at a time, and replaces only what an earlier run has put there.
 
+use super::page;
 use error::{Context, Error, Result};
 use live::files::{CAPTURE, RECORDING, TRACE};
 use live::lockstep::TURNS;
@@ -39,17 +40,48 @@ fn read_json(path: &Path) -> Value {
     serde_json::from_slice(&std::fs::read(path).unwrap_or_default()).unwrap_or_default()
 }
 
-/// The files that an earlier run may have written in `folder`, by its own word.
-fn earlier_files(folder: &Path) -> Vec<String> {
-    let mut names = Vec::new();
-    for witness in [RESULT, UNFINISHED] {
-        let run = read_json(&folder.join(witness));
-        if run["versions"]["rnicsim"].is_string() {
-            let nodes = run["nodes"].as_array().into_iter().flatten();
-            names.extend(files_of(nodes.filter_map(|node| node["name"].as_str())));
-        }
+/// The files that a run may have written, by the word of its `result.json` or [`UNFINISHED`].
+fn files_by(witness: &Path) -> Vec<String> {
+    let run = read_json(witness);
+    if !run["versions"]["rnicsim"].is_string() {
+        return Vec::new();
+    }
+    let nodes = run["nodes"].as_array().into_iter().flatten();
+    let mut names = files_of(nodes.filter_map(|node| node["name"].as_str()));
+    if let Some(written) = run["files"].as_array() {
+        names.retain(|name| written.iter().any(|file| file == name));
     }
     names
+}
+
+/// The files that earlier runs have left in `folder`.
+fn earlier_files(folder: &Path) -> Vec<String> {
+    let mut names = files_by(&folder.join(RESULT));
+    names.extend(files_by(&folder.join(UNFINISHED)));
+    if !names.is_empty() {
+        // `replay` writes this page where the user has put one of their own in the place of ours.
+        names.insert(0, format!("{RECORDING}.html"));
+    }
+    names.retain(|name| !name.ends_with(".html") || page::may_replace(&folder.join(name)));
+    names
+}
+
+/// The files of the run that has begun in `folder`.
+pub fn written_so_far(folder: &Path) -> Vec<String> {
+    let mut names = files_by(&folder.join(UNFINISHED));
+    names.retain(|name| name != UNFINISHED && folder.join(name).exists());
+    names
+}
+
+fn is_green(result: &Value) -> bool {
+    matches!(result["verdict"].as_str(), Some("pass" | "skip"))
+}
+
+/// Whether the run in a folder that is named with a number was one of a series. The user may have chosen that name too.
+fn was_a_repeat(result: &Value) -> bool {
+    // Releases before 0.2.0 do not say, and a pass of theirs must not stay.
+    let release = result["versions"]["rnicsim"].as_str().unwrap_or_default();
+    result["repeat"].is_u64() || release.starts_with("0.1.") && is_green(result)
 }
 
 fn remove_earlier_files(folder: &Path) -> Result<()> {
@@ -93,7 +125,7 @@ impl Folder {
 
     /// Takes out earlier runs that did not fail, so that none can pass for one that then never starts.
     pub fn remove_green_runs(&self) -> Result<()> {
-        self.remove_runs(|result| matches!(result["verdict"].as_str(), Some("pass" | "skip")))
+        self.remove_runs(is_green)
     }
 
     /// Removes the run in the folder and its repeats, if `picks` says so of their results.
@@ -107,9 +139,8 @@ impl Folder {
             if !path.file_name().and_then(|name| name.to_str()).is_some_and(is_number) {
                 continue;
             }
-            // The user may have named a folder with a number too.
             let result = read_json(&path.join(RESULT));
-            if result["repeat"].is_u64() && picks(&result) {
+            if was_a_repeat(&result) && picks(&result) {
                 remove_earlier_files(&Folder::lock(&path)?.path)?;
                 // It stays if anything else is in it.
                 let _ = std::fs::remove_dir(path);

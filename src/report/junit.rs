@@ -96,6 +96,15 @@ impl JunitFile {
     /// Refuses a file that has anything but our own results in it, or that another run is writing.
     pub fn open(path: &Path) -> Result<JunitFile> {
         let shown = path.display();
+        // Such as /dev/stdout, which may lead to a file that has other output.
+        let is_stream = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"]
+            .iter()
+            .any(|place| path.starts_with(place));
+        if is_stream {
+            let file =
+                File::options().append(true).open(path).machine(format_args!("write {shown}"))?;
+            return Ok(JunitFile { path: path.into(), file, is_plain: false });
+        }
         if path.is_file() {
             let mut start = Vec::new();
             File::open(path)
@@ -155,7 +164,9 @@ impl JunitFile {
     }
 
     fn give_up(&mut self, error: std::io::Error) -> Error {
-        let _ = self.file.set_len(0);
+        if self.is_plain {
+            let _ = self.file.set_len(0);
+        }
         Error::Machine(format!("cannot write {}: {error}", self.path.display()))
     }
 }

@@ -11,9 +11,10 @@ pub mod text;
 pub use folder::{Folder, PAGE, RESULT};
 
 use crate::verdict::Report;
-use error::{Context, Result};
+use error::{Context, Error, Result};
 use live::Live;
 use page::Rows;
+use qemu::session::file_name;
 use std::cell::RefCell;
 use std::path::Path;
 use std::rc::Rc;
@@ -36,14 +37,19 @@ pub fn gather_rows(live: &mut Live) -> Rc<RefCell<Rows>> {
 
 /// Writes the files that come at a run's end.
 pub fn save(report: &Report, rows: Rows) -> Result<()> {
-    let result = serde_json::json!(report);
+    // Guests' output is written as it comes.
+    let peers = report.nodes.iter().filter(|node| node.kernel.is_none() && !node.output.is_empty());
+    let outputs: Vec<_> = peers.map(|node| (file_name(&node.name, "out"), &node.output)).collect();
+    let mut files = folder::written_so_far(&report.folder);
+    files.extend(outputs.iter().map(|(name, _)| name.clone()));
+    files.extend([PAGE, RESULT].map(String::from));
+    let mut result = serde_json::json!(report);
+    result["files"] = files.into();
     write(&report.folder.join(RESULT), format!("{result:#}\n"))?;
     folder::finish(&report.folder);
     write(&report.folder.join(PAGE), page::render(&result, rows))?;
-    // Guests' output is written as it comes.
-    for node in report.nodes.iter().filter(|node| node.kernel.is_none() && !node.output.is_empty())
-    {
-        write(&report.folder.join(qemu::session::file_name(&node.name, "out")), &node.output)?;
+    for (name, output) in outputs {
+        write(&report.folder.join(name), output)?;
     }
-    Ok(())
+    report.unwritten.clone().map_or(Ok(()), |why| Err(Error::Machine(why)))
 }

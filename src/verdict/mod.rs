@@ -4,6 +4,7 @@ mod node;
 
 use crate::expect_trace::TraceMatcher;
 use firmware::snapshot::{Allocation, Snapshot};
+use live::files::CutFile;
 use node::{Evidence, Findings};
 use qemu::session::{Ending, Exit, Session, Task};
 use scenario::Scenario;
@@ -51,6 +52,9 @@ pub struct Report {
     pub nodes: Vec<NodeReport>,
     #[serde(skip)]
     pub folder: PathBuf,
+    /// The first file that could not be written as the run went.
+    #[serde(skip)]
+    pub unwritten: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -105,12 +109,22 @@ impl Report {
             violations: Vec::new(),
             nodes: Vec::new(),
             folder: folder.into(),
+            unwritten: None,
         }
     }
 
     pub fn fail(&mut self, reason: String) {
         self.verdict = Verdict::Fail;
         self.reasons.push(reason);
+    }
+
+    pub fn note_cut_files(&mut self, files: Vec<CutFile>) {
+        for file in files {
+            if file.has_failed {
+                self.unwritten.get_or_insert(file.text.clone());
+            }
+            self.notes.push(file.text);
+        }
     }
 
     /// Takes down what the world has counted.

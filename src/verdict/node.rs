@@ -159,6 +159,11 @@ impl Evidence<'_> {
     pub fn find_unmet(&self, findings: &mut Findings) {
         let (expect, log) = (self.expect, &self.outcome.kernel_log);
         self.check_exit(findings);
+        if self.outcome.exit == Some(Exit::Killed) && !expect.no_output.is_empty() {
+            findings
+                .notes
+                .push("it was killed, so `expect.no-output` covers only the time before".into());
+        }
         let failures = &mut findings.failures;
         let output =
             Text { key: "output", forms: vec![self.output], is_cut: self.outcome.is_output_cut };

@@ -145,7 +145,7 @@ impl Lockstep {
     }
 
     /// Says why [`TURNS`] is cut short, if it is.
-    pub(crate) fn flush(&mut self) -> Option<String> {
+    pub(crate) fn flush(&mut self) -> Option<crate::files::CutFile> {
         self.log.as_mut()?.flush()
     }
 

@@ -43,6 +43,7 @@ pub struct Report {
     lines: Vec<String>,
     stage: Stage,
     last_seconds: Option<f64>,
+    is_in_module_list: bool,
     /// The taint that it accounts for.
     pub(super) taints: u64,
     /// It is the hung task detector's.
@@ -69,6 +70,7 @@ impl Report {
             lines: Vec::new(),
             stage,
             last_seconds: line.seconds,
+            is_in_module_list: false,
             taints: opening.taints,
             is_hung_task: opening.role == Role::HungTask,
             is_fatal: matches!(opening.role, Role::Panic | Role::Consequence),
@@ -152,7 +154,8 @@ impl Report {
             _ if message.starts_with("---[ end") => self.stage = Stage::Ended,
             _ => {}
         }
-        if !self.is_module_list(message) {
+        self.is_in_module_list = self.is_module_list(message);
+        if !self.is_in_module_list {
             self.lines.push(message.into());
         }
         true
@@ -165,10 +168,8 @@ impl Report {
             name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         };
         let names = message.split("[last unloaded:").next().unwrap_or_default();
-        let has_stack = self.lines.iter().any(|line| line.starts_with("Call Trace:"));
         message.starts_with("Modules linked in:")
-            || !has_stack
-                && self.stage != Stage::Cut
+            || self.is_in_module_list
                 && message.starts_with(' ')
                 && names.split_whitespace().all(is_name)
     }

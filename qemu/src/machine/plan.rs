@@ -13,7 +13,9 @@ use std::path::PathBuf;
 const DEFAULT_MEMORY: u64 = 512;
 /// An initramfs is in memory twice while it is unpacked, and may fill half of what is left.
 const MEMORY_PER_IMAGE: u64 = 4;
-const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=7 panic=-1 mitigations=off no_timer_check rootfstype=ramfs printk.time=1";
+/// Without the last, KASAN prints only its first report, and an expected one would hide the rest.
+const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=7 panic=-1 mitigations=off no_timer_check rootfstype=ramfs printk.time=1 \
+                                kasan_multi_shot";
 
 /// A guest that is ready to start: all that can fail for its input's sake is done.
 pub struct Plan {

@@ -6,6 +6,8 @@ use error::Result;
 use std::time::Duration;
 
 const SCAN_INTERVAL: Duration = Duration::from_millis(250);
+/// However short `settle` is.
+const LEAST_WAIT_FOR_FRAMES: Duration = Duration::from_secs(1);
 
 /// When a guest counts as being at rest.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,10 +52,11 @@ impl Session {
         self.ask_all(Request::Stamp)
     }
 
-    /// Traffic that never ends gets `span`.
+    /// A message that is held for a time is on its way too. Traffic that never ends gets `span`.
     fn await_what_is_in_flight(&mut self, span: Duration) -> Result<Ending> {
-        let end = self.live.now() + span;
-        while !self.live.world.is_quiet() && self.live.now() < end {
+        let end = self.live.now() + span.max(LEAST_WAIT_FOR_FRAMES);
+        let is_busy = |world: &sim::World| !world.is_quiet() || world.holds_for_a_time();
+        while is_busy(&self.live.world) && self.live.now() < end {
             // No further than the next step: a virtual clock would run on to the timers behind it.
             let step = self.live.world.deadline().map_or(end, |due| due.min(end));
             self.live.turn(Some(step))?;

@@ -15,7 +15,7 @@ use crate::machine::{Ingredients, Plan};
 use error::{Error, Result};
 use firmware::time::{Time, earliest};
 use guest::{Guest, Request};
-use live::files::{Destination, Log};
+use live::files::{CutFile, Destination, Log};
 use live::lockstep::Lockstep;
 use live::tap::Tap;
 use live::{Live, TimeSource, Watch, is_interrupted};
@@ -274,17 +274,17 @@ impl Session {
         }
     }
 
-    /// Ends the guests and finishes the files. Returns what is wrong with those.
-    pub fn finish(&mut self) -> Vec<String> {
+    /// Ends the guests and finishes the files. Returns those that are cut short.
+    pub fn finish(&mut self) -> Vec<CutFile> {
         for index in 0..self.guests.len() {
             let _ = self.guests[index].machine.stop();
             self.drain(index);
         }
-        let mut notes = self.live.close_files();
+        let mut cut = self.live.close_files();
         for logs in self.logs.iter_mut().flatten() {
-            notes.extend(logs.output.flush());
-            notes.extend(logs.console.flush());
+            cut.extend(logs.output.flush());
+            cut.extend(logs.console.flush());
         }
-        notes
+        cut
     }
 }

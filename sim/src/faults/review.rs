@@ -15,7 +15,12 @@ pub struct Review {
 }
 
 impl Review {
-    pub(crate) fn of(rules: &[Rule], marks: &BTreeSet<String>) -> Review {
+    /// `holding` has the index of each rule whose `for` has not run out.
+    pub(crate) fn of(
+        rules: &[Rule],
+        marks: &BTreeSet<String>,
+        holding: &BTreeSet<usize>,
+    ) -> Review {
         let mut review = Review::default();
         for (rule, number) in rules.iter().zip(1..) {
             let title =
@@ -27,6 +32,9 @@ impl Review {
                 review.notes.push(format!(
                     "fault {number} breaks the card's own contract: no real card does this to its driver"
                 ));
+            }
+            if holding.contains(&(number - 1)) {
+                review.notes.push(format!("{title} still held a message when the run ended"));
             }
             for note in rule.shortfalls().into_iter().chain(rule.unset_marks(marks)) {
                 review.notes.push(format!("{title} {note}"));

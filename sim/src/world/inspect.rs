@@ -3,7 +3,7 @@
 use super::World;
 use crate::faults::{Review, Rule};
 use crate::gate::{Hold, Violation};
-use crate::spec::Spec;
+use crate::spec::{Action, Spec};
 use firmware::gate::ViolationKind;
 use firmware::snapshot::Snapshot;
 use firmware::time::Time;
@@ -24,13 +24,27 @@ impl World {
 
     /// What is to be said of its faults if the run ends now.
     pub fn review_faults(&self) -> Review {
-        Review::of(&self.gates.rules, &self.gates.marks)
+        Review::of(&self.gates.rules, &self.gates.marks, &self.timed_holds().collect())
     }
 
     /// Whether nothing is in flight: no frame in the switch, and no node or fault with work to do now.
     /// Timers, and the delays and holds of faults, may still run. Until it is quiet, advance to [`World::deadline`].
     pub fn is_quiet(&self) -> bool {
         self.switch.deadline().is_none() && self.deadline().is_none_or(|due| due > self.now())
+    }
+
+    /// Whether a fault holds a message that it will let go when its time is up.
+    pub fn holds_for_a_time(&self) -> bool {
+        self.timed_holds().next().is_some()
+    }
+
+    /// The fault of each such message, by its index.
+    fn timed_holds(&self) -> impl Iterator<Item = usize> {
+        let faults = self.gates.holds.values().map(|hold| hold.rule);
+        faults.filter(|&fault| {
+            let rule = self.gates.rules.get(fault);
+            rule.is_some_and(|rule| matches!(rule.spec.action, Action::HoldFor(_)))
+        })
     }
 
     /// The first few violations of each kind.

@@ -8,7 +8,7 @@ use crate::gdb::Place;
 use crate::repeat;
 use crate::report::junit::JunitFile;
 use crate::report::row::Row;
-use crate::report::{Folder, ktap, text};
+use crate::report::{Folder, RESULT, ktap, text};
 use crate::runner::{DEFAULT_FOLDER, Extras, Judged, run_one};
 use crate::verdict::Verdict;
 use error::{Error, Result};
@@ -19,6 +19,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use scenario::Clock;
 use setup::Setup;
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc;
 
@@ -74,7 +75,7 @@ pub fn run(options: &Run, setup: Result<Setup>) -> Result<Status> {
     let mut results = Results { plan: &plan, as_ktap: options.ktap, rows: Vec::new(), error: None };
     let mut junit = None;
     let started = begin_junit(options, &plan, &mut junit).and_then(|()| {
-        let folders = take_folders(&plan)?;
+        let folders = take_folders(&plan, options.out.as_deref())?;
         check_gdb(&plan, options)?;
         let setup = setup?;
         check_guests(&plan, options, &setup)?;
@@ -104,7 +105,7 @@ fn begin_junit(options: &Run, plan: &Plan, junit: &mut Option<JunitFile>) -> Res
 }
 
 /// Locks each entry's folder. If a file is refused, no folder is made, and none keeps a pass.
-fn take_folders(plan: &Plan) -> Result<Vec<Folder>> {
+fn take_folders(plan: &Plan, out: Option<&Path>) -> Result<Vec<Folder>> {
     // Each lock is a descriptor, and the usual limit is 1,024.
     let limit = getrlimit(Resource::Nofile);
     let needed = plan.entries.len() as u64 + SPARE_DESCRIPTORS;
@@ -118,6 +119,13 @@ fn take_folders(plan: &Plan) -> Result<Vec<Folder>> {
         }
     }
     folders.iter().try_for_each(Folder::remove_green_runs)?;
+    // A single scenario may have had the folder that now holds several. It is locked if it is a run's still.
+    if let Some(parent) = out
+        && parent.join(RESULT).exists()
+        && let Ok(parent) = Folder::lock(parent)
+    {
+        parent.remove_green_runs()?;
+    }
     plan.refusal.clone().map_or(Ok(folders), Err)
 }
 

@@ -112,7 +112,9 @@ pub fn shell(options: &Shell, setup: &Setup) -> Result<Status> {
         );
         session.start_scripts();
     }
-    if let Some((_, socket)) = debugger.as_ref().filter(|_| ending == Ending::Finished) {
+    if ending == Ending::Finished
+        && let Some((_, socket)) = &debugger
+    {
         ending = debugger::wait(&mut session, socket, &options.out)?;
     }
     if ending == Ending::Finished {
@@ -121,7 +123,8 @@ pub fn shell(options: &Shell, setup: &Setup) -> Result<Status> {
     if ending == Ending::Finished {
         ending = session.await_kernel_logs()?;
     }
-    let mut report = Report { notes: session.finish(), ..Report::new(&scenario, &options.out) };
+    let mut report = Report::new(&scenario, &options.out);
+    report.note_cut_files(session.finish());
     report.judge_shell(&scenario, &mut session, &ending, guest.node);
     report::save(&report, rows.take())?;
     for reason in &report.reasons {
