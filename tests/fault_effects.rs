@@ -176,13 +176,23 @@ fn a_fault_that_works_has_no_note() {
         at("rx.syn", RST),
         at("rx.fpdu", RST),
         at("tx.fpdu", Action::Truncate(3)),
-        at("rx.syn", Action::HoldFor(SECOND)),
         at("rx.syn", Action::LinkDown),
         at("rx.syn", Action::Pass),
     ] {
         let Review { failures, notes } = review(&[fault]);
         assert!(failures.is_empty() && notes.is_empty(), "{failures:?} {notes:?}");
     }
+}
+
+#[test]
+fn a_hold_has_a_note_until_its_time_is_up() {
+    let (mut world, mut printed) = ping(&[at("rx.syn", Action::HoldFor(SECOND))]);
+    assert!(world.review_faults().notes[0].ends_with("still held a message when the run ended"));
+    while world.holds_for_a_time() {
+        world.handle(Input::Advance(world.deadline().unwrap()), &mut printed);
+    }
+    let Review { failures, notes } = world.review_faults();
+    assert!(failures.is_empty() && notes.is_empty(), "{failures:?} {notes:?}");
 }
 
 #[test]

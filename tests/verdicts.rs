@@ -18,7 +18,9 @@ fn a_run_ends_only_when_its_last_frame_has_arrived() {
 #[test]
 fn neither_a_short_settle_nor_a_hold_hides_the_last_frame() {
     let case = std::fs::read_to_string(repo("tests/cases/must-fail/last-frame.toml")).unwrap();
-    let held = |span| format!("{case}\n{}", fault("client", "tx.rst", "hold", span));
+    let held = |span| {
+        format!("{case}\n{}", fault("client", "tx.rst", "hold", &format!("{span}; times = 'all'")))
+    };
     for scenario in [format!("settle = '0s'\n{case}"), held("for = '1ms'")] {
         assert!(Run::of_text(&scenario).failed().contains("`expect.no-output`"), "{scenario}");
     }
