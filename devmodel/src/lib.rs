@@ -9,6 +9,7 @@ pub mod chelsio;
 mod model;
 pub mod refusal;
 mod tally;
+pub mod x722;
 
 pub use model::{Feature, Limit, Linux, Model, Refusable, Settings};
 
@@ -16,7 +17,7 @@ use firmware::gate::{Point, Value};
 use firmware::{ConnId, Env, Node};
 
 /// Every kind of card. The first is the one to use where none is named.
-pub static MODELS: &[&Model] = &[&chelsio::MODEL, &amso1100::MODEL];
+pub static MODELS: &[&Model] = &[&chelsio::MODEL, &amso1100::MODEL, &x722::MODEL];
 
 /// The kind of card that scenarios call `name`.
 pub fn model(name: &str) -> Option<&'static Model> {

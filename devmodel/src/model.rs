@@ -116,6 +116,10 @@ pub struct Linux {
     pub timeout_parameter: Option<(&'static str, &'static str)>,
     /// The name and C source of an rdma-core provider, if rdma-core has none.
     pub provider: Option<(&'static str, &'static str)>,
+    /// The fewest CPUs that its drivers work with, if that is more than one, and why.
+    pub least_cpus: Option<(u32, &'static str)>,
+    /// Whether the RDMA device comes up before the interface does. Its driver misses an address that is added meanwhile.
+    pub device_before_address: bool,
 }
 
 /// What one card is built with.

@@ -7,7 +7,8 @@ use super::flash::Flash;
 use super::interrupts::Interrupts;
 use super::mailbox::Mailbox;
 use super::offload::Offload;
-use super::statistics::{CLASSES, Statistics, TOTALS};
+use super::statistics::{Statistics, TOTALS, totals};
+use crate::tally::CLASSES;
 use firmware::Env;
 use pci::{Register, RegisterTable};
 
@@ -74,12 +75,12 @@ const BAR0: RegisterTable<Name> = RegisterTable(&[
     Register::at(0x19c04, Fixed(0x2_0000)), // LE_DB_CONFIG: IPv6 offload
     Register { offset: WINDOW, count: WINDOW_SIZE as usize / 4, name: Name::Window },
     counters(0x09640, 1, |port, _| port.overflows), // MPS_STAT_RX_BG_0_MAC_DROP_FRAME
-    counters(0x30400, TOTALS, |port, at| port.sent.totals()[at]), // MPS_PORT_STAT_TX_PORT_*
+    counters(0x30400, TOTALS, |port, at| totals(&port.sent)[at]), // MPS_PORT_STAT_TX_PORT_*
     counters(0x30428, 1, |port, _| port.unsendable),
     counters(0x30430, CLASSES, |port, at| port.sent.by_size[at]),
-    counters(0x304c0, TOTALS, |port, at| port.looped.totals()[at]), // MPS_PORT_STAT_LB_PORT_*
+    counters(0x304c0, TOTALS, |port, at| totals(&port.looped)[at]), // MPS_PORT_STAT_LB_PORT_*
     counters(0x304f0, CLASSES, |port, at| port.looped.by_size[at]),
-    counters(0x30540, TOTALS, |port, at| port.received.totals()[at]), // MPS_PORT_STAT_RX_PORT_*
+    counters(0x30540, TOTALS, |port, at| totals(&port.received)[at]), // MPS_PORT_STAT_RX_PORT_*
     counters(0x30568, 1, |port, _| port.too_long),
     counters(0x30590, CLASSES, |port, at| port.received.by_size[at]),
 ]);

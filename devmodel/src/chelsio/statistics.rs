@@ -1,46 +1,16 @@
 //! The port's counters, which `ethtool -S` and `ip -s link` show.
 
-use firmware::net::{Frame, Mac};
+use firmware::net::Frame;
 
-/// The port counts a frame as it is on a cable: padded, and with its FCS.
-const SHORTEST: usize = 60;
-const FCS: usize = 4;
-/// The longest frame of each class but the last.
-const SIZE_CLASSES: [usize; 6] = [64, 127, 255, 511, 1023, 1518];
+type Traffic = crate::tally::Traffic<1518>;
 
 /// The registers of one direction start with its totals, and have its size classes further on.
 pub const TOTALS: usize = 5;
-pub const CLASSES: usize = SIZE_CLASSES.len() + 1;
 
-/// The frames that have gone one way.
-#[derive(Default)]
-pub struct Traffic {
-    bytes: u64,
-    broadcast: u64,
-    multicast: u64,
-    unicast: u64,
-    pub by_size: [u64; CLASSES],
-}
-
-impl Traffic {
-    fn count(&mut self, to: Mac, len: usize) {
-        let len = len.max(SHORTEST) + FCS;
-        self.bytes += len as u64;
-        self.by_size[SIZE_CLASSES.partition_point(|&longest| longest < len)] += 1;
-        if to == Mac::BROADCAST {
-            self.broadcast += 1;
-        } else if to.is_group() {
-            self.multicast += 1;
-        } else {
-            self.unicast += 1;
-        }
-    }
-
-    /// In the order of their registers.
-    pub fn totals(&self) -> [u64; TOTALS] {
-        let frames = self.broadcast + self.multicast + self.unicast;
-        [self.bytes, frames, self.broadcast, self.multicast, self.unicast]
-    }
+/// In the order of their registers.
+pub fn totals(traffic: &Traffic) -> [u64; TOTALS] {
+    let Traffic { bytes, broadcast, multicast, unicast, .. } = *traffic;
+    [bytes, broadcast + multicast + unicast, broadcast, multicast, unicast]
 }
 
 /// Offloaded connections count too. What the card sends to itself counts once, as looped.

@@ -22,7 +22,7 @@ pub fn declare(table: &mut Table, guest: &mut GuestSpec, context: &Context) -> R
     table
         .key("kernel", kernel(&guest.base), "A kernel's name, or a path")
         .or(plain.kernel, &mut guest.kernel)?;
-    table.key("cpus", number(1..=16), "How many the guest has").or(plain.cpus, &mut guest.cpus)?;
+    table.key("cpus", cpus(guest.nic), "How many the guest has").or(plain.cpus, &mut guest.cpus)?;
     let mebibytes = size().kept_as(|bytes| bytes >> 20, |mebibytes| mebibytes << 20);
     table
         .key("memory", mebibytes, "Default 512M, and more with `packages`")
@@ -56,6 +56,19 @@ pub fn declare(table: &mut Table, guest: &mut GuestSpec, context: &Context) -> R
         .key("kill-after", duration(), "The script's processes are killed after this long")
         .optional(&mut guest.kill_after)?;
     Ok(())
+}
+
+/// A number of CPUs that the card's drivers work with.
+fn cpus(nic: Nic) -> Form<'static, u32> {
+    number(1..=16).checked(move |&count| {
+        if let Nic::Card(model) = nic
+            && let Some((least, why)) = model.linux.least_cpus
+            && count < least
+        {
+            return Err(format!("`cpus` must be at least {least} for {}: {why}", model.name));
+        }
+        Ok(())
+    })
 }
 
 /// So that a written scenario can be kept anywhere.

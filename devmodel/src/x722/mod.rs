@@ -1,0 +1,209 @@
+//! The Intel X722, with one port.
+//!
+//! `i40e` drives its admin queue and LAN queues, and `irdma` its protocol engine. The driver is a
+//! connection's TCP until the MPA exchange has ended, and then hands it to the card. What the
+//! firmware does is inferred from those drivers.
+
+pub mod abi;
+mod admin;
+mod interrupts;
+mod lan;
+mod model;
+pub mod rdma;
+mod registers;
+mod statistics;
+
+pub use model::MODEL;
+
+use crate::{Card, Fields, Settings};
+use abi::register::cause;
+use abi::{REGISTER_BAR, points};
+use admin::{Admin, Firmware};
+use firmware::engine::Engine;
+use firmware::gate::{Note, Point, Value};
+use firmware::net::Frame;
+use firmware::snapshot::Snapshot;
+use firmware::time::Time;
+use firmware::{ConnId, Env, Map, Node};
+use interrupts::{Interrupts, Source};
+use lan::Lan;
+use pci::Interrupt;
+use rdma::Rdma;
+use statistics::Statistics;
+use std::time::Duration;
+
+/// How long the core is in reset. The driver looks every 100 ms.
+const CORE_RESET: Duration = Duration::from_millis(300);
+
+/// The resets that a driver asks for through registers, numbered as `GLGEN_RSTAT` has the last two.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reset {
+    Function = 0,
+    Core = 1,
+    Global = 2,
+}
+
+/// Whether the register at `offset` in BAR0 is the protocol engine's.
+fn is_for_rdma(offset: u64) -> bool {
+    matches!(offset, 0x3f_0000.. | 0x13_0000..0x14_0000 | 0x8000..0x9000 | 0x1_0000..0x2_0000)
+}
+
+struct X722 {
+    rdma: Rdma,
+    lan: Lan,
+    admin: Admin,
+    firmware: Firmware,
+    interrupts: Interrupts,
+    statistics: Statistics,
+    /// The registers that do nothing, by their index.
+    plain: Map<usize, u32>,
+    /// The protocol engine's firmware is dead, until the core is reset.
+    crashed: bool,
+    /// The last reset of more than the function, and when it ends if it has not yet.
+    last_reset: Reset,
+    reset_ends: Option<Time>,
+}
+
+impl X722 {
+    fn new(settings: &Settings) -> X722 {
+        X722 {
+            rdma: Rdma::new(settings),
+            lan: Lan::default(),
+            admin: Admin::default(),
+            firmware: Firmware::new(settings.config.mac),
+            interrupts: Interrupts::default(),
+            statistics: Statistics::default(),
+            plain: Map::default(),
+            crashed: false,
+            last_reset: Reset::Function,
+            reset_ends: None,
+        }
+    }
+
+    /// All DMA ends at once, and no peer is told.
+    fn reset(&mut self, kind: Reset, env: &mut Env) {
+        let name = ["function", "core", "global"][kind as usize];
+        env.gate.note(Note::State, None, format_args!("{name} reset"));
+        self.rdma.reset(env);
+        self.lan = Lan::default();
+        self.firmware.reset();
+        self.plain.clear();
+        if kind == Reset::Function {
+            self.admin = Admin::default();
+            self.interrupts = Interrupts::default();
+            if self.crashed {
+                self.interrupts.raise(cause::CRITICAL_ERROR);
+            }
+        } else {
+            self.admin = self.admin.after_core_reset();
+            self.interrupts = self.interrupts.after_core_reset();
+            self.crashed = false;
+            self.last_reset = kind;
+            self.reset_ends = Some(env.now + CORE_RESET);
+        }
+    }
+}
+
+impl Node for X722 {
+    fn receive(&mut self, frame: &Frame, env: &mut Env) {
+        // A dead engine cannot tell its own frames from the guest's, whose stack would answer them.
+        if self.crashed {
+            return;
+        }
+        let earlier = env.frames.len();
+        self.statistics.count_received(frame);
+        if !self.rdma.receive(frame, env) {
+            self.lan.receive(frame, self.firmware.strips_tags, &mut self.statistics);
+        }
+        self.statistics.count_sent(&env.frames[earlier..]);
+    }
+
+    fn poll(&mut self, env: &mut Env) {
+        let earlier = env.frames.len();
+        self.reset_ends.take_if(|end| *end <= env.now);
+        self.admin.serve(&mut self.firmware, &mut self.interrupts, env);
+        self.lan.serve(&mut self.interrupts, &mut self.statistics, env);
+        if !self.crashed {
+            self.rdma.poll(env);
+        }
+        self.interrupts.deliver_errors(env.gate);
+        self.statistics.count_sent(&env.frames[earlier..]);
+    }
+
+    fn deadline(&self) -> Option<Time> {
+        if self.admin.has_work() || self.lan.has_work() {
+            return Some(Time::ZERO);
+        }
+        let rdma = if self.crashed { None } else { self.rdma.deadline() };
+        firmware::time::earliest(rdma, self.reset_ends)
+    }
+
+    fn retry_held(&mut self) {
+        self.rdma.retry_held();
+        self.lan.retry_held();
+    }
+
+    fn engine(&mut self) -> &mut Engine {
+        &mut self.rdma.engine
+    }
+
+    fn snapshot(&self, now: Time) -> Snapshot {
+        let mut snapshot = self.rdma.snapshot(now);
+        if self.crashed {
+            snapshot.owed.insert(0, "the firmware is dead".into());
+        }
+        self.statistics.frames.add_to(&mut snapshot);
+        snapshot
+    }
+}
+
+impl Card for X722 {
+    fn read(&mut self, bar: u8, offset: u64, into: &mut [u8]) {
+        match bar {
+            REGISTER_BAR if is_for_rdma(offset) => self.rdma.read(offset, into),
+            REGISTER_BAR => self.read_registers(offset, into),
+            _ => into.fill(0),
+        }
+    }
+
+    fn write(&mut self, bar: u8, offset: u64, bytes: &[u8], env: &mut Env) {
+        match bar {
+            REGISTER_BAR if !is_for_rdma(offset) => self.write_registers(offset, bytes, env),
+            REGISTER_BAR if !self.crashed => self.rdma.write(offset, bytes, env),
+            _ => {}
+        }
+    }
+
+    fn next_interrupt(&mut self) -> Option<Interrupt> {
+        while let Some(signal) = self.rdma.next_signal() {
+            self.interrupts.signal(Source::Engine(signal));
+        }
+        self.interrupts.next().map(Interrupt::Msix)
+    }
+
+    fn set_link(&mut self, up: bool) {
+        self.firmware.cable_pulled = !up;
+        self.admin.announce_link(&self.firmware, &[]);
+    }
+
+    fn crash(&mut self) {
+        self.crashed = true;
+        self.interrupts.report(cause::CRITICAL_ERROR);
+    }
+
+    fn raise(&mut self, point: &'static Point, fields: &Fields, conn: Option<ConnId>) {
+        if std::ptr::eq(point, &points::LINK_STATUS) {
+            self.admin.announce_link(&self.firmware, fields);
+        } else if std::ptr::eq(point, &points::CARD_ERROR) {
+            self.interrupts.report(match fields {
+                [(_, Value::Number(cause))] => *cause as u8,
+                _ => cause::HMC_ERROR,
+            });
+        } else if std::ptr::eq(point, &points::LAN_RX) {
+            // It is as short as a frame can be, and all zeros.
+            self.lan.receive(&Frame::from(Vec::new()), false, &mut self.statistics);
+        } else {
+            self.rdma.raise(point, fields, conn);
+        }
+    }
+}

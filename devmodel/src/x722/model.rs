@@ -1,0 +1,82 @@
+//! What the rest of the program knows of the card.
+
+use super::abi::{REGISTER_BAR, VECTORS, admin, points};
+use super::registers::BAR_SIZE;
+use super::{X722, rdma};
+use crate::{Fields, Linux, Model, Refusable};
+use firmware::gate::Point;
+use firmware::layout::Names;
+use firmware::time::Timer;
+use pci::{Bar, Function, Msix};
+
+static FUNCTION: Function = Function {
+    vendor: 0x8086,
+    device: 0x37d0,
+    class: 0x020000,
+    // The driver takes revision 0 for a prototype.
+    revision: 4,
+    bars: &[
+        Bar { index: REGISTER_BAR, size: BAR_SIZE, wide: true },
+        Bar { index: 3, size: 32 << 10, wide: true },
+    ],
+    express: true,
+    intx: false,
+    msi: false,
+    msix: Some(Msix { vectors: VECTORS as u16, bar: 3, pba_offset: 0x1000 }),
+    vpd: None,
+};
+
+pub static MODEL: Model = Model {
+    name: "intel-x722",
+    about: "Intel X722, for i40e and irdma in stock kernels",
+    function: &FUNCTION,
+    points: || rdma::points().into_iter().chain(points::all()).collect(),
+    bulk: rdma::BULK,
+    routine: &["command.lan-tx", "event.lan-rx"],
+    timers: &[Timer::Retransmit],
+    firmwares: &[],
+    limits: rdma::LIMITS,
+    features: rdma::FEATURES,
+    refusable: REFUSABLE,
+    mpa: None,
+    reports_death: true,
+    is_advice,
+    linux: Linux {
+        kernel: None,
+        modules: &[("i40e", "I40E"), ("irdma", "INFINIBAND_IRDMA")],
+        source_folders: &["drivers/net/ethernet/intel/i40e"],
+        include_folders: &[],
+        netdev: "eth0",
+        ethdev: "eth0",
+        timeout_parameter: None,
+        provider: None,
+        least_cpus: Some((2, "with one, `i40e` offers no RDMA device")),
+        device_before_address: true,
+    },
+    build: |settings| Box::new(X722::new(&settings)),
+};
+
+fn is_advice(point: &Point, fields: &Fields) -> bool {
+    // A card may say again how its link is.
+    (std::ptr::eq(point, &points::LINK_STATUS) && fields.is_empty())
+        || rdma::is_advice(point, fields)
+}
+
+const fn any(point: &'static str, errors: Names) -> Refusable {
+    Refusable { point, only: &[], errors }
+}
+
+const EBUSY: (&str, u64) = ("ebusy", admin::EBUSY as u64);
+const EAGAIN: (&str, u64) = ("eagain", admin::EAGAIN as u64);
+const EIO: (&str, u64) = ("eio", admin::EIO as u64);
+const ENOSPC: (&str, u64) = ("enospc", admin::ENOSPC as u64);
+
+/// The commands that a real X722 may answer with an error, however right they are.
+const REFUSABLE: &[Refusable] = &[
+    any("command.admin-request-resource", &[EBUSY]),
+    any("command.admin-nvm-read", &[EIO]),
+    any("command.admin-update-vsi", &[EBUSY]),
+    any("command.admin-add-macvlan", &[ENOSPC]),
+    any("command.admin-get-phy-abilities", &[EAGAIN, EIO]),
+    any("command.admin-get-link-status", &[EBUSY]),
+];
