@@ -13,6 +13,9 @@ use std::time::{Duration, Instant};
 
 const TICK: Duration = Duration::from_millis(120);
 const DOWNLOAD_STYLE: &str = "{spinner} {msg:45} [{bar:20}] {bytes} of {total_bytes}";
+const COUNT_STYLE: &str = "{spinner} {msg:45} [{bar:20}] {percent}%, {elapsed}";
+/// How often a long step is counted.
+const COUNT_TICK: Duration = Duration::from_secs(10);
 
 static LINES: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
@@ -50,25 +53,53 @@ pub fn show(what: &str, work: impl FnOnce(&Step) -> Result<()>) -> Result<()> {
     Ok(())
 }
 
+/// Does `work`, and calls `look` at every `tick` meanwhile.
+fn watch<T>(tick: Duration, mut look: impl FnMut() + Send, work: impl FnOnce() -> T) -> T {
+    std::thread::scope(|scope| {
+        let (_until_done, done) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            while done.recv_timeout(tick) == Err(RecvTimeoutError::Timeout) {
+                look();
+            }
+        });
+        work()
+    })
+}
+
 impl Step {
+    fn begin_bar(&self, style: &str, total: u64) -> &ProgressBar {
+        let style = ProgressStyle::with_template(style).expect("the template is valid");
+        self.line.set_length(total);
+        self.line.set_position(0);
+        self.line.set_style(style.progress_chars("=> "));
+        &self.line
+    }
+
     /// Does `work`, which downloads `total` bytes into `folder`, and shows how full that is.
     pub fn download<T>(&self, folder: &Path, total: u64, work: impl FnOnce() -> T) -> T {
-        let style = ProgressStyle::with_template(DOWNLOAD_STYLE).expect("the template is valid");
-        let line = &self.line;
-        line.set_length(total);
-        line.set_position(0);
-        line.set_style(style.progress_chars("=> "));
-        let result = std::thread::scope(|scope| {
-            let (_until_done, done) = mpsc::channel::<()>();
-            scope.spawn(move || {
-                while done.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                    line.set_position(tree::size(folder));
-                }
-            });
-            work()
-        });
+        let line = self.begin_bar(DOWNLOAD_STYLE, total);
+        let result = watch(TICK, || line.set_position(tree::size(folder)), work);
         line.set_position(total);
         self.downloaded.set(self.downloaded.get() + total);
         result
+    }
+
+    /// Does `work`, which takes minutes, and shows how near `done` is to about `total`. A log gets each tenth.
+    pub fn count<T>(
+        &self,
+        total: u64,
+        done: impl Fn() -> u64 + Sync,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        let line = self.begin_bar(COUNT_STYLE, total);
+        let look = || {
+            let done = done().min(total - 1);
+            let tenths = done * 10 / total;
+            if tenths > line.position() * 10 / total && !std::io::stderr().is_terminal() {
+                note(format_args!("{}% done", tenths * 10));
+            }
+            line.set_position(done);
+        };
+        watch(COUNT_TICK, look, work)
     }
 }

@@ -5,7 +5,7 @@ use crate::cli::Kernel;
 use crate::report::tables::align;
 use error::{Context, Error, Result};
 use setup::config::{self, Config, Purpose};
-use setup::{DEBIAN_KERNELS, STOCK, Setup, registry};
+use setup::{DEBIAN_KERNELS, DEBUG_KERNELS, STOCK, Setup, registry};
 use std::path::Path;
 
 pub fn kernel(command: Kernel, setup: &Setup) -> Result<Status> {
@@ -46,6 +46,10 @@ fn list() -> Result<()> {
     let mut rows = vec![vec![STOCK.into(), "the default: 6.12".into()]];
     for kernel in DEBIAN_KERNELS {
         rows.push(vec![kernel.name.into(), format!("from Debian {}", kernel.suite)]);
+    }
+    for kernel in DEBUG_KERNELS {
+        let remark = format!("{} with sanitizers, built on first use", kernel.base.name);
+        rows.push(vec![kernel.name.into(), remark]);
     }
     for (name, path) in registry::list()? {
         let remark = if path.exists() { "" } else { "(gone)" };

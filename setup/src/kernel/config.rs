@@ -87,7 +87,7 @@ impl Config {
     }
 
     /// Of two lines about one option the later counts, as it does for the kernel's build.
-    fn parse(text: &str) -> Config {
+    pub(super) fn parse(text: &str) -> Config {
         let mut options = BTreeSet::new();
         for line in text.lines() {
             let line = line.trim_start_matches('\u{feff}').trim_end();
@@ -106,6 +106,10 @@ impl Config {
             }
         }
         Config(options)
+    }
+
+    pub(super) fn options(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
     }
 
     pub(crate) fn has(&self, option: &str) -> bool {

@@ -17,7 +17,8 @@ pub fn from_image(image: &Path) -> Result<Kernel> {
         && tree.join(".config").is_file()
         && tree.join("arch").is_dir()
     {
-        return load(image, Some(tree), &tree.join(".config"));
+        let kernel = load(image, Some(tree), &tree.join(".config"))?;
+        return Ok(Kernel { tree: Some(tree.into()), ..kernel });
     }
     let release = release_of(image)?;
     let beside = image.parent().unwrap_or(Path::new(""));
@@ -59,6 +60,7 @@ fn load(image: &Path, modules: Option<&Path>, config: &Path) -> Result<Kernel> {
         builtin: Default::default(),
         config: Config::read(config).ok(),
         origin: None,
+        tree: None,
     };
     if let Some(folder) = modules {
         for path in module_files(folder) {

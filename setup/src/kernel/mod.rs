@@ -2,13 +2,16 @@
 
 mod bzimage;
 pub mod config;
+mod debug;
 mod files;
+pub(crate) mod kbuild;
 pub mod registry;
 
 use crate::cache::{Cache, fingerprint};
 use crate::debian::{BACKPORTS, PREVIOUS, RELEASE};
 use crate::{Setup, tree};
 use config::Config;
+use debug::DebugKernel;
 use error::{Context, Error, Result};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -16,12 +19,18 @@ use std::path::{Path, PathBuf};
 /// The name of the kernel that guests boot by default.
 pub const STOCK: &str = "stock";
 const STOCK_KERNEL: DebianKernel = DebianKernel { name: "6.12", suite: RELEASE };
+const BACKPORTS_KERNEL: DebianKernel = DebianKernel { name: "backports", suite: BACKPORTS };
 /// The kernels that have a name without being added.
 pub const DEBIAN_KERNELS: [DebianKernel; 4] = [
     DebianKernel { name: "5.10", suite: "bullseye" },
     DebianKernel { name: "6.1", suite: PREVIOUS },
     STOCK_KERNEL,
-    DebianKernel { name: "backports", suite: BACKPORTS },
+    BACKPORTS_KERNEL,
+];
+/// The kernels that are built here, which need no adding either.
+pub const DEBUG_KERNELS: [DebugKernel; 2] = [
+    DebugKernel { name: "debug", base: STOCK_KERNEL },
+    DebugKernel { name: "debug-backports", base: BACKPORTS_KERNEL },
 ];
 const METAPACKAGE: &str = "linux-image-amd64";
 /// Where an entry of the cache notes the version of the package that its kernel came from.
@@ -55,6 +64,8 @@ pub struct Kernel {
     /// Its configuration, if that was found with it.
     pub(crate) config: Option<Config>,
     pub(crate) origin: Option<Origin>,
+    /// The tree that it was built in, if it is still there.
+    pub tree: Option<PathBuf>,
 }
 
 /// The name that the kernel knows a module's file by.
@@ -92,12 +103,17 @@ pub(crate) fn choose(setup: &Setup, choice: &str, base: &Path) -> Result<Kernel>
         }
         return at(&setup.cache, path);
     }
+    // A kernel that the user added, or keeps here, under such a name goes first.
     let path = base.join(choice);
+    if let Some(kernel) = DEBUG_KERNELS.into_iter().find(|kernel| kernel.name == choice) {
+        return at(&setup.cache, &path).or_else(|_| kernel.get(setup));
+    }
     if path.exists() || !registry::is_name(choice) {
         return at(&setup.cache, &path);
     }
     let mut known = vec![STOCK];
     known.extend(DEBIAN_KERNELS.map(|kernel| kernel.name));
+    known.extend(DEBUG_KERNELS.map(|kernel| kernel.name));
     known.extend(added.iter().map(|(name, _)| name.as_str()));
     Err(Error::NoKernel(format!(
         "the kernel `{choice}` has not been added. {advice}. Known kernels: {}",
@@ -142,6 +158,11 @@ impl DebianKernel {
 }
 
 impl Kernel {
+    /// Whether it is known to have been built with `CONFIG_` and this name.
+    pub fn has(&self, option: &str) -> bool {
+        self.config.as_ref().is_some_and(|config| config.has(option))
+    }
+
     /// An emulated guest takes seconds to unpack itself, so Debian's kernels are unpacked once and
     /// started at their PVH entry. A user's own would leave a copy in the cache at every build.
     pub(crate) fn bootable(&self, cache: &Cache) -> PathBuf {

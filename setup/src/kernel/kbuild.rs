@@ -1,11 +1,13 @@
 //! Builds modules for Debian's kernels, from their own source, headers and compiler.
 
+use super::{Kernel, Origin};
+use crate::Setup;
 use crate::cache::digest;
-use crate::debian::RELEASE;
-use crate::kernel::{Kernel, Origin};
+use crate::debian::{Apt, Package, RELEASE};
 use crate::process::run;
+use crate::progress::Step;
 use crate::tools::{self, ROOT};
-use crate::{Setup, tree};
+use crate::tree::{self, LIBRARIES, LOADER};
 use devmodel::MODELS;
 use error::{Context, Error, Result};
 use std::path::{Path, PathBuf};
@@ -14,6 +16,8 @@ use std::process::Command;
 /// The starts of what the headers depend on, and a module's build does not.
 const NOT_NEEDED: [&str; 3] = ["linux-image-", "linux-modules-", "linux-binary-"];
 const C_LIBRARY: &str = "libc6";
+/// What the build of a whole kernel runs.
+const COMPILER: &[&str] = &["gcc", "libc6-dev", "make", "flex", "bison", "bc", "libelf-dev"];
 
 /// `wanted` is what is to be fetched for the kernel.
 fn origin<'a>(kernel: &'a Kernel, wanted: &str) -> Result<&'a Origin> {
@@ -51,25 +55,69 @@ fn fetch_headers(setup: &Setup, origin: &Origin, headers: &str) -> Result<PathBu
     })
 }
 
+fn check_path(path: &Path) -> Result<()> {
+    if path.to_string_lossy().contains([' ', ':', '$', '#', '\'', '"', ',']) {
+        return Err(Error::Input(format!(
+            "the kernel's build system cannot work in {}: its path has a space or one of :$#,'\"",
+            path.display()
+        )));
+    }
+    Ok(())
+}
+
+/// The `make` of the tools in `root`, to run in a kernel's `tree` on all cores.
+fn make_in(root: &Path, tree: &Path) -> Result<Command> {
+    check_path(root)?;
+    let mut make = tools::command(root, "make");
+    make.arg("-C").arg(tree);
+    make.arg(format!("MAKE={}", root.join("usr/bin/make").display()));
+    make.arg(format!("-j{}", std::thread::available_parallelism().map_or(1, usize::from)));
+    Ok(make)
+}
+
+/// The folder with all that a kernel's build runs.
+fn compiler(setup: &Setup) -> Result<PathBuf> {
+    setup.cache.ensure_slow("kernel-compiler", "fetching a compiler for kernels", |root, step| {
+        let apt = setup.debian.apt(&[RELEASE])?;
+        apt.unpack(&apt.closure(RELEASE, COMPILER)?, root, step)?;
+        tools::make_runnable(root).machine("prepare the kernel's compiler")
+    })
+}
+
+/// `make`, ready to work in the tree of a debug kernel.
+pub(super) fn make_whole(setup: &Setup, folder: &Path) -> Result<Command> {
+    let root = compiler(setup)?;
+    let mut make = make_in(&root, folder)?;
+    make.env("BISON_PKGDATADIR", root.join("usr/share/bison")).env("M4", root.join("usr/bin/m4"));
+    // The build's own programs are made for the compiler's C library, and run on it.
+    let root = root.display();
+    make.arg(format!("HOSTCC=gcc --sysroot={root}"));
+    make.arg(format!(
+        "HOSTLDFLAGS=-Wl,--dynamic-linker={root}/{LOADER},--disable-new-dtags,-rpath={root}/{LIBRARIES}"
+    ));
+    make.env("KBUILD_BUILD_USER", "rnicsim").env("KBUILD_BUILD_HOST", "rnicsim");
+    // A user who builds kernels may have these set.
+    for variable in ["ARCH", "CROSS_COMPILE", "KBUILD_OUTPUT", "KCONFIG_CONFIG", "LLVM"] {
+        make.env_remove(variable);
+    }
+    Ok(make)
+}
+
 /// `make`, ready to build the modules in `folder`.
 pub fn make(setup: &Setup, kernel: &Kernel, folder: &Path) -> Result<Command> {
-    let headers = format!("linux-headers-{}", kernel.release);
-    let root = fetch_headers(setup, origin(kernel, "headers")?, &headers)?;
-    let folder = folder.canonicalize().input(format_args!("read {}", folder.display()))?;
-    for path in [&root, &folder] {
-        if path.to_string_lossy().contains([' ', ':', '$', '#', '\'', '"', ',']) {
-            return Err(Error::Input(format!(
-                "the kernel's build system cannot work in {}: its path has a space or one of :$#,'\"",
-                path.display()
-            )));
+    let origin = origin(kernel, "headers")?;
+    let mut make = match &kernel.tree {
+        Some(tree) => make_whole(setup, tree)?,
+        None => {
+            let headers = format!("linux-headers-{}", kernel.release);
+            let root = fetch_headers(setup, origin, &headers)?;
+            make_in(&root, &root.join("usr/src").join(headers))?
         }
-    }
-    let mut make = tools::command(&root, "make");
-    make.arg("-C").arg(root.join("usr/src").join(headers));
-    make.arg(format!("MAKE={}", root.join("usr/bin/make").display()));
+    };
+    let folder = folder.canonicalize().input(format_args!("read {}", folder.display()))?;
+    check_path(&folder)?;
     make.arg("CONFIG_DEBUG_INFO_BTF_MODULES=");
     make.arg(format!("M={}", folder.display()));
-    make.arg(format!("-j{}", std::thread::available_parallelism().map_or(1, usize::from)));
     // An RDMA driver finds its Ethernet driver's headers by way of the kernel's own tree, which headers alone lack.
     let mut includes = Vec::new();
     for part in MODELS.iter().flat_map(|model| model.linux.include_folders) {
@@ -93,16 +141,27 @@ pub fn source(setup: &Setup, kernel: &Kernel) -> Result<PathBuf> {
     parts.extend(MODELS.iter().flat_map(|model| model.linux.source_folders));
     let name = format!("linux-source-{}-{}", kernel.release, digest(&parts));
     setup.cache.ensure_slow(&name, "fetching the kernel's source", |root, step| {
-        let packed = root.join("packed");
         let apt = setup.debian.apt(&origin.kernel.suites())?;
         let found = apt.find(&[&format!("{package}={}", origin.version)]).map_err(outdated)?;
-        apt.unpack(&found, &packed, step)?;
-        let mut tar = Command::new("tar");
-        tar.args(["-I", "xz -T0", "--strip-components=1", "-C"]).arg(root);
-        tar.arg("-xf").arg(packed.join(format!("usr/src/{package}.tar.xz")));
-        run(tar.args(parts.iter().map(|part| format!("{package}/{part}"))))?;
-        tree::remove(&packed)
+        found.into_iter().try_for_each(|found| unpack_source(&apt, found, &parts, root, step))
     })
+}
+
+/// Unpacks these `parts` of a package of the kernel's source into `root`. Without any it is all.
+pub(super) fn unpack_source(
+    apt: &Apt,
+    package: Package,
+    parts: &[&str],
+    root: &Path,
+    step: &Step,
+) -> Result<()> {
+    let (packed, name) = (root.join("packed"), package.name.clone());
+    apt.unpack(&[package], &packed, step)?;
+    let mut tar = Command::new("tar");
+    tar.args(["-I", "xz -T0", "--strip-components=1", "-C"]).arg(root);
+    tar.arg("-xf").arg(packed.join(format!("usr/src/{name}.tar.xz")));
+    run(tar.args(parts.iter().map(|part| format!("{name}/{part}"))))?;
+    tree::remove(&packed)
 }
 
 /// The module `siw`. Debian's kernels lack it, so it is built from their source.

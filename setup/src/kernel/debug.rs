@@ -1,0 +1,102 @@
+//! The debug kernels: built once from Debian's source, with Debian's compiler.
+
+use super::config::{self, Config, Purpose};
+use super::{DebianKernel, Kernel, ORIGIN, Origin, files, kbuild};
+use crate::process::run;
+use crate::progress::Step;
+use crate::{Setup, tree};
+use error::{Context, Error, Result};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+const BUILT_FRAGMENT: &str = include_str!("built.config");
+/// Part of the entries' names. Raise it when a change of the fragments is worth a new build to every user.
+const REVISION: u32 = 1;
+const SOURCE: &str = "linux-source";
+/// About how many files a build compiles, for its progress bar.
+const OBJECTS: u64 = 2000;
+/// What stays of a build beside its top files and its modules: enough to build modules, and to read the drivers.
+const KEPT: [&str; 5] = ["arch/x86", "include", "scripts", "tools/objtool", "drivers/infiniband"];
+
+/// A kernel with sanitizers, lock checks and fault injection.
+#[derive(Clone, Copy, Debug)]
+pub struct DebugKernel {
+    pub name: &'static str,
+    /// The kernel whose source it is built from.
+    pub base: DebianKernel,
+}
+
+fn is_kept(path: &Path) -> bool {
+    let models = devmodel::MODELS.iter().flat_map(|model| model.linux.source_folders);
+    match path.extension().and_then(|ending| ending.to_str()) {
+        Some("ko") => true,
+        Some("o" | "a" | "cmd") => false,
+        _ if path.components().count() == 1 => !path.to_string_lossy().starts_with(".tmp"),
+        _ => KEPT.iter().chain(models).any(|folder| path.starts_with(folder)),
+    }
+}
+
+impl DebugKernel {
+    /// Builds it, unless the cache has it. A build that was interrupted goes on where it was.
+    pub(crate) fn get(self, setup: &Setup) -> Result<Kernel> {
+        let name = format!("kernel-{}-{REVISION}", self.name);
+        let work = format!("{name}-build");
+        let what = format!("building the kernel {}, once", self.name);
+        let root = setup.cache.ensure_slow(&name, &what, |root, step| {
+            let folder = self.fetch(setup, &work)?;
+            self.configure(setup, &folder)?;
+            build(setup, &folder, step)?;
+            for path in tree::walk(&folder) {
+                if is_kept(&path) && folder.join(&path).is_file() {
+                    let to = root.join(&path);
+                    tree::create(to.parent().unwrap_or(root))?;
+                    fs::hard_link(folder.join(&path), to).machine("keep the built kernel")?;
+                }
+            }
+            setup.cache.remove(&work)
+        })?;
+        let origin = Origin { kernel: self.base, version: tree::read_text(&root.join(ORIGIN))? };
+        Ok(Kernel { origin: Some(origin), ..files::from_folder(&root)? })
+    }
+
+    /// The whole source, as the cache's entry `name`.
+    fn fetch(self, setup: &Setup, name: &str) -> Result<PathBuf> {
+        setup.cache.ensure_slow(name, "fetching the kernel's source", |root, step| {
+            let apt = setup.debian.apt(&self.base.suites())?;
+            let packages = apt.closure(self.base.suite, &[SOURCE])?;
+            let start = format!("{SOURCE}-");
+            let package = packages.into_iter().find(|package| package.name.starts_with(&start));
+            let package = package.ok_or("Debian has none").machine("find the kernel's source")?;
+            tree::write(&root.join(ORIGIN), &package.version)?;
+            kbuild::unpack_source(&apt, package, &[], root, step)
+        })
+    }
+
+    fn configure(self, setup: &Setup, folder: &Path) -> Result<()> {
+        let wanted = config::fragment(Purpose::Debug) + BUILT_FRAGMENT;
+        run(kbuild::make_whole(setup, folder)?.arg("tinyconfig"))?;
+        let path = folder.join(".config");
+        tree::write(&path, tree::read_text(&path)? + &wanted)?;
+        run(kbuild::make_whole(setup, folder)?.arg("olddefconfig"))?;
+        let config = Config::read(&path)?;
+        let wanted = Config::parse(&wanted);
+        let lacking = config.lacking(wanted.options());
+        if !lacking.is_empty() {
+            log::warn!("the kernel {} will lack {}", self.name, config::spell(&lacking));
+        }
+        match config.problems(Purpose::Debug).first() {
+            Some(problem) => Err(Error::Machine(format!(
+                "Debian's source has changed, and the kernel {} cannot be configured: {problem}",
+                self.name
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn build(setup: &Setup, folder: &Path, step: &Step) -> Result<()> {
+    let is_object = |path: &&PathBuf| path.extension().is_some_and(|ending| ending == "o");
+    let compiled = || tree::walk(folder).iter().filter(is_object).count() as u64;
+    let mut make = kbuild::make_whole(setup, folder)?;
+    step.count(OBJECTS, compiled, || run(make.args(["--silent", "bzImage", "modules"])))
+}
