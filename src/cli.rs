@@ -46,6 +46,12 @@ pub struct Cli {
     /// End a run in lock-step whose boot, or whose scripts, take more real time [default: 10m]
     #[arg(long, global = true, value_name = "DURATION", env = "RNICSIM_REAL_TIME_LIMIT", value_parser = units::duration, help_heading = "Set-up")]
     pub real_time_limit: Option<Duration>,
+    /// Boot the guests, and neither use a snapshot nor keep one
+    #[arg(long, global = true, help_heading = "Set-up")]
+    pub fresh: bool,
+    /// How much the cache keeps of guests' snapshots [default: 4GiB]
+    #[arg(long, global = true, value_name = "SIZE", env = "RNICSIM_SNAPSHOT_LIMIT", value_parser = units::size, help_heading = "Set-up")]
+    pub snapshot_limit: Option<u64>,
 }
 
 #[derive(Subcommand)]

@@ -97,10 +97,6 @@ fn play(
     session.live.observe(matcher.clone());
     let trap = gdb.map(|place| Trap::lay(place, scenario, &mut session));
     let mut ending = session.boot()?;
-    // With a debugger or without, as the run must be the same.
-    if in_lockstep && ending == Ending::Finished {
-        ending = session.locate_modules()?;
-    }
     let started = ending == Ending::Finished;
     if started {
         if let Some(trap) = &trap {

@@ -9,7 +9,7 @@ use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -62,9 +62,15 @@ pub fn is_interrupted() -> bool {
 
 /// Waits for one descriptor, outside the loop.
 pub(crate) fn is_readable(descriptor: impl AsFd, patience: Duration) -> bool {
+    first_readable(&[descriptor.as_fd()], patience).is_some()
+}
+
+/// Waits for several, outside the loop. Gives the place of the first one that is readable.
+pub(crate) fn first_readable(descriptors: &[BorrowedFd], patience: Duration) -> Option<usize> {
     let timeout = Timespec::try_from(patience).ok();
-    let wait = || poll(&mut [PollFd::new(&descriptor, PollFlags::IN)], timeout.as_ref());
-    rustix::io::retry_on_intr(wait) == Ok(1)
+    let mut all: Vec<_> = descriptors.iter().map(|one| PollFd::new(one, PollFlags::IN)).collect();
+    rustix::io::retry_on_intr(|| poll(&mut all, timeout.as_ref())).ok()?;
+    all.iter().position(|one| !one.revents().is_empty())
 }
 
 /// One descriptor's subscriber. Every handler needs the one world, so it only queues its source.

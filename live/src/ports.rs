@@ -3,6 +3,7 @@
 use crate::files::Files;
 use crate::poller::Watch;
 use crate::socket::DeviceSocket;
+use crate::stand_in::StandIn;
 use firmware::net::Frame;
 use firmware::time::Time;
 use pci::vfio_user::Server;
@@ -33,6 +34,10 @@ pub(crate) struct Port {
     pub checked: bool,
     /// An interrupt or a frame has crossed, which a guest in lock-step must be woken for.
     pub is_stirred: bool,
+    /// How many interrupts the card has raised or lowered.
+    pub interrupts: u64,
+    /// While this is here, it answers the client in place of the card.
+    pub stand_in: Option<StandIn>,
 }
 
 /// What the owner of a live world must hear of.
@@ -86,6 +91,7 @@ impl Outside for Ports {
                     server.signal(interrupt);
                 }
                 self.all[node].is_stirred = true;
+                self.all[node].interrupts += 1;
                 return;
             }
             Output::Frame { node, frame } => {

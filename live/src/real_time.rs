@@ -19,6 +19,10 @@ impl RealTime {
         RealTime { base: Time::ZERO, running_since: Some(Instant::now()) }
     }
 
+    pub(crate) fn restart_at(&mut self, time: Time) {
+        *self = RealTime { base: time, ..RealTime::start() };
+    }
+
     pub(crate) fn now(&self) -> Time {
         self.running_since.map_or(self.base, |since| self.base + since.elapsed())
     }

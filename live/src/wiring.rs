@@ -1,16 +1,17 @@
 //! Carries what comes from outside into the world: the cards' requests, and frames.
 
 use crate::files::{self, Destination, Files};
-use crate::poller::{Poller, Source};
+use crate::poller::{Poller, Source, first_readable};
 use crate::ports::{Cable, Notice, Port, Ports};
 use crate::socket::DeviceSocket;
 use crate::truncation::{self, SHRUNK};
 use error::{Context, Error, Result};
 use firmware::time::Time;
 use pci::vfio_user::{Closed, Request, Server};
-use sim::recording::Recorder;
+use sim::recording::{Prologue, Recorder};
 use sim::{Input, Spec, World};
 use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -49,6 +50,50 @@ impl Wiring {
                 self.flush_due.get_or_insert(world.now() + FLUSH_INTERVAL);
             }
             None => world.handle(input, &mut self.ports),
+        }
+    }
+
+    /// Records a world that has no files, from before its first input.
+    pub fn record(&mut self, spec: &Spec, file: File) -> Result<()> {
+        self.recorder = Some(Recorder::new(file, spec, u64::MAX).machine("begin a recording")?);
+        Ok(())
+    }
+
+    /// Returns whether the cards did what they had done.
+    pub fn perform(&mut self, world: &mut World, prologues: &[&Prologue]) -> bool {
+        Prologue::perform(prologues, &mut self.ports, |input, outside| match &mut self.recorder {
+            Some(recorder) => recorder.handle(world, input, outside),
+            None => world.handle(input, outside),
+        })
+    }
+
+    /// Serves the cards of `nodes` and nothing else, until `awaited` is readable or `patience` has
+    /// passed in silence. Returns whether it is readable.
+    pub fn serve_until(
+        &mut self,
+        world: &mut World,
+        nodes: &[usize],
+        awaited: BorrowedFd,
+        patience: Duration,
+    ) -> Result<bool> {
+        loop {
+            let mut served = Vec::new();
+            let mut descriptors = Vec::new();
+            for &node in nodes {
+                descriptors.push(match &self.ports.all[node] {
+                    Port { server: Some(server), .. } => server.as_fd(),
+                    Port { listener: Some(socket), .. } => socket.listener.as_fd(),
+                    _ => continue,
+                });
+                served.push(node);
+            }
+            descriptors.push(awaited);
+            let Some(place) = first_readable(&descriptors, patience) else { return Ok(false) };
+            match served.get(place) {
+                Some(&node) if self.ports.all[node].server.is_some() => _ = self.serve(world, node),
+                Some(&node) => self.accept(world, node)?,
+                None => return Ok(true),
+            }
         }
     }
 
@@ -163,6 +208,11 @@ impl Wiring {
         let mut count = 0;
         self.server(node)?.fill()?;
         while let Some(request) = self.server(node)?.next_request()? {
+            if let Some(stand_in) = &mut self.ports.all[node].stand_in {
+                let read = stand_in.answer(request);
+                self.server(node)?.complete(&read)?;
+                continue;
+            }
             if matches!(request, Request::Write { space: pci::Space::Bar(_), .. }) {
                 self.check_sharing(world, node);
             }

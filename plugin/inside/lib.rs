@@ -53,8 +53,12 @@ const CALM_ROUNDS: usize = 2;
 const MAX_ROUNDS: usize = 1000;
 
 static SOCKET: OnceLock<UnixStream> = OnceLock::new();
-/// Done once QEMU's main thread stands still for good.
+/// Done once QEMU's main thread stands still.
 static PARKED: Once = Once::new();
+/// Done once the guest has had its first meeting.
+static MET: Once = Once::new();
+/// Done once the scheduler has given the guest up, so that QEMU can save it.
+static RELEASED: Once = Once::new();
 /// When the present turn ends.
 static UNTIL: AtomicU64 = AtomicU64::new(0);
 
@@ -123,12 +127,10 @@ fn await_grant() -> Grant {
     grant
 }
 
-/// The last that QEMU's main thread does.
+/// What QEMU's main thread does while the guest runs.
 fn park() {
     PARKED.call_once(|| {});
-    loop {
-        std::thread::park();
-    }
+    RELEASED.wait();
 }
 
 /// Lets the devices take their interrupts, input and frames, and send what they have.
@@ -144,9 +146,8 @@ fn pump() {
 
 /// Does what comes before every meeting, and gives its time.
 fn end_turn() -> u64 {
-    static FIRST: Once = Once::new();
     qemu::cancel_timer();
-    FIRST.call_once(|| {
+    MET.call_once(|| {
         qemu::remove_rcu_kick();
         qemu::without_lock(|| PARKED.wait());
     });
@@ -185,10 +186,18 @@ fn on_timer() {
 
 /// Every processor waits for an interrupt. QEMU calls again for as long as they do.
 fn on_idle() {
+    // A restored guest starts idle. Its first meeting is the same whichever of the two comes first.
+    if !MET.is_completed() {
+        return on_timer();
+    }
     let now = end_turn();
     let wake = if qemu::is_idle() { qemu::next_timer().unwrap_or(NEVER) } else { now };
     send(Report::Meeting { now, wake });
     let grant = await_grant();
+    if grant.release {
+        qemu::freeze_guest();
+        return RELEASED.call_once(|| {});
+    }
     qemu::skip_to(grant.start);
     deliver(grant);
     // Most of the machine's timers wake no processor, and are not worth a meeting.

@@ -39,7 +39,7 @@ symbols! {
     bql_lock_impl: fn(*const c_char, c_int);
     /// Does the main thread's work in the processors' thread, at an exact instruction.
     g_main_context_iteration: fn(Opaque, c_int) -> c_int;
-    /// Turns off the timers of real time, which would cut a processor's slice short.
+    /// Turns off the timers of real time, which would cut a processor's slice short. For a snapshot, those of the guest.
     qemu_clock_enable: fn(c_int, bool);
     /// Find and remove the callback by which QEMU's RCU thread changes the running processor.
     rcu_add_force_rcu_notifier: fn(*mut Notifier);
@@ -100,7 +100,7 @@ unsafe extern "C" fn on_wait(condition: Opaque, mutex: Opaque, file: *const c_ch
     // SAFETY: the arguments are QEMU's own. It allows a wait to end early.
     unsafe {
         let is_processor = (symbols().qemu_in_vcpu_thread)() && is_in(file, "system/cpus.c");
-        if is_processor && TIMER.get().is_some() && is_idle() {
+        if is_processor && is_scheduled() && is_idle() {
             crate::on_idle();
         } else {
             WAIT.wait()(condition, mutex, file, line);
@@ -118,7 +118,7 @@ unsafe extern "C" fn on_timed_wait(
     // SAFETY: the arguments are QEMU's own.
     let wait = |patience| unsafe { TIMED_WAIT.wait()(condition, mutex, patience, file, line) };
     // SAFETY: so is `file`.
-    if !unsafe { is_in(file, "vfio-user") } {
+    if !is_scheduled() || !unsafe { is_in(file, "vfio-user") } {
         return wait(milliseconds);
     }
     crate::on_access(|| _ = wait(REPLY_PATIENCE));
@@ -128,6 +128,11 @@ unsafe extern "C" fn on_timed_wait(
 
 /// The address of our timer, from the machine's start on.
 static TIMER: OnceLock<usize> = OnceLock::new();
+
+/// Before the machine starts and after its release, QEMU works as if it had no plugin.
+fn is_scheduled() -> bool {
+    TIMER.get().is_some() && !crate::RELEASED.is_completed()
+}
 
 extern "C" fn on_state(_: Opaque, running: bool, _: c_int) {
     if !running || TIMER.get().is_some() {
@@ -148,7 +153,7 @@ extern "C" fn on_state(_: Opaque, running: bool, _: c_int) {
 }
 
 extern "C" fn on_poll(_: Opaque, _: Opaque) {
-    if TIMER.get().is_some() {
+    if is_scheduled() {
         without_lock(crate::park);
     }
 }
@@ -173,6 +178,15 @@ pub fn remove_rcu_kick() {
         if !(*probe).next.is_null() {
             (symbols().rcu_remove_force_rcu_notifier)((*probe).next);
         }
+    }
+}
+
+/// Keeps an idle guest as it is, whatever the main thread does: none of its timers is ever due.
+pub fn freeze_guest() {
+    // SAFETY: it needs the lock, and no timer is running.
+    unsafe {
+        (symbols().qemu_clock_enable)(VIRTUAL_CLOCK, false);
+        (symbols().qemu_clock_enable)(REAL_CLOCK, true);
     }
 }
 

@@ -10,7 +10,7 @@ pub const BREAKPOINTS: usize = 64;
 pub const KERNEL_START: u64 = 0xffff_8000_0000_0000;
 
 /// Every message has this size.
-pub type Message = [u8; 40];
+pub type Message = [u8; 48];
 
 /// Why the guest stands still.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +62,8 @@ pub struct Grant {
     /// Its processors are to get a non-maskable interrupt.
     pub nmi: bool,
     pub attention: Attention,
+    /// For an idle guest: it stands still for good, and QEMU gets its main thread back.
+    pub release: bool,
 }
 
 fn pack(words: &[u64]) -> Message {
@@ -70,7 +72,7 @@ fn pack(words: &[u64]) -> Message {
     })
 }
 
-fn unpack(message: &Message) -> [u64; 5] {
+fn unpack(message: &Message) -> [u64; 6] {
     std::array::from_fn(|place| u64::from_ne_bytes(message.as_chunks().0[place]))
 }
 
@@ -100,13 +102,14 @@ impl Report {
 
 impl Grant {
     pub fn encode(self) -> Message {
-        pack(&[self.start, self.quantum, self.horizon, self.nmi.into(), self.attention as u64])
+        let Grant { start, quantum, horizon, nmi, attention, release } = self;
+        pack(&[start, quantum, horizon, nmi.into(), attention as u64, release.into()])
     }
 
     pub fn decode(message: &Message) -> Grant {
-        let [start, quantum, horizon, nmi, attention] = unpack(message);
+        let [start, quantum, horizon, nmi, attention, release] = unpack(message);
         let attention = [Attention::None, Attention::Watch, Attention::Stop][attention as usize];
-        Grant { start, quantum, horizon, nmi: nmi != 0, attention }
+        Grant { start, quantum, horizon, nmi: nmi != 0, attention, release: release != 0 }
     }
 }
 

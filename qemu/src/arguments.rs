@@ -11,7 +11,16 @@ pub fn escape(value: &str) -> String {
 
 /// The device reaches guest memory by mapping it, so that memory must be shared.
 pub fn memory(mebibytes: u64) -> Vec<String> {
-    let backend = format!("memory-backend-memfd,id=ram,size={mebibytes}M,share=on");
+    shared_memory("memory-backend-memfd", mebibytes)
+}
+
+/// Memory that is a file of ours. Only such memory can be left out of a migration.
+pub(crate) fn memory_in(path: &str, mebibytes: u64) -> Vec<String> {
+    shared_memory(&format!("memory-backend-file,mem-path={path}"), mebibytes)
+}
+
+fn shared_memory(backend: &str, mebibytes: u64) -> Vec<String> {
+    let backend = format!("{backend},id=ram,size={mebibytes}M,share=on");
     ["-machine", "q35,memory-backend=ram", "-m", &format!("{mebibytes}M"), "-object", &backend]
         .map(String::from)
         .into()
@@ -22,9 +31,9 @@ pub fn card(function: &pci::Function, socket: &str) -> Vec<String> {
     vfio_user(function, socket, json!({}))
 }
 
-/// QEMU must wait for each write, so that it happens at one instruction.
+/// QEMU must wait for each write, so that it happens at one instruction. While it starts, it waits for the other guests' turns.
 pub(crate) fn card_in_lockstep(function: &pci::Function, socket: &str) -> Vec<String> {
-    vfio_user(function, socket, json!({ "x-no-posted-writes": true }))
+    vfio_user(function, socket, json!({ "x-no-posted-writes": true, "x-msg-timeout": 600_000 }))
 }
 
 fn vfio_user(function: &pci::Function, socket: &str, mut device: Value) -> Vec<String> {
@@ -51,10 +60,12 @@ pub fn virtio_net(socket: &str, mac: Mac, mtu: u16) -> Vec<String> {
     ["-chardev", &chardev, "-netdev", netdev, "-device", &device].map(String::from).into()
 }
 
-/// QEMU's own device moves the frames, as vhost-user's threads run by the host's time.
-pub(crate) fn virtio_net_in_lockstep(socket: RawFd, mac: Mac, mtu: u16) -> Vec<String> {
+/// QEMU's own device moves the frames: vhost-user's threads run by the host's time, and keep a guest from being saved.
+/// Its driver gets no more features than over vhost-user, so that it can be restored there.
+pub(crate) fn virtio_net_by_datagrams(socket: RawFd, mac: Mac, mtu: u16) -> Vec<String> {
     let netdev = format!("dgram,id=rnic-net,local.type=fd,local.str={socket}");
-    let device = virtio_net_device(mac, mtu) + ",ioeventfd=off";
+    let device = virtio_net_device(mac, mtu)
+        + ",ioeventfd=off,mrg_rxbuf=off,event_idx=off,queue_reset=off,guest_announce=off,ctrl_guest_offloads=off";
     ["-netdev", &netdev, "-device", &device].map(String::from).into()
 }
 

@@ -1,9 +1,12 @@
 //! SHA-256, in hexadecimal.
 
 use error::{Context, Result};
+use setup::Setup;
+use setup::cache::Cache;
 use sha2::{Digest, Sha256};
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 /// Of the files, one behind the other.
@@ -18,14 +21,32 @@ pub fn of_files(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Str
             file.consume(len);
         }
     }
-    Ok(hexadecimal(&hasher.finalize()))
+    Ok(hex::encode(hasher.finalize()))
 }
 
 /// Of bytes in memory.
 pub fn of_bytes(bytes: impl AsRef<[u8]>) -> String {
-    hexadecimal(&Sha256::digest(bytes))
+    hex::encode(Sha256::digest(bytes))
 }
 
-fn hexadecimal(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+/// Of a large file that seldom changes. The cache remembers it for as long as the file is untouched.
+pub fn of_large_file(cache: &Cache, path: &Path) -> Result<String> {
+    let file = path.metadata().machine(format_args!("read {}", path.display()))?;
+    let state = (file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec());
+    let name = format!("digest-{:.32}", of_bytes(format!("{state:?}")));
+    let make =
+        |entry: &Path| fs::write(entry.join("sha256"), of_files([path])?).machine("keep a digest");
+    let kept = cache
+        .ensure(&name, make)
+        .ok()
+        .and_then(|entry| fs::read_to_string(entry.join("sha256")).ok());
+    kept.filter(|digest| digest.len() == 64).map_or_else(|| of_files([path]), Ok)
+}
+
+/// Of QEMU's program, which is the last file of its command if it has a loader of its own.
+pub fn of_qemu(setup: &Setup) -> Result<String> {
+    let mut words = setup.emulator()?.words.iter().map(Path::new);
+    words
+        .rfind(|word| word.is_file())
+        .map_or(Ok(String::new()), |file| of_large_file(&setup.cache, file))
 }

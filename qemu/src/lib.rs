@@ -9,3 +9,4 @@ pub mod kernel_log;
 pub mod lockstep;
 mod machine;
 pub mod session;
+mod snapshot;

@@ -1,7 +1,7 @@
 //! Finds out whether a run can be in lock-step. A process has one QEMU, and asks once.
 
-use crate::machine::{Channel, Launch};
-use crate::{arguments, digest};
+use crate::digest;
+use crate::machine::{Channel, Launch, Purpose};
 use error::{Error, Result};
 use firmware::time::Time;
 use live::lockstep::{Lockstep, Tally};
@@ -37,17 +37,10 @@ pub fn flaw(setup: &Setup) -> Result<Option<String>> {
     Ok(failure.map(|why| format!("QEMU {} {why}", emulator.version)))
 }
 
-/// The SHA-256 of QEMU's program, behind its loader if it has one of its own.
-pub fn qemu_digest(emulator: &Emulator) -> Result<String> {
-    static DIGEST: OnceLock<Result<String>> = OnceLock::new();
-    let files = emulator.words.iter().map(Path::new).filter(|word| word.is_file());
-    DIGEST.get_or_init(|| digest::of_files(files)).clone()
-}
-
 /// Tries a QEMU with this plugin, unless the cache says that the two have passed.
 fn check(emulator: &Emulator, setup: &Setup) -> Result<()> {
-    let pair =
-        [emulator.version.as_bytes(), qemu_digest(emulator)?.as_bytes(), plugin::IMAGE].concat();
+    let qemu = digest::of_qemu(setup)?;
+    let pair = [emulator.version.as_bytes(), qemu.as_bytes(), plugin::IMAGE].concat();
     let entry = format!("lockstep-{:.16}", digest::of_bytes(pair));
     let try_twice = |_: &Path| {
         let first = probe(emulator)?;
@@ -67,8 +60,8 @@ fn probe(emulator: &Emulator) -> Result<Tally> {
     let guest = &topology.guests[0];
     let lockstep = Lockstep::new(topology.spec.seed, None)?.with_real_limit(PROBE_REAL_LIMIT);
     let mut live = Live::new(topology.spec.clone(), None, TimeSource::Lockstep(lockstep.into()))?;
-    let mut launch = Launch::new(emulator.bare("tcg"));
-    launch.command.args(arguments::memory(PROBE_MEMORY)).args(["-smp", "2"]);
+    let mut launch = Launch::new(emulator.bare("tcg"), PROBE_MEMORY, Purpose::Run)?;
+    launch.command.args(["-smp", "2"]);
     launch.connect(guest.node, guest.nic, &mut live)?;
     let mut machine = launch.start(guest.node, &mut live)?;
     let end = Time::ZERO + PROBE_SPAN;

@@ -4,6 +4,7 @@ use crate::progress::{self, Step};
 use crate::tree;
 use error::{Context, Error, Result};
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -65,13 +66,18 @@ impl Cache {
         self.root.join(ENTRIES).join(name)
     }
 
+    /// The file behind the lock `name`.
+    pub(crate) fn lock_file(&self, name: &str) -> io::Result<File> {
+        for folder in [LOCKS, ENTRIES] {
+            fs::create_dir_all(self.root.join(folder))?;
+        }
+        File::create(self.root.join(LOCKS).join(name))
+    }
+
     /// Held until the file is dropped, or the process ends.
     pub(crate) fn lock(&self, name: &str) -> Result<File> {
         let doing = format!("use the cache {} (RNICSIM_CACHE names another)", self.root.display());
-        for folder in [LOCKS, ENTRIES] {
-            fs::create_dir_all(self.root.join(folder)).machine(&doing)?;
-        }
-        let file = File::create(self.root.join(LOCKS).join(name)).machine(&doing)?;
+        let file = self.lock_file(name).machine(&doing)?;
         if file.try_lock().is_err() {
             progress::note(format_args!("waiting for another rnicsim that is setting up {name}"));
             file.lock().machine(&doing)?;

@@ -14,6 +14,7 @@ mod kernel;
 mod kvm;
 pub mod process;
 mod progress;
+mod shelf;
 mod tools;
 mod tree;
 
@@ -22,6 +23,7 @@ pub use emulator::Emulator;
 pub use guest::{GuestSpec, Nic};
 pub use image::{BASE_PACKAGES, Image};
 pub use kernel::{DEBIAN_KERNELS, DEBUG_KERNELS, Kernel, STOCK, config, module_name, registry};
+pub use shelf::Shelf;
 
 use cache::Cache;
 use debian::Debian;
@@ -38,6 +40,10 @@ pub struct Options {
     pub mirror: Option<String>,
     /// A folder to use as the guest's root file system, in place of Debian's packages.
     pub rootfs: Option<PathBuf>,
+    /// Guests boot, and no snapshot is used or kept.
+    pub fresh: bool,
+    /// In bytes, for all snapshots together.
+    pub snapshot_limit: Option<u64>,
 }
 
 /// Hands out the parts of guests, and first fetches or builds those that the cache lacks.
@@ -79,6 +85,11 @@ impl Setup {
         })
     }
 
+    /// The cache's snapshots.
+    pub fn shelf(&self) -> Shelf {
+        Shelf::new(self.cache.clone(), self.options.snapshot_limit.unwrap_or(shelf::DEFAULT_LIMIT))
+    }
+
     /// The QEMU to use.
     pub fn emulator(&self) -> Result<&Emulator> {
         self.emulator.get_or_init(|| Emulator::find(self)).as_ref().map_err(Clone::clone)
@@ -99,7 +110,7 @@ impl Setup {
         kernel.bootable(&self.cache)
     }
 
-    /// The initramfs with which `kernel` becomes `guest`.
+    /// The files with which `kernel` becomes `guest`.
     pub fn image(&self, guest: &GuestSpec, kernel: &Kernel, mtu: u16) -> Result<Image> {
         image::make(self, guest, kernel, mtu)
     }

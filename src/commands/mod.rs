@@ -29,14 +29,15 @@ fn check(arguments: &[PathBuf]) -> Result<()> {
 }
 
 pub fn dispatch(cli: Cli) -> Result<Status> {
-    let Cli { command, qemu, mirror, rootfs, memory_limit, real_time_limit } = cli;
+    let Cli { command, qemu, mirror, rootfs, memory_limit, real_time_limit, fresh, snapshot_limit } =
+        cli;
     if let Some(limit) = real_time_limit {
         live::lockstep::set_real_limit(limit);
     }
     if let Some(bytes) = memory_limit {
         live::memory::set_limit(bytes);
     }
-    let setup = || Setup::new(Options { qemu, mirror, rootfs });
+    let setup = || Setup::new(Options { qemu, mirror, rootfs, fresh, snapshot_limit });
     match command {
         Command::Run(options) => return run::run(&options, setup()),
         Command::Shell(options) => return shell::shell(&options, &setup()?),

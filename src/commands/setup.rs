@@ -10,12 +10,15 @@ use scenario::Scenario;
 use setup::agent::quote;
 use setup::{GuestSpec, STOCK, Setup};
 use std::fs::File;
-use std::io::Seek;
 use std::path::Path;
 
 /// The cache has many small entries of these kinds, which are shown in one row each.
-const SUMMED: [(&str, &str); 3] =
-    [("module-", "unpacked modules"), ("package-", "unpacked packages"), ("kvm-", "trials of KVM")];
+const SUMMED: [(&str, &str); 4] = [
+    ("digest-", "digests of files"),
+    ("module-", "unpacked modules"),
+    ("package-", "unpacked packages"),
+    ("kvm-", "trials of KVM"),
+];
 
 /// A guest that needs no host beside it.
 fn write_initramfs(
@@ -37,11 +40,10 @@ fn write_initramfs(
     };
     let guest = GuestSpec { run, alone: true, ..guest };
     let kernel = setup.kernel(&guest.kernel, &guest.base)?;
-    let mut image = setup.image(&guest, &kernel, topology.spec.mtu)?.file;
-    let doing = format!("write {}", path.display());
-    image.rewind().machine(&doing)?;
-    std::io::copy(&mut image, &mut File::create(path).machine(&doing)?).machine(&doing)?;
-    Ok(())
+    let image = setup.image(&guest, &kernel, topology.spec.mtu)?;
+    File::create(path)
+        .and_then(|mut file| image.write_all(&mut file))
+        .machine(format_args!("write {}", path.display()))
 }
 
 /// The report's rows about QEMU and the kernel.

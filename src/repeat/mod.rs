@@ -13,7 +13,6 @@ use serde_json::{Map, Value, json};
 use setup::Setup;
 use setup::agent::quote;
 use std::path::Path;
-use std::sync::OnceLock;
 
 /// For `--clock lockstep`, which has no fall-back.
 pub fn require_lockstep(scenario: &Scenario, setup: &Setup) -> Result<()> {
@@ -42,13 +41,12 @@ pub fn clock_name(topology: &Topology) -> &'static str {
 
 /// All that must be the same for a run in lock-step to repeat. Files are given by their SHA-256.
 pub fn depends_on(scenario: &Scenario, prepared: &Prepared, setup: &Setup) -> Result<Value> {
-    static PROGRAM: OnceLock<Result<String>> = OnceLock::new();
     let names = scenario.topology.guests.iter().map(|guest| guest.name.clone());
     let guests: Map<_, _> =
         names.zip(prepared.ingredients().map(|made_of| json!(made_of))).collect();
     Ok(json!({
-        "rnicsim": PROGRAM.get_or_init(|| digest::of_files(["/proc/self/exe"])).clone()?,
-        "qemu": qemu::lockstep::qemu_digest(setup.emulator()?)?,
+        "rnicsim": digest::of_large_file(&setup.cache, "/proc/self/exe".as_ref())?,
+        "qemu": digest::of_qemu(setup)?,
         "scenario": digest::of_bytes(scenario.source.own_text()?),
         "seed": scenario.topology.spec.seed,
         "audit": scenario.audit,

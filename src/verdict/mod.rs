@@ -6,7 +6,7 @@ use crate::expect_trace::TraceMatcher;
 use firmware::snapshot::{Allocation, Snapshot};
 use live::files::CutFile;
 use node::{Evidence, Findings};
-use qemu::session::{Ending, Exit, Session, Task};
+use qemu::session::{Ending, Exit, Origin, Session, Task};
 use scenario::Scenario;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -68,6 +68,8 @@ pub struct NodeReport {
     pub name: String,
     pub kernel: Option<String>,
     pub accelerator: Option<&'static str>,
+    /// Where its guest started from.
+    pub started_from: Option<Origin>,
     /// A status, or "killed".
     pub exit: Value,
     /// It had not ended when the time-out ran out.
@@ -253,6 +255,7 @@ impl Report {
             name: name.clone(),
             kernel: outcome.kernel.clone(),
             accelerator: outcome.accelerator,
+            started_from: outcome.origin,
             exit: match outcome.exit {
                 Some(Exit::Status(status)) => status.into(),
                 Some(Exit::Killed) => "killed".into(),

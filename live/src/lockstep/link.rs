@@ -4,6 +4,7 @@ use error::{Context, Result};
 use plugin::protocol::{Message, Report};
 use rustix::net::SendFlags;
 use std::io::{ErrorKind, Read};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -11,6 +12,12 @@ use std::time::Duration;
 pub(super) const GLANCE: Duration = Duration::from_millis(100);
 
 pub(super) struct Link(UnixStream);
+
+impl AsFd for Link {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
 
 impl Link {
     pub fn new(socket: UnixStream) -> Result<Link> {

@@ -24,6 +24,7 @@ use sim::{Input, World};
 use std::cell::Cell;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::rc::Rc;
 use std::sync::OnceLock;
@@ -74,6 +75,18 @@ struct Guest {
     now: Option<Time>,
     /// When it has work again.
     wake: Time,
+    /// How far the world's clock is ahead of its own, which goes on from its snapshot's.
+    lag: u64,
+}
+
+impl Guest {
+    fn to_world(&self, time: u64) -> Time {
+        Time((time + self.lag).min(NEVER))
+    }
+
+    fn to_own(&self, time: Time) -> u64 {
+        if time == Time(NEVER) { NEVER } else { time.0.saturating_sub(self.lag) }
+    }
 }
 
 /// What the guests have done so far. Two runs that differ are all but sure to differ in this.
@@ -124,7 +137,14 @@ impl Lockstep {
     pub fn add(&mut self, node: usize, socket: UnixStream) -> Result<Rc<Bell>> {
         let link = Rc::new(Link::new(socket)?);
         let bell = Rc::new(Bell::default());
-        self.guests.push(Guest { node, link, bell: bell.clone(), now: None, wake: Time::ZERO });
+        self.guests.push(Guest {
+            node,
+            link,
+            bell: bell.clone(),
+            now: None,
+            wake: Time::ZERO,
+            lag: 0,
+        });
         Ok(bell)
     }
 
@@ -137,6 +157,22 @@ impl Lockstep {
     /// What the guests have done so far.
     pub fn tally(&self) -> Tally {
         self.tally
+    }
+
+    /// Whether every guest has ended its last turn idle, and has had no input since.
+    pub(crate) fn is_idle(&self, wiring: &Wiring) -> bool {
+        self.guests.iter().all(|guest| {
+            let has_input = guest.bell.has_input.get() || wiring.ports.all[guest.node].is_stirred;
+            !has_input && guest.now.is_some_and(|now| now < guest.wake)
+        })
+    }
+
+    /// Ends the turns of idle guests for good, so that their QEMUs can save them.
+    pub fn release(&mut self) {
+        for guest in &self.guests {
+            guest.link.send(Grant { release: true, ..Grant::default() }.encode());
+        }
+        self.halted = true;
     }
 
     /// The limit in real time counts from now.
@@ -162,7 +198,9 @@ impl Lockstep {
         if self.guests.iter().any(|guest| guest.now.is_none()) {
             // All in one step: the loop would serve a starting QEMU's card at a time of the host's.
             for index in 0..self.guests.len() {
-                self.follow(index, Time::ZERO, world, wiring)?;
+                if self.guests[index].now.is_none() {
+                    self.meet_first(index, world, wiring)?;
+                }
             }
             return Ok(Duration::ZERO);
         }
@@ -171,12 +209,21 @@ impl Lockstep {
         match (0..self.guests.len()).min_by_key(|&index| self.guests[index].wake) {
             Some(index) if self.guests[index].wake < due => {
                 let horizon = self.grant(index, due);
-                self.follow(index, horizon, world, wiring)?;
+                self.follow(index, horizon, world, wiring);
             }
             _ if due == Time(NEVER) => return Ok(GLANCE),
             _ => wiring.input(world, Input::Advance(due.max(world.now()))),
         }
         Ok(Duration::ZERO)
+    }
+
+    /// Serves a starting QEMU until its guest stands in front of its first instruction.
+    fn meet_first(&mut self, index: usize, world: &mut World, wiring: &mut Wiring) -> Result<()> {
+        let (node, link) = (self.guests[index].node, self.guests[index].link.clone());
+        while !wiring.serve_until(world, &[node], link.as_fd(), GLANCE)? && !self.must_end(wiring) {
+        }
+        self.follow(index, Time::ZERO, world, wiring);
+        Ok(())
     }
 
     /// Whether a signal or the limit in real time ends the run. The owner hears of the latter.
@@ -210,32 +257,27 @@ impl Lockstep {
         let others = self.guests.iter().filter(|other| other.node != guest.node);
         let horizon = others.map(|other| Time(other.wake.0 + SKEW)).fold(due, Time::min);
         let grant = Grant {
-            start: guest.wake.0,
+            start: guest.to_own(guest.wake),
             quantum: QUANTUM.start + self.dice.next_u64() % (QUANTUM.end - QUANTUM.start),
-            horizon: horizon.0,
+            horizon: guest.to_own(horizon),
             nmi: guest.bell.nmi.take(),
             attention,
+            release: false,
         };
         guest.link.send(grant.encode());
         horizon
     }
 
     /// Serves a running guest until its turn ends.
-    fn follow(
-        &mut self,
-        index: usize,
-        mut horizon: Time,
-        world: &mut World,
-        wiring: &mut Wiring,
-    ) -> Result<()> {
+    fn follow(&mut self, index: usize, mut horizon: Time, world: &mut World, wiring: &mut Wiring) {
         let node = self.guests[index].node;
         let link = self.guests[index].link.clone();
         while let Some(report) = link.receive(|| self.must_end(wiring)) {
             match report {
                 Report::Access { now } => {
-                    let now = Time(now);
+                    let now = self.guests[index].to_world(now);
                     self.reach(now, world, wiring);
-                    let may_have_signalled = serve_card(node, world, wiring)?;
+                    let may_have_signalled = serve_card(node, world, wiring);
                     self.reach(now, world, wiring);
                     // QEMU takes an interrupt only at a meeting.
                     if may_have_signalled || wiring.ports.all[node].is_stirred {
@@ -243,7 +285,8 @@ impl Lockstep {
                     }
                     horizon = horizon.min(world.deadline().unwrap_or(horizon));
                     let attention = self.attention(node);
-                    link.send(Grant { horizon: horizon.0, attention, ..Grant::default() }.encode());
+                    let horizon = self.guests[index].to_own(horizon);
+                    link.send(Grant { horizon, attention, ..Grant::default() }.encode());
                 }
                 Report::Stopped { address, at_breakpoint } => {
                     if let Some(debugger) = &mut self.debugger {
@@ -254,11 +297,15 @@ impl Lockstep {
                 }
                 Report::Value(_) => {}
                 Report::Meeting { now, wake } => {
-                    self.guests[index].now = Some(Time(now));
-                    self.guests[index].wake = Time(wake);
-                    self.note_turn(node, now, wake);
-                    self.reach(Time(now), world, wiring);
-                    return Ok(());
+                    let guest = &mut self.guests[index];
+                    if guest.now.is_none() {
+                        guest.lag = world.now().0.saturating_sub(now);
+                    }
+                    let (now, wake) = (guest.to_world(now), guest.to_world(wake));
+                    (guest.now, guest.wake) = (Some(now), wake);
+                    self.note_turn(node, now.0, wake.0);
+                    self.reach(now, world, wiring);
+                    return;
                 }
             }
         }
@@ -267,7 +314,6 @@ impl Lockstep {
         for guest in &self.guests {
             wiring.poller.remove(Source::Client(guest.node));
         }
-        Ok(())
     }
 
     fn attention(&mut self, node: usize) -> Attention {
@@ -301,15 +347,12 @@ impl Lockstep {
 
 /// Answers all that a guest has sent to its card. Returns whether some of that was for the
 /// vfio-user server alone, which signals a pending interrupt when it is unmasked.
-fn serve_card(node: usize, world: &mut World, wiring: &mut Wiring) -> Result<bool> {
-    if wiring.ports.all[node].server.is_none() {
-        wiring.accept(world, node)?;
-    }
+fn serve_card(node: usize, world: &mut World, wiring: &mut Wiring) -> bool {
     let mut for_server = false;
     while let Some(server) = &wiring.ports.all[node].server
         && is_readable(server, Duration::ZERO)
     {
         for_server |= wiring.serve(world, node) == 0;
     }
-    Ok(for_server)
+    for_server
 }

@@ -139,6 +139,12 @@ impl Interrupts {
         }
     }
 
+    /// Whether none waits to be signalled, and the client has ended the last INTx.
+    pub fn are_at_rest(&self) -> bool {
+        let mut all = self.intx.iter().chain(&self.msi).chain(&self.msix);
+        !all.any(|line| line.pending || line.is_intx && line.masked)
+    }
+
     pub fn unmask_if_asked(&mut self) {
         if std::mem::take(&mut self.unmasker.fired)
             && let Some(line) = self.intx.first_mut()

@@ -109,6 +109,11 @@ impl Server {
         self.interrupts.signal(interrupt);
     }
 
+    /// Whether no interrupt is pending or being served.
+    pub fn has_no_interrupt(&self) -> bool {
+        self.interrupts.are_at_rest()
+    }
+
     /// The next thing that the device must do, of what [`Server::fill`] has read.
     pub fn next_request(&mut self) -> Result<Option<Request>, Closed> {
         while let Some(message) = self.channel.take()? {

@@ -1,6 +1,6 @@
 //! Starts QEMU, and joins it to a live world.
 
-use super::{Channel, End, Machine};
+use super::{Channel, End, Machine, Ram};
 use crate::arguments;
 use error::{Context, Result};
 use live::datagrams::Datagrams;
@@ -16,11 +16,23 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::rc::Rc;
+use std::sync::Arc;
+
+/// What a QEMU is started for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Run,
+    /// Its guest is to be saved.
+    Snapshot,
+}
 
 /// QEMU's command, and the descriptors that it names.
 pub struct Launch {
     pub command: Command,
     inherited: Vec<OwnedFd>,
+    ram: Ram,
+    purpose: Purpose,
+    is_restored: bool,
 }
 
 fn pipe() -> Result<(OwnedFd, OwnedFd)> {
@@ -41,8 +53,21 @@ fn our_end(
 }
 
 impl Launch {
-    pub fn new(command: Command) -> Launch {
-        Launch { command, inherited: Vec::new() }
+    /// With so much memory, in MiB.
+    pub fn new(command: Command, memory: u64, purpose: Purpose) -> Result<Launch> {
+        let ram = Ram::new(memory)?;
+        let file = ram.file.try_clone().machine("share the guest's memory")?;
+        let mut launch =
+            Launch { command, inherited: Vec::new(), ram, purpose, is_restored: false };
+        let path = launch.pass_as_file(file.into());
+        launch.command.args(arguments::memory_in(&path, memory));
+        Ok(launch)
+    }
+
+    /// QEMU is to wait for a snapshot, in place of a kernel.
+    pub fn await_snapshot(&mut self) {
+        self.command.args(["-S", "-incoming", "defer"]);
+        self.is_restored = true;
     }
 
     /// Leaves a descriptor open for QEMU, and gives its number.
@@ -74,10 +99,10 @@ impl Launch {
                     arguments::card(model.function, &path)
                 }
             }
-            Nic::VirtioNet { .. } if in_lockstep => {
+            Nic::VirtioNet { .. } if in_lockstep || self.purpose == Purpose::Snapshot => {
                 let (cable, socket) = Datagrams::pair()?;
                 live.plug(node, Box::new(cable))?;
-                arguments::virtio_net_in_lockstep(self.pass(socket), mac, mtu)
+                arguments::virtio_net_by_datagrams(self.pass(socket), mac, mtu)
             }
             Nic::VirtioNet { .. } => {
                 let (socket, path) = DeviceSocket::private()?;
@@ -99,15 +124,24 @@ impl Launch {
         self.command.stdout(writer.try_clone().machine("make a pipe")?).stderr(writer);
         ends.push(our_end(Channel::Qemu, reader, None, live)?);
         let bell = self.add_plugin(node, live)?;
-        if bell.is_none() {
-            ends.push(self.add_monitor(live)?);
+        let migrates = self.is_restored || self.purpose == Purpose::Snapshot;
+        if migrates || bell.is_none() {
+            ends.push(self.add_socket(Channel::Monitor, "-qmp", live)?);
         }
+        if migrates {
+            ends.push(self.add_socket(Channel::Stub, "-gdb", live)?);
+        }
+        let devices = memory_file("devices").machine("make a file for QEMU's devices")?;
+        let devices_path = self.pass_as_file(devices.try_clone().machine("pass on a file")?.into());
         // In a group of its own, so that Ctrl-C reaches us alone and the results can be written.
         self.command.stdin(Stdio::null()).process_group(0);
         log::debug!("starting {:?}", self.command);
         let child = tie(&mut self.command, self.inherited).spawn().machine("start QEMU")?;
-        let machine = Machine { child, ends, unsent: Vec::new(), bell };
-        machine.send(Channel::Monitor, b"{\"execute\":\"qmp_capabilities\"}\n");
+        let ram = Arc::new(self.ram);
+        let machine = Machine { child, ends, unsent: Vec::new(), bell, ram, devices, devices_path };
+        if machine.bell.is_none() {
+            machine.send(Channel::Monitor, b"{\"execute\":\"qmp_capabilities\"}\n");
+        }
         Ok(machine)
     }
 
@@ -123,12 +157,13 @@ impl Launch {
         our_end(channel, reader, Some(writer), live)
     }
 
-    fn add_monitor(&mut self, live: &mut Live) -> Result<End> {
+    /// For what QEMU's `option` serves.
+    fn add_socket(&mut self, channel: Channel, option: &str, live: &mut Live) -> Result<End> {
         let (ours, theirs) = UnixStream::pair().machine("make a socket")?;
-        let chardev = format!("socket,id=monitor,fd={}", self.pass(theirs.into()));
-        self.command.args(["-chardev", &chardev, "-qmp", "chardev:monitor"]);
+        let chardev = format!("socket,id={channel:?},fd={}", self.pass(theirs.into()));
+        self.command.args(["-chardev", &chardev, option, &format!("chardev:{channel:?}")]);
         let writer = ours.try_clone().machine("make a socket")?;
-        our_end(Channel::Monitor, ours.into(), Some(writer.into()), live)
+        our_end(channel, ours.into(), Some(writer.into()), live)
     }
 
     /// Puts the guest under the scheduler, if there is one.

@@ -1,17 +1,23 @@
 //! One QEMU process, and the channels to it.
 
+mod controls;
 mod launch;
 mod plan;
+mod ram;
 
-pub use launch::Launch;
+pub use controls::Controls;
+pub use launch::{Launch, Purpose};
 pub use plan::{Ingredients, Plan, SymbolFiles};
+pub use ram::{Ram, Window};
 
 use live::lockstep::Bell;
 use live::{Live, Watch};
 use rustix::io::Errno;
+use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::process::{Child, ExitStatus};
 use std::rc::Rc;
+use std::sync::Arc;
 
 const MAX_LINE: usize = 4096;
 /// All that a pipe holds. In lock-step nothing may be left for later.
@@ -24,8 +30,10 @@ pub enum Channel {
     Output,
     /// QEMU's own messages. It ends when QEMU does.
     Qemu,
-    /// QMP, for the events that say when the guest is stopped. A guest in lock-step has none.
+    /// QMP, for snapshots and for the events that say when the guest is stopped. It is silent while a guest in lock-step runs.
     Monitor,
+    /// QEMU's gdb stub, for snapshots.
+    Stub,
 }
 
 /// Our end of a channel. Neither descriptor blocks.
@@ -45,9 +53,18 @@ pub struct Machine {
     unsent: Vec<u8>,
     /// Of a guest in lock-step.
     bell: Option<Rc<Bell>>,
+    pub ram: Arc<Ram>,
+    /// Where QEMU saves its devices, or loads them from.
+    pub devices: File,
+    devices_path: String,
 }
 
 impl Machine {
+    /// Where QEMU finds [`Machine::devices`].
+    pub fn devices_path(&self) -> &str {
+        &self.devices_path
+    }
+
     fn end(&self, channel: Channel) -> Option<&End> {
         self.ends.iter().find(|end| end.channel == channel)
     }

@@ -1,30 +1,42 @@
 //! Turns what a guest is to be into QEMU's command.
 
-use super::{Launch, Machine};
-use crate::arguments::{self, escape};
+use super::{Launch, Machine, Purpose};
+use crate::arguments::escape;
 use crate::digest;
 use error::{Context, Error, Result};
 use live::Live;
 use scenario::{Clock, Topology};
 use serde::Serialize;
-use setup::{GuestSpec, Kernel, Setup};
+use setup::process::memory_file;
+use setup::{Emulator, GuestSpec, Image, Kernel, Setup, Shelf};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 const DEFAULT_MEMORY: u64 = 512;
 /// An initramfs is in memory twice while it is unpacked, and may fill half of what is left.
 const MEMORY_PER_IMAGE: u64 = 4;
+/// Memory grows in such steps, in MiB, so that an edit of a file seldom makes another machine.
+const MEMORY_STEP: u64 = 128;
 /// Without the last, KASAN prints only its first report, and an expected one would hide the rest.
 const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=7 panic=-1 mitigations=off no_timer_check rootfstype=ramfs printk.time=1 \
                                 kasan_multi_shot";
 
 /// A guest that is ready to start: all that can fail for its input's sake is done.
 pub struct Plan {
-    launch: Launch,
+    pub guest: GuestSpec,
     pub kernel: Kernel,
+    pub image: Arc<Image>,
     pub accelerator: &'static str,
     pub symbol_files: SymbolFiles,
-    /// Of a guest in lock-step.
-    pub ingredients: Option<Ingredients>,
+    pub ingredients: Ingredients,
+    /// All that shapes its boot, but for its world. `None` if it is to boot in the run itself.
+    pub machine_key: Option<String>,
+    /// All that shapes the load of its drivers.
+    pub drivers_digest: String,
+    /// `None` if its snapshots are to serve one run only.
+    pub shelf: Option<Shelf>,
+    emulator: Emulator,
+    bootable: PathBuf,
 }
 
 /// The files on the host that a debugger can take a guest's symbols from.
@@ -40,6 +52,7 @@ pub struct SymbolFiles {
 #[derive(Clone, Debug, Serialize)]
 pub struct Ingredients {
     kernel: String,
+    /// Of the digests of all its archives.
     initramfs: String,
     command_line: String,
     cpus: u32,
@@ -51,7 +64,7 @@ pub struct Ingredients {
 fn memory(guest: &GuestSpec, image: u64) -> Result<u64> {
     let least = image * MEMORY_PER_IMAGE / 2 + 96;
     let ample = DEFAULT_MEMORY.max(DEFAULT_MEMORY / 2 + image * MEMORY_PER_IMAGE);
-    let memory = guest.memory.unwrap_or(ample);
+    let memory = guest.memory.unwrap_or(ample.next_multiple_of(MEMORY_STEP));
     if memory < least {
         return Err(Error::Input(format!(
             "node `{}` has {memory} MiB of `memory`, and its files need {least} MiB",
@@ -67,12 +80,12 @@ fn vmlinux(kernel: &Kernel) -> Option<PathBuf> {
     (kernel.image.ends_with(IMAGE) && file.is_file()).then_some(file)
 }
 
-fn command_line(guest: &GuestSpec, clock: Clock) -> String {
+fn command_line(guest: &GuestSpec, kernel: &Kernel, clock: Clock) -> String {
     let mut line = KERNEL_ARGUMENTS.to_owned();
-    // busybox's modprobe reads these too, so they reach modules as they reach what is built in.
     for (module, parameters) in &guest.module_args {
-        for parameter in parameters.split_whitespace() {
-            line += &format!(" {}.{parameter}", module.replace('-', "_"));
+        let module = module.replace('-', "_");
+        if kernel.builtin.contains(&module) {
+            line.extend(parameters.split_whitespace().map(|one| format!(" {module}.{one}")));
         }
     }
     if guest.iommu {
@@ -108,46 +121,83 @@ fn add_devices(launch: &mut Launch, guest: &GuestSpec) -> Result<()> {
     Ok(())
 }
 
+/// Whether a guest has nothing that a snapshot would lose. KVM boots at once, and has not been tried with them.
+fn can_be_saved(guest: &GuestSpec, accelerator: &str) -> bool {
+    let has_extras =
+        guest.share.is_some() || guest.debugger.is_some() || !guest.own_link.is_empty();
+    !has_extras && accelerator == "tcg"
+}
+
 impl Plan {
     pub fn new(setup: &Setup, guest: &GuestSpec, topology: &Topology) -> Result<Plan> {
         let kernel = setup.kernel(&guest.kernel, &guest.base)?;
         let image = setup.image(guest, &kernel, topology.spec.mtu)?;
         let memory = memory(guest, image.size >> 20)?;
         let bootable = setup.bootable(&kernel);
-        let command_line = command_line(guest, topology.clock);
-        let accelerator = match topology.clock {
-            Clock::Real => setup.accelerator(&kernel)?,
-            Clock::Lockstep => "tcg",
+        let in_lockstep = topology.clock == Clock::Lockstep;
+        let accelerator = if in_lockstep { "tcg" } else { setup.accelerator(&kernel)? };
+        let emulator = setup.emulator()?.clone();
+
+        let mut system = vec![digest::of_bytes(&image.root), digest::of_bytes(&image.agent)];
+        for layer in &image.layers {
+            system.push(digest::of_large_file(&setup.cache, layer)?);
+        }
+        let (system, drivers_digest) = (system.concat(), digest::of_bytes(&image.drivers));
+        let all = [&system[..], &drivers_digest, &digest::of_bytes(&image.scenario)].concat();
+        let ingredients = Ingredients {
+            kernel: digest::of_large_file(&setup.cache, &bootable)?,
+            initramfs: digest::of_bytes(all),
+            command_line: command_line(guest, &kernel, topology.clock),
+            cpus: guest.cpus,
+            memory,
         };
-        let mut launch = Launch::new(setup.emulator()?.bare(accelerator));
-        launch.command.args(arguments::memory(memory));
+        let key = serde_json::json!([
+            env!("CARGO_PKG_VERSION"),
+            digest::of_qemu(setup)?,
+            format!("{emulator:?}"),
+            in_lockstep.then(|| digest::of_bytes(plugin::IMAGE)),
+            Ingredients { initramfs: system, ..ingredients.clone() },
+        ]);
+        // In lock-step even a fresh guest goes through a snapshot, so that its run is the same.
+        let is_saved = can_be_saved(guest, accelerator) && (in_lockstep || !setup.options.fresh);
+        Ok(Plan {
+            guest: guest.clone(),
+            symbol_files: SymbolFiles { kernel: vmlinux(&kernel), modules: image.modules.clone() },
+            kernel,
+            image: Arc::new(image),
+            accelerator,
+            ingredients,
+            machine_key: is_saved.then(|| key.to_string()),
+            drivers_digest,
+            shelf: (!setup.options.fresh).then(|| setup.shelf()),
+            emulator,
+            bootable,
+        })
+    }
+
+    /// Starts QEMU, plugged into `live`. It boots the guest, or else waits for its snapshot.
+    pub fn start(&self, boots: bool, purpose: Purpose, live: &mut Live) -> Result<Machine> {
+        let Plan { guest, ingredients, .. } = self;
+        let command = self.emulator.bare(self.accelerator);
+        let mut launch = Launch::new(command, ingredients.memory, purpose)?;
         launch.command.args(["-machine", "sata=off,smbus=off,i8042=off"]);
         launch.command.args(["-smp", &guest.cpus.to_string()]);
         add_devices(&mut launch, guest)?;
-        let initramfs = launch.pass_as_file(image.file.into());
-        launch.command.arg("-kernel").arg(&bootable);
-        launch.command.args(["-initrd", &initramfs, "-append", &command_line]);
-        let ingredients = match topology.clock {
-            Clock::Real => None,
-            Clock::Lockstep => Some(Ingredients {
-                kernel: digest::of_files([bootable])?,
-                initramfs: digest::of_files([initramfs])?,
-                command_line,
-                cpus: guest.cpus,
-                memory,
-            }),
-        };
-        let symbol_files = SymbolFiles { kernel: vmlinux(&kernel), modules: image.modules };
-        Ok(Plan { launch, kernel, accelerator, symbol_files, ingredients })
-    }
-
-    /// Starts the guest, plugged into `live`.
-    pub fn start(mut self, guest: &GuestSpec, live: &mut Live) -> Result<Machine> {
-        if guest.own_link.is_empty() {
-            self.launch.connect(guest.node, guest.nic, live)?;
+        if boots {
+            let initramfs = memory_file("initramfs")
+                .and_then(|mut file| self.image.write_initramfs(&mut file).map(|()| file))
+                .machine("put the guest's initramfs together")?;
+            let initramfs = launch.pass_as_file(initramfs.into());
+            launch.command.arg("-kernel").arg(&self.bootable);
+            launch.command.args(["-initrd", &initramfs, "-append", &ingredients.command_line]);
         } else {
-            self.launch.command.args(&guest.own_link);
+            launch.await_snapshot();
         }
-        self.launch.start(guest.node, live)
+        if guest.own_link.is_empty() {
+            launch.connect(guest.node, guest.nic, live)?;
+        } else {
+            launch.command.args(&guest.own_link);
+        }
+        launch.start(guest.node, live)
     }
 }

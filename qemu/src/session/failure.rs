@@ -102,7 +102,7 @@ impl Session {
         Ok(())
     }
 
-    fn memory_advice(&self, index: usize) -> String {
+    pub(super) fn memory_advice(&self, index: usize) -> String {
         let signs =
             ["invoked oom-killer", "Out of memory", "deadlocked on memory", "Initramfs unp"];
         let log = &self.nodes[self.guests[index].spec.node].kernel_log;

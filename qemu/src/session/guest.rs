@@ -1,9 +1,11 @@
 //! A running guest: its QEMU, and what its agent has been asked and has answered.
 
 use super::outcome::Task;
-use crate::machine::{Machine, SymbolFiles};
-use setup::GuestSpec;
-use setup::agent::Section;
+use crate::machine::{Machine, Plan, SymbolFiles, Window};
+use crate::snapshot::Transcript;
+use setup::agent::{Section, Stage};
+use setup::{GuestSpec, Image};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// What the host asks of an agent, and waits for.
@@ -22,8 +24,6 @@ pub enum Request {
     Timers,
     /// Unless kernel users hold the card.
     Unload,
-    /// Say where the modules are loaded.
-    Locate,
 }
 
 /// It is taken out of the log again.
@@ -39,7 +39,6 @@ impl Request {
             Request::Stamp => "get its kernel log to the console",
             Request::Timers => "say how long its timers are",
             Request::Unload => "unload its driver",
-            Request::Locate => "say where its modules are",
         }
     }
 }
@@ -47,6 +46,16 @@ impl Request {
 pub struct Guest {
     pub spec: GuestSpec,
     pub machine: Machine,
+    pub image: Arc<Image>,
+    /// How far it has come up, and how far it is to.
+    pub stage: Option<Stage>,
+    pub goal: Option<Stage>,
+    /// Known from the first stage on.
+    pub window: Option<Window>,
+    /// Of the archive for its next stage.
+    pub pieces_sent: usize,
+    /// What it has said, if it is to be saved.
+    pub transcript: Option<Transcript>,
     /// The requests that it has not answered.
     owed: Vec<Request>,
     /// The last command that its init began, to bring it up.
@@ -57,7 +66,7 @@ pub struct Guest {
     pub tasks: Vec<Task>,
     /// The answer to the last [`Request::Timers`].
     pub driver_timers: Duration,
-    /// The answer to [`Request::Locate`].
+    /// Where the modules that init has loaded are.
     pub sections: Vec<Section>,
     pub symbol_files: SymbolFiles,
     pub qemu_said: String,
@@ -66,17 +75,23 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn new(spec: GuestSpec, machine: Machine, symbol_files: SymbolFiles) -> Guest {
+    pub fn new(plan: &Plan, machine: Machine) -> Guest {
         Guest {
-            spec,
+            spec: plan.guest.clone(),
             machine,
+            image: plan.image.clone(),
+            stage: None,
+            goal: None,
+            window: None,
+            pieces_sent: 0,
+            transcript: None,
             owed: vec![Request::Boot],
             step: None,
             awaited: Vec::new(),
             tasks: Vec::new(),
             driver_timers: Duration::ZERO,
             sections: Vec::new(),
-            symbol_files,
+            symbol_files: plan.symbol_files.clone(),
             qemu_said: String::new(),
             qemu_failed: false,
         }
@@ -91,7 +106,6 @@ impl Guest {
             Request::Stamp => self.machine.tell(&format!("stamp {STAMP}")),
             Request::Timers => self.machine.tell("timers"),
             Request::Unload => self.machine.tell("unload"),
-            Request::Locate => self.machine.tell("locate"),
         }
         if matches!(request, Request::Scan | Request::Describe) {
             self.tasks.clear();

@@ -2,17 +2,20 @@
 
 mod aftermath;
 mod audit;
+mod bring_up;
 mod failure;
 mod guest;
 mod outcome;
+mod start;
 mod symbols;
 mod watch;
 
-pub use outcome::{Ending, Exit, NodeOutcome, Task, Unload, file_name};
+pub use outcome::{Ending, Exit, NodeOutcome, Origin, Task, Unload, file_name};
 
 use crate::kernel_log::MAX_TEXT;
-use crate::machine::{Ingredients, Plan};
-use error::{Error, Result};
+use crate::machine::{Ingredients, Plan, Purpose};
+use crate::snapshot::{Snapshot, Transcript};
+use error::Result;
 use firmware::time::{Time, earliest};
 use guest::{Guest, Request};
 use live::files::{CutFile, Destination, Log};
@@ -26,8 +29,7 @@ use sim::{Input, NodeKind, PeerKind};
 use std::path::Path;
 use std::time::Duration;
 
-/// A guest that says nothing for this long has hung.
-const BOOT_PATIENCE: Duration = Duration::from_secs(300);
+/// A guest that does not answer for this long has hung.
 const AGENT_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Guests whose set-up is done.
@@ -50,6 +52,8 @@ pub struct Session {
     running: usize,
     overdue: Vec<usize>,
     broken: Option<String>,
+    /// How a boot for a snapshot has ended, if it came to none. Then no guest runs.
+    failed_boot: Option<Ending>,
     first_lost: Option<usize>,
     oom_kills_before: Option<u64>,
     /// Descriptors of the owner's that are readable.
@@ -64,9 +68,9 @@ impl Prepared {
         topology.guests.iter().map(plan).collect::<Result<_>>().map(Prepared)
     }
 
-    /// What each guest is made of, if they are to run in lock-step.
+    /// What each guest is made of.
     pub fn ingredients(&self) -> impl Iterator<Item = &Ingredients> {
-        self.0.iter().filter_map(|plan| plan.ingredients.as_ref())
+        self.0.iter().map(|plan| &plan.ingredients)
     }
 
     /// Sets up all that a scenario's guests need.
@@ -81,10 +85,10 @@ pub fn open_taps(topology: &Topology, live: &mut Live) -> Result<()> {
 }
 
 impl Session {
-    /// Starts the guests. Their output and kernel logs go to `folder`, and the rest to `record`.
-    pub fn start(
+    /// The world and its files, with no guest yet.
+    fn open(
         topology: &Topology,
-        prepared: Prepared,
+        plans: &[Plan],
         folder: Option<&Path>,
         record: Option<&Destination>,
     ) -> Result<Session> {
@@ -99,13 +103,10 @@ impl Session {
         open_taps(topology, &mut live)?;
         let mut nodes: Vec<_> =
             topology.spec.nodes.iter().map(|_| NodeOutcome::default()).collect();
-        let mut guests = Vec::new();
-        for (spec, plan) in topology.guests.iter().zip(prepared.0) {
-            (nodes[spec.node].kernel, nodes[spec.node].accelerator) =
-                (Some(plan.kernel.release.clone()), Some(plan.accelerator));
-            let symbol_files = plan.symbol_files.clone();
-            let machine = plan.start(spec, &mut live)?;
-            guests.push(Guest::new(spec.clone(), machine, symbol_files));
+        for plan in plans {
+            let node = &mut nodes[plan.guest.node];
+            node.kernel = Some(plan.kernel.release.clone());
+            node.accelerator = Some(plan.accelerator);
         }
         let mut logs: Vec<_> = nodes.iter().map(|_| None).collect();
         if let Some(folder) = folder {
@@ -118,16 +119,27 @@ impl Session {
         }
         Ok(Session {
             live,
-            guests,
+            guests: Vec::new(),
             nodes,
             logs,
             running: 0,
             overdue: Vec::new(),
             broken: None,
+            failed_boot: None,
             first_lost: None,
             oom_kills_before: failure::host_oom_kills(),
             ready: Vec::new(),
         })
+    }
+
+    /// Starts a guest's QEMU, which boots unless it is to get `snapshot`.
+    fn launch(&mut self, plan: &Plan, snapshot: Option<&Snapshot>, purpose: Purpose) -> Result<()> {
+        let mut guest = Guest::new(plan, plan.start(snapshot.is_none(), purpose, &mut self.live)?);
+        guest.window = snapshot.map(|snapshot| snapshot.window().clone());
+        guest.transcript = (purpose == Purpose::Snapshot).then(Transcript::default);
+        self.nodes[plan.guest.node].origin = Some(Origin::Boot);
+        self.guests.push(guest);
+        Ok(())
     }
 
     /// Runs the loop until `done`, or until `limit`.
@@ -169,25 +181,6 @@ impl Session {
             guest.ask(request);
         }
         self.await_answers(request, AGENT_PATIENCE)
-    }
-
-    /// Waits until every guest has its link, its address and its RDMA device.
-    pub fn boot(&mut self) -> Result<Ending> {
-        let ending = self.await_answers(Request::Boot, BOOT_PATIENCE)?;
-        for (index, guest) in self.guests.iter().enumerate() {
-            let node = &self.nodes[guest.spec.node];
-            if guest.qemu_failed && node.kernel_log.text.is_empty() && !guest.qemu_said.is_empty() {
-                return Err(Error::Machine(format!(
-                    "QEMU did not start:{}",
-                    setup::process::last_lines(&guest.qemu_said)
-                )));
-            }
-            if ending == Ending::Finished && guest.spec.wait_for_device && !node.problems.is_empty()
-            {
-                return Ok(Ending::Broken(self.explain_problems(index)));
-            }
-        }
-        Ok(ending)
     }
 
     /// The node of the guest whose end has broken the run, if one has.

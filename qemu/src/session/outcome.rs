@@ -45,12 +45,25 @@ pub enum Unload {
     TasksStuck,
 }
 
+/// How much of a guest's start was done for this run, and not found in a snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Origin {
+    /// All of it.
+    Boot,
+    /// The load of its drivers.
+    BeforeDriver,
+    /// Nothing.
+    CardUp,
+}
+
 /// All that was seen of one node.
 #[derive(Clone, Debug, Default)]
 pub struct NodeOutcome {
     /// Its kernel's release, if it is a guest.
     pub kernel: Option<String>,
     pub accelerator: Option<&'static str>,
+    pub origin: Option<Origin>,
     /// The first [`MAX_TEXT`](crate::kernel_log::MAX_TEXT) bytes of what it printed.
     pub output: Vec<u8>,
     pub is_output_cut: bool,
@@ -73,6 +86,7 @@ impl NodeOutcome {
         *self = NodeOutcome {
             kernel: self.kernel.take(),
             accelerator: self.accelerator,
+            origin: self.origin,
             ..NodeOutcome::default()
         };
     }

@@ -1,8 +1,6 @@
 //! Where a guest's modules are, for a debugger.
 
-use super::guest::Request;
-use super::{Ending, Session};
-use error::Result;
+use super::Session;
 use std::path::Path;
 
 fn add_symbol_file(path: &Path) -> String {
@@ -10,12 +8,7 @@ fn add_symbol_file(path: &Path) -> String {
 }
 
 impl Session {
-    /// Asks the guests where they have loaded their modules.
-    pub fn locate_modules(&mut self) -> Result<Ending> {
-        self.ask_all(Request::Locate)
-    }
-
-    /// For each guest's node, the commands that give gdb its symbols. The modules must have been located.
+    /// For each guest's node, the commands that give gdb its symbols.
     pub fn symbols(&self) -> Vec<(usize, String)> {
         let mut all = Vec::new();
         for guest in &self.guests {

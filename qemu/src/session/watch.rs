@@ -4,6 +4,7 @@ use super::guest::{Request, STAMP};
 use super::{Ending, Exit, Session, Task, Unload};
 use crate::kernel_log::{Line, MAX_TEXT};
 use crate::machine::Channel;
+use crate::snapshot::Transcript;
 use error::Result;
 use live::{Notice, Watch};
 use setup::agent::Said;
@@ -99,12 +100,41 @@ impl Session {
         if line.ends_with(STAMP) {
             return self.guests[index].answered(Request::Stamp);
         }
+        self.note_kernel_line(index, line);
+        let text = Line::parse(line).message.into();
+        self.live.input(Input::Remark { node, kind: Remark::Kernel, text });
+    }
+
+    fn note_kernel_line(&mut self, index: usize, line: &str) {
+        let guest = &mut self.guests[index];
+        let node = guest.spec.node;
+        if let Some(transcript) = &mut guest.transcript
+            && (self.nodes[node].kernel_log.text.len() as u64) < MAX_TEXT
+        {
+            transcript.console.push(line.into());
+        }
+        self.write_kernel_line(node, line);
+        self.nodes[node].kernel_log.add(line);
+    }
+
+    pub(super) fn write_kernel_line(&mut self, node: usize, line: &str) {
         if let Some(logs) = &mut self.logs[node] {
             logs.console.write_now(&[line.as_bytes(), b"\n"]);
         }
-        self.nodes[node].kernel_log.add(line);
-        let text = Line::parse(line).message.into();
-        self.live.input(Input::Remark { node, kind: Remark::Kernel, text });
+    }
+
+    fn hear_line(&mut self, index: usize, line: &str) {
+        let Some(said) = Said::parse(line) else { return };
+        if let Some(transcript) = &mut self.guests[index].transcript {
+            push_bounded(&mut transcript.agent, line.into());
+        }
+        self.heard(index, said);
+    }
+
+    /// Hears again what a restored guest had said. The trace has its kernel's lines from the card's recording.
+    pub(super) fn recall(&mut self, index: usize, transcript: &Transcript) {
+        transcript.console.iter().for_each(|line| self.note_kernel_line(index, line));
+        transcript.agent.iter().for_each(|line| self.hear_line(index, line));
     }
 
     /// Takes what a guest's script and kernel have written so far.
@@ -131,9 +161,7 @@ impl Session {
         }
         for line in lines {
             match channel {
-                Channel::Agent => {
-                    Said::parse(&line).into_iter().for_each(|said| self.heard(index, said))
-                }
+                Channel::Agent => self.hear_line(index, &line),
                 Channel::Output => {
                     self.live.input(Input::Remark { node, kind: Remark::Script, text: line })
                 }
@@ -142,7 +170,7 @@ impl Session {
                     log::debug!("{line}");
                     self.guests[index].qemu_said.extend([&line, "\n"]);
                 }
-                Channel::Qemu => {}
+                Channel::Qemu | Channel::Stub => {}
                 Channel::Monitor => match serde_json::from_str::<serde_json::Value>(&line)
                     .unwrap_or_default()["event"]
                     .as_str()
@@ -167,7 +195,12 @@ impl Session {
             Said::Step(command) => guest.step = Some(command),
             Said::Problem(text) => push_bounded(&mut outcome.problems, text),
             Said::UnknownParameter(name) => push_bounded(&mut outcome.unknown_parameters, name),
-            Said::Ready => guest.answered(Request::Boot),
+            Said::Reached(stage) if guest.stage < Some(stage) => {
+                (guest.stage, guest.pieces_sent) = (Some(stage), 0);
+                self.go_on(index);
+            }
+            Said::Reached(_) => {}
+            Said::Taken => self.go_on(index),
             Said::Mark(name) => self.live.input(Input::Mark(name)),
             Said::Await { token, port } => push_bounded(&mut guest.awaited, (token, port)),
             Said::Exit(status) => {
@@ -193,7 +226,6 @@ impl Session {
                 guest.answered(Request::Describe);
             }
             Said::Section(section) => push_bounded(&mut guest.sections, section),
-            Said::Located => guest.answered(Request::Locate),
             Said::Timers(span) => {
                 guest.driver_timers = span;
                 guest.answered(Request::Timers);

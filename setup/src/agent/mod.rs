@@ -1,8 +1,9 @@
 //! The agent in a guest: its init, and the commands that scripts get.
 
 mod said;
+pub mod window;
 
-pub use said::{Said, Section};
+pub use said::{Said, Section, Stage};
 
 use crate::{GuestSpec, Nic};
 
@@ -48,38 +49,53 @@ fn parameters(guest: &GuestSpec) -> Vec<String> {
     all
 }
 
-/// Calls `put` with each file's path, permissions and content.
-pub(crate) fn install(
-    guest: &GuestSpec,
-    modules: &[String],
-    mtu: u16,
-    mut put: impl FnMut(&str, u32, &str),
-) {
-    let flag = |on: bool| if on { "1" } else { "" }.to_owned();
-    let host: String = guest
-        .name
-        .chars()
-        .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
-        .take(63)
-        .collect();
+/// Takes a file's path, permissions and content.
+type Put<'a> = &'a mut dyn FnMut(&str, u32, &str);
+
+fn flag(on: bool) -> String {
+    if on { "1" } else { "" }.to_owned()
+}
+
+/// As lines of a shell.
+fn assignments(settings: &[(&str, String)]) -> String {
+    settings.iter().map(|(name, value)| format!("{name}={}\n", quote(value))).collect()
+}
+
+/// The files that every guest boots with.
+pub(crate) fn install(guest: &GuestSpec, put: Put) {
+    put("init", 0o755, INIT);
+    put("rnicsim/inspect", 0o644, INSPECT);
+    put("rnicsim/audit", 0o644, AUDIT);
+    put("busybox/.keep", 0o644, "");
+    let settings = assignments(&[("ALONE", flag(guest.alone))]);
+    put("rnicsim/settings", 0o644, &[SETTINGS, &settings].concat());
+    for name in ["mark", "wait-mark", "wait-listen"] {
+        put(&format!("rnicsim/bin/{name}"), 0o755, MARKS);
+    }
+    put(
+        "etc/passwd",
+        0o644,
+        "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n",
+    );
+    put("etc/group", 0o644, "root:x:0:\nnogroup:x:65534:\n");
+}
+
+/// What init needs to load `modules` and bring the card up.
+pub(crate) fn describe_card(guest: &GuestSpec, modules: &[String], mtu: u16, put: Put) {
     let mut settings = vec![
-        ("NODE", host.trim_start_matches('-').to_owned()),
-        ("ADDRESS", guest.address.to_string()),
         ("MTU", mtu.to_string()),
         ("MODULES", modules.join(" ")),
         ("SIW", flag(matches!(guest.nic, Nic::VirtioNet { siw: true }))),
         ("HAS_RDMA", flag(!matches!(guest.nic, Nic::VirtioNet { siw: false }))),
-        ("ALONE", flag(guest.alone)),
-        ("SHARE", flag(guest.share.is_some())),
         ("DRIVERS", drivers(guest.nic).join(" ")),
         ("PARAMETERS", parameters(guest).join(" ")),
     ];
     if let Nic::Card(model) = guest.nic {
-        let vendor = format!("{:#06x}", model.function.vendor);
+        let id = format!("{:#06x}:{:#06x}", model.function.vendor, model.function.device);
         settings.extend([
             ("NETDEV", model.linux.netdev.into()),
             ("ETHDEV", model.linux.ethdev.into()),
-            ("VENDOR", vendor),
+            ("PCI_ID", id),
         ]);
         if let Some((module, parameter)) = model.linux.timeout_parameter {
             settings.push(("TIMEOUT_FILE", format!("/sys/module/{module}/parameters/{parameter}")));
@@ -88,23 +104,24 @@ pub(crate) fn install(
     if !guest.wait_for_device {
         settings.push(("PATIENCE", SHORT_PATIENCE.into()));
     }
-    let settings: String =
-        settings.iter().map(|(name, value)| format!("{name}={}\n", quote(value))).collect();
-    put("init", 0o755, INIT);
-    put("rnicsim/inspect", 0o644, INSPECT);
-    put("rnicsim/audit", 0o644, AUDIT);
-    put("busybox/.keep", 0o644, "");
-    put("rnicsim/settings", 0o644, &[SETTINGS, &settings].concat());
+    put("rnicsim/card", 0o644, &assignments(&settings));
+}
+
+/// The guest's part in its scenario.
+pub(crate) fn describe_node(guest: &GuestSpec, put: Put) {
+    let host: String = guest
+        .name
+        .chars()
+        .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
+        .take(63)
+        .collect();
+    let settings = [
+        ("NODE", host.trim_start_matches('-').to_owned()),
+        ("ADDRESS", guest.address.to_string()),
+        ("SHARE", flag(guest.share.is_some())),
+    ];
+    put("rnicsim/node", 0o644, &assignments(&settings));
     put("rnicsim/run", 0o644, &guest.run);
-    ["mark", "wait-mark", "wait-listen"]
-        .into_iter()
-        .for_each(|name| put(&format!("rnicsim/bin/{name}"), 0o755, MARKS));
-    put(
-        "etc/passwd",
-        0o644,
-        "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n",
-    );
-    put("etc/group", 0o644, "root:x:0:\nnogroup:x:65534:\n");
     put(
         "etc/hosts",
         0o644,

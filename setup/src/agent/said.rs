@@ -12,7 +12,10 @@ pub enum Said {
     Problem(String),
     /// A built-in module shows no such parameter.
     UnknownParameter(String),
-    Ready,
+    /// It has come this far, and waits for the host.
+    Reached(Stage),
+    /// It has taken what was in the window.
+    Taken,
     Mark(String),
     /// Send this guest the mark `token` once its card listens on `port`.
     Await {
@@ -33,8 +36,6 @@ pub enum Said {
         tainted: u64,
     },
     Section(Section),
-    /// The end of the list of sections.
-    Located,
     /// How long the driver's timers take.
     Timers(Duration),
     /// The driver is not unloaded, as these modules still use the card.
@@ -43,6 +44,17 @@ pub enum Said {
     Unloaded {
         error: Option<String>,
     },
+}
+
+/// How far a guest has come up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// Init runs, and has loaded no module.
+    Booted,
+    /// The card is up. The guest has no address, and has sent nothing.
+    Loaded,
+    /// It has its address, its script and its files.
+    Ready,
 }
 
 /// Where a part of a module is loaded.
@@ -71,7 +83,10 @@ impl Said {
             "step" => Said::Step(rest.into()),
             "problem" => Said::Problem(rest.trim_end_matches([' ', ':']).into()),
             "unknown-parameter" => Said::UnknownParameter(rest.into()),
-            "ready" => Said::Ready,
+            "booted" => Said::Reached(Stage::Booted),
+            "loaded" => Said::Reached(Stage::Loaded),
+            "ready" => Said::Reached(Stage::Ready),
+            "taken" => Said::Taken,
             "mark" if is_mark(rest) => Said::Mark(rest.into()),
             "await" => {
                 let (token, port) = rest.split_once(' ')?;
@@ -91,7 +106,6 @@ impl Said {
             "frame" => Said::Frame(rest.split_once("] ").map_or(rest, |(_, frame)| frame).into()),
             "scanned" => Said::Scanned { tainted: rest.parse().ok()? },
             "section" => Said::Section(Section::parse(rest)?),
-            "located" => Said::Located,
             "held-by" => Said::HeldBy(rest.split_whitespace().map(String::from).collect()),
             "timers" => Said::Timers(Duration::from_secs(rest.parse::<u32>().ok()?.into())),
             "unloaded" if rest.is_empty() => Said::Unloaded { error: None },

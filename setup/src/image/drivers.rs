@@ -61,6 +61,7 @@ pub fn add(
             .input("apply `module-args`, which is for modules that the guest loads")?;
     }
     write(archive, kernel, &modules);
+    write_options(archive, guest, kernel);
     let files = modules.gathered.into_iter().map(|(name, module)| (name, module.path)).collect();
     Ok(Drivers { load, files })
 }
@@ -125,4 +126,17 @@ fn write(archive: &mut Archive, kernel: &Kernel, modules: &Modules) {
     archive.file(folder.join("modules.dep"), 0o644, dependencies);
     let builtin: String = kernel.builtin.iter().map(|name| format!("{name}.ko\n")).collect();
     archive.file(folder.join("modules.builtin"), 0o644, builtin);
+}
+
+/// The parameters of loadable modules. Those of built-in ones are on the kernel's command line.
+fn write_options(archive: &mut Archive, guest: &GuestSpec, kernel: &Kernel) {
+    let mut options = String::new();
+    for (module, parameters) in &guest.module_args {
+        let module = module.replace('-', "_");
+        if !kernel.builtin.contains(&module) {
+            let parameters: Vec<_> = parameters.split_whitespace().collect();
+            options += &format!("options {module} {}\n", parameters.join(" "));
+        }
+    }
+    archive.file("etc/modprobe.d/rnicsim.conf", 0o644, options);
 }

@@ -1,18 +1,19 @@
-//! Makes a guest's initramfs: Debian's packages, the modules, our agent and the user's files.
+//! Makes a guest's files: Debian's packages, our agent, the modules and the user's own.
 
 mod archive;
 mod drivers;
 mod layers;
 mod modules;
 
+use crate::agent::{self, window};
 use crate::cache::digest;
 use crate::guest::{GuestSpec, Nic};
 use crate::kernel::Kernel;
-use crate::{Setup, agent, compiler, process, tree};
+use crate::{Setup, compiler, tree};
 use archive::Archive;
 use error::{Context, Result};
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 /// The Debian packages that every guest has.
@@ -27,13 +28,50 @@ pub const BASE_PACKAGES: &[&str] = &[
     "netbase",
 ];
 
-/// An initramfs.
+/// The folders that a driver's load reads. A user's files there go with the modules.
+const READ_AT_LOAD: &[&str] = &["firmware", "modules", "modprobe.d"];
+
+/// A guest's files, as archives in the order in which it needs them. A snapshot holds all before its stage.
 pub struct Image {
-    /// It lives in memory, so that nothing is left of it.
-    pub file: File,
+    /// The initramfs has this, the `layers`, and the `agent`.
+    pub root: Vec<u8>,
+    /// Files in the cache.
+    pub layers: Vec<PathBuf>,
+    pub agent: Vec<u8>,
+    /// The modules, and what init is to do with them.
+    pub drivers: Vec<u8>,
+    /// The script, with its programs and files.
+    pub scenario: Vec<u8>,
+    /// Of all of those, in bytes.
     pub size: u64,
     /// The name of each kernel module in it, with its file on the host.
     pub modules: Vec<(String, PathBuf)>,
+}
+
+impl Image {
+    /// Writes the initramfs of a guest that gets the rest from the host.
+    pub fn write_initramfs(&self, to: &mut File) -> io::Result<()> {
+        // At the start, where its pages are out of line with those of the initramfs.
+        let mut window = Archive::default();
+        window.file(window::PATH, 0o600, window::blank());
+        to.write_all(&window.finish())?;
+        self.write_system(to)
+    }
+
+    /// Writes the initramfs of a guest that has no host to talk to.
+    pub fn write_all(&self, to: &mut File) -> io::Result<()> {
+        self.write_system(to)?;
+        to.write_all(&self.drivers)?;
+        to.write_all(&self.scenario)
+    }
+
+    fn write_system(&self, to: &mut File) -> io::Result<()> {
+        to.write_all(&self.root)?;
+        for layer in &self.layers {
+            io::copy(&mut File::open(layer)?, to)?;
+        }
+        to.write_all(&self.agent)
+    }
 }
 
 /// Fetches the packages that [`make`] will need.
@@ -42,35 +80,34 @@ pub fn fetch(setup: &Setup, guest: &GuestSpec) -> Result<()> {
 }
 
 pub fn make(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, mtu: u16) -> Result<Image> {
-    let mut own = Archive::default();
-    let drivers = drivers::add(setup, &mut own, guest, kernel)?;
-    agent::install(guest, &drivers.load, mtu, |path, permissions, content| {
-        own.file(path, permissions, content)
-    });
-    add_programs(setup, &mut own, guest)?;
-    for (to, from) in &guest.files {
-        own.copy(from, Path::new(to), |_| true)?;
-    }
-    let mut first = Archive::default();
-    first.skeleton();
-    if let Some(root) = &setup.options.rootfs {
-        first.copy(root, Path::new(""), layers::is_wanted)?;
+    let [mut root, mut agent, mut drivers, mut scenario] =
+        std::array::from_fn(|_| Archive::default());
+    root.skeleton();
+    if let Some(folder) = &setup.options.rootfs {
+        root.copy(folder, Path::new(""), layers::is_wanted)?;
     }
     let layers = layers::all(setup, &guest.packages)?;
-    let (file, size) = join(first, &layers, own).machine("put the guest's initramfs together")?;
-    Ok(Image { file, size, modules: drivers.files })
-}
+    agent::install(guest, &mut |path, mode, text| agent.file(path, mode, text));
 
-/// Gives the file and its size.
-fn join(first: Archive, layers: &[PathBuf], last: Archive) -> std::io::Result<(File, u64)> {
-    let mut file = process::memory_file("initramfs")?;
-    file.write_all(&first.finish())?;
-    for layer in layers {
-        std::io::copy(&mut File::open(layer)?, &mut file)?;
+    let modules = drivers::add(setup, &mut drivers, guest, kernel)?;
+    let put = &mut |path: &str, mode, text: &str| drivers.file(path, mode, text);
+    agent::describe_card(guest, &modules.load, mtu, put);
+
+    agent::describe_node(guest, &mut |path, mode, text| scenario.file(path, mode, text));
+    add_programs(setup, &mut scenario, guest)?;
+    for (to, from) in &guest.files {
+        let is_early = to.split('/').any(|folder| READ_AT_LOAD.contains(&folder));
+        let archive = if is_early { &mut drivers } else { &mut scenario };
+        archive.copy(from, Path::new(to), |_| true)?;
     }
-    file.write_all(&last.finish())?;
-    let size = file.metadata()?.len();
-    Ok((file, size))
+
+    let archives = [root, agent, drivers, scenario].map(Archive::finish);
+    let mut size = archives.iter().map(|archive| archive.len() as u64).sum();
+    for layer in &layers {
+        size += layer.metadata().machine(format_args!("read {}", layer.display()))?.len();
+    }
+    let [root, agent, drivers, scenario] = archives;
+    Ok(Image { root, layers, agent, drivers, scenario, size, modules: modules.files })
 }
 
 /// The user's programs, and the card's provider if rdma-core has none.

@@ -60,7 +60,7 @@ pub struct Kernel {
     /// Module files by name, with `_` for `-`.
     pub(crate) modules: BTreeMap<String, PathBuf>,
     /// The modules that are built in.
-    pub(crate) builtin: BTreeSet<String>,
+    pub builtin: BTreeSet<String>,
     /// Its configuration, if that was found with it.
     pub(crate) config: Option<Config>,
     pub(crate) origin: Option<Origin>,

@@ -6,12 +6,14 @@
 //! `postcard`'s encoding.
 
 mod digest;
+mod prologue;
 mod reader;
 mod record;
 mod recorder;
 mod replay;
 mod v1;
 
+pub use prologue::Prologue;
 pub use reader::{OpenError, Reader, ReplayEnd};
 pub use recorder::{Cut, Recorder};
 pub use replay::Replay;

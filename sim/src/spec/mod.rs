@@ -16,6 +16,8 @@ use std::net::Ipv4Addr;
 #[derive(Clone, Debug)]
 pub struct Spec {
     pub seed: u64,
+    /// What the nodes' Ethernet addresses follow from, if not from `seed`.
+    pub address_seed: Option<u64>,
     pub mtu: u16,
     /// Whether the world gives out its trace and every frame.
     pub traced: bool,
@@ -147,7 +149,7 @@ impl NodeSpec {
 impl Spec {
     /// A traced world without faults.
     pub fn new(nodes: Vec<NodeSpec>) -> Spec {
-        Spec { seed: 1, mtu: 1500, traced: true, nodes, faults: Vec::new() }
+        Spec { seed: 1, address_seed: None, mtu: 1500, traced: true, nodes, faults: Vec::new() }
     }
 
     /// The newest MPA revision that all cards know, of those that negotiate themselves.
@@ -158,7 +160,8 @@ impl Spec {
     /// A node's Ethernet address. Worlds that share a network differ by their seeds.
     pub fn mac(&self, node: usize) -> Mac {
         let [high, low] = (node as u16 + 1).to_be_bytes();
-        let [first, second] = (self.seed as u16).wrapping_add(0x524d).to_be_bytes();
+        let seed = self.address_seed.unwrap_or(self.seed);
+        let [first, second] = (seed as u16).wrapping_add(0x524d).to_be_bytes();
         Mac([0x02, first, second, 0, high, low])
     }
 }

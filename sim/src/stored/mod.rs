@@ -14,6 +14,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 #[serde(deny_unknown_fields)]
 struct World {
     seed: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    address_seed: Option<u64>,
     mtu: u16,
     traced: bool,
     nodes: Vec<node::Node>,
@@ -26,16 +28,31 @@ fn convert_all<A, B: From<A>>(all: Vec<A>) -> Vec<B> {
 
 impl Serialize for Spec {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Spec { seed, mtu, traced, nodes, faults } = self.clone();
-        World { seed, mtu, traced, nodes: convert_all(nodes), faults: convert_all(faults) }
-            .serialize(serializer)
+        let Spec { seed, address_seed, mtu, traced, nodes, faults } = self.clone();
+        World {
+            seed,
+            address_seed,
+            mtu,
+            traced,
+            nodes: convert_all(nodes),
+            faults: convert_all(faults),
+        }
+        .serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Spec {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Spec, D::Error> {
-        let World { seed, mtu, traced, nodes, faults } = World::deserialize(deserializer)?;
-        Ok(Spec { seed, mtu, traced, nodes: convert_all(nodes), faults: convert_all(faults) })
+        let World { seed, address_seed, mtu, traced, nodes, faults } =
+            World::deserialize(deserializer)?;
+        Ok(Spec {
+            seed,
+            address_seed,
+            mtu,
+            traced,
+            nodes: convert_all(nodes),
+            faults: convert_all(faults),
+        })
     }
 }
 

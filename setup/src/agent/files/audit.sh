@@ -3,10 +3,10 @@
 
 # Prints the modules that have something on the card. The core's own pool of CQs is no user.
 kernel_users() {
-    if rdma resource show >/dev/null 2>&1; then
-        for kind in cm_id qp pd; do
-            rdma resource show "$kind" 2>/dev/null
-        done | sed -n 's/.* comm \[\([^] ]*\).*/\1/p'
+    if held=$(rdma resource show 2>/dev/null); then
+        rdma resource show pd 2>/dev/null | sed -n 's/.* comm \[\([^] ]*\).*/\1/p'
+        # Not by listing the ids: for that, iw_cxgb4 reads endpoints that it has freed.
+        ! echo "$held" | grep -q 'cm_id [1-9]' || ls /sys/module/rdma_cm/holders 2>/dev/null
     else
         # An old kernel only tells which modules could.
         ls /sys/module/rdma_cm/holders 2>/dev/null

@@ -1,5 +1,5 @@
 #!/bin/sh
-# A guest's init. It brings the card up, and then does what the host says, a line at a time.
+# A guest's init. It does what the host says, a line at a time.
 # The serial ports: ttyS0 has the kernel's log, ttyS1 those lines, and ttyS2 the script's output.
 
 export HOME=/root PATH=/rnicsim/bin:/usr/local/bin:/usr/sbin:/usr/bin:/busybox
@@ -60,21 +60,60 @@ has_device() {
     [ -n "$RDMA_DEV" ]
 }
 
-bring_up() {
-    # IPv6 is to send nothing of its own accord that a fault could count.
-    for setting in accept_dad router_solicitations; do
-        tune 0 "/proc/sys/net/ipv6/conf/default/$setting"
-    done
+keep_piece() {
+    cat /rnicsim/window >>/run/pieces
+}
+
+# Unpacks the archive whose last piece is in the window.
+unpack() {
+    if [ -e /run/pieces ]; then
+        cat /run/pieces /rnicsim/window | /busybox/cpio -idmu && rm /run/pieces
+    else
+        /busybox/cpio -idmu </rnicsim/window
+    fi
+}
+
+# The pseudo device of an Ammasso card tells the card its addresses only as it comes up.
+is_up_without_address() {
+    [ "$NETDEV" = "$ETHDEV" ]
+}
+
+set_link_up() {
+    attempt /busybox/ip link set "$NETDEV" up || return
+    await has_link || say "problem $NETDEV has no link"
+}
+
+# Brings the card up. The guest must send nothing yet: a snapshot of it serves in any network.
+load() {
+    # shellcheck source=/dev/null
+    . /rnicsim/card
     for module in $MODULES; do
         attempt modprobe "$module"
     done
-    ip link set lo up
-    attempt ip address add "$ADDRESS" dev "$NETDEV" || return
-    [ "$MTU" = 1500 ] || attempt ip link set "$ETHDEV" mtu "$MTU"
-    attempt ip link set "$NETDEV" up || return
-    await has_link || say "problem $NETDEV has no link"
+    # IPv6 is to send nothing of its own accord that a fault could count.
+    for setting in /proc/sys/net/ipv6/conf/*/accept_dad /proc/sys/net/ipv6/conf/*/router_solicitations; do
+        tune 0 "$setting"
+    done
+    tune 1 /proc/sys/net/ipv6/conf/all/disable_ipv6
+    /busybox/ip link set lo up
+    [ "$MTU" = 1500 ] || attempt /busybox/ip link set "$ETHDEV" mtu "$MTU"
+    if is_up_without_address; then
+        set_link_up || return
+    fi
     [ -z "$SIW" ] || attempt rdma link add siw0 type siw netdev "$NETDEV" || return
     [ -z "$HAS_RDMA" ] || await has_device || say "problem no RDMA device came up"
+}
+
+# Gives the guest its place in the scenario.
+join() {
+    # shellcheck source=/dev/null
+    . /rnicsim/node
+    echo "$NODE" >/proc/sys/kernel/hostname
+    [ -z "$SHARE" ] || attempt mount -t 9p -o trans=virtio,version=9p2000.L share /mnt
+    export NETDEV ETHDEV RDMA_DEV SIW
+    tune 0 /proc/sys/net/ipv6/conf/all/disable_ipv6
+    attempt /busybox/ip address add "$ADDRESS" dev "$NETDEV" || return
+    is_up_without_address || set_link_up
 }
 
 # Not with `&`: the script's programs would ignore SIGINT, and no shell can undo that.
@@ -101,7 +140,8 @@ set_mark() {
 find_card() {
     for device in /sys/bus/pci/devices/*; do
         read -r vendor <"$device/vendor"
-        [ "$vendor" != "$VENDOR" ] || echo "$device"
+        read -r id <"$device/device"
+        [ "$vendor:$id" != "$PCI_ID" ] || echo "$device"
     done
 }
 
@@ -125,31 +165,40 @@ tune() {
 }
 
 mkdir -p /run/marks /run/waiters
-hostname "$NODE"
-# The host sends an NMI to a guest that has hung, to learn where.
-[ -n "$ALONE" ] || tune 1 /proc/sys/kernel/unknown_nmi_panic
-bring_up
-if [ -n "$SHARE" ]; then
-    attempt mount -t 9p -o trans=virtio,version=9p2000.L share /mnt
-fi
-export NETDEV ETHDEV RDMA_DEV SIW
 if [ -n "$ALONE" ]; then
+    load
+    join
     sh /rnicsim/run
     stty sane
     poweroff -f
 fi
-check_parameters
-note_timers
-# A script's `dmesg -n 1` must not hide a report.
-tune 1 /sys/module/printk/parameters/ignore_loglevel
-say ready
+# The host sends an NMI to a guest that has hung, to learn where.
+tune 1 /proc/sys/kernel/unknown_nmi_panic
+say booted
 
 while read -r command argument <&3; do
     case $command in
+    piece)
+        attempt keep_piece
+        say taken
+        ;;
+    load)
+        attempt unpack && load
+        check_parameters
+        note_timers
+        locate
+        # A script's `dmesg -n 1` must not hide a report.
+        tune 1 /sys/module/printk/parameters/ignore_loglevel
+        say loaded
+        ;;
+    date) date -s "@$argument" >/dev/null ;;
+    join)
+        attempt unpack && join
+        say ready
+        ;;
     start) start_script ;;
     mark) set_mark "$argument" ;;
     scan) scan ;;
-    locate) locate ;;
     describe) describe ;;
     stamp) echo "<4>$argument" >/dev/kmsg ;;
     timers) timers ;;

@@ -54,5 +54,4 @@ describe() {
 locate() {
     (cd /sys/module && grep -H . ./*/sections/.text* ./*/sections/.data* ./*/sections/.rodata* ./*/sections/.bss) 2>/dev/null |
         sed 's,^./\(.*\)/sections/\(.*\):0x,section \1 \2 ,' >&3
-    say located
 }

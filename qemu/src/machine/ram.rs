@@ -1,0 +1,75 @@
+//! A guest's memory, which is a file of ours, and the window in it.
+
+use error::{Context, Error, Result};
+use rustix::fs::{MemfdFlags, SeekFrom, memfd_create, seek};
+use serde::{Deserialize, Serialize};
+use setup::agent::window::{self, LABEL, PAGE, PAGES};
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+/// All of a guest's RAM.
+pub struct Ram {
+    pub file: File,
+}
+
+/// Where each page of the window is in a guest's memory.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Window(Vec<u64>);
+
+impl Ram {
+    pub fn new(mebibytes: u64) -> Result<Ram> {
+        let make = || -> io::Result<File> {
+            // The card's server seals it, so that it cannot shrink under a DMA.
+            let file =
+                File::from(memfd_create("ram", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+            file.set_len(mebibytes << 20).map(|()| file)
+        };
+        Ok(Ram { file: make().machine("make the guest's memory")? })
+    }
+
+    /// The ranges that the guest has touched.
+    pub fn touched(&self) -> Vec<Range<u64>> {
+        let mut ranges: Vec<Range<u64>> = Vec::new();
+        let mut end = 0;
+        while let Ok(start) = seek(&self.file, SeekFrom::Data(end))
+            && let Ok(hole) = seek(&self.file, SeekFrom::Hole(start))
+        {
+            ranges.push(start..hole);
+            end = hole;
+        }
+        ranges
+    }
+
+    /// Call it before anything is written to the window.
+    pub fn find_window(&self) -> Result<Window> {
+        let mut found = Vec::new();
+        let mut label = [0; LABEL];
+        for place in self.touched().into_iter().flat_map(|range| range.step_by(PAGE)) {
+            self.file.read_exact_at(&mut label, place).machine("read the guest's memory")?;
+            found.extend(window::page_number(&label).map(|number| (number, place)));
+        }
+        found.sort_unstable();
+        if !found.iter().map(|(number, _)| *number).eq(0..PAGES) {
+            return Err(Error::Machine(format!(
+                "{} pages of its memory look like the {PAGES} of /rnicsim/window",
+                found.len()
+            )));
+        }
+        Ok(Window(found.into_iter().map(|(_, place)| place).collect()))
+    }
+}
+
+impl Window {
+    /// How many bytes it holds.
+    pub const SIZE: usize = PAGES * PAGE;
+
+    /// Puts `bytes` at its start.
+    pub fn write(&self, ram: &Ram, bytes: &[u8]) -> Result<()> {
+        for (page, place) in bytes.chunks(PAGE).zip(&self.0) {
+            ram.file.write_all_at(page, *place).machine("write the guest's memory")?;
+        }
+        Ok(())
+    }
+}
