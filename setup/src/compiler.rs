@@ -1,33 +1,138 @@
 //! Compiles for guests, with the compiler of their own Debian release.
 
-use crate::cache::digest;
-use crate::debian::RELEASE;
+use crate::cache::{digest, fingerprint};
+use crate::debian::{PREVIOUS, RELEASE};
 use crate::process::{output, run};
 use crate::{Setup, tools, tree};
 use error::{Context, Result};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 const PACKAGES: &[&str] = &["gcc", "libc6-dev", "libibverbs-dev", "librdmacm-dev"];
+/// In a system root that has more packages: a line with `-lNAME` for each of their libraries.
+const LINK_FLAGS: &str = "link-flags";
 
-/// Compiles one C file against the guest's rdma-core. `flags` follow the file.
-pub fn compile(setup: &Setup, source: &Path, flags: &[&str]) -> Result<Vec<u8>> {
-    let what = "fetching a C compiler for guests";
-    let root = setup.cache.ensure_slow("compiler", what, |root, step| {
-        let apt = setup.debian.apt(&[RELEASE])?;
-        apt.unpack(&apt.closure(RELEASE, PACKAGES)?, root, step)?;
-        tools::make_runnable(root).machine("prepare the compiler")
-    })?;
-    let gcc = || {
-        let mut gcc = tools::command(&root, "gcc");
-        gcc.arg("--sysroot").arg(&root).args(["-O2", "-g", "-Wall", "-pthread"]).arg(source);
+/// gcc, with the headers and libraries that it sees.
+pub struct Compiler {
+    tools: PathBuf,
+    system_root: PathBuf,
+    /// Where relative paths start.
+    folder: PathBuf,
+    /// What follows every other flag.
+    libraries: Vec<String>,
+}
+
+impl Compiler {
+    /// It has rdma-core, and those of `packages` that are for building with.
+    pub fn new(setup: &Setup, packages: &[String], folder: &Path) -> Result<Compiler> {
+        let what = "fetching a C compiler for guests";
+        let tools = setup.cache.ensure_slow("compiler", what, |root, step| {
+            let apt = setup.debian.apt(&[RELEASE])?;
+            apt.unpack(&apt.closure(RELEASE, PACKAGES)?, root, step)?;
+            tools::make_runnable(root).machine("prepare the compiler")
+        })?;
+        let mut compiler = Compiler {
+            system_root: tools.clone(),
+            tools,
+            folder: Path::new(".").join(folder),
+            libraries: ["-Wl,--as-needed", "-lrdmacm", "-libverbs", "-lm"].map(String::from).into(),
+        };
+        let mut wanted: Vec<_> = packages.iter().map(String::as_str).collect();
+        wanted.retain(|request| name_of(request).ends_with("-dev"));
+        wanted.sort();
+        if !wanted.is_empty() {
+            compiler.system_root = system_root(setup, &compiler.tools, &wanted)?;
+            let flags = tree::read_text(&compiler.system_root.join(LINK_FLAGS))?;
+            compiler.libraries.extend(flags.lines().map(String::from));
+        }
+        Ok(compiler)
+    }
+
+    fn gcc(&self, source: &Path, flags: &[&str]) -> Command {
+        let mut gcc = tools::command(&self.tools, "gcc");
+        gcc.current_dir(&self.folder).arg("--sysroot").arg(&self.system_root);
+        gcc.args(["-O2", "-g", "-Wall", "-pthread"]).arg(source).args(flags);
         gcc
+    }
+
+    /// Compiles and links one C file. `flags` follow it, and may name more.
+    pub fn compile(&self, setup: &Setup, source: &Path, flags: &[&str]) -> Result<Vec<u8>> {
+        let doing = format!("compile {}", source.display());
+        let source = std::path::absolute(source).input(&doing)?;
+        // Keyed by the preprocessed text, so that a changed header counts.
+        let text = output(self.gcc(&source, flags).args(["-E", "-P"])).input(&doing)?;
+        let mut key = vec![digest([text]), digest(flags), self.system_root.display().to_string()];
+        for file in self.linked_files(flags) {
+            key.push(fingerprint(&file)?);
+        }
+        let entry = setup.cache.ensure(&format!("program-{}", digest(key)), |entry| {
+            let mut gcc = self.gcc(&source, flags);
+            run(gcc.args(&self.libraries).arg("-o").arg(entry.join("program"))).input(&doing)
+        })?;
+        tree::read(&entry.join("program"))
+    }
+
+    /// The user's files that `flags` can hand the linker: those that they name, and the archives in `-L` folders.
+    fn linked_files(&self, flags: &[&str]) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        for flag in flags {
+            let path = self.folder.join(flag.trim_start_matches("-L"));
+            let inside = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+            files.extend(inside.filter(|file| file.extension().is_some_and(|end| end == "a")));
+            files.push(path);
+        }
+        files.retain(|file| file.is_file());
+        files.sort();
+        files
+    }
+}
+
+/// Without the `/RELEASE` that may follow it.
+fn name_of(request: &str) -> &str {
+    request.split_once('/').map_or(request, |(name, _)| name)
+}
+
+/// The compiler's files, with the `wanted` packages and all that they need.
+fn system_root(setup: &Setup, tools: &Path, wanted: &[&str]) -> Result<PathBuf> {
+    let what = format!("fetching the headers of {}", wanted.join(", "));
+    setup.cache.ensure_slow(&format!("headers-{}", digest(wanted)), &what, |root, step| {
+        let apt = setup.debian.apt(&[RELEASE, PREVIOUS])?;
+        let present = apt.closure(RELEASE, PACKAGES)?;
+        let mut packages = apt.resolve(wanted).input("use `packages`")?;
+        packages.retain(|package| !present.contains(package));
+        // Only the named ones are linked with: what they need may have libraries that clash.
+        let (named, needed): (Vec<_>, Vec<_>) = packages
+            .into_iter()
+            .partition(|package| wanted.iter().any(|request| name_of(request) == package.name));
+        apt.unpack(&named, root, step)?;
+        tree::write(&root.join(LINK_FLAGS), link_flags(&root.join(tree::LIBRARIES)))?;
+        apt.unpack(&needed, root, step)?;
+        tools::make_runnable(root).and_then(|()| share(tools, root)).machine("prepare the headers")
+    })
+}
+
+fn link_flags(folder: &Path) -> String {
+    let flag = |file: &PathBuf| {
+        let name = file.to_str()?.strip_prefix("lib")?.strip_suffix(".so")?;
+        (!name.contains('/')).then(|| format!("-l{name}\n"))
     };
-    let doing = format!("compile {}", source.display());
-    // Keyed by the preprocessed text, so that a changed header counts.
-    let text = output(gcc().args(["-E", "-P"])).input(&doing)?;
-    let name = format!("program-{}", digest([&text, flags.join(" ").as_bytes()]));
-    let entry = setup.cache.ensure(&name, |entry| {
-        run(gcc().args(flags).arg("-o").arg(entry.join("program"))).input(&doing)
-    })?;
-    tree::read(&entry.join("program"))
+    tree::walk(folder).iter().filter_map(flag).collect()
+}
+
+/// Gives `to` a hard link to each file of `from` that it lacks.
+fn share(from: &Path, to: &Path) -> std::io::Result<()> {
+    for path in tree::walk(from) {
+        let (old, new) = (from.join(&path), to.join(&path));
+        if old.symlink_metadata()?.is_dir() {
+            std::fs::create_dir_all(new)?;
+        } else if new.symlink_metadata().is_err() {
+            std::fs::hard_link(old, new)?;
+        }
+    }
+    Ok(())
+}
+
+/// Compiles a C file of rnicsim's own against the guest's rdma-core.
+pub fn compile(setup: &Setup, source: &Path, flags: &[&str]) -> Result<Vec<u8>> {
+    Compiler::new(setup, &[], source.parent().unwrap_or(source))?.compile(setup, source, flags)
 }

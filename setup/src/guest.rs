@@ -26,6 +26,8 @@ pub struct GuestSpec {
     pub kill_after: Option<Duration>,
     pub wait_for_device: bool,
     pub programs: Vec<PathBuf>,
+    /// For the compiler, with spaces between them.
+    pub program_flags: String,
     pub packages: Vec<String>,
     pub modules: Vec<String>,
     pub module_args: Vec<(String, String)>,
@@ -61,6 +63,7 @@ impl GuestSpec {
             kill_after: None,
             wait_for_device: true,
             programs: Vec::new(),
+            program_flags: String::new(),
             packages: Vec::new(),
             modules: Vec::new(),
             module_args: Vec::new(),

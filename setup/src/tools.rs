@@ -47,7 +47,8 @@ pub fn make_runnable(root: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn names_a_loader(file: File) -> bool {
+/// Whether a file is a program that is linked dynamically.
+pub fn names_a_loader(file: File) -> bool {
     let file = &ReadCache::new(file);
     let Ok(header) = FileHeader64::<LittleEndian>::parse(file) else { return false };
     let segments = header.program_headers(LittleEndian, file).unwrap_or_default();

@@ -44,8 +44,11 @@ pub fn declare(table: &mut Table, guest: &mut GuestSpec, context: &Context) -> R
         .key("module-args", parameters.by_name(module), "Parameters, by module")
         .or(plain.module_args, &mut guest.module_args)?;
     table
-        .key("programs", host_path(context.base).list(), "C files to compile and put on the path")
+        .key("programs", host_path(context.base).list(), "Programs or C files, to put on the path")
         .or(plain.programs, &mut guest.programs)?;
+    table
+        .key("program-flags", joined(" "), "The compiler's flags for the C files of `programs`")
+        .or(plain.program_flags, &mut guest.program_flags)?;
     table
         .key("files", host_path(context.base).by_name(guest_path), "Host paths, by guest path")
         .or(plain.files, &mut guest.files)?;

@@ -26,6 +26,7 @@ packages = ["p", "q/bookworm"]
 modules = ["m"]
 module-args = { m = "a=1 b=2" }
 programs = ["bundled:flush.c"]
+program-flags = "-DA -lz"
 files = { "/a" = "/" }
 run = "true"
 kill-after = "2s"

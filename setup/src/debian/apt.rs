@@ -1,5 +1,6 @@
 //! Runs apt on lists of our own.
 
+use super::RELEASE;
 use super::host::Host;
 use super::mirror::Mirror;
 use crate::process::{self, inherited_path, memory_file, tie};
@@ -174,6 +175,26 @@ impl Apt {
     /// These packages and all that they depend on, preferring those of `suite`.
     pub fn closure(&self, suite: &str, requests: &[&str]) -> Result<Vec<Package>> {
         self.files(&["install", "--target-release", suite], requests)
+    }
+
+    /// What a guest's `packages` need. Each is a name, or `name/suite` for an older version.
+    pub fn resolve(&self, requests: &[&str]) -> Result<Vec<Package>> {
+        // An older package gets what the current one needs: the base must stay as it is.
+        let mut names = Vec::new();
+        let mut older = Vec::new();
+        for &request in requests {
+            match request.split_once('/') {
+                Some((name, _)) => {
+                    names.push(name);
+                    older.extend(self.find(&[request])?);
+                }
+                None => names.push(request),
+            }
+        }
+        let mut packages = self.closure(RELEASE, &names)?;
+        packages.retain(|package| older.iter().all(|old| old.name != package.name));
+        packages.extend(older);
+        Ok(packages)
     }
 
     /// Downloads `packages` into the new folder `to`.

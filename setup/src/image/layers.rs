@@ -67,32 +67,12 @@ fn extra(setup: &Setup, packages: &[String]) -> Result<PathBuf> {
     let entry = setup.cache.ensure_slow(&entry_name(packages), &what, |entry, step| {
         let apt = setup.debian.apt(&[RELEASE, PREVIOUS])?;
         let base = apt.closure(RELEASE, BASE_PACKAGES)?;
-        let mut wanted =
-            resolve(&apt, packages).map_err(|error| Error::Input(error.to_string()))?;
+        let requests: Vec<_> = packages.iter().map(String::as_str).collect();
+        let mut wanted = apt.resolve(&requests).map_err(|error| Error::Input(error.to_string()))?;
         wanted.retain(|package| !base.contains(package));
         join(&setup.cache, &apt, wanted, entry, step)
     })?;
     Ok(entry.join(LAYER))
-}
-
-/// What `requests` need. Each is a name, or `name/suite` for an older version.
-fn resolve(apt: &Apt, requests: &[String]) -> Result<Vec<Package>> {
-    // An older package gets what the current one needs: the base must stay as it is.
-    let mut names = Vec::new();
-    let mut older = Vec::new();
-    for request in requests {
-        match request.split_once('/') {
-            Some((name, _)) => {
-                names.push(name);
-                older.extend(apt.find(&[request])?);
-            }
-            None => names.push(request),
-        }
-    }
-    let mut packages = apt.closure(RELEASE, &names)?;
-    packages.retain(|package| older.iter().all(|old| old.name != package.name));
-    packages.extend(older);
-    Ok(packages)
 }
 
 /// Joins the packages' archives into that of `entry`. Each is cached by itself, so only new ones are fetched.

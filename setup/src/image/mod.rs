@@ -4,6 +4,8 @@ mod archive;
 mod drivers;
 mod layers;
 mod modules;
+mod programs;
+mod verbs;
 
 use crate::agent::{self, window};
 use crate::cache::digest;
@@ -112,11 +114,7 @@ pub fn make(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, mtu: u16) -> Resu
 
 /// The user's programs, and the card's provider if rdma-core has none.
 fn add_programs(setup: &Setup, archive: &mut Archive, guest: &GuestSpec) -> Result<()> {
-    for source in &guest.programs {
-        let program = compiler::compile(setup, source, &["-lrdmacm", "-libverbs"])?;
-        let name = source.file_stem().unwrap_or_default();
-        archive.file(Path::new("usr/local/bin").join(name), 0o755, program);
-    }
+    programs::add(setup, archive, guest)?;
     if let Nic::Card(model) = guest.nic
         && let Some((name, source)) = model.linux.provider
     {

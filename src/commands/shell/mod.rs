@@ -88,7 +88,8 @@ pub fn shell(options: &Shell, setup: &Setup) -> Result<Status> {
         .map(|(door, _)| door.listener.try_clone().map(std::sync::Arc::new))
         .transpose()
         .machine("make the debugger's socket")?;
-    (guest.run, guest.wait_for_device) = (script(guest), false);
+    // The scenario's script stays behind an `exit`: it decides whether the guest gets `verbs`.
+    (guest.run, guest.wait_for_device) = (script(guest) + "exit\n" + &guest.run, false);
     let (guest, prepared) = (guest.clone(), Prepared::of(&scenario, setup)?);
     let _folder = Folder::for_run(&options.out, &scenario.topology)?;
     let mut session = Session::start(

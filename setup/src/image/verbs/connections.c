@@ -1,0 +1,261 @@
+/* Steps of the connection manager. */
+#include "verbs.h"
+#include <errno.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEFAULT_QUEUE_SIZE = 64, DEFAULT_READS = 4, DEFAULT_BACKLOG = 64 };
+enum { RESOLVE_MILLISECONDS = 5000 };
+
+/* An event that has been printed, and that no step has taken. */
+struct event {
+    struct event *next;
+    /* For a request that is the listener, and `id` is new. */
+    const struct object *owner;
+    struct rdma_cm_id *id;
+    enum rdma_cm_event_type type;
+    struct advertisement remote;
+    /* Of a request: how many Reads the other side takes at a time. */
+    uint8_t ord;
+};
+
+static struct event *waiting;
+
+/* It is opened when first needed, so that `open` can come before it. */
+static struct rdma_event_channel *channel(void) {
+    static struct rdma_event_channel *opened;
+    if (!opened)
+        opened = require_made(rdma_create_event_channel(), "rdma_create_event_channel");
+    return opened;
+}
+
+/* Waits for an event of any connection, prints it, and keeps it. */
+static void receive_event(void) {
+    struct rdma_cm_event *got;
+    await_readable(channel()->fd, "event");
+    require(rdma_get_cm_event(channel(), &got), "rdma_get_cm_event");
+    const struct rdma_conn_param *offer = &got->param.conn;
+    struct event *event = allocate(sizeof *event), **end = &waiting;
+    *event = (struct event){.owner = got->id->context, .id = got->id, .type = got->event};
+    event->ord = offer->initiator_depth;
+    if (offer->private_data_len == sizeof event->remote)
+        memcpy(&event->remote, offer->private_data, sizeof event->remote);
+    while (*end)
+        end = &(*end)->next;
+    *end = event;
+    if (got->event != RDMA_CM_EVENT_ADDR_RESOLVED && got->event != RDMA_CM_EVENT_ROUTE_RESOLVED) {
+        printf("%s: %s", event->owner->name, cm_event_name(got->event));
+        if (got->status)
+            printf(", status %d", got->status);
+        if (offer->private_data_len) {
+            fputs(", ", stdout);
+            print_bytes(offer->private_data, offer->private_data_len, UINT8_MAX);
+        }
+        putchar('\n');
+    }
+    rdma_ack_cm_event(got);
+}
+
+/* Takes the first of the owner's events that wait. Returns false if there is none. */
+static bool take_waiting(const struct object *owner, struct event *taken) {
+    struct event **link = &waiting;
+    while (*link && (*link)->owner != owner)
+        link = &(*link)->next;
+    if (!*link)
+        return false;
+    *taken = **link;
+    free(*link);
+    *link = taken->next;
+    return true;
+}
+
+static struct event next_event(struct object *owner) {
+    struct event event;
+    while (!take_waiting(owner, &event))
+        receive_event();
+    if (event.remote.key)
+        owner->remote = event.remote;
+    owner->was_established |= event.type == RDMA_CM_EVENT_ESTABLISHED;
+    owner->has_ended |= event.type == RDMA_CM_EVENT_DISCONNECTED;
+    return event;
+}
+
+static struct event expect_event(struct object *owner, enum rdma_cm_event_type type) {
+    struct event event = next_event(owner);
+    if (event.type != type)
+        fail("%s came, and not %s", cm_event_name(event.type), cm_event_name(type));
+    return event;
+}
+
+static struct sockaddr *look_up(const struct value *endpoint) {
+    char port[8];
+    snprintf(port, sizeof port, "%u", (uint16_t)endpoint->number);
+    const char *host = *endpoint->text ? endpoint->text : "0.0.0.0";
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM}, *found;
+    if (getaddrinfo(host, port, &hints, &found))
+        fail("`%s` is neither an address nor a node's name", host);
+    return found->ai_addr;
+}
+
+static void make_id(struct object *owner) {
+    require(rdma_create_id(channel(), &owner->id, owner, RDMA_PS_TCP), "rdma_create_id");
+}
+
+void destroy_id(struct object *owner) {
+    for (struct event event; take_waiting(owner, &event);)
+        if (event.type == RDMA_CM_EVENT_CONNECT_REQUEST)
+            rdma_destroy_id(event.id);
+    require(rdma_destroy_id(owner->id), "rdma_destroy_id");
+    owner->id = NULL;
+}
+
+static void make_qp(const struct step *step, struct object *connection) {
+    const struct object *cq = named(step, "cq"), *receive_cq = named(step, "recv-cq");
+    const struct object *srq = named(step, "srq");
+    unsigned first = number(step, "receives", 0);
+    struct ibv_qp_cap sizes = {
+        .max_send_wr = number(step, "sq-size", DEFAULT_QUEUE_SIZE),
+        .max_recv_wr =
+            number(step, "rq-size", first > DEFAULT_QUEUE_SIZE ? first : DEFAULT_QUEUE_SIZE),
+        .max_send_sge = 1,
+        .max_recv_sge = 1,
+        .max_inline_data = number(step, "inline-size", 0),
+    };
+    connection->pd = domain(step);
+    connection->srq = srq ? srq->srq : NULL;
+    connection->cq = cq ? cq->cq : make_cq(connection, sizes.max_send_wr + sizes.max_recv_wr);
+    struct ibv_qp_init_attr attributes = {
+        .qp_context = connection,
+        .send_cq = connection->cq,
+        .recv_cq = receive_cq ? receive_cq->cq : connection->cq,
+        .srq = connection->srq,
+        .cap = sizes,
+        .qp_type = IBV_QPT_RC,
+    };
+    require(rdma_create_qp(connection->id, connection->pd, &attributes), "rdma_create_qp");
+    post_first_receives(step, connection);
+}
+
+/* For a step that goes on with a connection whose QP an earlier one has made. */
+static struct object *prepared(const struct step *step, const char *place) {
+    const char *options[] = {"pd",      "cq",       "recv-cq",     "srq", "sq-size",
+                             "rq-size", "receives", "inline-size", "from"};
+    for (size_t index = 0; index < COUNT_OF(options); index++)
+        if (given(step, options[index]))
+            fail("`%s=` belongs to the step that has the %s", options[index], place);
+    if (!step->values[0].object->id)
+        fail("it needs a %s, as no earlier step has given it one", place);
+    return subject(step);
+}
+
+/* What this side tells the other. The private data may lie in `room`. */
+static struct rdma_conn_param make_offer(const struct step *step, struct advertisement *room) {
+    const struct value *data = given(step, "data");
+    const struct object *region = named(step, "advertise");
+    struct rdma_conn_param offer = {
+        .initiator_depth = number(step, "ord", DEFAULT_READS),
+        .responder_resources = number(step, "ird", DEFAULT_READS),
+    };
+    if (data && region)
+        fail("the private data is either `data=` or `advertise=`");
+    if (data && data->length > UINT8_MAX)
+        fail("librdmacm takes at most %d bytes of private data", UINT8_MAX);
+    if (data) {
+        offer.private_data = data->text;
+        offer.private_data_len = data->length;
+    } else if (region) {
+        *room = advertise(region);
+        offer.private_data = room;
+        offer.private_data_len = sizeof *room;
+    }
+    return offer;
+}
+
+void do_listen(const struct step *step) {
+    struct object *listener = fresh(step);
+    struct sockaddr *address = look_up(given(step, "[HOST:]PORT"));
+    make_id(listener);
+    require(rdma_bind_addr(listener->id, address), "rdma_bind_addr");
+    require(rdma_listen(listener->id, number(step, "backlog", DEFAULT_BACKLOG)), "rdma_listen");
+}
+
+void do_resolve(const struct step *step) {
+    struct object *connection = fresh(step);
+    struct sockaddr *from = given(step, "from") ? look_up(given(step, "from")) : NULL;
+    struct sockaddr *to = look_up(given(step, "HOST:PORT"));
+    make_id(connection);
+    require(rdma_resolve_addr(connection->id, from, to, RESOLVE_MILLISECONDS), "rdma_resolve_addr");
+    expect_event(connection, RDMA_CM_EVENT_ADDR_RESOLVED);
+    require(rdma_resolve_route(connection->id, RESOLVE_MILLISECONDS), "rdma_resolve_route");
+    expect_event(connection, RDMA_CM_EVENT_ROUTE_RESOLVED);
+    make_qp(step, connection);
+}
+
+void do_connect(const struct step *step) {
+    struct advertisement room;
+    struct rdma_conn_param offer = make_offer(step, &room);
+    bool is_new = given(step, "HOST:PORT");
+    if (is_new)
+        do_resolve(step);
+    struct object *connection = is_new ? subject(step) : prepared(step, "HOST:PORT");
+    require(rdma_connect(connection->id, &offer), "rdma_connect");
+    if (!given(step, "nowait"))
+        expect_event(connection, RDMA_CM_EVENT_ESTABLISHED);
+}
+
+/* Waits for a request to the step's listener, and gives it the step's name. */
+static struct object *take_request(const struct step *step) {
+    struct object *connection = fresh(step);
+    struct event event = expect_event(named(step, "LISTENER"), RDMA_CM_EVENT_CONNECT_REQUEST);
+    connection->id = event.id;
+    connection->id->context = connection;
+    connection->remote = event.remote;
+    connection->asked_ord = event.ord;
+    for (struct event *later = waiting; later; later = later->next)
+        if (later->id == event.id)
+            later->owner = connection;
+    return connection;
+}
+
+void do_request(const struct step *step) { make_qp(step, take_request(step)); }
+
+void do_accept(const struct step *step) {
+    struct advertisement room;
+    struct rdma_conn_param offer = make_offer(step, &room);
+    bool is_new = given(step, "LISTENER");
+    if (is_new)
+        do_request(step);
+    struct object *connection = is_new ? subject(step) : prepared(step, "LISTENER");
+    /* A request of MPA revision 1 names no numbers, and a driver then gives 0 or its most. */
+    if (!given(step, "ord") && connection->asked_ord && connection->asked_ord < DEFAULT_READS)
+        offer.initiator_depth = connection->asked_ord;
+    require(rdma_accept(connection->id, &offer), "rdma_accept");
+    if (!given(step, "nowait"))
+        expect_event(connection, RDMA_CM_EVENT_ESTABLISHED);
+}
+
+void do_reject(const struct step *step) {
+    struct advertisement room;
+    struct rdma_conn_param offer = make_offer(step, &room);
+    struct object *connection =
+        given(step, "LISTENER") ? take_request(step) : prepared(step, "LISTENER");
+    require(rdma_reject(connection->id, offer.private_data, offer.private_data_len), "rdma_reject");
+}
+
+void do_disconnect(const struct step *step) {
+    struct object *connection = subject(step);
+    /* librdmacm first moves the QP to SQD, which a driver refuses once the peer has closed. */
+    if (rdma_disconnect(connection->id) && !(errno == EINVAL && connection->was_established))
+        require(-1, "rdma_disconnect");
+    if (!given(step, "nowait") && !connection->has_ended)
+        expect_event(connection, RDMA_CM_EVENT_DISCONNECTED);
+}
+
+void do_event(const struct step *step) {
+    if (given(step, "EVENT"))
+        expect_event(subject(step), number(step, "EVENT", 0));
+    else
+        next_event(subject(step));
+}

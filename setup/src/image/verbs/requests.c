@@ -1,0 +1,201 @@
+/* Steps that post work requests. */
+#include "verbs.h"
+#include <endian.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEFAULT_RECEIVE_SIZE = 4096, MAX_BUFFER = 1 << 30 };
+
+struct request *requests;
+size_t request_count;
+
+/* The memory of a step's requests, which lie one behind the other. */
+struct buffer {
+    char *bytes;
+    /* Of one request. */
+    size_t size;
+    uint32_t key;
+    /* Unless the step has named a region. */
+    struct ibv_mr *own;
+};
+
+static struct buffer make_buffer(const struct object *owner, size_t size, size_t count,
+                                 int rights) {
+    if (size * count > MAX_BUFFER)
+        fail("its requests take more than 1 GiB together");
+    struct buffer buffer = {.bytes = allocate(size * count), .size = size};
+    if (size && count) {
+        buffer.own =
+            require_made(ibv_reg_mr(owner->pd, buffer.bytes, size * count, rights), "ibv_reg_mr");
+        buffer.key = buffer.own->lkey;
+    }
+    return buffer;
+}
+
+/*
+ * `size` is for a step that gives none. If that is ALL too, the requests share the step's region,
+ * and without one each has `otherwise` bytes.
+ */
+static struct buffer find_buffer(const struct step *step, size_t size, size_t otherwise,
+                                 int rights) {
+    const struct object *region = named(step, "region");
+    size_t count = number(step, "count", 1), offset = number(step, "offset", 0);
+    size = number(step, "size", size);
+    if (!region && given(step, "offset"))
+        fail("`offset=` needs `region=`");
+    if (!region)
+        return make_buffer(subject(step), size == ALL ? otherwise : size, count, rights);
+    const struct ibv_mr *mr = region->region;
+    if (size == ALL)
+        size = offset < mr->length && count ? (mr->length - offset) / count : 0;
+    /* Requests may reach past the region, as that is for the card to refuse. */
+    return (struct buffer){.bytes = (char *)mr->addr + offset, .size = size, .key = mr->lkey};
+}
+
+/* The memory of Sends or Writes, with their data in it. */
+static struct buffer fill_buffer(const struct step *step) {
+    const struct value *data = given(step, "data");
+    const struct object *advertised = named(step, "advertise");
+    if (!!data + !!advertised + !!given(step, "region") > 1)
+        fail("what it carries is one of `data=`, `advertise=` and `region=`");
+    if (!data && !advertised)
+        return find_buffer(step, ALL, 0, 0);
+    struct advertisement advertisement = {0};
+    if (advertised)
+        advertisement = advertise(advertised);
+    const void *bytes = data ? (const void *)data->text : &advertisement;
+    size_t length = data ? data->length : sizeof advertisement;
+    if (length > number(step, "size", length))
+        fail("its %zu bytes do not fit in `size=`", length);
+    struct buffer buffer = find_buffer(step, length, length, 0);
+    for (size_t index = 0; index < number(step, "count", 1); index++)
+        memcpy(buffer.bytes + index * buffer.size, bytes, length);
+    return buffer;
+}
+
+/* Enters the next request of a queue, and points `piece` at its memory. */
+static struct request *add_request(struct object *owner, const char *verb, enum queue queue,
+                                   const struct buffer *buffer, size_t index,
+                                   struct ibv_sge *piece) {
+    requests = require_made(reallocarray(requests, request_count + 1, sizeof *requests), "realloc");
+    struct request *request = &requests[request_count++];
+    *request = (struct request){
+        .owner = owner,
+        .verb = verb,
+        .queue = queue,
+        .number = owner->posted[queue] + 1,
+        .bytes = buffer->bytes + index * buffer->size,
+        .size = buffer->size,
+        .buffer = index ? NULL : buffer->own,
+        /* Until it has been posted. */
+        .is_abandoned = true,
+    };
+    *piece = (struct ibv_sge){(uintptr_t)request->bytes, buffer->size, buffer->key};
+    return request;
+}
+
+static void note_posted(struct request *request, const struct ibv_cq *cq, bool is_signalled) {
+    request->owner->posted[request->queue]++;
+    request->cq = cq;
+    request->is_signalled = is_signalled;
+    request->is_abandoned = false;
+}
+
+static void post_receives(struct object *owner, struct buffer buffer, size_t count) {
+    struct ibv_qp *qp = owner->kind == SRQ ? NULL : qp_of(owner);
+    for (size_t index = 0; index < count; index++) {
+        struct ibv_sge piece;
+        struct request *request = add_request(owner, "recv", RECEIVES, &buffer, index, &piece);
+        struct ibv_recv_wr *bad,
+            work = {.wr_id = request_count, .sg_list = &piece, .num_sge = buffer.size > 0};
+        if (qp)
+            require(ibv_post_recv(qp, &work, &bad), "ibv_post_recv");
+        else
+            require(ibv_post_srq_recv(owner->srq, &work, &bad), "ibv_post_srq_recv");
+        note_posted(request, qp ? qp->recv_cq : NULL, true);
+    }
+}
+
+void post_first_receives(const struct step *step, struct object *connection) {
+    size_t count = number(step, "receives", 0);
+    post_receives(connection,
+                  make_buffer(connection, DEFAULT_RECEIVE_SIZE, count, IBV_ACCESS_LOCAL_WRITE),
+                  count);
+}
+
+void do_recv(const struct step *step) {
+    struct buffer buffer = find_buffer(step, ALL, DEFAULT_RECEIVE_SIZE, IBV_ACCESS_LOCAL_WRITE);
+    post_receives(subject(step), buffer, number(step, "count", 1));
+}
+
+/* Posts the step's requests, each as `work` says. A Write or a Read goes on where the last ended.
+ */
+static void post_sends(const struct step *step, struct buffer buffer, struct ibv_send_wr work) {
+    struct object *connection = subject(step);
+    struct ibv_qp *qp = qp_of(connection);
+    unsigned every = number(step, "signal", 1);
+    unsigned flags = (given(step, "fence") ? IBV_SEND_FENCE : 0) |
+                     (given(step, "inline") ? IBV_SEND_INLINE : 0) |
+                     (given(step, "solicited") ? IBV_SEND_SOLICITED : 0);
+    for (size_t index = 0; index < number(step, "count", 1); index++) {
+        struct ibv_sge piece;
+        struct request *request =
+            add_request(connection, step->verb->name, SENDS, &buffer, index, &piece);
+        bool is_signalled = every && request->number % every == 0;
+        struct ibv_send_wr *bad;
+        work.wr_id = request_count;
+        work.sg_list = &piece;
+        work.num_sge = buffer.size > 0;
+        work.send_flags = flags | (is_signalled ? IBV_SEND_SIGNALED : 0);
+        require(ibv_post_send(qp, &work, &bad), "ibv_post_send");
+        note_posted(request, qp->send_cq, is_signalled);
+        work.wr.rdma.remote_addr += buffer.size;
+    }
+}
+
+void do_send(const struct step *step) {
+    struct ibv_send_wr work = {
+        .opcode = given(step, "invalidate") ? IBV_WR_SEND_WITH_INV : IBV_WR_SEND,
+        .invalidate_rkey = number(step, "invalidate", 0),
+    };
+    post_sends(step, fill_buffer(step), work);
+}
+
+/* A Write or a Read, with its place at the peer. */
+static struct ibv_send_wr aim(const struct step *step, enum ibv_wr_opcode opcode) {
+    const struct object *region = named(step, "remote");
+    struct advertisement remote = region ? advertise(region) : subject(step)->remote;
+    if (!remote.key && !given(step, "key"))
+        fail("its peer has advertised no region, so it needs `remote=` or `key=`");
+    return (struct ibv_send_wr){
+        .opcode = opcode,
+        .wr.rdma.remote_addr = be64toh(remote.address) + number(step, "at", 0),
+        .wr.rdma.rkey = number(step, "key", be32toh(remote.key)),
+    };
+}
+
+void do_write(const struct step *step) {
+    struct ibv_send_wr work = aim(step, IBV_WR_RDMA_WRITE);
+    post_sends(step, fill_buffer(step), work);
+}
+
+void do_read(const struct step *step) {
+    struct ibv_send_wr work = aim(step, IBV_WR_RDMA_READ);
+    /* In iWARP the peer writes the answer, as it would any other tagged data. */
+    int rights = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+    post_sends(step, find_buffer(step, ALL, 0, rights), work);
+}
+
+void abandon_requests(const struct object *owner) {
+    for (size_t index = 0; index < request_count; index++)
+        requests[index].is_abandoned |= requests[index].owner == owner;
+}
+
+void release_buffers(const struct object *owner) {
+    for (struct request *request = requests; request < requests + request_count; request++) {
+        if (request->owner == owner && request->buffer) {
+            require(ibv_dereg_mr(request->buffer), "ibv_dereg_mr");
+            request->buffer = NULL;
+        }
+    }
+}
