@@ -5,7 +5,10 @@ use super::{Ending, Session, Task};
 use error::Result;
 use std::time::Duration;
 
-const SCAN_INTERVAL: Duration = Duration::from_millis(250);
+/// Between two scans of a guest that is not at rest. It doubles each time.
+const FIRST_SCAN_INTERVAL: Duration = Duration::from_millis(20);
+/// A task that sleeps in the last two scans, this far apart, is stuck.
+const LAST_SCAN_INTERVAL: Duration = Duration::from_millis(250);
 /// However short `settle` is.
 const LEAST_WAIT_FOR_FRAMES: Duration = Duration::from_secs(1);
 
@@ -31,6 +34,10 @@ pub(super) use finished;
 impl Session {
     /// Looks at all that a run has left, which ended with `ending`. Returns how it has ended after that.
     pub fn conclude(&mut self, ending: Ending, settle: Duration, audit: bool) -> Result<Ending> {
+        if ending == Ending::Finished {
+            // The scans must see what it does to the guests.
+            finished!(self.await_what_is_in_flight(settle));
+        }
         match ending {
             Ending::Finished if audit => finished!(self.audit(settle)),
             Ending::Finished => finished!(self.settle(settle)),
@@ -91,6 +98,7 @@ impl Session {
         let mut asleep_before: Vec<Vec<u32>> = vec![Vec::new(); self.guests.len()];
         // A task can be caught in a short sleep, or between two, so the last word is that of two scans.
         let (mut calm_scans, mut late_scans) = (0, 0);
+        let mut interval = FIRST_SCAN_INTERVAL;
         while !self.guests.is_empty() && calm_scans < 2 && late_scans < 2 {
             if self.live.now() >= end {
                 late_scans += 1;
@@ -105,9 +113,12 @@ impl Session {
             let disturbs = |task: &Task| rest == Rest::NothingRuns || task.state == 'D';
             if self.guests.iter().flat_map(|guest| &guest.tasks).any(disturbs) {
                 calm_scans = 0;
-                if late_scans < 2 {
-                    finished!(self.pause(SCAN_INTERVAL));
+                match late_scans {
+                    0 => finished!(self.pause(interval.min(end.since(self.live.now())))),
+                    1 => finished!(self.pause(LAST_SCAN_INTERVAL)),
+                    _ => {}
                 }
+                interval = interval.saturating_mul(2);
             } else {
                 calm_scans += 1;
             }

@@ -6,7 +6,8 @@ use rnicsim_scenario::{Scenario, write};
 
 /// The names that have been released. Each stays, and in its set.
 const QUICK: &str = "
-    bad-request-then-fin chelsio-features close-never-ends connect-never-answered dead-at-probe
+    answer-after-time-out bad-request-then-fin card-drops-off-the-bus
+    chelsio-features close-never-ends connect-never-answered dead-at-probe
     dead-peer destroy-while-connecting-2006 destroy-while-connecting disconnect-before-reply-acked
     established-and-closed-at-destroy failed-connects firmware-crash
     flush-with-unpolled-completions fpdu-behind-reply free-during-disconnect
@@ -17,7 +18,7 @@ const QUICK: &str = "
     siw-access-error siw-peers siw stream-bytes-in-rdma-mode teardown-address-deleted
     teardown-link-down teardown-peer-mute teardown-syn-filtered two-guests wrong-rtr";
 const SLOW: &str = "
-    answer-after-time-out card-drops-off-the-bus kernel-5-10 kernel-6-1 kernel-backports libfabric
+    kernel-5-10 kernel-6-1 kernel-backports libfabric
     nfs nvme-link-cut nvme pyverbs siw-amso1100 siw-lossy siw-no-crc siw-revision-1 soak";
 
 #[test]
