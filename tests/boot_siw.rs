@@ -28,3 +28,8 @@ fn an_access_error_on_either_side_is_a_terminate_that_tshark_reads() {
         ["192.0.2.1\t0x01\t0x01\t0x00", "192.0.2.2\t0x01\t0x01\t0x00"]
     );
 }
+
+#[test]
+fn faults_act_on_what_is_read_off_siws_wire() {
+    Run::new(repo("tests/scenarios/siw-faults.toml")).passed();
+}

@@ -2,6 +2,7 @@
 
 use crate::ConnId;
 use crate::layout::{Field, Layout};
+use crate::net::Flow;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use std::fmt;
@@ -210,6 +211,10 @@ pub trait Gate {
     fn note(&mut self, note: Note, conn: Option<ConnId>, text: fmt::Arguments);
     /// Reports that the driver has broken its contract.
     fn violation(&mut self, kind: ViolationKind, text: fmt::Arguments);
+    /// The engine has a new connection. Faults pick connections by their addresses.
+    fn connection_added(&mut self, _conn: ConnId, _flow: Flow) {}
+    /// The engine has forgotten a connection. Messages about it may still be on their way.
+    fn connection_removed(&mut self, _conn: ConnId) {}
 }
 
 /// A gate that passes everything, and keeps only the violations.

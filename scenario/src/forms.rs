@@ -149,6 +149,11 @@ pub fn size() -> Form<'static, u64> {
     })
 }
 
+/// Bytes, as pairs of hexadecimal digits.
+pub fn hex() -> Form<'static, Vec<u8>> {
+    parsed(units::hex, |bytes| bytes.iter().map(|byte| format!("{byte:02x}")).collect())
+}
+
 pub fn mark() -> Form<'static, String> {
     parsed(units::mark, String::clone)
 }

@@ -1,5 +1,6 @@
 //! Values that are written as text.
 
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 /// Far beyond any use, and far from overflowing the clock.
@@ -38,6 +39,41 @@ pub fn size(text: &str) -> Result<u64, String> {
     bytes.map(|bytes| bytes as u64).ok_or_else(|| {
         format!("`{}` is not a size such as \"512M\" or \"2G\"", text.escape_debug())
     })
+}
+
+/// The prefixes of a rate, each 1,000 times the one before.
+const RATE_PREFIXES: [&str; 5] = ["", "k", "M", "G", "T"];
+/// In bits a second.
+const RATES: std::ops::RangeInclusive<f64> = 1e3..=1e13;
+
+/// In bits a second.
+pub fn rate(text: &str) -> Result<NonZeroU64, String> {
+    let shown = text.escape_debug();
+    let end = text.find(|c: char| c.is_alphabetic()).unwrap_or(text.len());
+    let (number, unit) = (text[..end].trim(), text[end..].trim());
+    if ["B", "B/s", "Bps"].iter().any(|bytes| unit.ends_with(bytes)) {
+        return Err(format!("`{shown}` could be bytes or bits: write bits, as in \"100Mbit\""));
+    }
+    let power = RATE_PREFIXES.iter().position(|prefix| {
+        let spelled = |bits| unit.eq_ignore_ascii_case(&format!("{prefix}{bits}"));
+        ["bit", "bits", "bit/s", "bits/s", "b", "b/s", "bps"].into_iter().any(spelled)
+    });
+    let (Ok(number), Some(power)) = (number.parse::<f64>(), power) else {
+        return Err(format!("`{shown}` is not a rate such as \"100Mbit\" or \"2.5Gbit\""));
+    };
+    Some((number * 1000f64.powi(power as i32)).round())
+        .filter(|bits| RATES.contains(bits))
+        .and_then(|bits| NonZeroU64::new(bits as u64))
+        .ok_or_else(|| format!("`{shown}` is not from 1kbit to 10Tbit"))
+}
+
+/// As [`rate`] reads it, with the largest prefix that leaves a whole number.
+pub fn show_rate(rate: &NonZeroU64) -> String {
+    let (mut number, mut power) = (rate.get(), 0);
+    while number.is_multiple_of(1000) && power + 1 < RATE_PREFIXES.len() {
+        (number, power) = (number / 1000, power + 1);
+    }
+    format!("{number}{}bit", RATE_PREFIXES[power])
 }
 
 pub fn address(text: &str) -> Result<sim::Address, String> {

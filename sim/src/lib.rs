@@ -7,6 +7,7 @@
 #![doc(hidden)]
 #![forbid(unsafe_code)]
 
+mod cables;
 pub mod faults;
 mod gate;
 mod interrupts;
@@ -14,6 +15,7 @@ mod io;
 pub mod names;
 mod peers;
 pub mod recording;
+mod sniffer;
 mod spec;
 mod station;
 mod stored;
@@ -24,7 +26,7 @@ mod world;
 
 pub use gate::Violation;
 pub use io::{Input, Output, Outside, Remark};
-pub use peers::MAX_PING_SIZE;
-pub use spec::{Address, NodeKind, NodeSpec, PeerKind, PeerSpec, Spec};
+pub use peers::{MAX_CONNECTIONS, MAX_PING_SIZE};
+pub use spec::{Address, LinkSpec, NodeKind, NodeSpec, PeerKind, PeerSpec, Spec};
 pub use station::SpecError;
 pub use world::World;

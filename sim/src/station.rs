@@ -5,7 +5,8 @@ use crate::gate::Excuse;
 use crate::interrupts::Interrupts;
 use crate::io::Outside;
 use crate::peers::Peer;
-use crate::spec::{NodeKind, PeerKind, Spec};
+use crate::sniffer::Sniffer;
+use crate::spec::{LinkSpec, NodeKind, PeerKind, Spec};
 use devmodel::{Card, Model, Settings};
 use firmware::Node;
 use firmware::engine::Config;
@@ -49,6 +50,9 @@ pub enum Body {
 
 pub struct Station {
     pub body: Body,
+    pub sniffer: Option<Box<Sniffer>>,
+    /// Whether frames take time on its cable.
+    pub has_slow_link: bool,
     pub dead: bool,
     pub link_down: bool,
     pub stalled: bool,
@@ -101,6 +105,8 @@ impl Station {
         };
         Ok(Station {
             body,
+            sniffer: node.speaks_iwarp.then(Box::default),
+            has_slow_link: node.link != LinkSpec::default(),
             dead: false,
             link_down: false,
             stalled: false,
@@ -149,6 +155,10 @@ impl Station {
 
     pub fn is_linked(&self) -> bool {
         !(self.dead || self.link_down || self.vanished)
+    }
+
+    pub fn can_receive(&self) -> bool {
+        self.is_linked() && self.is_running()
     }
 
     fn has_crashed(&self) -> bool {

@@ -99,10 +99,13 @@ pub fn list(name: Option<&str>) -> Result<()> {
     let peer = PeerSpec::new(PeerKind::Idle, Address { ip: [192, 0, 2, 1].into(), prefix: 24 });
     let common = sim::faults::points(&NodeSpec::new("", NodeKind::Peer(peer)));
     points(
-        "Points of every card and peer, with their fields (* can be matched, but not set)",
+        "Points of every card, peer and siw node, with their fields (* can be matched, but not set)",
         common.iter().copied(),
     );
     say!("  start, power-on, mark.NAME");
+    say!("\nFields of a connection, wherever there is one");
+    say!("  local* local_port* remote* remote_port*");
+    say!("  src* src_port* dst* dst_port* at rx and tx");
     for model in devmodel::MODELS {
         let all = sim::faults::points(&NodeSpec::new("", NodeKind::Card(model.name.into())));
         points(&format!("Points of {}", model.name), all.into_iter().skip(common.len()));

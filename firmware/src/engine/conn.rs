@@ -42,6 +42,8 @@ pub(super) struct Conn {
     pub state: State,
     /// TCP goes on, in any state, but nothing above it does.
     pub muted: bool,
+    /// The owner has aborted it while it was mute: whether the peer was to be told.
+    late_abort: Option<bool>,
     /// The owner has let go; the connection stays until then for the peer's sake.
     lingers_until: Option<Time>,
     /// Whether it is in the engine's queue of connections with work.
@@ -52,7 +54,16 @@ pub(super) struct Conn {
 
 impl Conn {
     pub fn new(id: ConnId, path: Path, state: State) -> Conn {
-        Conn { id, path, state, muted: false, lingers_until: None, ready: false, scheduled: None }
+        Conn {
+            id,
+            path,
+            state,
+            muted: false,
+            late_abort: None,
+            lingers_until: None,
+            ready: false,
+            scheduled: None,
+        }
     }
 
     /// Takes a place among the connections that have work, unless it has one.
@@ -255,6 +266,7 @@ impl Conn {
     pub fn abort(&mut self, tell_peer: bool, shared: &mut Shared, env: &mut Env) {
         self.stop_rdma(shared);
         if self.muted || self.state.has_ended() {
+            self.late_abort.get_or_insert(tell_peer);
             return;
         }
         let reset = match &self.state {
@@ -266,6 +278,15 @@ impl Conn {
         }
         env.gate.note(Note::State, Some(self.id), format_args!("aborted"));
         self.state = State::Failed(self.state.totals());
+    }
+
+    /// Catches up with what the owner has asked for while it was mute.
+    pub fn unmute(&mut self, shared: &mut Shared, env: &mut Env) {
+        self.muted = false;
+        if let Some(tell_peer) = self.late_abort {
+            self.abort(tell_peer, shared, env);
+        }
+        self.lingers_until = self.lingers_until.map(|end| end.min(env.now + TIME_WAIT));
     }
 
     pub fn release(&mut self, shared: &mut Shared, env: &mut Env) {

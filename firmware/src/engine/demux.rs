@@ -49,7 +49,7 @@ impl Engine {
                 conn.join(&mut self.ready);
                 conn.handle_segment(segment, &mut self.shared, env);
             }
-            Addressee::Listener(listener) => self.offer(listener, path, segment, frame),
+            Addressee::Listener(listener) => self.offer(listener, path, segment, frame, env),
             Addressee::ClosedPort => {
                 if let Some(reset) = segment.refusal() {
                     path.send(reset, &mut self.shared, env);
@@ -91,13 +91,20 @@ impl Engine {
         self.listeners.get(&local).or_else(|| self.listeners.get(&wildcard)).copied()
     }
 
-    fn offer(&mut self, listener: ListenerId, path: Path, syn: Segment, frame: &Frame) {
+    fn offer(
+        &mut self,
+        listener: ListenerId,
+        path: Path,
+        syn: Segment,
+        frame: &Frame,
+        env: &mut Env,
+    ) {
         let Path { flow, hop } = path;
         let Ok(conn) = self.new_id(flow) else {
             self.shared.counters.refused_syns += 1;
             return;
         };
-        self.add(conn, path, State::Offered { syn: Box::new(syn), withdrawn: None });
+        self.add(conn, path, State::Offered { syn: Box::new(syn), withdrawn: None }, env);
         self.shared.report(Event::Syn {
             conn,
             listener,

@@ -4,7 +4,6 @@ use super::conn::Conn;
 use super::state::State;
 use super::{Engine, Shared};
 use crate::mpa::{Framer, Framing};
-use crate::net::{Frame, Packet};
 use crate::rdmap::DdpSegment;
 use crate::tcp::{self, Tcp};
 use crate::terminate::Code;
@@ -74,13 +73,10 @@ impl Engine {
         Ok(())
     }
 
-    /// Answers a received frame as a closed port would.
-    pub fn refuse(&self, frame: &Frame, env: &mut Env) {
-        if let Some(packet) = Packet::parse(frame.headers())
-            && let Some((flow, segment)) = packet.segment(frame)
-            && let Some(reset) = segment.refusal()
-        {
-            env.frames.push(Frame::tcp(self.config().mac, packet.from, flow, reset));
+    /// Undoes [`Intervention::Mute`]: what has waited on either side is handled now.
+    pub fn unmute(&mut self, id: ConnId, env: &mut Env) {
+        if let Some((conn, shared)) = self.wake(id) {
+            conn.unmute(shared, env);
         }
     }
 }

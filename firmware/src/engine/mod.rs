@@ -6,6 +6,7 @@
 
 mod conn;
 mod demux;
+mod head;
 mod inbound;
 mod inspect;
 mod intervene;
@@ -18,6 +19,7 @@ mod state;
 
 pub use crate::event::Event;
 pub use crate::rdmap::RdmaOptions;
+pub use head::{Change, Head, HeadKind};
 pub use intervene::{Intervention, Unaffected};
 pub use open::{AddressInUse, AdoptError, Adoption, ConnectError, StartError};
 pub use pdu::STREAM_POINTS;
@@ -266,6 +268,7 @@ impl Engine {
         conn.ready = false;
         let served = conn.serve(&mut self.shared, env);
         if conn.is_over(env.now) {
+            env.gate.connection_removed(id);
             return self.remove(id);
         }
         // A busy connection's timer only moves later, so its entry is left until it comes up.

@@ -81,11 +81,11 @@ impl Engine {
         match hop.or_else(|| self.known_hop(flow.remote.ip())) {
             Some(hop) => {
                 let state = State::Opening { tcp, role: Role::Initiator, since: env.now };
-                self.add(id, Path { flow, hop }, state);
+                self.add(id, Path { flow, hop }, state, env);
             }
             None => {
                 let state = State::Resolving { tcp, next_request: env.now, since: env.now };
-                self.add(id, Path { flow, hop: Hop::default() }, state);
+                self.add(id, Path { flow, hop: Hop::default() }, state, env);
             }
         }
         env.gate.note(Note::State, Some(id), format_args!("connecting: {flow}"));
@@ -132,7 +132,7 @@ impl Engine {
             link.outbound.skip_startup();
         }
         link.start_rdma(&mut self.shared.qps[&qp], options, env);
-        self.add(id, Path { flow, hop }, State::Open(link));
+        self.add(id, Path { flow, hop }, State::Open(link), env);
         Ok(id)
     }
 
@@ -168,7 +168,8 @@ impl Engine {
         Ok(ConnId(self.shared.counters.connections as u32))
     }
 
-    pub(super) fn add(&mut self, id: ConnId, path: Path, state: State) {
+    pub(super) fn add(&mut self, id: ConnId, path: Path, state: State, env: &mut Env) {
+        env.gate.connection_added(id, path.flow);
         self.conns.insert(id, Conn::new(id, path, state));
         self.flows.insert(path.flow, id);
         if self.host.owns(path.flow.local.ip()) {

@@ -5,7 +5,7 @@ use bytes::{Bytes, BytesMut};
 
 /// The bytes of an FPDU before its ULPDU.
 pub const LENGTH_FIELD: usize = 2;
-const CRC_FIELD: usize = 4;
+pub(crate) const CRC_FIELD: usize = 4;
 const MARKER: usize = 4;
 const MARKER_INTERVAL: usize = 512;
 
@@ -30,7 +30,7 @@ pub fn crc(bytes: &[u8]) -> [u8; CRC_FIELD] {
 }
 
 /// The size of an FPDU without its markers.
-fn plain_size(ulpdu: usize) -> usize {
+pub(crate) fn plain_size(ulpdu: usize) -> usize {
     (LENGTH_FIELD + ulpdu).next_multiple_of(4) + CRC_FIELD
 }
 

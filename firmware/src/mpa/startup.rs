@@ -10,7 +10,8 @@ pub const KEY_LEN: usize = 16;
 pub const REQUEST_KEY: &[u8; KEY_LEN] = b"MPA ID Req Frame";
 /// That text in a reply.
 pub const REPLY_KEY: &[u8; KEY_LEN] = b"MPA ID Rep Frame";
-const MAX_PRIVATE_DATA: usize = 512;
+/// The most that a start-up frame carries, with the IRD and ORD of revision 2.
+pub const MAX_PRIVATE_DATA: usize = 512;
 
 layout! {
     /// RFC 5044 section 7.1.1. The key comes first.

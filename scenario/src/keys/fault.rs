@@ -1,6 +1,8 @@
 //! The `[[fault]]` tables.
 
-use crate::forms::{Form, duration, fraction, mark, number, one_of, parsed, quote, text, trimmed};
+use crate::forms::{
+    Form, duration, fraction, hex, mark, number, one_of, parsed, quote, text, trimmed,
+};
 use crate::table::{self, Table};
 use crate::tree::{Item, Read};
 use crate::units;
@@ -9,7 +11,7 @@ use firmware::engine::Intervention;
 use firmware::gate::Value;
 use serde_json::{Value as Json, json};
 use sim::NodeSpec;
-use sim::faults::{Action, Assignments, ExpectedCount, FaultSpec, POWER_ON, Rule};
+use sim::faults::{Action, Assignments, End, ExpectedCount, FaultSpec, POWER_ON, Rule};
 use sim::names::normalise;
 use std::sync::LazyLock;
 
@@ -22,14 +24,15 @@ fn declare(table: &mut Table, fault: &mut FaultSpec, nodes: &[NodeSpec]) -> Read
         .key("on", trimmed(), "Its point, as `rnicsim list` shows them")
         .required(&mut fault.on)?;
     table
-        .key("match", assignments(), "Only messages with these field values")
+        .key("match", matches(), "Only messages with these values, ranges or lists of them")
         .or(plain.matches, &mut fault.matches)?;
     table
         .key("nth", number(1..=u64::MAX), "Starts at this matching message")
         .or(plain.nth, &mut fault.nth)?;
+    let times = if is_lasting_drop(table, fault) { None } else { plain.times };
     table
         .key("times", number(1..=u64::MAX).or_word("all"), "How often it fires")
-        .or(plain.times, &mut fault.times)?;
+        .or(times, &mut fault.times)?;
     table.key("chance", fraction(), "Fires with this probability").optional(&mut fault.chance)?;
     table
         .key("after", parsed(beginning, String::clone), "Counts only from this mark, or power-on")
@@ -48,7 +51,34 @@ fn declare(table: &mut Table, fault: &mut FaultSpec, nodes: &[NodeSpec]) -> Read
     if let Some(item) = table.by_hand(ONLY_IN, || text().list().schema, about) {
         return Err(item.key_problem(format!("`{ONLY_IN}` names variants, and there is none here")));
     }
-    declare_action(table, &mut fault.action)
+    declare_action(table, &mut fault.action)?;
+    if fault.action.can_end() {
+        declare_end(table, &mut fault.end, fault.action.name())?;
+    }
+    Ok(())
+}
+
+/// Whether the fault, or the one that is being read, is a `drop` with `for` or `until`.
+fn is_lasting_drop(table: &Table, fault: &FaultSpec) -> bool {
+    let Some(word) = table.unread("do") else {
+        return fault.action == Action::Drop && fault.end.is_some();
+    };
+    word.text().is_ok_and(|word| normalise(word) == Action::Drop.name())
+        && table.unread("for").or(table.unread("until")).is_some()
+}
+
+fn declare_end(table: &mut Table, end: &mut Option<End>, action: &str) -> Read<()> {
+    let mut span = if let Some(End::For(span)) = end { Some(*span) } else { None };
+    let mut until = if let Some(End::Until(mark)) = end { Some(mark.clone()) } else { None };
+    let about = "hold, drop, mute, link-down, stall:";
+    table.key("for", duration(), &format!("{about} for this long")).optional(&mut span)?;
+    let written =
+        table.key("until", mark(), &format!("{about} until this mark")).optional(&mut until)?;
+    if let (Some(_), Some(written)) = (span, written) {
+        return Err(written.key_problem(format!("`{action}` takes either `for` or `until`")));
+    }
+    *end = span.map(End::For).or(until.map(End::Until));
+    Ok(())
 }
 
 /// The action, and the keys of its own. No arm stands for the rest, so none can be forgotten.
@@ -75,8 +105,7 @@ fn declare_action(table: &mut Table, action: &mut Action) -> Read<()> {
                 .or(0, &mut code.code)?;
         }
         Action::Connection(Intervention::Inject(bytes)) => {
-            let show = |bytes: &Vec<u8>| bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-            table.key("hex", parsed(units::hex, show), "inject: the bytes").required(bytes)?;
+            table.key("hex", hex(), "inject: the bytes").required(bytes)?;
         }
         Action::Raise { event, set } => {
             table.key("event", text(), "raise: the event").required(event)?;
@@ -103,15 +132,17 @@ fn declare_action(table: &mut Table, action: &mut Action) -> Read<()> {
 
 /// `word` is where the action was read.
 fn declare_hold(table: &mut Table, action: &mut Action, word: Option<&Item>) -> Read<()> {
-    let mut span = if let Action::HoldFor(span) = action { Some(*span) } else { None };
-    let mut until = if let Action::HoldUntil(mark) = action { Some(mark.clone()) } else { None };
-    table.key("for", duration(), "hold: for this long").optional(&mut span)?;
-    table.key("until", mark(), "hold: until this mark").optional(&mut until)?;
+    let mut end = match action {
+        Action::HoldFor(span) => Some(End::For(*span)),
+        Action::HoldUntil(mark) => Some(End::Until(mark.clone())),
+        _ => None,
+    };
+    declare_end(table, &mut end, "hold")?;
     let Some(word) = word else { return Ok(()) };
-    *action = match (span, until) {
-        (Some(span), None) => Action::HoldFor(span),
-        (None, Some(mark)) => Action::HoldUntil(mark),
-        _ => return Err(word.problem("`hold` takes either `for` or `until`")),
+    *action = match end {
+        Some(End::For(span)) => Action::HoldFor(span),
+        Some(End::Until(mark)) => Action::HoldUntil(mark),
+        None => return Err(word.problem("`hold` takes either `for` or `until`")),
     };
     Ok(())
 }
@@ -138,7 +169,7 @@ fn expected_count() -> Form<'static, ExpectedCount> {
     )
 }
 
-fn assignments() -> Form<'static, Assignments> {
+fn value() -> Form<'static, Value> {
     let read = |item: &Item| {
         if let Some(flag) = item.as_flag() {
             return Ok(Value::Number(flag.into()));
@@ -157,7 +188,33 @@ fn assignments() -> Form<'static, Assignments> {
         Value::Text(text) => quote(text),
     };
     let schema = json!({ "type": ["string", "integer", "boolean"] });
-    Form::new(schema, read, write).by_name(|field| Ok(field.into()))
+    Form::new(schema, read, write)
+}
+
+fn assignments() -> Form<'static, Assignments> {
+    value().by_name(|field| Ok(field.into()))
+}
+
+/// As [`assignments`], with lists. A list is kept as an entry for each of its values.
+fn matches() -> Form<'static, Assignments> {
+    let Form { schema, read, write } = value().list().checked(|list| {
+        if list.is_empty() { Err("an empty list matches nothing".into()) } else { Ok(()) }
+    });
+    let write = move |list: &Vec<Value>| match &list[..] {
+        [only] => (value().write)(only),
+        _ => write(list),
+    };
+    let flatten = |lists: Vec<(String, Vec<Value>)>| {
+        let entries = |(name, list): (String, Vec<_>)| std::iter::repeat(name).zip(list);
+        lists.into_iter().flat_map(entries).collect()
+    };
+    let group = |all: &Assignments| {
+        let list = |run: &[(String, Value)]| {
+            (run[0].0.clone(), run.iter().map(|entry| entry.1.clone()).collect())
+        };
+        all.chunk_by(|one, next| one.0 == next.0).map(list).collect()
+    };
+    Form::new(schema, read, write).by_name(|field| Ok(field.into())).kept_as(flatten, group)
 }
 
 fn blank(action: Action) -> FaultSpec {

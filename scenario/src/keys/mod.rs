@@ -6,6 +6,7 @@ pub(crate) mod fault;
 mod firmware;
 mod guest;
 mod node;
+mod peer;
 
 use crate::forms::{duration, flag, number, one_of, quote_key, size, trimmed};
 use crate::patterns::{Patterns, Subject};

@@ -1,7 +1,7 @@
 //! The `[node.NAME]` tables.
 
-use super::{Context, card_name, expect, firmware, guest, nics};
-use crate::forms::{Form, mark, number, one_of, parsed, text};
+use super::{Context, card_name, expect, firmware, guest, nics, peer};
+use crate::forms::{Form, duration, one_of, parsed, text};
 use crate::patterns::Patterns;
 use crate::table::{self, Table};
 use crate::tree::{Item, Read};
@@ -9,7 +9,7 @@ use crate::{Expectations, Scenario, units};
 use serde_json::Value as Json;
 use setup::{GuestSpec, Nic};
 use sim::names::{is_interface, normalise};
-use sim::{Address, NodeKind, NodeSpec, PeerKind, PeerSpec};
+use sim::{Address, LinkSpec, NodeKind, NodeSpec, PeerKind, PeerSpec};
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::sync::LazyLock;
@@ -82,15 +82,21 @@ fn declare(table: &mut Table, node: &mut Node, context: &Context) -> Read<()> {
             table.stands_for(card);
             declare_address(table, &mut spec.address)?;
             guest::declare(table, spec, context)?;
+            node.spec.speaks_iwarp = matches!(spec.nic, Nic::VirtioNet { siw: true });
             firmware::declare(table, &mut node.spec, card)?;
             expect::declare(table, &mut node.expectations, expect::Of::Guest, context)?;
             table.stands_for("a guest");
         }
         Role::Peer(peer) => {
             table.stands_for(peer.kind.name());
-            declare_peer(table, peer)?;
-            node.spec.kind = NodeKind::Peer(peer.clone());
+            table
+                .key("peer", peer_form(), "Makes the node a built-in peer")
+                .required(&mut peer.kind)?;
+            declare_address(table, &mut peer.address)?;
+            peer::declare(table, peer)?;
             firmware::declare(table, &mut node.spec, peer.kind.name())?;
+            peer::declare_private_data(table, peer, node.spec.offer.revision)?;
+            node.spec.kind = NodeKind::Peer(peer.clone());
             expect::declare(table, &mut node.expectations, expect::Of::Peer(peer.kind), context)?;
         }
         Role::Tap(interface) => {
@@ -106,7 +112,7 @@ fn declare(table: &mut Table, node: &mut Node, context: &Context) -> Read<()> {
                 .required(interface)?;
         }
     }
-    Ok(())
+    declare_link(table, &mut node.spec.link)
 }
 
 fn declare_address(table: &mut Table, address: &mut Address) -> Read<()> {
@@ -115,30 +121,16 @@ fn declare_address(table: &mut Table, address: &mut Address) -> Read<()> {
     Ok(())
 }
 
-fn declare_peer(table: &mut Table, peer: &mut PeerSpec) -> Read<()> {
-    let plain = PeerSpec::new(peer.kind, NO_ADDRESS);
-    table.key("peer", peer_form(), "Makes the node a built-in peer").required(&mut peer.kind)?;
-    declare_address(table, &mut peer.address)?;
-    table
-        .key("port", number(1..=u16::MAX), "The port that a peer listens on or connects to")
-        .or(plain.port, &mut peer.port)?;
-    if peer.kind != PeerKind::RpingClient {
-        return Ok(());
-    }
-    let server = |text: &str| {
-        text.trim().parse().map_err(|_| "`server` takes an IPv4 address without a prefix".into())
-    };
-    table
-        .key("server", parsed(server, Ipv4Addr::to_string), "The address that a client connects to")
-        .required(&mut peer.server)?;
-    table
-        .key("count", number(1..=u64::MAX), "A client's pings")
-        .or(plain.count, &mut peer.count)?;
-    table
-        .key("size", number(1..=sim::MAX_PING_SIZE), "The bytes of each ping")
-        .or(plain.size, &mut peer.size)?;
-    table.key("after", mark(), "A mark that a client waits for").optional(&mut peer.after)?;
-    Ok(())
+fn declare_link(table: &mut Table, link: &mut LinkSpec) -> Read<()> {
+    table.inner("link", "key", "The node's cable to the switch, each way", |table| {
+        table
+            .key("latency", duration(), "How long a frame is on it")
+            .or(LinkSpec::default().latency, &mut link.latency)?;
+        table
+            .key("rate", parsed(units::rate, units::show_rate), "Such as \"100Mbit\"")
+            .optional(&mut link.rate)?;
+        Ok(())
+    })
 }
 
 pub static SCHEMA: LazyLock<Json> = LazyLock::new(|| {

@@ -1,8 +1,10 @@
 //! The scenario language, without running anything.
 
 mod bundled;
+mod faults;
 mod finding;
 mod keys;
+mod links_and_peers;
 mod variants;
 mod void;
 

@@ -1,14 +1,16 @@
 //! Checks a fault against its node's points, and resolves its names.
 
-use super::rule::{Rule, Trigger};
+use super::pick::{Part, Pick};
+use super::rule::{Matches, Rule, Trigger};
+use super::sense::{objection, objection_to_end};
+use super::values;
 use crate::names::{choose, normalise};
-use crate::spec::{Action, Assignments, FaultSpec, NodeKind, NodeSpec, POWER_ON};
+use crate::spec::{Action, Assignments, End, FaultSpec, NodeKind, NodeSpec, POWER_ON};
 use crate::wire::{FrameKind, WIRE_POINTS};
 use devmodel::Refusable;
 use firmware::engine::{Intervention, STREAM_POINTS};
 use firmware::gate::{Boundary, Point, Value};
-use firmware::layout::{Field, Form, be};
-use std::net::Ipv4Addr;
+use firmware::layout::{Field, be};
 
 pub static IRQ: Point =
     Point { boundary: Boundary::Irq, name: "", fields: &[be(0, 2).named("vector").read_only()] };
@@ -31,7 +33,7 @@ fn at<T>(key: &[&str], result: Result<T, String>) -> Result<T, FaultError> {
 /// The points of a node at which messages cross.
 pub fn points(node: &NodeSpec) -> Vec<&'static Point> {
     let mut all: Vec<_> = WIRE_POINTS.iter().flatten().collect();
-    if !matches!(node.kind, NodeKind::Port) {
+    if !matches!(node.kind, NodeKind::Port) || node.speaks_iwarp {
         all.extend(STREAM_POINTS.iter().flatten());
     }
     if let Some(model) = node.model() {
@@ -63,106 +65,59 @@ fn trigger(on: &str, node: &NodeSpec) -> Result<Trigger, String> {
     })
 }
 
-/// The values that `written` stands for. A name can stand for several.
-fn values(field: &Field, written: &Value) -> Result<Vec<Value>, String> {
-    let name = field.name();
-    let number = match (written, field.form) {
-        (Value::Text(text), Form::Text) if text.len() <= firmware::mpa::KEY_LEN => {
-            return Ok(vec![written.clone()]);
-        }
-        (_, Form::Text) => return Err(format!("`{name}` takes text of up to 16 bytes")),
-        (Value::Number(number), _) => *number,
-        (Value::Text(text), Form::Ipv4) => u32::from(
-            text.parse::<Ipv4Addr>().map_err(|_| format!("`{name}` takes an IPv4 address"))?,
-        )
-        .into(),
-        (Value::Text(_), _) if field.names.is_empty() => {
-            return Err(format!("`{name}` takes a number"));
-        }
-        (Value::Text(text), _) => {
-            let mut names: Vec<_> = field.names.iter().map(|entry| entry.0).collect();
-            names.dedup();
-            let chosen = names[choose(&format!("value of `{name}`:"), text, &names)?];
-            return Ok(field
-                .names
-                .iter()
-                .filter(|entry| entry.0 == chosen)
-                .map(|entry| Value::Number(entry.1))
-                .collect());
-        }
-    };
-    if number > field.max() {
-        return Err(format!("`{name}` is at most {}", field.max()));
-    }
-    Ok(vec![Value::Number(number)])
+fn fields(point: Option<&Point>) -> &'static [Field] {
+    point.map_or(&[], |point| point.fields)
 }
 
-fn resolve(
-    key: &str,
+/// The fields to set, by their places.
+fn resolve_set(
     point: Option<&Point>,
-    assignments: &Assignments,
-) -> Result<Vec<(usize, Vec<Value>)>, FaultError> {
-    let fields = point.map_or(&[][..], |point| point.fields);
+    set: &Assignments,
+) -> Result<Vec<(usize, Value)>, FaultError> {
+    let fields = fields(point);
     let names: Vec<_> = fields.iter().map(Field::name).collect();
     let one = |(name, written): &(String, Value)| {
         let resolved = choose("field", name, &names).and_then(|index| match fields[index] {
-            field if key == "set" && !field.editable => {
+            field if !field.editable => {
                 Err(format!("`{}` can be matched, but not set", field.name()))
             }
-            field => Ok((index, values(&field, written)?)),
+            field => Ok((index, values::single(&field, written)?.swap_remove(0))),
         });
-        at(&[key, name], resolved)
+        at(&["set", name], resolved)
     };
-    assignments.iter().map(one).collect()
+    set.iter().map(one).collect()
 }
 
-/// Why the action makes no sense at the point, if it does not.
-fn objection(spec: &FaultSpec, point: Option<&Point>, node: &NodeSpec) -> Option<&'static str> {
-    let boundary = point.map(|point| point.boundary);
-    let is_port = matches!(node.kind, NodeKind::Port);
-    let frame = point.and_then(FrameKind::of);
-    let at_once = spec.delay.is_none();
-    let before_connection =
-        at_once && boundary == Some(Boundary::WireRx) && frame == Some(FrameKind::Syn);
-    let before_stream =
-        at_once && matches!(frame, Some(FrameKind::Arp | FrameKind::Syn | FrameKind::SynAck));
-    Some(match &spec.action {
-        action if action.needs_message() && point.is_none() => {
-            "it needs a message, and none crosses here"
+/// What the fault asks of a message, and of its connection. A name that both have is the message's.
+fn resolve_match(spec: &FaultSpec, point: Option<&Point>) -> Result<(Matches, Pick), FaultError> {
+    let fields = fields(point);
+    let mut parts = Part::all_at(point);
+    parts.retain(|part| fields.iter().all(|field| field.name() != part.name));
+    let names: Vec<_> =
+        fields.iter().map(Field::name).chain(parts.iter().map(|part| part.name)).collect();
+    let is_for_connections = matches!(spec.action, Action::Connection(_) | Action::Raise { .. });
+    let (mut matches, mut pick) = (Matches::new(), Pick::default());
+    let mut add = |name: &str, list: Vec<&Value>| {
+        let index = choose("field", name, &names)?;
+        if let Some(field) = fields.get(index) {
+            let mut wanted = Vec::new();
+            for written in list {
+                wanted.extend(values::wanted(field, written)?);
+            }
+            matches.push((index, wanted));
+            Ok(())
+        } else if point.is_some() || is_for_connections {
+            pick.add(parts[index - fields.len()], &list)
+        } else {
+            let action = spec.action.name();
+            Err(format!("no message crosses here, and `{action}` is not done to a connection"))
         }
-        action if action.needs_message() && spec.delay.is_some() => {
-            "with a `delay` the message has passed already"
-        }
-        Action::Truncate(_) if boundary != Some(Boundary::StreamTx) => {
-            "it works at `tx.mpa-request`, `tx.mpa-reply` and `tx.fpdu`"
-        }
-        Action::Edit(_) if frame == Some(FrameKind::Arp) => "an ARP frame has no field to set",
-        Action::Connection(_) | Action::Stall | Action::Resume if is_port => {
-            "this node's TCP is not ours, so only the wire can fail"
-        }
-        Action::Connection(Intervention::Rst) => return None,
-        Action::Connection(_) if before_connection => {
-            "there is no connection yet; `rst` refuses a SYN, and `drop` loses it"
-        }
-        Action::Connection(Intervention::Terminate(_) | Intervention::Inject(_))
-            if before_stream =>
-        {
-            "there is no stream to write to yet"
-        }
-        Action::Raise { .. }
-        | Action::Refuse { .. }
-        | Action::Fatal
-        | Action::Vanish
-        | Action::Unplug
-            if node.model().is_none() =>
-        {
-            "it needs an emulated card"
-        }
-        Action::Fatal if node.model().is_some_and(|model| !model.reports_death) => {
-            "this card has no way to report its death; `stall` stops it"
-        }
-        _ => return None,
-    })
+    };
+    for list in spec.matches.chunk_by(|one, next| one.0 == next.0) {
+        let name = &list[0].0;
+        at(&["match", name], add(name, list.iter().map(|entry| &entry.1).collect()))?;
+    }
+    Ok((matches, pick))
 }
 
 /// How the card can refuse the command at `point`.
@@ -200,8 +155,12 @@ impl Rule {
                 Err(format!("`{}` makes no sense at `{}`: {why}", spec.action.name(), spec.on)),
             );
         }
+        if let Some(why) = objection_to_end(spec) {
+            let key = if matches!(spec.end, Some(End::For(_))) { "for" } else { "until" };
+            return at(&[key], Err(format!("this `{key}` makes no sense: {why}")));
+        }
         let (event, set) = match &spec.action {
-            Action::Edit(set) => (None, resolve("set", point, set)?),
+            Action::Edit(set) => (None, resolve_set(point, set)?),
             Action::Raise { event, set } => {
                 let events: Vec<_> = points(node)
                     .into_iter()
@@ -210,12 +169,10 @@ impl Rule {
                 let names: Vec<_> = events.iter().map(|point| point.name).collect();
                 let event = events
                     [at(&["event"], choose("event", event.trim_start_matches("event."), &names))?];
-                (Some(event), resolve("set", Some(event), set)?)
+                (Some(event), resolve_set(Some(event), set)?)
             }
             _ => (None, Vec::new()),
         };
-        let set: Vec<_> =
-            set.into_iter().map(|(field, mut values)| (field, values.swap_remove(0))).collect();
         let inside_host = point.is_some_and(|point| {
             !matches!(
                 point.boundary,
@@ -225,6 +182,8 @@ impl Rule {
         let breaks_contract = match (&spec.action, event.zip(node.model())) {
             (_, Some((event, model))) => !(model.is_advice)(event, &set),
             (Action::Drop | Action::Edit(_), _) => inside_host,
+            // It keeps its message, as `hold` does.
+            (Action::Connection(Intervention::Mute), _) if spec.end.is_some() => false,
             // These take the place of a message that the driver is owed.
             (
                 Action::Connection(Intervention::Mute | Intervention::Fin | Intervention::Rst)
@@ -233,17 +192,15 @@ impl Rule {
             ) => inside_host && spec.delay.is_none(),
             _ => false,
         };
-        let mut matches = resolve("match", point, &spec.matches)?;
+        let (mut matches, pick) = resolve_match(spec, point)?;
         let mut error_code = None;
         if let (Action::Refuse { error }, Some(point)) = (&spec.action, point) {
             let refusable = at(&["do"], refusable(point, node))?;
             error_code = Some(at(&["error"], code_of(error.as_deref(), refusable))?);
             let only = refusable.only.iter();
-            matches.extend(
-                only.map(|(field, value)| {
-                    (field.index_in(point.fields), vec![Value::Number(*value)])
-                }),
-            );
+            matches.extend(only.map(|(field, value)| {
+                (field.index_in(point.fields), vec![Value::Number(*value).into()])
+            }));
         }
         Ok(Rule {
             spec: FaultSpec {
@@ -252,15 +209,18 @@ impl Rule {
             },
             trigger,
             matches,
+            pick,
             set,
             event,
             error_code,
             breaks_contract,
             seen: 0,
+            unconnected: 0,
             triggered: 0,
             fired: 0,
             without_effect: None,
             skipped_field: None,
+            has_ended: false,
             cleared: false,
         })
     }

@@ -1,7 +1,7 @@
 //! What a run's faults came to.
 
-use super::rule::{Rule, Trigger};
-use crate::spec::{Action, ExpectedCount};
+use super::rule::{NoEffect, Rule, Trigger};
+use crate::spec::{Action, End, ExpectedCount};
 use firmware::engine::Intervention;
 use std::collections::BTreeSet;
 
@@ -15,17 +15,19 @@ pub struct Review {
 }
 
 impl Review {
-    /// `holding` has the index of each rule whose `for` has not run out.
+    /// `holding` has the index of each `hold` whose `for` has not run out, and `lasting` that of each
+    /// other rule that has yet to end.
     pub(crate) fn of(
         rules: &[Rule],
         marks: &BTreeSet<String>,
         holding: &BTreeSet<usize>,
+        lasting: &BTreeSet<usize>,
     ) -> Review {
         let mut review = Review::default();
         for (rule, number) in rules.iter().zip(1..) {
             let title =
                 format!("fault {number} (`{}` on `{}`)", rule.spec.action.name(), rule.spec.on);
-            if let Some(complaint) = rule.complaint() {
+            if let Some(complaint) = rule.complaint(marks) {
                 review.failures.push(format!("{title} {complaint}"));
             }
             if rule.breaks_contract && rule.fired > 0 {
@@ -35,6 +37,14 @@ impl Review {
             }
             if holding.contains(&(number - 1)) {
                 review.notes.push(format!("{title} still held a message when the run ended"));
+            }
+            if lasting.contains(&(number - 1)) {
+                review.notes.push(match &rule.spec.end {
+                    Some(End::Until(mark)) => {
+                        format!("{title} lasts until the mark `{mark}`, which nobody set")
+                    }
+                    _ => format!("{title} had not ended when the run did"),
+                });
             }
             for note in rule.shortfalls().into_iter().chain(rule.unset_marks(marks)) {
                 review.notes.push(format!("{title} {note}"));
@@ -46,7 +56,7 @@ impl Review {
 
 impl Rule {
     /// What about its counts fails the run.
-    fn complaint(&self) -> Option<String> {
+    fn complaint(&self, marks: &BTreeSet<String>) -> Option<String> {
         match self.spec.expect_seen {
             _ if self.cleared => None,
             Some(ExpectedCount::Any) => None,
@@ -59,8 +69,19 @@ impl Rule {
                 "never fired: the run ended before its `delay` of {:?} had passed",
                 self.spec.delay.unwrap_or_default()
             )),
-            _ => Some(format!("never fired: {} messages matched", self.seen)),
+            _ => Some(self.why_never_fired(marks)),
         }
+    }
+
+    fn why_never_fired(&self, marks: &BTreeSet<String>) -> String {
+        let mut why = format!("never fired: {} messages matched", self.seen);
+        if self.unconnected > 0 {
+            why += &format!(", and {} were about no connection", self.unconnected);
+        }
+        if let Some(mark) = self.spec.last_mark().filter(|mark| marks.contains(*mark)) {
+            why += &format!("; the mark `{mark}` has ended it");
+        }
+        why
     }
 
     /// Where it did less than it says.
@@ -78,8 +99,16 @@ impl Rule {
                 notes.push(format!("{what} {count} of {} times: {why}", self.fired));
             }
         }
-        if let Some(field) = self.skipped_field {
-            notes.push(format!("could not set `{field}`: the message has no such field"));
+        match &self.skipped_field {
+            Some(NoEffect::NoSuchField(field)) => {
+                notes.push(format!("could not set `{field}`: the message has no such field"))
+            }
+            Some(why) => notes.push(format!("could not set all of its fields: {why}")),
+            None => {}
+        }
+        if self.spec.expect_seen.is_some() && self.seen == 0 && self.unconnected > 0 {
+            let count = self.unconnected;
+            notes.push(format!("picks connections, and {count} messages were about none"));
         }
         if self.fired > 0 && self.fired < self.triggered {
             notes.push(format!(

@@ -1,5 +1,7 @@
 //! A fault whose names are resolved, and what it has done so far.
 
+use super::pick::Pick;
+use super::values::Wanted;
 use crate::spec::FaultSpec;
 use firmware::gate::{Message, Point, Value};
 
@@ -22,11 +24,16 @@ impl Trigger {
     }
 }
 
+/// Fields by their places, each with the values that match.
+pub(super) type Matches = Vec<(usize, Vec<Wanted>)>;
+
 /// Why an action left things as they were.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum NoEffect {
     #[error("the message has no field `{0}`")]
     NoSuchField(&'static str),
+    #[error("the bytes of `{0}` had passed in an earlier frame")]
+    FieldHasPassed(&'static str),
     #[error("the message had these values already")]
     SameValues,
     #[error("`{0}` is empty")]
@@ -60,8 +67,9 @@ pub(crate) enum NoEffect {
 pub struct Rule {
     pub spec: FaultSpec,
     pub(crate) trigger: Trigger,
-    /// Each field with the values that match.
-    pub(super) matches: Vec<(usize, Vec<Value>)>,
+    pub(super) matches: Matches,
+    /// The connections whose messages match, and which its action is for.
+    pub(crate) pick: Pick,
     /// What an edit or a raised event sets.
     pub(crate) set: Vec<(usize, Value)>,
     pub(crate) event: Option<&'static Point>,
@@ -71,15 +79,29 @@ pub struct Rule {
     pub breaks_contract: bool,
     /// Messages that matched.
     pub seen: u64,
-    /// Those of them that the selectors chose.
+    /// Messages between driver and card that would have, had they been about a connection.
+    pub(crate) unconnected: u64,
+    /// Those that matched and that the selectors chose.
     pub(crate) triggered: u64,
     /// Actions that have happened. The rest of those triggered wait for their delay.
     pub fired: u64,
     /// How many of them changed nothing, and why the first did not.
     pub(super) without_effect: Option<(u64, NoEffect)>,
-    /// A field that an edit could not set, while it changed another.
-    pub(super) skipped_field: Option<&'static str>,
+    /// Why an edit could not set a field, while it changed another.
+    pub(super) skipped_field: Option<NoEffect>,
+    /// It is a `drop` whose time is over.
+    pub(crate) has_ended: bool,
     pub cleared: bool,
+}
+
+/// A short text is filled up with zeros when it is set.
+fn is_as_set(found: &Value, set: &Value) -> bool {
+    match (found, set) {
+        (Value::Text(found), Value::Text(set)) => {
+            found.trim_end_matches('\0') == set.trim_end_matches('\0')
+        }
+        _ => found == set,
+    }
 }
 
 impl Rule {
@@ -93,10 +115,8 @@ impl Rule {
 
     /// A field that it matches by number, and the numbers that do.
     pub(crate) fn first_numbers(&self) -> Option<(usize, Vec<u64>)> {
-        let number =
-            |value: &Value| if let Value::Number(number) = value { Some(*number) } else { None };
         let (field, values) = self.matches.first()?;
-        Some((*field, values.iter().map(number).collect::<Option<_>>()?))
+        Some((*field, values.iter().map(Wanted::number).collect::<Option<_>>()?))
     }
 
     /// `known` keeps the field that was read last: the rules at one point mostly ask for the same.
@@ -109,7 +129,7 @@ impl Rule {
             if known.as_ref().is_none_or(|known| known.0 != *field) {
                 *known = Some((*field, message.get(*field)));
             }
-            matches!(known, Some((_, Some(value))) if wanted.contains(value))
+            matches!(known, Some((_, Some(value))) if wanted.iter().any(|each| each.has(value)))
         })
     }
 
@@ -124,18 +144,22 @@ impl Rule {
         for (field, value) in &self.set {
             let before = message.get(*field);
             message.set(*field, value);
+            let name = point.fields[*field].name();
             match message.get(*field) {
                 after if after != before => changed = true,
-                None => skipped = Some(point.fields[*field].name()),
+                None => skipped = Some(NoEffect::NoSuchField(name)),
+                Some(after) if !is_as_set(&after, value) => {
+                    skipped = Some(NoEffect::FieldHasPassed(name))
+                }
                 Some(_) => {}
             }
         }
         match skipped {
             _ if changed => {
-                self.skipped_field = self.skipped_field.or(skipped);
+                self.skipped_field = self.skipped_field.take().or(skipped);
                 Ok(())
             }
-            Some(field) => Err(NoEffect::NoSuchField(field)),
+            Some(why) => Err(why),
             None if self.set.is_empty() => Err(NoEffect::Empty("set")),
             None => Err(NoEffect::SameValues),
         }

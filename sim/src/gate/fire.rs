@@ -52,6 +52,10 @@ impl Gates {
         if !spec.action.needs_world() {
             self.rules[index].has_fired(effect);
         }
+        // One `drop` lasts from its first message.
+        if spec.action == Action::Drop && self.rules[index].fired == 1 {
+            self.begin(index, Vec::new());
+        }
         if let Some(mark) = &spec.mark {
             self.set_mark(mark);
         }
@@ -73,6 +77,9 @@ impl Gates {
                 let hold = self.hold(index, Until::Job);
                 self.jobs.push_back(Job::Release(hold));
                 hold
+            }
+            Action::Connection(Intervention::Mute) if spec.end.is_some() && !on_wire => {
+                self.hold(index, Until::End)
             }
             Action::LinkDown if !on_wire => self.hold(index, Until::LinkUp),
             // The node goes on reading what it has, and must not place what lay behind this.
@@ -96,7 +103,7 @@ impl Gates {
         Some(Decision::Hold(hold))
     }
 
-    fn schedule(&mut self, at: Time, job: Job) {
+    pub(super) fn schedule(&mut self, at: Time, job: Job) {
         self.serial += 1;
         self.later.insert((at, self.serial), job);
     }

@@ -2,10 +2,14 @@
 
 mod excuse;
 mod fire;
+mod flows;
+mod lasting;
 mod node;
 mod sieve;
 
 pub use excuse::{Excuse, Excused};
+pub use flows::Flows;
+pub use lasting::Lasting;
 pub use node::NodeGate;
 
 use crate::faults::{FaultError, FaultSpec, Rule, Trigger};
@@ -44,8 +48,13 @@ pub enum Subject {
 /// What the world must do for the gate.
 #[derive(Debug)]
 pub enum Job {
-    Act { rule: usize, subject: Subject },
+    Act {
+        rule: usize,
+        subject: Subject,
+    },
     Release(HoldId),
+    /// The time of an entry of [`Gates::lasting`] is over.
+    End(u64),
     Marked(String),
 }
 
@@ -56,6 +65,8 @@ pub enum Until {
     Mark(String),
     LinkUp,
     Resume,
+    /// Its rule's end.
+    End,
 }
 
 pub struct Hold {
@@ -91,6 +102,9 @@ pub struct Gates {
     serial: u64,
     pub jobs: VecDeque<Job>,
     pub later: BTreeMap<(Time, u64), Job>,
+    pub lasting: BTreeMap<u64, Lasting>,
+    /// One for each node.
+    pub flows: Vec<Flows>,
     pub violations: Vec<Violation>,
     pub violation_counts: BTreeMap<(usize, ViolationKind), u64>,
     /// The nodes whose drivers are not to blame now.
@@ -104,6 +118,7 @@ impl Gates {
             seed: spec.seed,
             trace,
             watches: spec.nodes.iter().map(|_| Watch::default()).collect(),
+            flows: spec.nodes.iter().map(|_| Flows::default()).collect(),
             ..Gates::default()
         }
     }
@@ -125,6 +140,7 @@ impl Gates {
         if let Some(rule) = self.rules.get_mut(index) {
             rule.cleared = true;
             self.release_all(|hold| hold.rule == index);
+            self.end_all(|rule, _| rule == index);
         }
     }
 
@@ -136,6 +152,7 @@ impl Gates {
         self.marks.clear();
         self.jobs.clear();
         self.later.clear();
+        self.lasting.clear();
         self.violations.clear();
         self.violation_counts.clear();
         self.started = false;
@@ -169,6 +186,7 @@ impl Gates {
         self.trace.add(self.now, None, None, || EventKind::Mark(name.into()));
         self.jobs.push_back(Job::Marked(name.into()));
         self.release_all(|hold| matches!(&hold.until, Until::Mark(mark) if mark == name));
+        self.end_all(|_, spec| spec.last_mark() == Some(name));
         self.happened(|trigger| matches!(trigger, Trigger::Mark(mark) if mark == name));
     }
 
@@ -189,15 +207,14 @@ impl Gates {
         );
     }
 
-    /// Lets a held message go on, and returns its node. `in_lane` says that a lane will ask for it.
-    pub fn release(&mut self, id: HoldId, in_lane: bool) -> Option<usize> {
-        let hold = self.holds.remove(&id)?;
+    /// Lets a held message go on. `in_lane` says that a lane will ask for it.
+    pub fn release(&mut self, id: HoldId, in_lane: bool) {
+        let Some(hold) = self.holds.remove(&id) else { return };
         let kind = || EventKind::Release { fault: hold.rule + 1, point: hold.what };
         self.trace.add(self.now, Some(hold.node), None, kind);
         if in_lane {
             self.released.insert(id);
         }
-        Some(hold.node)
     }
 
     /// An action that shut the gate is done.
@@ -216,10 +233,11 @@ impl Gates {
 
     /// Counts a match, and says whether the rule triggers on it.
     fn count(&mut self, index: usize) -> bool {
+        let is_over = self.is_over(index);
         let rule = &mut self.rules[index];
         rule.seen += 1;
-        if rule.seen < rule.spec.nth || rule.spec.times.is_some_and(|times| rule.triggered >= times)
-        {
+        let is_spent = rule.spec.times.is_some_and(|times| rule.triggered >= times);
+        if rule.seen < rule.spec.nth || is_spent || is_over {
             return false;
         }
         let triggers = rule
@@ -228,6 +246,19 @@ impl Gates {
             .is_none_or(|chance| f64::from(self.dice[index].next_u32()) < chance * 2f64.powi(32));
         rule.triggered += u64::from(triggers);
         triggers
+    }
+
+    /// Whether the rule takes the connection of a message, which is at `boundary`.
+    fn picks(&mut self, index: usize, boundary: Boundary, subject: &Subject) -> bool {
+        let rule = &mut self.rules[index];
+        let flow = match subject {
+            Subject::All => None,
+            Subject::Conn(conn) => self.flows[rule.spec.node].get(*conn),
+            Subject::Flow(flow, _) => Some(*flow),
+        };
+        let on_wire = matches!(boundary, Boundary::WireRx | Boundary::WireTx);
+        rule.unconnected += u64::from(flow.is_none() && !on_wire);
+        flow.is_some_and(|flow| rule.pick.takes(flow))
     }
 
     /// False if [`Gates::inspect`] would do nothing. Most messages get no further than this.
@@ -252,6 +283,7 @@ impl Gates {
             if rule.watches(point)
                 && rule.matches(message, &mut known)
                 && self.is_counting(rule)
+                && (rule.pick.is_any() || self.picks(index, point.boundary, &subject(message)))
                 && self.count(index)
             {
                 let subject = subject(message);

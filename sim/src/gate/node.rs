@@ -4,6 +4,7 @@ use super::{Gates, Subject, Violation};
 use crate::trace::EventKind;
 use firmware::ConnId;
 use firmware::gate::{Decision, Gate, HoldId, Message, Note, ViolationKind};
+use firmware::net::Flow;
 use std::fmt;
 
 /// Violations of one kind on one node that are kept and logged. The rest are only counted.
@@ -38,6 +39,14 @@ impl Gate for NodeGate<'_> {
             Note::State => EventKind::State(text.to_string()),
             Note::Timer => EventKind::Timer(text.to_string()),
         });
+    }
+
+    fn connection_added(&mut self, conn: ConnId, flow: Flow) {
+        self.gates.flows[self.node].add(conn, flow);
+    }
+
+    fn connection_removed(&mut self, conn: ConnId) {
+        self.gates.flows[self.node].remove(conn);
     }
 
     fn violation(&mut self, kind: ViolationKind, text: fmt::Arguments) {

@@ -9,7 +9,7 @@ pub use rping::MAX_PING_SIZE;
 use crate::io::{Output, Outside};
 use crate::spec::{PeerKind, PeerSpec};
 use devmodel::Settings;
-use firmware::cm::{Cm, Event};
+use firmware::cm::{Cm, Event, Params};
 use firmware::engine::Engine;
 use firmware::net::Frame;
 use firmware::qp::{Completion, Status};
@@ -19,6 +19,8 @@ use firmware::{Env, ListenerId, Map, Node, QpId};
 use std::net::SocketAddrV4;
 use verbs::{Heap, Verbs};
 
+/// The most connections that a client may open.
+pub const MAX_CONNECTIONS: u32 = 4096;
 /// Lines kept of a server's output.
 const MAX_SERVER_LINES: usize = 1000;
 
@@ -37,7 +39,7 @@ enum Next {
     Disconnect,
 }
 
-/// Whether a client has made its one connect.
+/// Whether a client has made its connects.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Launch {
     NotAsked,
@@ -56,6 +58,8 @@ pub struct Peer {
     launch: Launch,
     printed: String,
     lines: usize,
+    /// The worst status of a client's connections that have ended.
+    status: i32,
     exit: Option<i32>,
 }
 
@@ -77,6 +81,7 @@ impl Peer {
             launch: Launch::NotAsked,
             printed: String::new(),
             lines: 0,
+            status: 0,
             exit: None,
         }
     }
@@ -112,6 +117,24 @@ impl Peer {
         self.lines += 1;
         if self.is_client() || self.lines <= MAX_SERVER_LINES {
             self.printed += &format!("{line}\n");
+        }
+    }
+
+    fn params(&self) -> Params {
+        Params { ord: 1, ird: 16, private_data: self.spec.private_data.clone() }
+    }
+
+    fn show_private_data(&mut self, bytes: &[u8]) {
+        if !bytes.is_empty() {
+            self.say(format_args!("private data: {}", bytes.escape_ascii()));
+        }
+    }
+
+    /// A connection has ended. A client exits with its last.
+    fn ended(&mut self, status: i32) {
+        self.status = self.status.max(status);
+        if self.is_client() && self.conversations.is_empty() {
+            self.exit = Some(self.status);
         }
     }
 
@@ -169,22 +192,26 @@ impl Peer {
 
     fn react(&mut self, event: Event, env: &mut Env) {
         match event {
-            Event::Request { conn, .. } if self.spec.kind == PeerKind::RejectingServer => {
-                self.cm.reject(conn, Vec::new(), env)
-            }
-            Event::Request { conn, .. } => {
+            Event::Request { conn, private_data, .. } => {
+                self.show_private_data(&private_data);
+                if self.spec.kind == PeerKind::RejectingServer {
+                    return self.cm.reject(conn, self.spec.private_data.clone(), env);
+                }
                 let qp = self.open();
-                if self.cm.accept(conn, qp, &verbs::params(), env).is_ok() {
+                if self.cm.accept(conn, qp, &self.params(), env).is_ok() {
                     self.established(qp);
                 } else {
                     self.close(qp);
                 }
             }
-            Event::Connected { qp, result: Ok(_), .. } => self.established(qp),
+            Event::Connected { qp, result: Ok((_, private_data)), .. } => {
+                self.show_private_data(&private_data);
+                self.established(qp);
+            }
             Event::Connected { qp, result: Err(error), .. } => {
                 self.say(format_args!("{}", rping::connect_failure(error)));
                 self.close(qp);
-                self.exit = Some(rping::CONNECT_FAILED);
+                self.ended(rping::CONNECT_FAILED);
             }
             Event::Completion(completion) if completion.status == Status::Done => {
                 self.completed(completion, env)
@@ -197,9 +224,7 @@ impl Peer {
             Event::Closed { qp, reason, .. } => {
                 let done = self.close(qp);
                 self.say(format_args!("disconnected: {}", format!("{reason:?}").to_lowercase()));
-                if self.is_client() {
-                    self.exit = Some(if done { 0 } else { 1 });
-                }
+                self.ended(if done { 0 } else { 1 });
             }
         }
     }
@@ -213,13 +238,11 @@ impl Node for Peer {
     fn poll(&mut self, env: &mut Env) {
         if self.launch == Launch::Due {
             self.launch = Launch::Done;
-            let qp = self.open();
-            self.cm.connect(
-                qp,
-                SocketAddrV4::new(self.spec.server, self.spec.port),
-                verbs::params(),
-                env,
-            );
+            let server = SocketAddrV4::new(self.spec.server, self.spec.port);
+            for _ in 0..self.spec.connections.clamp(1, MAX_CONNECTIONS) {
+                let qp = self.open();
+                self.cm.connect(qp, server, self.params(), env);
+            }
         }
         self.with_cm(env, Cm::poll);
         while let Some(event) = self.cm.next_event() {

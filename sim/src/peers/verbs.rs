@@ -1,6 +1,5 @@
 //! A peer's memory, and the verbs of one of its QPs.
 
-use firmware::cm::Params;
 use firmware::engine::Engine;
 use firmware::memory::{GuestMemory, Ram, Unmapped};
 use firmware::qp::{Payload, RecvRequest, SendRequest, Work};
@@ -12,10 +11,6 @@ const BUFFER_SHIFT: u32 = 32;
 
 /// For a buffer that the peer cannot reach.
 pub const LOCAL: Rights = Rights { remote_read: false, remote_write: false, ..Rights::ALL };
-
-pub fn params() -> Params {
-    Params { ord: 1, ird: 16, private_data: Vec::new() }
-}
 
 /// Buffers by number, and the numbers that each QP has.
 #[derive(Default)]

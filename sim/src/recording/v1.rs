@@ -48,6 +48,7 @@ impl From<Fault> for FaultSpec {
             mark,
             expect_seen,
             action,
+            end: None,
         }
         .into()
     }

@@ -1,5 +1,6 @@
 //! A fault as a scenario describes it.
 
+use crate::names::normalise;
 use firmware::engine::Intervention;
 use firmware::gate::Value;
 use firmware::terminate::Code;
@@ -16,6 +17,7 @@ pub type Assignments = Vec<(String, Value)>;
 pub struct FaultSpec {
     pub node: usize,
     pub on: String,
+    /// Entries in a row with the same name are a list: one of them must match.
     pub matches: Assignments,
     pub nth: u64,
     /// `None` is all.
@@ -26,6 +28,16 @@ pub struct FaultSpec {
     pub mark: Option<String>,
     pub expect_seen: Option<ExpectedCount>,
     pub action: Action,
+    /// For an action that lasts. Without it, that is for good.
+    pub end: Option<End>,
+}
+
+/// When a `drop`, `mute`, `link-down` or `stall` is over.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum End {
+    For(Duration),
+    /// Once this mark is set.
+    Until(String),
 }
 
 /// How many messages a fault must have matched by the end of the run.
@@ -79,7 +91,18 @@ impl FaultSpec {
             mark: None,
             expect_seen: None,
             action,
+            end: None,
         }
+    }
+
+    /// Whether its point is this mark.
+    pub(crate) fn is_on_mark(&self, mark: &str) -> bool {
+        self.on.split_once('.').is_some_and(|(on, name)| normalise(on) == "mark" && name == mark)
+    }
+
+    /// The mark that ends it.
+    pub(crate) fn last_mark(&self) -> Option<&str> {
+        if let Some(End::Until(mark)) = &self.end { Some(mark) } else { None }
     }
 
     /// The mark that must be set before it counts messages.
@@ -144,6 +167,17 @@ impl Action {
             Action::Vanish => "vanish",
             Action::Unplug => "unplug",
         }
+    }
+
+    /// Whether it can have an [`End`].
+    pub fn can_end(&self) -> bool {
+        matches!(
+            self,
+            Action::Drop
+                | Action::Connection(Intervention::Mute)
+                | Action::LinkDown
+                | Action::Stall
+        )
     }
 
     /// Whether it is done to the message itself, and so needs one that has not passed yet.

@@ -2,7 +2,7 @@
 
 mod fault;
 
-pub use fault::{Action, Assignments, ExpectedCount, FaultSpec, POWER_ON};
+pub use fault::{Action, Assignments, End, ExpectedCount, FaultSpec, POWER_ON};
 
 use devmodel::Model;
 use firmware::cm::Offer;
@@ -11,6 +11,8 @@ use firmware::time::Timeouts;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::net::Ipv4Addr;
+use std::num::NonZeroU64;
+use std::time::Duration;
 
 /// A world before anything has happened in it.
 #[derive(Clone, Debug)]
@@ -37,6 +39,17 @@ pub struct NodeSpec {
     /// For a card, the limits that are lowered and the features that are switched, by its model's names.
     pub limits: BTreeMap<String, u64>,
     pub features: BTreeMap<String, bool>,
+    pub link: LinkSpec,
+    /// For a port, whether what is behind it speaks iWARP, whose messages are then read off the wire.
+    pub speaks_iwarp: bool,
+}
+
+/// The cable between a node and the switch. It is the same each way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LinkSpec {
+    pub latency: Duration,
+    /// In bits a second. `None` is no limit.
+    pub rate: Option<NonZeroU64>,
 }
 
 /// Who does a node's work.
@@ -72,8 +85,11 @@ pub struct PeerSpec {
     pub kind: PeerKind,
     pub address: Address,
     pub port: u16,
+    /// What its MPA requests, replies or rejections carry.
+    pub private_data: Vec<u8>,
     /// The rest is for a client.
     pub server: Ipv4Addr,
+    pub connections: u32,
     pub count: u64,
     pub size: u32,
     pub after: Option<String>,
@@ -116,7 +132,9 @@ impl PeerSpec {
             kind,
             address,
             port,
+            private_data: Vec::new(),
             server: Ipv4Addr::UNSPECIFIED,
+            connections: 1,
             count: 1,
             size: 64,
             after: None,
@@ -135,6 +153,8 @@ impl NodeSpec {
             firmware: 0,
             limits: BTreeMap::new(),
             features: BTreeMap::new(),
+            link: LinkSpec::default(),
+            speaks_iwarp: false,
         };
         node.offer = node.model().and_then(|model| model.mpa).map(|mpa| mpa.0).unwrap_or_default();
         node

@@ -22,6 +22,14 @@ pub struct Fault {
     /// The largest number is "any".
     pub expect_seen: Option<u64>,
     pub action: Action,
+    #[serde(default)]
+    pub end: Option<End>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum End {
+    For(Duration),
+    Until(String),
 }
 
 pub type Assignments = Vec<(String, Value)>;
@@ -94,6 +102,7 @@ impl From<FaultSpec> for Fault {
             mark,
             expect_seen,
             action,
+            end,
         } = fault;
         let expect_seen = expect_seen.map(|count| match count {
             ExpectedCount::Any => u64::MAX,
@@ -101,7 +110,24 @@ impl From<FaultSpec> for Fault {
         });
         let matches = store(matches);
         let action = action.into();
-        Fault { node, on, matches, nth, times, chance, after, delay, mark, expect_seen, action }
+        let end = end.map(|end| match end {
+            spec::End::For(span) => End::For(span),
+            spec::End::Until(mark) => End::Until(mark),
+        });
+        Fault {
+            node,
+            on,
+            matches,
+            nth,
+            times,
+            chance,
+            after,
+            delay,
+            mark,
+            expect_seen,
+            action,
+            end,
+        }
     }
 }
 
@@ -122,6 +148,10 @@ impl From<Fault> for FaultSpec {
                 count => ExpectedCount::Exactly(count),
             }),
             action: fault.action.into(),
+            end: fault.end.map(|end| match end {
+                End::For(span) => spec::End::For(span),
+                End::Until(mark) => spec::End::Until(mark),
+            }),
         }
     }
 }

@@ -1,11 +1,12 @@
 //! A node as it is stored.
 
-use crate::spec::{self, NodeKind, NodeSpec, PeerKind, PeerSpec};
+use crate::spec::{self, LinkSpec, NodeKind, NodeSpec, PeerKind, PeerSpec};
 use firmware::cm;
 use firmware::time::{Timeouts, Timer};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 /// Those of [`Node::timeouts`], in their order.
@@ -31,6 +32,17 @@ pub struct Node {
     limits: BTreeMap<String, u64>,
     #[serde(default)]
     features: BTreeMap<String, bool>,
+    #[serde(default)]
+    link: Link,
+    #[serde(default)]
+    speaks_iwarp: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Link {
+    latency: Duration,
+    rate: Option<NonZeroU64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,6 +70,14 @@ struct Peer {
     count: u64,
     size: u32,
     after: Option<String>,
+    #[serde(default)]
+    private_data: Vec<u8>,
+    #[serde(default = "one")]
+    connections: u32,
+}
+
+fn one() -> u32 {
+    1
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,7 +98,18 @@ struct Address {
 impl From<NodeSpec> for Node {
     fn from(node: NodeSpec) -> Node {
         // Each field is named, so that a new one cannot be forgotten.
-        let NodeSpec { name, kind, timeouts, offer, firmware, limits, features } = node;
+        let NodeSpec {
+            name,
+            kind,
+            timeouts,
+            offer,
+            firmware,
+            limits,
+            features,
+            link,
+            speaks_iwarp,
+        } = node;
+        let LinkSpec { latency, rate } = link;
         let cm::Offer { revision, crc, markers } = offer;
         Node {
             name,
@@ -92,6 +123,8 @@ impl From<NodeSpec> for Node {
             firmware,
             limits,
             features,
+            link: Link { latency, rate },
+            speaks_iwarp,
         }
     }
 }
@@ -115,12 +148,16 @@ impl From<Node> for NodeSpec {
             firmware: node.firmware,
             limits: node.limits,
             features: node.features,
+            link: LinkSpec { latency: node.link.latency, rate: node.link.rate },
+            speaks_iwarp: node.speaks_iwarp,
         }
     }
 }
 
 impl From<PeerSpec> for Peer {
-    fn from(PeerSpec { kind, address, port, server, count, size, after }: PeerSpec) -> Peer {
+    fn from(peer: PeerSpec) -> Peer {
+        let PeerSpec { kind, address, port, private_data, server, connections, count, size, after } =
+            peer;
         let kind = match kind {
             PeerKind::RpingServer => Program::RpingServer,
             PeerKind::RpingClient => Program::RpingClient,
@@ -129,12 +166,14 @@ impl From<PeerSpec> for Peer {
             PeerKind::Idle => Program::Idle,
         };
         let address = Address { ip: address.ip, prefix: address.prefix };
-        Peer { kind, address, port, server, count, size, after }
+        Peer { kind, address, port, server, count, size, after, private_data, connections }
     }
 }
 
 impl From<Peer> for PeerSpec {
-    fn from(Peer { kind, address, port, server, count, size, after }: Peer) -> PeerSpec {
+    fn from(peer: Peer) -> PeerSpec {
+        let Peer { kind, address, port, server, count, size, after, private_data, connections } =
+            peer;
         let kind = match kind {
             Program::RpingServer => PeerKind::RpingServer,
             Program::RpingClient => PeerKind::RpingClient,
@@ -143,6 +182,6 @@ impl From<Peer> for PeerSpec {
             Program::Idle => PeerKind::Idle,
         };
         let address = spec::Address { ip: address.ip, prefix: address.prefix };
-        PeerSpec { kind, address, port, server, count, size, after }
+        PeerSpec { kind, address, port, private_data, server, connections, count, size, after }
     }
 }

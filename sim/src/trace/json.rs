@@ -39,7 +39,9 @@ impl Event {
             EventKind::Fault { fault, point, action } => {
                 line.number("fault", *fault).text("point", point).text("do", action)
             }
-            EventKind::Action { fault, action } => line.number("fault", *fault).text("do", action),
+            EventKind::Action { fault, action } | EventKind::End { fault, action } => {
+                line.number("fault", *fault).text("do", action)
+            }
             EventKind::Release { fault, point } => {
                 line.text("point", point).number("fault", *fault)
             }

@@ -51,6 +51,11 @@ pub enum EventKind {
         fault: usize,
         point: String,
     },
+    /// A fault's `for` or `until` is over.
+    End {
+        fault: usize,
+        action: &'static str,
+    },
     State(String),
     Timer(String),
     Violation {
@@ -105,6 +110,7 @@ impl EventKind {
             EventKind::Fault { .. } => "fault",
             EventKind::Action { .. } => "action",
             EventKind::Release { .. } => "release",
+            EventKind::End { .. } => "end",
             EventKind::State(_) => "state",
             EventKind::Timer(_) => "timer",
             EventKind::Violation { .. } => "violation",

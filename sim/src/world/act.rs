@@ -2,52 +2,14 @@
 
 use super::{HeldFrame, World};
 use crate::faults::{Action, NoEffect};
-use crate::gate::{Job, Subject, Until};
+use crate::gate::{Job, Subject};
 use crate::io::{Output, Outside};
 use crate::trace::EventKind;
-use firmware::engine::{Engine, Intervention, Unaffected};
+use firmware::engine::Intervention;
 use firmware::gate::HoldId;
-use firmware::{ConnId, Env};
-
-fn connections(engine: &Engine, subject: &Subject) -> Vec<ConnId> {
-    match subject {
-        Subject::All => engine.connections(),
-        Subject::Conn(conn) => vec![*conn],
-        Subject::Flow(flow, _) => engine.conn_of(*flow).into_iter().collect(),
-    }
-}
-
-/// It has an effect if it has one on any connection.
-fn intervene(
-    engine: &mut Engine,
-    subject: &Subject,
-    what: &Intervention,
-    env: &mut Env,
-) -> Result<(), NoEffect> {
-    let conns = connections(engine, subject);
-    if let (Intervention::Rst, Subject::Flow(_, Some(frame)), []) = (what, subject, &conns[..]) {
-        let sent = env.frames.len();
-        engine.refuse(frame, env);
-        if env.frames.len() > sent {
-            return Ok(());
-        }
-    }
-    let mut effect = Err(NoEffect::NoConnection);
-    for conn in conns {
-        effect = effect.or(match engine.intervene(conn, what, env) {
-            Ok(()) => Ok(()),
-            Err(Unaffected::Gone | Unaffected::NotOpen) => Err(NoEffect::NoConnection),
-            Err(Unaffected::Already) => Err(NoEffect::ConnectionIsSilent),
-        });
-    }
-    match what {
-        Intervention::Inject(bytes) if bytes.is_empty() => Err(NoEffect::Empty("hex")),
-        _ => effect,
-    }
-}
 
 /// Sets `flag`, or says why that changes nothing.
-fn change(flag: &mut bool, to: bool, otherwise: NoEffect) -> Result<(), NoEffect> {
+pub(super) fn change(flag: &mut bool, to: bool, otherwise: NoEffect) -> Result<(), NoEffect> {
     if std::mem::replace(flag, to) == to { Err(otherwise) } else { Ok(()) }
 }
 
@@ -71,6 +33,7 @@ impl World {
                 self.retry(self.gates.rules[rule].spec.node);
             }
             Job::Release(hold) => self.release(hold, outside),
+            Job::End(id) => self.end(id, outside),
             Job::Marked(name) => {
                 outside.output(self.now(), Output::Mark(&name));
                 self.start_clients(Some(&name));
@@ -80,13 +43,18 @@ impl World {
 
     fn release(&mut self, hold: HoldId, outside: &mut dyn Outside) {
         let frame = self.held_frames.remove(&hold);
-        let Some(node) = self.gates.release(hold, frame.is_none()) else { return };
+        let Some(node) = self.gates.holds.get(&hold).map(|hold| hold.node) else { return };
+        let in_sniffer = self.stations[node].sniffer.as_ref().is_some_and(|own| own.holds(hold));
+        self.gates.release(hold, frame.is_none() && !in_sniffer);
         match frame {
+            None if in_sniffer => {
+                self.sniff(node, outside, |sniffer, gate| sniffer.release(hold, gate));
+            }
             None => self.retry(node),
             Some(_) if !self.stations[node].is_linked() => {}
-            Some(HeldFrame { sending: true, frame }) => self.enter_switch(node, frame, outside),
+            Some(HeldFrame { sending: true, frame }) => self.enter_cable(node, frame, outside),
             Some(HeldFrame { frame, .. }) if self.stations[node].is_running() => {
-                self.hand_over(node, &frame, outside)
+                self.take_in(node, &frame, outside)
             }
             Some(_) => {}
         }
@@ -114,6 +82,11 @@ impl World {
             let kind = || EventKind::Action { fault: index + 1, action: spec.action.name() };
             self.gates.trace.add(self.gates.now, Some(node), None, kind);
         }
+        if let (Some(mark), Some(_)) = (spec.last_mark(), spec.delay)
+            && self.gates.is_over(index)
+        {
+            return Err(NoEffect::MarkIsSet(mark.into()));
+        }
         let station = &mut self.stations[node];
         match &spec.action {
             // The gate has done these itself.
@@ -125,26 +98,19 @@ impl World {
             | Action::Refuse { .. } => Ok(()),
             Action::Truncate(_) => {
                 // The message was cut, whatever state its connection is in.
-                _ = self.act_on_connections(node, subject, &Intervention::Mute, outside);
+                _ = self.act_on_connections(index, subject, &Intervention::Mute, outside);
                 Ok(())
             }
-            Action::Connection(what) => self.act_on_connections(node, subject, what, outside),
+            Action::Connection(what) => self.act_on_connections(index, subject, what, outside),
             Action::Raise { .. } => self.raise(index, subject),
             Action::Die => {
                 change(&mut station.dead, true, NoEffect::Dead)?;
                 self.dead.push(node);
                 Ok(())
             }
-            Action::LinkDown => self.set_link(node, false),
-            Action::LinkUp => {
-                self.gates.release_all(|hold| hold.node == node && hold.until == Until::LinkUp);
-                self.set_link(node, true)
-            }
-            Action::Stall => change(&mut station.stalled, true, NoEffect::Stalled),
-            Action::Resume => {
-                self.gates.release_all(|hold| hold.node == node && hold.until == Until::Resume);
-                change(&mut station.stalled, false, NoEffect::NotStalled)
-            }
+            Action::LinkDown | Action::Stall => self.stop(index),
+            Action::LinkUp => self.link_up(node),
+            Action::Resume => self.resume(node),
             Action::Fatal => self.step(node, outside, |station, _| {
                 let effect = station.can_tell_driver();
                 if let Some(slot) = station.slot() {
@@ -159,34 +125,5 @@ impl World {
                 Ok(())
             }
         }
-    }
-
-    fn act_on_connections(
-        &mut self,
-        node: usize,
-        subject: &Subject,
-        what: &Intervention,
-        outside: &mut dyn Outside,
-    ) -> Result<(), NoEffect> {
-        self.step(node, outside, |station, env| {
-            let node = station.node().ok_or(NoEffect::NoConnection)?;
-            intervene(node.engine(), subject, what, env)
-        })
-    }
-
-    /// Raises a rule's event for each connection of `subject`, or for none if it has none.
-    fn raise(&mut self, index: usize, subject: &Subject) -> Result<(), NoEffect> {
-        let rule = &self.gates.rules[index];
-        let station = &mut self.stations[rule.spec.node];
-        if let Some((slot, event)) = station.slot().zip(rule.event) {
-            let conns = connections(slot.card.engine(), subject);
-            if conns.is_empty() {
-                slot.card.raise(event, &rule.set, None);
-            }
-            for conn in conns {
-                slot.card.raise(event, &rule.set, Some(conn));
-            }
-        }
-        station.can_tell_driver()
     }
 }

@@ -1,7 +1,7 @@
 //! What a guest does to its card over PCI.
 
 use super::World;
-use crate::gate::Excused;
+use crate::gate::{Excused, Flows};
 use crate::io::{Output, Outside};
 use crate::station::Station;
 use crate::trace::EventKind;
@@ -83,6 +83,7 @@ impl World {
         if used && let Ok(fresh) = Station::new(&self.spec, node, None) {
             let station = &mut self.stations[node];
             station.body = fresh.body;
+            self.gates.flows[node] = Flows::default();
             station.stalled = false;
             station.vanished = false;
             let up = !station.link_down;

@@ -1,13 +1,16 @@
-//! A frame's way from one station through both wire gates and the switch to another.
+//! A frame's way from one station through both wire gates, both cables and the switch to another.
 
 use super::World;
-use crate::gate::Subject;
+use crate::cables::OnCable;
+use crate::gate::{NodeGate, Subject};
 use crate::io::{Output, Outside};
+use crate::sniffer::{Onward, Sniffer};
 use crate::station::Body;
 use crate::switch::Flight;
 use crate::wire::WireMessage;
 use firmware::gate::{Boundary, Decision};
 use firmware::net::{Frame, Packet};
+use firmware::time::{Time, earliest};
 
 /// Nodes are polled after the frames of so many pairs of them, while their state is still in the processor's caches.
 const BATCH: usize = 8;
@@ -48,16 +51,68 @@ impl World {
         false
     }
 
-    pub(super) fn transmit(&mut self, node: usize, mut frame: Frame, outside: &mut dyn Outside) {
-        if self.stations[node].is_linked() {
-            if self.cross(node, true, &mut frame) {
-                self.enter_switch(node, frame, outside);
+    /// A frame comes out of a node.
+    pub(super) fn transmit(&mut self, node: usize, frame: Frame, outside: &mut dyn Outside) {
+        let station = &self.stations[node];
+        if station.sniffer.is_none() {
+            self.leave(node, frame, outside);
+        } else if station.is_linked() {
+            self.sniff(node, outside, |sniffer, gate| sniffer.cross(true, frame, gate));
+        }
+        self.run_jobs(outside);
+    }
+
+    /// Runs `act` on the node's sniffer, if it has one, and sends on the frames that this gives.
+    pub(super) fn sniff<R>(
+        &mut self,
+        node: usize,
+        outside: &mut dyn Outside,
+        act: impl FnOnce(&mut Sniffer, &mut NodeGate) -> R,
+    ) -> Option<R> {
+        let sniffer = self.stations[node].sniffer.as_mut()?;
+        let result = act(sniffer, &mut NodeGate { gates: &mut self.gates, node });
+        while let Some(sniffer) = &mut self.stations[node].sniffer
+            && let Some(Onward { sending, frame }) = sniffer.next_frame()
+        {
+            if sending {
+                self.leave(node, frame, outside);
+            } else if self.stations[node].can_receive() {
+                self.hand_over(node, &frame, outside);
             }
-            self.run_jobs(outside);
+        }
+        Some(result)
+    }
+
+    /// Takes a frame through its sender's wire gate.
+    #[inline(always)]
+    pub(super) fn leave(&mut self, node: usize, mut frame: Frame, outside: &mut dyn Outside) {
+        if self.stations[node].is_linked() && self.cross(node, true, &mut frame) {
+            self.enter_cable(node, frame, outside);
         }
     }
 
-    pub(super) fn enter_switch(&mut self, node: usize, frame: Frame, outside: &mut dyn Outside) {
+    #[inline(always)]
+    pub(super) fn enter_cable(&mut self, node: usize, frame: Frame, outside: &mut dyn Outside) {
+        if self.stations[node].has_slow_link {
+            self.delay(OnCable { node, sending: true, frame });
+        } else {
+            self.enter_switch(node, frame, outside);
+        }
+    }
+
+    #[cold]
+    fn delay(&mut self, entry: OnCable) {
+        self.cables.put(self.spec.nodes[entry.node].link, entry, self.gates.now);
+    }
+
+    /// When a frame comes to the end of a cable, or out of the switch.
+    #[inline]
+    pub(super) fn next_frame_due(&self) -> Option<Time> {
+        earliest(self.switch.deadline(), self.cables.deadline())
+    }
+
+    #[inline(always)]
+    fn enter_switch(&mut self, node: usize, frame: Frame, outside: &mut dyn Outside) {
         if self.spec.traced {
             outside.output(self.gates.now, Output::Wire(&frame));
         }
@@ -67,6 +122,16 @@ impl World {
     /// Delivers one batch of at most `most` frames, and returns how many.
     pub(super) fn deliver_due(&mut self, most: usize, outside: &mut dyn Outside) -> usize {
         let mut count = 0;
+        while count < most
+            && let Some(OnCable { node, sending, frame }) = self.cables.pop_due(self.gates.now)
+        {
+            if !sending {
+                self.arrive(node, frame, outside);
+            } else if !self.stations[node].link_down {
+                self.enter_switch(node, frame, outside);
+            }
+            count += 1;
+        }
         let mut pairs = 0;
         let mut last = None;
         while count < most && pairs < BATCH {
@@ -83,7 +148,7 @@ impl World {
 
     fn deliver(&mut self, Flight { from, to, frame }: Flight, outside: &mut dyn Outside) {
         match to {
-            Some(node) => self.arrive(node, frame, outside),
+            Some(node) => self.leave_switch(node, frame, outside),
             None => {
                 // A built-in peer gets only ARP for its address, so that many peers cost no more than few.
                 let asked =
@@ -92,22 +157,43 @@ impl World {
                 let peers = asked.into_iter().flat_map(|address| with(Some(address)));
                 let nodes: Vec<_> = with(None).chain(peers).map(|entry| entry.1).collect();
                 for node in nodes.into_iter().filter(|&node| node != from) {
-                    self.arrive(node, frame.clone(), outside);
+                    self.leave_switch(node, frame.clone(), outside);
                 }
             }
         }
     }
 
+    #[inline(always)]
+    fn leave_switch(&mut self, node: usize, frame: Frame, outside: &mut dyn Outside) {
+        let station = &self.stations[node];
+        if !station.has_slow_link {
+            self.arrive(node, frame, outside);
+        } else if !station.link_down {
+            self.delay(OnCable { node, sending: false, frame });
+        }
+    }
+
+    /// Takes a frame through its receiver's wire gate.
+    #[inline(always)]
     fn arrive(&mut self, node: usize, mut frame: Frame, outside: &mut dyn Outside) {
-        if self.stations[node].is_linked() && self.stations[node].is_running() {
+        if self.stations[node].can_receive() {
             if self.cross(node, false, &mut frame) {
-                self.hand_over(node, &frame, outside);
+                self.take_in(node, &frame, outside);
             }
             self.run_jobs(outside);
         }
     }
 
-    pub(super) fn hand_over(&mut self, node: usize, frame: &Frame, outside: &mut dyn Outside) {
+    /// A frame has passed its receiver's wire gate.
+    #[inline(always)]
+    pub(super) fn take_in(&mut self, node: usize, frame: &Frame, outside: &mut dyn Outside) {
+        if self.stations[node].sniffer.is_none() {
+            return self.hand_over(node, frame, outside);
+        }
+        self.sniff(node, outside, |sniffer, gate| sniffer.cross(false, frame.clone(), gate));
+    }
+
+    fn hand_over(&mut self, node: usize, frame: &Frame, outside: &mut dyn Outside) {
         if matches!(self.stations[node].body, Body::Port) {
             return outside.output(self.gates.now, Output::Frame { node, frame });
         }

@@ -24,13 +24,14 @@ impl World {
 
     /// What is to be said of its faults if the run ends now.
     pub fn review_faults(&self) -> Review {
-        Review::of(&self.gates.rules, &self.gates.marks, &self.timed_holds().collect())
+        let lasting = self.gates.lasting.values().map(|lasting| lasting.rule).collect();
+        Review::of(&self.gates.rules, &self.gates.marks, &self.timed_holds().collect(), &lasting)
     }
 
-    /// Whether nothing is in flight: no frame in the switch, and no node or fault with work to do now.
+    /// Whether nothing is in flight: no frame on its way, and no node or fault with work to do now.
     /// Timers, and the delays and holds of faults, may still run. Until it is quiet, advance to [`World::deadline`].
     pub fn is_quiet(&self) -> bool {
-        self.switch.deadline().is_none() && self.deadline().is_none_or(|due| due > self.now())
+        self.next_frame_due().is_none() && self.deadline().is_none_or(|due| due > self.now())
     }
 
     /// Whether a fault holds a message that it will let go when its time is up.
@@ -91,6 +92,9 @@ impl World {
         }
         let holds = self.gates.holds.values().filter(|hold| hold.node == node);
         snapshot.owed.extend(holds.take(MAX_HOLDS_SHOWN).map(|hold| describe(hold, now)));
+        if let Some(lost) = self.cables.lost(node) {
+            snapshot.count("lost-on-link", lost);
+        }
         for kind in ViolationKind::ALL {
             let count = self.gates.violation_counts.get(&(node, kind));
             snapshot.count(kind.name(), count.copied().unwrap_or(0));

@@ -2,9 +2,12 @@
 
 mod act;
 mod bus;
+mod connections;
+mod end;
 mod frames;
 mod inspect;
 
+use crate::cables::Cables;
 use crate::faults::FaultSpec;
 use crate::gate::{Gates, NodeGate};
 use crate::io::{Input, Output, Outside, Remark};
@@ -30,6 +33,7 @@ pub struct World {
     stations: Vec<Station>,
     gates: Gates,
     switch: Switch,
+    cables: Cables,
     /// Each node, behind its address if it is a built-in peer.
     addresses: BTreeSet<(Option<Ipv4Addr>, usize)>,
     deadlines: Deadlines<usize>,
@@ -63,6 +67,7 @@ impl World {
             stations,
             gates,
             switch,
+            cables: Cables::default(),
             addresses,
             deadlines: Deadlines::default(),
             woken: VecDeque::new(),
@@ -83,7 +88,7 @@ impl World {
             return Some(self.now());
         }
         let job = self.gates.later.first_key_value().map(|(key, _)| key.0);
-        earliest(earliest(self.switch.deadline(), self.deadlines.next()), job)
+        earliest(earliest(self.next_frame_due(), self.deadlines.next()), job)
             .map(|due| due.max(self.now()))
     }
 

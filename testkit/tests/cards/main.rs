@@ -5,6 +5,7 @@ mod backlog;
 mod bus;
 mod contract;
 mod limits;
+mod one_connection;
 mod protection;
 mod ranges;
 mod reset;
