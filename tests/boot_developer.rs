@@ -82,6 +82,50 @@ fn debug(folder: &TempDir) {
     );
 }
 
+/// A seed with which `hunt` fails, once another has passed.
+fn failing_seed(hunt: &str, folder: &TempDir) -> u64 {
+    let (mut failing, mut has_passed) = (None, false);
+    for seed in 1..60 {
+        let said = follow(&hunt.replace("1..12", &format!("{seed}..{seed}")), folder);
+        match said.status {
+            0 => has_passed = true,
+            _ if said.out.contains("rdma_create_qp: Invalid argument") => failing = Some(seed),
+            _ => panic!("{said:?}"),
+        }
+        if let Some(seed) = failing.filter(|_| has_passed) {
+            return seed;
+        }
+    }
+    panic!("the seed decides nothing: {failing:?}");
+}
+
+fn hunt_the_race(folder: &TempDir) {
+    let tutorial = fs::read_to_string(repo("docs/tutorial.md")).unwrap();
+    let scenario = tutorial.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
+    fs::write(folder.path().join("race.toml"), scenario).unwrap();
+    for line in [&from_tutorial("sed ")[1], &from_tutorial("rnicsim kernel make")[0]] {
+        assert_eq!(follow(line, folder).status, 0, "{line}");
+    }
+    let runs = from_tutorial("rnicsim run race.toml");
+    let seed = failing_seed(&runs[0], folder).to_string();
+    let words = runs[1].split(' ').skip(1).map(|word| if word == "9" { &seed } else { word });
+    let mut run = Child::start(rnicsim().args(words).current_dir(folder));
+    run.err_until("gdb -x ");
+    let file = run.err_until("\n");
+    let mut gdb = Command::new("timeout");
+    gdb.args(["400", "gdb", "-nx", "-batch", "-x", file.trim().trim_matches('\'')]);
+    for line in from_tutorial("(gdb) ") {
+        gdb.args(["-ex", line.trim_start_matches("(gdb) ")]);
+    }
+    let gdb = said(&mut gdb);
+    let printed = |name| gdb.out.lines().find_map(|line| line.strip_prefix(name));
+    let contexts = [printed("$1 = (struct ib_ucontext *)"), printed("$2 = (struct ib_ucontext *)")];
+    assert!(gdb.out.contains("Breakpoint 1, c4iw_create_qp"), "{gdb:?}");
+    assert!(!contexts.contains(&None) && contexts[0] != contexts[1], "{gdb:?}");
+    run.out_until("rdma_create_qp: Invalid argument");
+    assert_eq!(run.status(), Some(1));
+}
+
 #[test]
 fn a_bug_in_the_driver_is_caught_by_a_bundled_scenario() {
     let folder = TempDir::new().unwrap();
@@ -101,6 +145,7 @@ fn a_bug_in_the_driver_is_caught_by_a_bundled_scenario() {
             && caught.out.contains("(leak)"),
         "{caught:?}"
     );
+    hunt_the_race(&folder);
 
     let mismatch = follow(&format!("{} --kernel 6.1", runs[0]), &folder);
     assert!(

@@ -10,6 +10,9 @@ use std::process::Command;
 use support::*;
 use tempfile::TempDir;
 
+const PROCESSORS: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scenarios/lockstep/processors.toml");
+
 /// Runs a scenario again on a single core, stopped at `event`, with gdb at a breakpoint in `function`.
 fn debug(scenario: &Path, event: usize, function: &str, folder: &Path) {
     let core = rustix::thread::sched_getcpu().to_string();
@@ -34,9 +37,9 @@ fn debug(scenario: &Path, event: usize, function: &str, folder: &Path) {
     assert_eq!(run.status(), Some(0));
 }
 
-/// Runs a scenario twice, the second time in the debugger, and checks that all of it repeats.
+/// Runs a scenario from a boot, and then from the cache and in the debugger. All of it must repeat.
 fn twice(scenario: &Path, function: &str) -> Option<Run> {
-    let first = Run::with(scenario, &["--clock", "lockstep"]).unless_skipped()?.passed();
+    let first = Run::with(scenario, &["--clock", "lockstep", "--fresh"]).unless_skipped()?.passed();
     let start = first.trace().iter().position(|event| event["kind"] == "start").unwrap() + 1;
     let second = TempDir::new().unwrap();
     debug(scenario, start + 1, function, second.path());
@@ -58,7 +61,7 @@ fn twice(scenario: &Path, function: &str) -> Option<Run> {
 
 #[test]
 fn two_processors_repeat_through_the_drivers_own_time_out() {
-    let run = twice(&repo("tests/scenarios/lockstep/processors.toml"), "c4iw_connect").unwrap();
+    let run = twice(PROCESSORS.as_ref(), "c4iw_connect").unwrap();
     let output = run.file("chelsio.out");
     let uptime = |line: &str| line.strip_prefix("up ")?.split(' ').next()?.parse::<f64>().ok();
     let uptimes: Vec<_> = output.lines().filter_map(uptime).collect();
@@ -70,15 +73,44 @@ fn linux_3_10_repeats_with_its_intx() {
     twice("server-dies-before-accept-2006".as_ref(), "c2_llp_connect");
 }
 
-#[test]
-#[ignore = "it boots eight guests"]
-fn two_guests_repeat_with_a_card_each_and_against_siw() {
-    for name in ["two-guests", "siw"] {
-        let digest = || Run::with(name, &["--clock", "lockstep"]).passed().result["digest"].clone();
-        let first = digest();
-        assert!(first.is_string());
-        assert_eq!(first, digest(), "{name}");
+/// Runs `scenario` 20 times: the first from a boot, some on one core, and some of those beside a CPU hog.
+fn twenty_times(scenario: &str, arguments: &[&str]) {
+    let core = rustix::thread::sched_getcpu().to_string();
+    let pinned = |program: &str| {
+        let mut command = Command::new("taskset");
+        command.args(["-c", &core, program]);
+        command
+    };
+    let mut digests = Vec::new();
+    for round in 0..20 {
+        let _hog = (round % 4 == 3).then(|| Child::start(pinned("sha256sum").arg("/dev/zero")));
+        let mut run =
+            if round % 2 == 1 { pinned(env!("CARGO_BIN_EXE_rnicsim")) } else { rnicsim() };
+        run.args(["run", scenario, "--clock", "lockstep"]).args(arguments);
+        run.args((round == 0).then_some("--fresh"));
+        let Some(run) = Run::of_command(&mut run).unless_skipped() else { return };
+        digests.push(run.passed().result["digest"].as_str().unwrap().to_owned());
     }
+    assert!(digests.iter().all(|digest| *digest == digests[0]), "{digests:#?}");
+}
+
+macro_rules! twenty_times {
+    ($($name:ident: $scenario:expr, $arguments:expr;)*) => {$(
+        #[test]
+        #[ignore = "it takes minutes: cargo test --release --test boot_lockstep -- --ignored"]
+        fn $name() {
+            twenty_times($scenario, &$arguments);
+        }
+    )*};
+}
+
+twenty_times! {
+    dead_peer_repeats_20_times: "dead-peer", [];
+    two_guests_repeat_20_times: "two-guests", [];
+    a_card_and_siw_repeat_20_times: "siw", [];
+    the_2006_hang_repeats_20_times: "server-dies-before-accept-2006", [];
+    two_processors_repeat_20_times: PROCESSORS, [];
+    two_processors_repeat_20_times_on_the_newest_kernel: PROCESSORS, ["--kernel", "backports"];
 }
 
 /// A QEMU that is the usual one, once `script` has changed its arguments.
@@ -123,7 +155,8 @@ fn a_limit_in_real_time_ends_a_busy_guest_and_a_frozen_qemu() {
     let folder = TempDir::new().unwrap();
     let frozen = wrapped_qemu(&folder, FROZEN);
     for qemu in [&[][..], &["--qemu", frozen.to_str().unwrap()]] {
-        let arguments = [&["--clock", "lockstep", "--real-time-limit", "1s"], qemu].concat();
+        let arguments =
+            [&["--clock", "lockstep", "--fresh", "--real-time-limit", "1s"], qemu].concat();
         let reasons = Run::with("rping", &arguments).failed();
         assert!(reasons.contains("their 1s of real time"), "{reasons}");
     }

@@ -7,14 +7,19 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-const PROGRAM: &str = env!("CARGO_BIN_EXE_rnicsim");
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_rnicsim");
 
 /// In seconds.
-fn timed(arguments: &[&str], folder: &Path) -> Result<f64> {
+pub fn timed(arguments: &[&str], folder: &Path) -> Result<f64> {
+    time(Command::new(PROGRAM).args(arguments).current_dir(folder))
+}
+
+/// In seconds.
+pub fn time(command: &mut Command) -> Result<f64> {
     let start = Instant::now();
-    let done = Command::new(PROGRAM).args(arguments).current_dir(folder).output()?.status.success();
+    let done = command.output()?.status.success();
     done.then(|| start.elapsed().as_secs_f64())
-        .ok_or_else(|| format!("{arguments:?} has failed").into())
+        .ok_or_else(|| format!("{command:?} has failed").into())
 }
 
 /// A line of a process's `status` file.
@@ -48,6 +53,7 @@ pub fn boot(setup: &Setup) -> Result<()> {
         qemu.kill().and(qemu.wait())?;
         reached.then_some(took).ok_or_else(|| "the kernel did not reach a shell".into())
     };
+    run(&["run", "dead-peer"])?;
     let [ours, bare] = in_turns(|| run(&["run", "dead-peer"]), to_a_shell)?;
     row("dead-peer / booting to a shell", ours, bare, "s");
     Ok(())
@@ -121,23 +127,5 @@ pub fn clients() -> Result<()> {
     };
     let [large, small] = in_turns(|| peak("large.toml"), || peak("small.toml"))?;
     row("1,000 clients / 100: memory", large, small, "MiB");
-    Ok(())
-}
-
-/// The tutorial's loop, with a line added to the driver's largest file. The baseline has no edit.
-pub fn edit() -> Result<()> {
-    const DRIVER: &str = "src/drivers/infiniband/hw/cxgb4";
-    let scratch = tempfile::TempDir::new()?;
-    let (folder, module) = (scratch.path(), format!("{DRIVER}/iw_cxgb4.ko"));
-    let make = || timed(&["kernel", "make", DRIVER], folder);
-    let run = || timed(&["run", "rping", "--module", &module], folder);
-    timed(&["kernel", "source", "src"], folder).and_then(|_| make())?;
-    let file = folder.join(DRIVER).join("cm.c");
-    let edited = || {
-        std::fs::write(&file, format!("\n{}", std::fs::read_to_string(&file)?))?;
-        Ok(make()? + run()?)
-    };
-    let [edited, alone] = in_turns(edited, run)?;
-    row("edit, make and rping / rping alone", edited, alone, "s");
     Ok(())
 }

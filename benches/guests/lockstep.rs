@@ -1,6 +1,6 @@
 //! What lock-step costs, and what it saves.
 
-use crate::{ROUNDS, Result, median, row};
+use crate::{Result, median, rounds, row};
 use qemu::session::{Ending, Exit, Prepared, Session};
 use scenario::{Clock, Source};
 use setup::Setup;
@@ -18,7 +18,7 @@ fn time_out(seconds: u32) -> String {
     )
 }
 
-/// The real seconds of a guest's boot, and those of its script.
+/// The real seconds of a guest's start, and those of its script.
 fn measure(setup: &Setup, clock: Clock, keys: &str) -> Result<[f64; 2]> {
     let text = format!(
         "[node.server]
@@ -45,22 +45,22 @@ fn measure(setup: &Setup, clock: Clock, keys: &str) -> Result<[f64; 2]> {
 
 pub fn costs(setup: &Setup) -> Result<()> {
     let pings = "run = 'rping -c -a 192.0.2.2 -C 1000'";
-    let mut rounds = Vec::new();
-    for _ in 0..ROUNDS {
+    let mut samples = Vec::new();
+    for _ in 0..rounds() {
         let [_, long] = measure(setup, Clock::Lockstep, &time_out(60))?;
         let [_, short] = measure(setup, Clock::Lockstep, &time_out(3))?;
         let [boot, busy] = measure(setup, Clock::Lockstep, pings)?;
         let [real_boot, real_busy] = measure(setup, Clock::Real, pings)?;
-        rounds.push([[long, short], [boot, real_boot], [busy, real_busy]]);
+        samples.push([[long, short], [boot, real_boot], [busy, real_busy]]);
     }
     let works = [
         "lock-step: a time-out of 60 s / of 3 s",
-        "a boot: in lock-step / by the real clock",
+        "a start: in lock-step / by the real clock",
         "1,000 pings: in lock-step / by the real clock",
     ];
     for (index, work) in works.into_iter().enumerate() {
         let [ours, baseline] =
-            [0, 1].map(|side| median(rounds.iter().map(|round| round[index][side]).collect()));
+            [0, 1].map(|side| median(samples.iter().map(|round| round[index][side]).collect()));
         row(work, ours, baseline, "s");
     }
     Ok(())

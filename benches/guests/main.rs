@@ -1,15 +1,19 @@
 //! What guests get from the cards, each figure beside its baseline from the same run.
-//! Words on the command line pick the groups: `siw`, `recording`, `boot`, `idle`, `clients`, `edit`, `lockstep`.
+//! Words on the command line pick the groups: `siw`, `recording`, `boot`, `idle`, `clients`, `snapshots`, `quick`, `lockstep`.
 
 mod commands;
 mod lockstep;
+mod snapshots;
 mod traffic;
 
 use setup::Setup;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-const ROUNDS: usize = 5;
+/// How often each row is measured.
+fn rounds() -> usize {
+    std::env::var("RNICSIM_BENCH_ROUNDS").ok().and_then(|rounds| rounds.parse().ok()).unwrap_or(5)
+}
 
 fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
@@ -21,7 +25,7 @@ fn in_turns(
     ours: impl Fn() -> Result<f64>,
     baseline: impl Fn() -> Result<f64>,
 ) -> Result<[f64; 2]> {
-    let rounds = (0..ROUNDS).map(|_| Ok((ours()?, baseline()?)));
+    let rounds = (0..rounds()).map(|_| Ok((ours()?, baseline()?)));
     let (ours, baseline) = rounds.collect::<Result<(Vec<_>, Vec<_>)>>()?;
     Ok([median(ours), median(baseline)])
 }
@@ -38,19 +42,20 @@ fn main() -> Result<()> {
     );
     println!(
         "{:<48} {:>9} {:>9} {:<6} {:>7}",
-        format!("median of {ROUNDS}"),
+        format!("median of {}", rounds()),
         "ours",
         "baseline",
         "",
         "ratio"
     );
-    let groups: [(&str, &dyn Fn() -> Result<()>); 7] = [
+    let groups: [(&str, &dyn Fn() -> Result<()>); 8] = [
         ("siw", &|| traffic::against_siw(&setup)),
         ("recording", &|| traffic::recording(&setup)),
         ("boot", &|| commands::boot(&setup)),
         ("idle", &commands::idle),
         ("clients", &commands::clients),
-        ("edit", &commands::edit),
+        ("snapshots", &snapshots::against_fresh),
+        ("quick", &snapshots::against_release),
         ("lockstep", &|| lockstep::costs(&setup)),
     ];
     groups.iter().filter(|group| wants(group.0)).try_for_each(|group| group.1())

@@ -1,6 +1,6 @@
 //! Two guests, and what they get through their link.
 
-use crate::{ROUNDS, Result, in_turns, median, row};
+use crate::{Result, in_turns, median, rounds, row};
 use live::files::Destination;
 use qemu::session::{Ending, Prepared, Session};
 use scenario::{DEFAULT_RECORD_LIMIT, Topology};
@@ -77,7 +77,7 @@ fn perftest(setup: &Setup, link: Link, mtu: u16) -> Result<[f64; 3]> {
     let bandwidth = |verb| (format!("ib_{verb}_bw -s 65536 -n {count}"), 4);
     let tests = [bandwidth("write"), bandwidth("read"), ("ib_send_lat -s 64 -n 500".into(), 5)];
     let mut scripts = [first_line; 2].map(String::from);
-    for (port, (command, column)) in (20_000..).zip(tests.iter().cycle().take(3 * ROUNDS)) {
+    for (port, (command, column)) in (20_000..).zip(tests.iter().cycle().take(3 * rounds())) {
         scripts[0] += &format!(
             "{command} -R -F -p {port} >/dev/null &\nwait-listen {port}; mark {port}; wait\n"
         );
@@ -89,7 +89,7 @@ fn perftest(setup: &Setup, link: Link, mtu: u16) -> Result<[f64; 3]> {
         .lines()
         .filter_map(|line| line.parse().ok())
         .collect::<Vec<f64>>();
-    if figures.len() != 3 * ROUNDS {
+    if figures.len() != 3 * rounds() {
         return Err("perftest has failed".into());
     }
     Ok([0, 1, 2].map(|test| median(figures.iter().copied().skip(test).step_by(3).collect())))
