@@ -95,7 +95,7 @@ fn a_new_scenario_arrives_after_the_restore(cache: &OwnCache) {
     let keys = format!(
         "files.'/data' = 'data'\nrun = 'md5sum /data/link; echo now $(date +%s); ! {PING} && {PING}'"
     );
-    let scenario = guest_and_server(&keys, &fault("server", "rx.mpa-request", "rst", ""));
+    let scenario = guest_and_server(&keys, &fault("server", "rx.syn", "rst", ""));
     let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
     let before = now();
     let run = cache.run(&scenario.replace("192.0.2.1/", "192.0.2.7/"), &["--seed", "9"], "card-up");

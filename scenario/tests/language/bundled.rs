@@ -43,7 +43,7 @@ fn each_as_a_file_of_its_own_is_the_same_scenario_and_keeps_its_comments() {
         assert_eq!(write::whole(&accepted(&text)), write::whole(&source.parse().unwrap()));
         if source.name == "siw-revision-1" {
             assert!(text.contains("states its own.\nmodule-args.iw_cxgb4 = \"mpa_rev=1"), "{text}");
-            assert!(text.contains("\n\n# siw misses what arrives"), "{text}");
+            assert!(text.contains("\n\n# perftest can connect before"), "{text}");
         }
     }
 }
