@@ -10,7 +10,7 @@ kernel_users() {
     else
         # An old kernel only tells which modules could.
         ls /sys/module/rdma_cm/holders 2>/dev/null
-    fi | grep -vxE 'ib_core|ib_uverbs|iw_cm|rdma_cm|rdma_ucm' | sort -u
+    fi | grep -vxE "$(echo "ib_core ib_uverbs iw_cm rdma_cm rdma_ucm $DRIVERS" | tr ' ' '|')" | sort -u
 }
 
 # Keeps the most seconds that the driver's timers were seen to take: a script may lower that, or unload the driver.
