@@ -169,7 +169,10 @@ fn a_kernels_configuration_is_checked_before_it_is_built() {
     let folder = tempfile::TempDir::new().unwrap();
     let config = |arguments: &[&str]| run_in(&folder, &[&["kernel", "config"], arguments].concat());
     fs::write(folder.path().join(".config"), config(&[]).out).unwrap();
-    assert_eq!(config(&["--check"]).out, "ok .config: it has the drivers for chelsio-t5, siw\n");
+    assert_eq!(
+        config(&["--check"]).out,
+        "ok .config: it has the drivers for chelsio-t5, intel-x722, siw\n"
+    );
     let plain = config(&["--debug", "--check", "."]);
     assert!(plain.status == 2 && plain.err.contains("needs CONFIG_KASAN"), "{plain:?}");
 

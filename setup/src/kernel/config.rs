@@ -188,12 +188,15 @@ mod tests {
                 "# CONFIG_FUTEX is not set\nCONFIG_PCI=n",
                 "every guest needs CONFIG_PCI, CONFIG_FUTEX",
             ),
-            ("CONFIG_RDMA_SIW=n\nCONFIG_PCI_MSI=n", "chelsio-t5 needs CONFIG_PCI_MSI"),
             ("CONFIG_HOTPLUG_PCI_PCIE=y\nCONFIG_ACPI=n", "only with CONFIG_ACPI"),
         ] {
             let found = problems(changes, Purpose::Plain);
             assert!(found.len() == 1 && found[0].ends_with(problem), "{found:?}");
         }
+        assert_eq!(
+            problems("CONFIG_RDMA_SIW=n\nCONFIG_PCI_MSI=n", Purpose::Plain),
+            ["chelsio-t5 needs CONFIG_PCI_MSI", "intel-x722 needs CONFIG_PCI_MSI"]
+        );
         assert!(problems("", Purpose::Debug)[0].starts_with("a debug kernel needs CONFIG_KASAN, "));
     }
 }
