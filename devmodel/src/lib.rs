@@ -32,7 +32,13 @@ fn find<Id: PartialEq, P>(table: &'static [(Id, P)], id: Id) -> Option<&'static 
 /// Values for fields, each by its index in its point.
 pub type Fields = [(usize, Value)];
 
-/// A card behind its BARs. A reset is a new card.
+/// A reset that a driver has asked for through its card's registers.
+pub struct OwnReset {
+    /// Whether a firmware that had died runs again.
+    pub revives: bool,
+}
+
+/// A card behind its BARs. A reset by the bus is a new card.
 ///
 /// Commands and work requests are served in [`Node::poll`]. A write does at once only what the driver
 /// relies on as soon as the write is done, such as arming a CQ or stopping all DMA.
@@ -41,6 +47,10 @@ pub trait Card: Node {
     fn read(&mut self, bar: u8, offset: u64, into: &mut [u8]);
     /// The driver writes a BAR.
     fn write(&mut self, bar: u8, offset: u64, bytes: &[u8], env: &mut Env);
+    /// Says once that the last write has reset the card, which has forgotten what faults held of it.
+    fn take_reset(&mut self) -> Option<OwnReset> {
+        None
+    }
     /// The next message, or change of INTx. The slot drops a kind that the driver has not enabled,
     /// but sends any MSI-X vector as MSI's only one.
     fn next_interrupt(&mut self) -> Option<pci::Interrupt>;

@@ -13,9 +13,7 @@ pub mod rdma;
 mod registers;
 mod statistics;
 
-pub use model::MODEL;
-
-use crate::{Card, Fields, Settings};
+use crate::{Card, Fields, Model, OwnReset, Settings};
 use abi::register::cause;
 use abi::{REGISTER_BAR, points};
 use admin::{Admin, Firmware};
@@ -31,6 +29,9 @@ use pci::Interrupt;
 use rdma::Rdma;
 use statistics::Statistics;
 use std::time::Duration;
+
+/// What the rest of the program knows of the card.
+pub static MODEL: Model = model::MODEL;
 
 /// How long the core is in reset. The driver looks every 100 ms.
 const CORE_RESET: Duration = Duration::from_millis(300);
@@ -62,6 +63,8 @@ struct X722 {
     /// The last reset of more than the function, and when it ends if it has not yet.
     last_reset: Reset,
     reset_ends: Option<Time>,
+    /// A reset that the slot has not heard of.
+    untold_reset: Option<OwnReset>,
 }
 
 impl X722 {
@@ -77,6 +80,7 @@ impl X722 {
             crashed: false,
             last_reset: Reset::Function,
             reset_ends: None,
+            untold_reset: None,
         }
     }
 
@@ -88,6 +92,7 @@ impl X722 {
         self.lan = Lan::default();
         self.firmware.reset();
         self.plain.clear();
+        self.untold_reset = Some(OwnReset { revives: kind != Reset::Function });
         if kind == Reset::Function {
             self.admin = Admin::default();
             self.interrupts = Interrupts::default();
@@ -172,6 +177,10 @@ impl Card for X722 {
             REGISTER_BAR if !self.crashed => self.rdma.write(offset, bytes, env),
             _ => {}
         }
+    }
+
+    fn take_reset(&mut self) -> Option<OwnReset> {
+        self.untold_reset.take()
     }
 
     fn next_interrupt(&mut self) -> Option<Interrupt> {

@@ -26,7 +26,7 @@ static FUNCTION: Function = Function {
     vpd: None,
 };
 
-pub static MODEL: Model = Model {
+pub const MODEL: Model = Model {
     name: "intel-x722",
     about: "Intel X722, for i40e and irdma in stock kernels",
     function: &FUNCTION,

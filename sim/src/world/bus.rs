@@ -1,7 +1,7 @@
 //! What a guest does to its card over PCI.
 
 use super::World;
-use crate::gate::{Excused, Flows};
+use crate::gate::{Excused, Flows, Job};
 use crate::io::{Output, Outside};
 use crate::station::Station;
 use crate::trace::EventKind;
@@ -54,8 +54,22 @@ impl World {
             self.reset(node, outside);
         } else if space == Space::Config {
             self.review_excuse(node);
+        } else {
+            self.follow_own_reset(node, outside);
         }
         self.wake(node);
+    }
+
+    /// If a card has reset itself, faults let go of what they hold inside its host.
+    fn follow_own_reset(&mut self, node: usize, outside: &mut dyn Outside) {
+        let Some(slot) = self.stations[node].slot() else { return };
+        let Some(reset) = slot.card.take_reset() else { return };
+        slot.crashed &= !reset.revives;
+        let holds = self.gates.holds.iter();
+        let inside =
+            holds.filter(|(id, hold)| hold.node == node && !self.held_frames.contains_key(id));
+        self.gates.jobs.extend(inside.map(|(id, _)| Job::Release(*id)));
+        self.run_jobs(outside);
     }
 
     pub(super) fn set_memory_shared(&mut self, node: usize, shared: bool) {
