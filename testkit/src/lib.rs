@@ -13,3 +13,4 @@ pub mod schedule;
 pub mod socket;
 pub mod t5;
 pub mod verbs;
+pub mod x722;

@@ -13,6 +13,7 @@ mod seeded;
 mod socket;
 mod t5;
 mod verbs;
+mod x722;
 
 use rnicsim_testkit::host::Card;
 use std::time::Duration;

@@ -1,0 +1,3 @@
+//! A driver for the Intel X722.
+
+pub mod nic;
