@@ -33,9 +33,11 @@ pub enum Event {
         error: ProtocolError,
         opcode: Option<u8>,
         stag: Option<Stag>,
+        /// How the FPDU of that segment begins. Empty if none is to blame.
+        quote: Vec<u8>,
     },
-    /// The stream has halted on the peer's Terminate.
-    Terminated { conn: ConnId, code: Code },
+    /// The stream has halted on the peer's Terminate, whose FPDU begins with `quote`.
+    Terminated { conn: ConnId, code: Code, quote: Vec<u8> },
     /// A work request is over. One that has failed comes directly before its `ProtocolError`.
     Completion(Completion),
 }

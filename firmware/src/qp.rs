@@ -2,7 +2,7 @@
 
 use crate::region::{Owner, Registration, Sge};
 use crate::terminate::Cause;
-use crate::{ConnId, Pd, QpId, SrqId, Stag};
+use crate::{ConnId, Env, Pd, QpId, SrqId, Stag};
 use std::collections::VecDeque;
 
 /// The bytes of a Send or a Write.
@@ -96,6 +96,12 @@ pub struct RecvRequest {
     pub sges: Vec<Sge>,
 }
 
+/// Receives that stay in guest memory until a Send needs one, as no doorbell announces them.
+pub trait ReceiveRing: std::fmt::Debug {
+    /// Takes the oldest, if there is one now.
+    fn fetch(&mut self, env: &mut Env) -> Option<RecvRequest>;
+}
+
 /// What kind of request has completed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
@@ -161,6 +167,7 @@ pub struct Qp {
     pub(crate) conn: Option<ConnId>,
     pub(crate) sq: VecDeque<Posted>,
     pub(crate) rq: VecDeque<RecvRequest>,
+    pub(crate) ring: Option<Box<dyn ReceiveRing>>,
 }
 
 impl Qp {

@@ -292,7 +292,7 @@ impl Regions {
     }
 
     pub(crate) fn register(&mut self, owner: Owner, new: &Registration) -> Result<(), Cause> {
-        let Some(&Region { reusable: true, valid, pd, pages: Pages::Pooled(first), .. }) =
+        let Some(&Region { reusable: true, valid, pd, ref pages, .. }) =
             self.table.get(&new.stag.index())
         else {
             return Err(Cause::InvalidStag);
@@ -311,7 +311,13 @@ impl Regions {
         if new.len.saturating_add(first_byte).div_ceil(size) > new.pages.len() as u64 {
             return Err(Cause::OutOfBounds);
         }
-        self.store_pages(first, &new.pages)?;
+        let pages = match *pages {
+            Pages::Pooled(first) => {
+                self.store_pages(first, &new.pages)?;
+                Pages::Pooled(first)
+            }
+            _ => Pages::Own(new.pages.clone()),
+        };
         self.insert(Region {
             stag: new.stag,
             pd,
@@ -322,7 +328,7 @@ impl Regions {
             len: new.len,
             first_byte,
             page_shift: new.page_shift,
-            pages: Pages::Pooled(first),
+            pages,
         });
         Ok(())
     }

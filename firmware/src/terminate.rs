@@ -2,6 +2,7 @@
 
 use crate::ddp::{Control, ReadRequest, TerminateControl, Untagged, opcode};
 use crate::layout::Layout;
+use crate::mpa::LENGTH_FIELD;
 use std::fmt;
 
 /// The layers.
@@ -164,6 +165,32 @@ pub(crate) fn payload(code: Code, culprit: &[u8]) -> Vec<u8> {
     bytes
 }
 
+/// The longest payload of a Terminate: its control word, a length, and the headers of a Read Request.
+pub const MAX_PAYLOAD: usize =
+    TerminateControl::SIZE + LENGTH_FIELD + Untagged::SIZE + ReadRequest::SIZE;
+
+/// The start of `bytes` that is a Terminate's payload, as its flags say.
+pub fn trim(bytes: &[u8; MAX_PAYLOAD]) -> &[u8] {
+    let Some((control, rest)) = TerminateControl::split(bytes) else { return bytes };
+    let header = Control::parse(&rest[LENGTH_FIELD..]).map_or(0, Control::header_size);
+    let parts = [
+        (control.has_length || control.has_ddp_header, LENGTH_FIELD),
+        (control.has_ddp_header, header),
+        (control.has_read_request, ReadRequest::SIZE),
+    ];
+    let quoted: usize = parts.iter().filter(|part| part.0).map(|part| part.1).sum();
+    &bytes[..TerminateControl::SIZE + quoted]
+}
+
+/// The start of the FPDU that carried `segment`, as far as any headers go. Empty for no segment.
+pub(crate) fn quote(segment: &[u8]) -> Vec<u8> {
+    if segment.is_empty() {
+        return Vec::new();
+    }
+    let headers = &segment[..segment.len().min(Untagged::SIZE + MAX_PAYLOAD)];
+    [&(segment.len() as u16).to_be_bytes(), headers].concat()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -180,6 +207,9 @@ mod tests {
                 expected.extend(&read[..quoted]);
             }
             assert_eq!(payload(Code { layer, kind, code: 3 }, &read), expected);
+            let mut padded = [0xee; MAX_PAYLOAD];
+            padded[..expected.len()].copy_from_slice(&expected);
+            assert_eq!(trim(&padded), expected);
         }
     }
 }

@@ -72,7 +72,7 @@ impl Cm {
                 self.close_badly(conn, env);
             }
             EngineEvent::ProtocolError { .. } => {}
-            EngineEvent::Terminated { conn, code } => self.terminated(conn, code, env),
+            EngineEvent::Terminated { conn, code, .. } => self.terminated(conn, code, env),
         }
     }
 

@@ -17,6 +17,8 @@ pub trait Ring {
 
     /// How many entries the ring has.
     fn size(&self) -> u32;
+    /// Called before [`Ring::room`], for a ring whose consumer keeps its index in guest memory.
+    fn refresh(&mut self, _env: &mut Env) {}
     /// What becomes of the next entry.
     fn room(&self) -> Room;
     /// Puts an entry into guest memory.
@@ -99,6 +101,7 @@ impl<R: Ring> Cq<R> {
 
     fn write_backlog(&mut self, id: R::Id, env: &mut Env, act: &mut impl FnMut(CqEvent<R>)) {
         while !self.backlog.is_empty() {
+            self.ring.refresh(env);
             let room = self.ring.room();
             if room != Room::Free && !self.overflowed {
                 self.overflowed = true;

@@ -1,6 +1,7 @@
 //! Finds out whom a frame is for.
 
 use super::conn::Path;
+use super::relay::Side;
 use super::state::State;
 use super::{Engine, Event};
 use crate::net::host::Host;
@@ -14,6 +15,8 @@ enum Addressee {
     /// The connection at this place in the table.
     Conn(usize),
     Listener(ListenerId),
+    /// The driver's own TCP.
+    Driver,
     /// One of our addresses, at which nobody has the port.
     ClosedPort,
 }
@@ -50,6 +53,9 @@ impl Engine {
                 conn.handle_segment(segment, &mut self.shared, env);
             }
             Addressee::Listener(listener) => self.offer(listener, path, segment, frame, env),
+            Addressee::Driver => {
+                self.relay(Side::Peer, flow, path.hop, frame.clone(), segment, env)
+            }
             Addressee::ClosedPort => {
                 if let Some(reset) = segment.refusal() {
                     path.send(reset, &mut self.shared, env);
@@ -64,19 +70,23 @@ impl Engine {
             && let Some((index, _, conn)) = self.conns.get_full(id)
         {
             // One that has closed or was released answers its old peer, but gives way to a new SYN.
-            let takes_it = if segment.opens() {
-                conn.is_live()
-            } else {
-                !matches!(conn.state, State::Failed(_))
-            };
-            if takes_it {
+            let is_superseded = || segment.opens() || self.steering.has(flow);
+            if conn.is_live() || !is_superseded() && !matches!(conn.state, State::Failed(_)) {
                 return Some(Addressee::Conn(index));
             }
+        }
+        if self.steering.has(flow) {
+            return Some(Addressee::Driver);
         }
         if segment.opens()
             && let Some(listener) = self.listener_for(flow.local)
         {
-            return Some(Addressee::Listener(listener));
+            let is_steered = self.steering.takes_syns;
+            return Some(if is_steered {
+                Addressee::Driver
+            } else {
+                Addressee::Listener(listener)
+            });
         }
         if self.host.owns(flow.local.ip()) { Some(Addressee::ClosedPort) } else { None }
     }

@@ -2,6 +2,7 @@
 
 use super::conn::Conn;
 use super::link::Link;
+use super::relay::Relay;
 use super::state::State;
 use super::{Engine, TcpCounts};
 use crate::qp::Qp;
@@ -52,6 +53,13 @@ impl Engine {
             if let Some((timer, start)) = running_timer(&conn.state) {
                 snapshot.timers.push(self.describe_timer(conn.id, timer, start, now));
             }
+        }
+        for relay in self.steering.relays() {
+            snapshot.connections.push(describe_relay(relay));
+            let (id, why) = (relay.id, relay.explain());
+            snapshot
+                .owed
+                .push(format!("nothing for connection {id}, which the driver runs: {why}"));
         }
         for (address, id) in &self.listeners {
             snapshot.listeners.push(snapshot::Listener {
@@ -148,6 +156,20 @@ fn describe_conn(conn: &Conn) -> snapshot::Connection {
         sent: totals.written,
         unacknowledged: totals.unacknowledged,
         retransmissions: totals.retransmissions,
+    }
+}
+
+fn describe_relay(relay: &Relay) -> snapshot::Connection {
+    snapshot::Connection {
+        id: relay.id.0,
+        local: relay.flow.local.to_string(),
+        remote: relay.flow.remote.to_string(),
+        state: "in-driver",
+        qp: None,
+        muted: relay.muted,
+        sent: 0,
+        unacknowledged: 0,
+        retransmissions: 0,
     }
 }
 

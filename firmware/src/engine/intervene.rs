@@ -1,14 +1,13 @@
 //! Operations on a connection from outside its owner.
 
 use super::conn::Conn;
+use super::relay::Relay;
 use super::state::State;
 use super::{Engine, Shared};
-use crate::mpa::{Framer, Framing};
 use crate::rdmap::DdpSegment;
 use crate::tcp::{self, Tcp};
 use crate::terminate::Code;
 use crate::{ConnId, Env};
-use bytes::Bytes;
 
 /// What a fault does to a connection.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,7 +38,8 @@ pub enum Unaffected {
 impl Engine {
     /// All connections that the owner has not let go of.
     pub fn connections(&self) -> Vec<ConnId> {
-        self.conns.values().filter(|conn| !conn.is_released()).map(|conn| conn.id).collect()
+        let own = self.conns.values().filter(|conn| !conn.is_released()).map(|conn| conn.id);
+        own.chain(self.steering.relays().map(|relay| relay.id)).collect()
     }
 
     /// Does `what` to a connection, behind its owner's back.
@@ -49,7 +49,10 @@ impl Engine {
         what: &Intervention,
         env: &mut Env,
     ) -> Result<(), Unaffected> {
-        let (conn, shared) = self.wake(id).ok_or(Unaffected::Gone)?;
+        let Some((conn, shared)) = self.wake(id) else {
+            let effect = self.with_relay(id, env, |relay, out| relay.intervene(what, out));
+            return effect.unwrap_or(Err(Unaffected::Gone));
+        };
         if conn.state.has_ended() || conn.state.failure().is_some() {
             return Err(Unaffected::Gone);
         }
@@ -66,7 +69,7 @@ impl Engine {
             },
             Intervention::Terminate(code) => match &mut conn.state {
                 State::Open(link) if !link.tcp.is_closed() => link.inject_terminate(*code),
-                state => writable(state)?.write(early_terminate(*code)),
+                state => writable(state)?.write(DdpSegment::early_terminate(*code)),
             },
             Intervention::Inject(bytes) => writable(&mut conn.state)?.write(bytes.clone().into()),
         }
@@ -77,6 +80,8 @@ impl Engine {
     pub fn unmute(&mut self, id: ConnId, env: &mut Env) {
         if let Some((conn, shared)) = self.wake(id) {
             conn.unmute(shared, env);
+        } else {
+            self.with_relay(id, env, Relay::unmute);
         }
     }
 }
@@ -84,11 +89,6 @@ impl Engine {
 fn writable(state: &mut State) -> Result<&mut Tcp, Unaffected> {
     let tcp = state.tcp_mut().ok_or(Unaffected::NotOpen)?;
     if tcp.is_closed() { Err(Unaffected::Already) } else { Ok(tcp) }
-}
-
-/// A Terminate for a connection that has agreed on no framing yet.
-fn early_terminate(code: Code) -> Bytes {
-    Framer::new(Framing::default()).frame(DdpSegment::terminate(code).buffer, None)
 }
 
 fn reset(conn: &mut Conn, shared: &mut Shared, env: &mut Env) {

@@ -92,6 +92,11 @@ impl Link {
         self.outbound.queue_terminate(own.unwrap_or_else(|| DdpSegment::terminate(code)));
     }
 
+    pub fn terminate_with(&mut self, payload: &[u8]) {
+        self.stream.as_mut().and_then(Stream::halt);
+        self.outbound.queue_terminate(DdpSegment::terminate_with(payload));
+    }
+
     /// Writes a Terminate ahead of whatever waits at the gate.
     pub fn inject_terminate(&mut self, code: Code) {
         self.outbound.inject(DdpSegment::terminate(code), &mut self.tcp);

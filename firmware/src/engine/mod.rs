@@ -15,7 +15,9 @@ mod open;
 mod outbound;
 mod pdu;
 mod queues;
+mod relay;
 mod state;
+mod steering;
 
 pub use crate::event::Event;
 pub use crate::rdmap::RdmaOptions;
@@ -36,6 +38,7 @@ use conn::Conn;
 use link::Link;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use steering::Steering;
 
 /// Connections of one node, those that only linger included.
 pub const MAX_CONNECTIONS: usize = 1 << 16;
@@ -113,6 +116,7 @@ pub struct Engine {
     /// The connections with a message at the gate.
     held: BTreeSet<ConnId>,
     deadlines: Deadlines<ConnId>,
+    steering: Steering,
 }
 
 impl Engine {
@@ -133,7 +137,18 @@ impl Engine {
             ready: VecDeque::new(),
             held: BTreeSet::new(),
             deadlines: Deadlines::default(),
+            steering: Steering::default(),
         }
+    }
+
+    /// Drops all that it has, without a word to any peer. Connection numbers and counters go on.
+    pub fn reset(&mut self, env: &mut Env) {
+        let old = std::mem::replace(self, Engine::new(self.shared.config));
+        for id in old.conns.keys().copied().chain(old.steering.relays().map(|relay| relay.id)) {
+            env.gate.connection_removed(id);
+        }
+        self.shared.counters = old.shared.counters;
+        self.steering.takes_syns = old.steering.takes_syns;
     }
 
     /// What it was given, with the Ethernet address that it has now.
@@ -177,8 +192,10 @@ impl Engine {
 
     /// The connection that has `flow`, unless it has ended and a new one may take its place.
     pub fn conn_of(&self, flow: Flow) -> Option<ConnId> {
-        let conn = self.conns.get(self.flows.get(&flow)?)?;
-        if conn.is_live() { Some(conn.id) } else { None }
+        match self.flows.get(&flow).and_then(|id| self.conns.get(id)) {
+            Some(conn) if conn.is_live() => Some(conn.id),
+            _ => self.steering.conn_of(&flow),
+        }
     }
 
     /// Queues a connection for the next poll, and gives access to it.
@@ -209,7 +226,7 @@ impl Engine {
     }
 
     /// From here on the connection touches neither its QP nor memory.
-    pub(crate) fn stop_rdma(&mut self, id: ConnId) {
+    pub fn stop_rdma(&mut self, id: ConnId) {
         if let Some((link, shared)) = self.wake_open(id) {
             link.stop_rdma(shared);
         }
@@ -219,6 +236,13 @@ impl Engine {
     pub fn terminate(&mut self, id: ConnId, code: Code) {
         if let Some((link, _)) = self.wake_open(id) {
             link.terminate(code);
+        }
+    }
+
+    /// As [`Engine::terminate`], with a `payload` that the driver has made.
+    pub fn terminate_with(&mut self, id: ConnId, payload: &[u8]) {
+        if let Some((link, _)) = self.wake_open(id) {
+            link.terminate_with(payload);
         }
     }
 
@@ -245,6 +269,9 @@ impl Engine {
 
     /// Serves one slice of the connections that have work.
     pub fn poll(&mut self, env: &mut Env) {
+        if self.steering.must_retry {
+            self.retry_relays(env);
+        }
         while let Some(id) = self.deadlines.pop_due(env.now) {
             if let Some((conn, _)) = self.wake(id) {
                 conn.scheduled = None;
@@ -258,6 +285,7 @@ impl Engine {
 
     /// Looks again at the connections that have a message at the gate.
     pub fn retry_held(&mut self) {
+        self.steering.must_retry = self.steering.takes_syns;
         for id in std::mem::take(&mut self.held) {
             self.wake(id);
         }
@@ -296,7 +324,10 @@ impl Engine {
 
     /// When [`Engine::poll`] or [`Engine::next_event`] is due.
     pub fn deadline(&self) -> Option<Time> {
-        if self.ready.is_empty() && self.shared.common.events.is_empty() {
+        if self.ready.is_empty()
+            && self.shared.common.events.is_empty()
+            && !self.steering.has_work()
+        {
             self.deadlines.next()
         } else {
             Some(Time::ZERO)

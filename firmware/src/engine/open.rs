@@ -2,6 +2,7 @@
 
 use super::conn::{Conn, Path};
 use super::link::Link;
+use super::relay::Side;
 use super::state::State;
 use super::{Engine, MAX_CONNECTIONS, RdmaOptions, Role};
 use crate::gate::Note;
@@ -113,7 +114,8 @@ impl Engine {
     }
 
     /// Takes over a connection in RDMA mode, from a driver that runs TCP and the MPA exchange
-    /// itself. There is no [`Event::Established`](super::Event::Established) for it.
+    /// itself. There is no [`Event::Established`](super::Event::Established) for it. One that was
+    /// [steered](Engine::steer) to the driver is so no longer, and keeps its number.
     pub fn adopt(
         &mut self,
         adoption: Adoption,
@@ -121,11 +123,17 @@ impl Engine {
         options: &RdmaOptions,
         env: &mut Env,
     ) -> Result<ConnId, AdoptError> {
-        let Adoption { flow, hop, tcb, role } = adoption;
+        let Adoption { flow, hop, mut tcb, role } = adoption;
         if self.qp(qp).is_none_or(|qp| qp.conn.is_some()) {
             return Err(AdoptError::Qp);
         }
-        let id = self.new_id(flow).map_err(AdoptError::Connection)?;
+        let relay = self.steering.remove(&flow, env);
+        self.check_room(flow).map_err(AdoptError::Connection)?;
+        let id = relay.as_ref().map_or_else(|| self.take_number(), |relay| relay.id);
+        if let Some(relay) = &relay {
+            tcb.send_next = tcb.send_next.wrapping_add(relay.shift(Side::Driver));
+            tcb.receive_next = tcb.receive_next.wrapping_add(relay.shift(Side::Peer));
+        }
         env.gate.note(Note::State, Some(id), format_args!("adopted: {flow}"));
         let mut link = Box::new(Link::new(id, role, Tcp::adopt(tcb)));
         if role == Role::Initiator {
@@ -133,6 +141,7 @@ impl Engine {
         }
         link.start_rdma(&mut self.shared.qps[&qp], options, env);
         self.add(id, Path { flow, hop }, State::Open(link), env);
+        self.conns[&id].muted = relay.is_some_and(|relay| relay.muted);
         Ok(id)
     }
 
@@ -158,14 +167,23 @@ impl Engine {
 
     /// The number for a new connection with `flow`, if there may be one.
     pub(super) fn new_id(&mut self, flow: Flow) -> Result<ConnId, ConnectError> {
+        self.check_room(flow)?;
+        Ok(self.take_number())
+    }
+
+    fn check_room(&self, flow: Flow) -> Result<(), ConnectError> {
         if self.conn_of(flow).is_some() {
             return Err(ConnectError::InUse);
         }
         if self.conns.len() >= MAX_CONNECTIONS {
             return Err(ConnectError::TableFull);
         }
+        Ok(())
+    }
+
+    pub(super) fn take_number(&mut self) -> ConnId {
         self.shared.counters.connections += 1;
-        Ok(ConnId(self.shared.counters.connections as u32))
+        ConnId(self.shared.counters.connections as u32)
     }
 
     pub(super) fn add(&mut self, id: ConnId, path: Path, state: State, env: &mut Env) {

@@ -1,9 +1,10 @@
 //! The engine's QPs and shared receive queues, and what their owner posts to them.
 
 use super::{Engine, Event};
-use crate::qp::{Completion, Posted, Progress, Qp, RecvRequest, SendRequest, Srq};
-use crate::region::Owner;
-use crate::{Pd, QpId, SrqId};
+use crate::qp::{Completion, Posted, Progress, Qp, ReceiveRing, RecvRequest, SendRequest, Srq};
+use crate::region::{Access, Owner, Sge};
+use crate::terminate::Cause;
+use crate::{Env, Pd, QpId, SrqId};
 use std::collections::VecDeque;
 
 impl Engine {
@@ -30,6 +31,32 @@ impl Engine {
     /// The QP of that number.
     pub fn qp(&self, id: QpId) -> Option<&Qp> {
         self.shared.qps.get(&id)
+    }
+
+    /// For a card that learns a QP's domain only when it is connected.
+    pub fn set_owner(&mut self, id: QpId, owner: Owner) {
+        if let Some(qp) = self.shared.qps.get_mut(&id) {
+            qp.owner = owner;
+        }
+    }
+
+    /// A Send that finds the QP without a receive takes one from `ring`.
+    pub fn set_receive_ring(&mut self, id: QpId, ring: Box<dyn ReceiveRing>) {
+        if let Some(qp) = self.shared.qps.get_mut(&id) {
+            qp.ring = Some(ring);
+        }
+    }
+
+    /// Takes the next receive off that ring, without a Send.
+    pub fn take_receive(&mut self, id: QpId, env: &mut Env) -> Option<RecvRequest> {
+        self.shared.qps.get_mut(&id)?.ring.as_mut()?.fetch(env)
+    }
+
+    /// The bytes of `range`, as a request of `owner` would read them.
+    pub fn read_local(&self, owner: Owner, range: Sge, env: &mut Env) -> Result<Vec<u8>, Cause> {
+        let mut bytes = vec![0; range.len as usize];
+        self.shared.common.regions.read(owner, range, Access::LocalRead, &mut bytes, env)?;
+        Ok(bytes)
     }
 
     /// Adds a request to a send queue. It starts once the QP has a connection.
@@ -72,7 +99,7 @@ impl Engine {
 
     /// Takes the QP off its connection, and returns all its completions that were not taken yet.
     /// Requests that are not done come last, as flushed.
-    pub(crate) fn flush(&mut self, id: QpId) -> Vec<Completion> {
+    pub fn flush(&mut self, id: QpId) -> Vec<Completion> {
         if let Some(conn) = self.qp(id).and_then(|qp| qp.conn) {
             self.stop_rdma(conn);
         }

@@ -12,7 +12,7 @@ use crate::layout::Layout;
 use crate::mpa::{Enhanced, Framing, Rtr, Spares};
 use crate::qp::{Progress, Qp, Srq, Status};
 use crate::region::{Regions, Sge};
-use crate::terminate::{ProtocolError, Site};
+use crate::terminate::{self, ProtocolError, Site};
 use crate::{ConnId, Map, QpId, SrqId};
 use std::collections::VecDeque;
 
@@ -204,6 +204,7 @@ impl Bound<'_> {
             _ => None,
         };
         let (conn, qp) = (self.stream.conn, self.stream.qp);
-        self.common.events.push_back(Event::ProtocolError { conn, qp, error, opcode, stag });
+        let quote = terminate::quote(culprit);
+        self.common.events.push_back(Event::ProtocolError { conn, qp, error, opcode, stag, quote });
     }
 }

@@ -9,7 +9,7 @@ use crate::layout::Layout;
 use crate::mpa::{Rtr, Ulpdu};
 use crate::qp::{self, Op, Progress, RecvRequest, Status, Work};
 use crate::region::{Access, Sge};
-use crate::terminate::{Cause, Code, ProtocolError, Site};
+use crate::terminate::{self, Cause, Code, ProtocolError, Site};
 use crate::{Env, Stag};
 
 /// Cards from before the RFCs write version 0 in both headers.
@@ -99,7 +99,8 @@ impl Bound<'_> {
         let control = TerminateControl::parse(payload).ok_or(Cause::Length)?;
         let code = Code { layer: control.layer, kind: control.r#type, code: control.code };
         self.stream.halt();
-        self.common.events.push_back(Event::Terminated { conn: self.stream.conn, code });
+        let (conn, quote) = (self.stream.conn, terminate::quote(bytes));
+        self.common.events.push_back(Event::Terminated { conn, code, quote });
         Ok(())
     }
 
@@ -190,8 +191,8 @@ impl Bound<'_> {
             return Ok(());
         }
         if self.qp.rq.is_empty() {
-            let shared = self.take_shared_receive().ok_or(Site::Send.error(Cause::NoReceive))?;
-            self.qp.rq.push_back(shared);
+            let receive = self.take_receive(env).ok_or(Site::Send.error(Cause::NoReceive))?;
+            self.qp.rq.push_back(receive);
         }
         if let Err(error) = self.scatter(payload, env) {
             let failed = self.qp.fail_receive(Status::Failed(error.cause));
@@ -201,7 +202,11 @@ impl Bound<'_> {
         if control.last { self.finish_send(control, header.stag) } else { Ok(()) }
     }
 
-    fn take_shared_receive(&mut self) -> Option<RecvRequest> {
+    /// One from the QP's ring, or else from its shared queue.
+    fn take_receive(&mut self, env: &mut Env) -> Option<RecvRequest> {
+        if let Some(ring) = &mut self.qp.ring {
+            return ring.fetch(env);
+        }
         self.common.srqs.get_mut(&self.qp.srq?)?.receives.pop_front()
     }
 

@@ -2,9 +2,9 @@
 
 use crate::ddp::{Control, Tagged, Untagged, VERSION, opcode, queue};
 use crate::layout::Layout;
-use crate::mpa::{LENGTH_FIELD, Spares};
+use crate::mpa::{Framer, Framing, LENGTH_FIELD, Spares};
 use crate::terminate::{self, Code};
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 
 /// A DDP segment in a buffer for [`Framer::frame`](crate::mpa::Framer::frame).
 #[derive(Debug)]
@@ -48,13 +48,17 @@ impl DdpSegment {
         DdpSegment::terminate_quoting(code, &[])
     }
 
+    /// The FPDU of such a Terminate, for a connection that has agreed on no framing yet.
+    pub fn early_terminate(code: Code) -> Bytes {
+        Framer::new(Framing::default()).frame(DdpSegment::terminate(code).buffer, None)
+    }
+
     pub(super) fn terminate_quoting(code: Code, culprit: &[u8]) -> DdpSegment {
-        DdpSegment::whole(
-            opcode::TERMINATE,
-            queue::TERMINATE,
-            1,
-            &terminate::payload(code, culprit),
-        )
+        DdpSegment::terminate_with(&terminate::payload(code, culprit))
+    }
+
+    pub fn terminate_with(payload: &[u8]) -> DdpSegment {
+        DdpSegment::whole(opcode::TERMINATE, queue::TERMINATE, 1, payload)
     }
 
     /// Its headers and its payload.

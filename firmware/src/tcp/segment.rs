@@ -38,15 +38,16 @@ impl Segment {
         self.flags & (SYN | ACK | RST) == SYN
     }
 
+    /// The sequence number behind it.
+    pub(crate) fn end(&self) -> u32 {
+        let len = self.payload.len() as u32 + u32::from(self.has(SYN)) + u32::from(self.has(FIN));
+        self.seq.wrapping_add(len)
+    }
+
     /// The answer of a port that has no such connection (RFC 9293 section 3.10.7.1).
     pub fn refusal(&self) -> Option<Segment> {
-        let len = self.payload.len() as u32 + u32::from(self.has(SYN)) + u32::from(self.has(FIN));
         match self.flags & (RST | ACK) {
-            0 => Some(Segment {
-                ack: self.seq.wrapping_add(len),
-                flags: RST | ACK,
-                ..Segment::default()
-            }),
+            0 => Some(Segment { ack: self.end(), flags: RST | ACK, ..Segment::default() }),
             ACK => Some(Segment { seq: self.ack, flags: RST, ..Segment::default() }),
             _ => None,
         }

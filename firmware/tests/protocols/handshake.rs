@@ -109,7 +109,7 @@ fn any_other_first_message_is_terminated() {
         assert_eq!(pair.client.gate.values("rx.fpdu", "length"), [4], "MPA quotes no header");
         let wanted = Code { layer: 2, kind: 0, code: 7 };
         assert!(pair.client.bare.iter().flatten().any(
-            |e| matches!(e, engine::Event::Terminated { conn, code } if (*conn, *code) == (id, wanted))
+            |e| matches!(e, engine::Event::Terminated { conn, code, .. } if (*conn, *code) == (id, wanted))
         ));
     }
 }
