@@ -40,6 +40,11 @@ impl Refusal {
         Refusal { kind: ViolationKind::DoorbellOverrun, why: why.to_string() }
     }
 
+    /// What the request points at cannot be read.
+    pub fn unmapped(why: impl Display) -> Refusal {
+        Refusal { kind: ViolationKind::UnmappedDma, why: why.to_string() }
+    }
+
     /// Reports it as a violation by `command`.
     pub fn report(&self, command: impl Display, gate: &mut dyn Gate) {
         gate.violation(self.kind, format_args!("{command}: {}", self.why));

@@ -1,11 +1,12 @@
 //! What the rest of the program knows of the card.
 
 use super::abi::{REGISTER_BAR, VECTORS, admin, points};
+use super::rdma::abi::control::{Apbvt, Qhash, Qp, error, state};
 use super::registers::BAR_SIZE;
 use super::{X722, rdma};
 use crate::{Fields, Linux, Model, Refusable};
 use firmware::gate::Point;
-use firmware::layout::Names;
+use firmware::layout::{Field, Names};
 use firmware::time::Timer;
 use pci::{Bar, Function, Msix};
 
@@ -32,11 +33,11 @@ pub const MODEL: Model = Model {
     function: &FUNCTION,
     points: || rdma::points().into_iter().chain(points::all()).collect(),
     bulk: rdma::BULK,
-    routine: &["command.lan-tx", "event.lan-rx"],
+    routine: &["command.lan-tx", "event.lan-rx", "cqe.ilq"],
     timers: &[Timer::Retransmit],
     firmwares: &[],
     limits: rdma::LIMITS,
-    features: rdma::FEATURES,
+    features: &[],
     refusable: REFUSABLE,
     mpa: None,
     reports_death: true,
@@ -44,7 +45,8 @@ pub const MODEL: Model = Model {
     linux: Linux {
         kernel: None,
         modules: &[("i40e", "I40E"), ("irdma", "INFINIBAND_IRDMA")],
-        source_folders: &["drivers/net/ethernet/intel/i40e"],
+        // `irdma` also serves the E810, and includes the header of its driver.
+        source_folders: &["drivers/net/ethernet/intel/i40e", "drivers/net/ethernet/intel/ice"],
         include_folders: &[],
         netdev: "eth0",
         ethdev: "eth0",
@@ -66,13 +68,36 @@ const fn any(point: &'static str, errors: Names) -> Refusable {
     Refusable { point, only: &[], errors }
 }
 
+/// A command of the control QP, where its fields are as `only` says.
+const fn control(point: &'static str, only: &'static [(Field, u64)]) -> Refusable {
+    const ERRORS: Names = &[
+        ("failed", error::FAILED as u64),
+        ("invalid-state", error::INVALID_STATE as u64),
+        ("needs-reset", error::NEEDS_RESET as u64),
+    ];
+    Refusable { point, only, errors: ERRORS }
+}
+
 const EBUSY: (&str, u64) = ("ebusy", admin::EBUSY as u64);
 const EAGAIN: (&str, u64) = ("eagain", admin::EAGAIN as u64);
 const EIO: (&str, u64) = ("eio", admin::EIO as u64);
 const ENOSPC: (&str, u64) = ("enospc", admin::ENOSPC as u64);
 
 /// The commands that a real X722 may answer with an error, however right they are.
+/// Nothing that frees is among them.
 const REFUSABLE: &[Refusable] = &[
+    control("command.create-qp", &[]),
+    control("command.modify-qp", &[(Qp::state, state::RTS as u64)]),
+    control("command.create-cq", &[]),
+    control("command.alloc-stag", &[]),
+    control("command.reg-mr", &[]),
+    control("command.manage-quad-hash-table-entry", &[(Qhash::manage, 1)]),
+    control("command.manage-apbvt", &[(Apbvt::add, 1)]),
+    control("command.allocate-loc-mac-table-entry", &[]),
+    control("command.create-ceq", &[]),
+    control("command.create-aeq", &[]),
+    control("command.query-fpm-val", &[]),
+    control("command.commit-fpm-val", &[]),
     any("command.admin-request-resource", &[EBUSY]),
     any("command.admin-nvm-read", &[EIO]),
     any("command.admin-update-vsi", &[EBUSY]),

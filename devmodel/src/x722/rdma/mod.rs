@@ -1,62 +1,203 @@
-//! The protocol engine: the card's RDMA half.
+//! The protocol engine: the card's RDMA half, which `irdma` drives.
+//!
+//! The driver is its own TCP until the MPA exchange ends, and then hands the connection over.
+//! From there on the card owns TCP and the RDMA stream, and the driver decides how they end.
+
+pub mod abi;
+mod aeq;
+mod capacity;
+mod commands;
+mod control;
+mod cqs;
+mod hmc;
+mod ledger;
+mod memory;
+mod qps;
+mod registers;
+mod ring;
+
+pub use abi::points::all as points;
+pub use capacity::LIMITS;
 
 use super::interrupts::Signal;
-use crate::{Feature, Fields, Limit, Settings};
+use crate::{Fields, Settings};
+use abi::events::{ADVICE, Aeqe, Notification};
+use abi::points::{AE, CEQ};
+use aeq::Aeq;
+use capacity::Capacity;
+use control::Control;
+use cqs::Cqs;
 use firmware::engine::Engine;
-use firmware::gate::Point;
+use firmware::gate::{Message, Point, Raw, Value};
+use firmware::layout::Layout;
 use firmware::net::Frame;
 use firmware::snapshot::Snapshot;
-use firmware::time::Time;
+use firmware::time::{Time, Timer};
 use firmware::{ConnId, Env};
+use hmc::Hmc;
+use ledger::Ledger;
+use memory::Memory;
+use qps::Qps;
 
-pub const LIMITS: &[Limit] = &[];
-pub const FEATURES: &[Feature] = &[];
-pub const BULK: &[&str] = &[];
+/// Control commands served in one step.
+const SLICE: usize = 64;
 
-pub fn points() -> Vec<&'static Point> {
-    Vec::new()
+/// The points that every transfer crosses.
+pub const BULK: &[&str] = &[
+    "command.rdma-send",
+    "command.rdma-write",
+    "command.rdma-read",
+    "command.fast-register",
+    "command.local-invalidate",
+    "event.ceq",
+];
+
+/// Whether a real card may send this event at any time.
+pub fn is_advice(point: &Point, fields: &Fields) -> bool {
+    const CODE: usize = Aeqe::code.index_in(Aeqe::FIELDS);
+    let advises = |code: u64| ADVICE.iter().any(|&advice| u64::from(advice) == code);
+    std::ptr::eq(point, &AE) && matches!(*fields, [(CODE, Value::Number(code))] if advises(code))
 }
 
-pub fn is_advice(_: &Point, _: &Fields) -> bool {
-    false
-}
-
+/// All that the RDMA driver makes on the card.
 pub struct Rdma {
+    /// TCP and the RDMA stream, and the way of the driver's own segments.
     pub engine: Engine,
+    capacity: Capacity,
+    control: Control,
+    hmc: Hmc,
+    memory: Memory,
+    cqs: Cqs,
+    aeq: Aeq,
+    qps: Qps,
+    /// It outlasts the control QP, so that an audit finds what the driver has left.
+    ledger: Ledger,
 }
 
 impl Rdma {
+    /// As it is at power-on.
     pub fn new(settings: &Settings) -> Rdma {
-        Rdma { engine: Engine::new(settings.config) }
+        let capacity = Capacity::new(settings);
+        let mut config = settings.config;
+        // The driver times a close.
+        config.timeouts[Timer::Close] = None;
+        let mut engine = Engine::new(config);
+        engine.steer_syns();
+        Rdma {
+            engine,
+            capacity,
+            control: Control::default(),
+            hmc: Hmc::new(capacity),
+            memory: Memory::new(capacity),
+            cqs: Cqs::default(),
+            aeq: Aeq::default(),
+            qps: Qps::default(),
+            ledger: Ledger::default(),
+        }
     }
 
-    pub fn reset(&mut self, _: &mut Env) {}
-
-    pub fn read(&mut self, _: u64, into: &mut [u8]) {
-        into.fill(0);
+    /// A function or core reset. It frees all that a running driver has, and tells no peer.
+    pub fn reset(&mut self, env: &mut Env) {
+        if self.control.exists() {
+            self.ledger = Ledger::default();
+        }
+        self.drop_all(env);
     }
 
-    pub fn write(&mut self, _: u64, _: &[u8], _: &mut Env) {}
-
-    pub fn receive(&mut self, _: &Frame, _: &mut Env) -> bool {
-        false
+    fn drop_all(&mut self, env: &mut Env) {
+        self.engine.reset(env);
+        self.control = Control::default();
+        self.hmc = Hmc::new(self.capacity);
+        self.memory = Memory::new(self.capacity);
+        self.cqs = Cqs::default();
+        self.aeq = Aeq::default();
+        self.qps = Qps::default();
     }
 
-    pub fn poll(&mut self, _: &mut Env) {}
+    /// Takes a frame, and says whether it was for a connection or for the driver's TCP.
+    pub fn receive(&mut self, frame: &Frame, env: &mut Env) -> bool {
+        self.engine.receive(frame, env)
+    }
 
+    /// Does what is due, or a slice of it.
+    pub fn poll(&mut self, env: &mut Env) {
+        // What was posted or has completed must not be overtaken by a teardown, so commands go last.
+        self.qps.serve(&self.memory, &self.hmc, &mut self.cqs, &mut self.engine, env);
+        self.engine.poll(env);
+        self.deliver(env);
+        for _ in 0..SLICE {
+            let conn_of = |opcode, bytes: &[u8]| self.qps.conn_of(commands::qp_of(opcode, bytes)?);
+            let Some(command) = self.control.next(conn_of, env) else { break };
+            self.serve(&command, env);
+            self.deliver(env);
+        }
+    }
+
+    /// Tells the driver all that has happened, as far as the gate lets it.
+    fn deliver(&mut self, env: &mut Env) {
+        let Rdma { engine, control, cqs, aeq, qps, .. } = self;
+        while let Some((conn, frame)) = engine.next_for_driver() {
+            qps.give_to_driver(&frame, conn, cqs, engine, env);
+        }
+        while let Some(event) = engine.next_event() {
+            qps.translate(event, cqs, aeq, engine, env);
+        }
+        if let Some(reply) = cqs.write(aeq, env) {
+            control.answer(reply);
+        }
+        if let Some(reply) = control.next_reply(env) {
+            cqs.write_reply(&reply.bytes, env);
+        }
+        cqs.write_notifications(env);
+        aeq.write(env);
+    }
+
+    /// When there is work next.
     pub fn deadline(&self) -> Option<Time> {
-        None
+        if self.qps.has_work() || self.control.has_work() || self.cqs.has_work() {
+            return Some(Time::ZERO);
+        }
+        self.engine.deadline()
     }
 
-    pub fn retry_held(&mut self) {}
+    /// The gate has opened or released a message.
+    pub fn retry_held(&mut self) {
+        self.engine.retry_held();
+        self.cqs.retry_held();
+        self.qps.retry_held();
+    }
 
+    /// An event queue that has a new entry.
     pub fn next_signal(&mut self) -> Option<Signal> {
-        None
+        let ceq = self.cqs.signals.pop_first().map(Signal::Ceq);
+        ceq.or_else(|| std::mem::take(&mut self.aeq.signals).then_some(Signal::Aeq))
     }
 
-    pub fn snapshot(&self, _: Time) -> Snapshot {
-        Snapshot::default()
+    /// Its state, for people to look at.
+    pub fn snapshot(&self, now: Time) -> Snapshot {
+        let mut snapshot = self.engine.snapshot(now);
+        snapshot.owed.extend(self.control.owed().into_iter().chain(self.aeq.owed()));
+        self.qps.describe(&self.engine, &mut snapshot);
+        self.cqs.describe(&mut snapshot);
+        snapshot.allocations = self.ledger.allocations();
+        snapshot
     }
 
-    pub fn raise(&mut self, _: &'static Point, _: &Fields, _: Option<ConnId>) {}
+    /// Sends the driver an event that nothing caused. It is about the QP on `conn`, unless `fields` say otherwise.
+    pub fn raise(&mut self, point: &'static Point, fields: &Fields, conn: Option<ConnId>) {
+        let qp = conn.and_then(|conn| self.qps.on(conn));
+        let with_fields = |bytes| {
+            let mut event = Raw::new(point, bytes).on(conn);
+            for (field, value) in fields {
+                event.set(*field, value);
+            }
+            event
+        };
+        if std::ptr::eq(point, &AE) {
+            self.aeq.post_raw(with_fields(qp.map_or(Aeqe::zero(), |qp| qp.event(0)).to_vec()));
+        } else if std::ptr::eq(point, &CEQ) {
+            let cq = qp.map(|qp| qp.receive_cq).unwrap_or_default();
+            self.cqs.raise(with_fields(Notification { cq }.to_vec()));
+        }
+    }
 }
