@@ -134,6 +134,15 @@ pub struct GuestOptions {
     /// A module to load in every guest, in place of the kernel's own of that name
     #[arg(long = "module", value_name = "FILE.ko")]
     pub modules: Vec<PathBuf>,
+    /// More for every kernel's command line, behind the scenario's own
+    #[arg(long, value_name = "ARGUMENTS", value_parser = append)]
+    pub append: Vec<String>,
+    /// The memory of every guest, such as 2G
+    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    pub memory: Option<u64>,
+    /// The processors of every guest
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=16))]
+    pub cpus: Option<u32>,
 }
 
 #[derive(Args)]
@@ -161,6 +170,12 @@ pub struct Run {
     /// After each run, unload the drivers and fail on whatever they have left behind
     #[arg(long)]
     pub audit: bool,
+    /// Say which functions of the guests' modules were reached, and write lcov where lines are known
+    #[arg(long)]
+    pub coverage: bool,
+    /// For `git bisect run`: exit with 125 if the scenarios could not be tested
+    #[arg(long)]
+    pub bisect: bool,
     /// Write the results as JUnit XML too
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,
@@ -267,7 +282,7 @@ pub struct Explore {
     /// A scenario that passes
     #[arg(value_name = "SCENARIO")]
     pub scenario: PathBuf,
-    /// Start no trial after this long
+    /// Start no trial after this long, counted from the first
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = units::duration)]
     pub budget: Duration,
     /// Where the findings go. A search that was begun there goes on [default: rnicsim-out/NAME-explore]
@@ -276,9 +291,15 @@ pub struct Explore {
     /// Do only part I of N of the trials, counted from 1
     #[arg(long, value_name = "I/N")]
     pub shard: Option<Shard>,
-    /// Stop at the first new finding
+    /// Stop at the first finding that is new, and not a known defect
     #[arg(long)]
     pub first: bool,
+    /// Run so many trials at once [default: one for each core]
+    #[arg(long, short, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// The trials' clock [default: lockstep, where that works]
+    #[arg(long, value_parser = clock())]
+    pub clock: Option<Clock>,
     #[command(flatten)]
     pub guest: GuestOptions,
 }
@@ -394,6 +415,10 @@ fn clock() -> impl TypedValueParser<Value = Clock> {
         .map(move |name| named(name).unwrap_or_default())
 }
 
+fn append(text: &str) -> Result<String, String> {
+    keys::check_append(text).map(|()| text.into())
+}
+
 fn seeds(text: &str) -> Result<RangeInclusive<u64>, String> {
     const MOST: u64 = 100_000;
     let ends = text.split_once("..").map(|(first, last)| (first.parse(), last.parse()));
@@ -419,6 +444,11 @@ impl GuestOptions {
                 (guest.kernel, guest.base) = (kernel.clone(), PathBuf::new());
             }
             guest.module_files.clone_from(&self.modules);
+            let arguments = [&guest.append].into_iter().chain(&self.append);
+            guest.append =
+                arguments.flat_map(|text| text.split_whitespace()).collect::<Vec<_>>().join(" ");
+            guest.memory = self.memory.map(|bytes| bytes >> 20).or(guest.memory);
+            guest.cpus = self.cpus.unwrap_or(guest.cpus);
         }
     }
 }

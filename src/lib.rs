@@ -27,6 +27,8 @@ enum Status {
     Failed = 1,
     BadInput = 2,
     Lacking = 3,
+    /// What `git bisect run` takes for a commit to skip.
+    Untested = 125,
 }
 
 pub fn main() -> ExitCode {

@@ -115,5 +115,7 @@ fn play(
         }
     }
     report.judge(scenario, &mut session, &ending, started, &matcher.borrow());
+    report.coverage = session.coverage()?;
+    report.tallies = report.coverage.tally();
     Ok(rows.take())
 }

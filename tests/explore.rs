@@ -24,7 +24,7 @@ fn lines(path: &Path) -> Vec<Value> {
 fn it_finds_the_2006_hang_and_shrinks_it_to_one_fault_that_fixed_firmware_survives() {
     let (out, scenario) =
         (TempDir::new().unwrap(), repo("tests/scenarios/explore/ucmatose-2006.toml"));
-    let said = explore(&scenario, out.path(), &["--budget", "5m", "--first"]);
+    let said = explore(&scenario, out.path(), &["--budget", "5m", "--first", "--jobs", "1"]);
     if said.status == 3 && said.err.contains("rnicsim kernel add") {
         return skipped(&said.err);
     }
@@ -45,6 +45,57 @@ fn it_finds_the_2006_hang_and_shrinks_it_to_one_fault_that_fixed_firmware_surviv
             .replace("\ntimers = ", "\n# "),
     )
     .passed();
+}
+
+/// The script plays a driver that warns when a connect fails, and once as the scenario expects.
+const FRAGILE: &str = r#"run = '''
+warn() {
+    echo "------------[ cut here ]------------" >/dev/kmsg
+    echo "WARNING: CPU: 0 PID: 1 at fragile.c:1 $1+0x1/0x2 [fragile]" >/dev/kmsg
+    echo "---[ end trace 0 ]---" >/dev/kmsg
+}
+warn always
+rping -c -a 192.0.2.2 -C 1 || warn failed
+'''
+expect.kernel-log = "always""#;
+
+#[test]
+fn a_search_that_boots_writes_a_finding_that_fails_again_with_its_text_and_its_coverage() {
+    let folder = TempDir::new().unwrap();
+    let (scenario, out) = (folder.path().join("fragile.toml"), folder.path().join("out"));
+    fs::write(&scenario, guest_and_server(FRAGILE, "")).unwrap();
+    let said = explore(&scenario, &out, &["--first", "--jobs", "1"]);
+    assert_eq!(said.status, 1, "{said:?}");
+    let [finding] = &lines(&out.join("findings.jsonl"))[..] else { panic!("{said:?}") };
+    assert!(finding["signature"].as_str().unwrap().ends_with(" failed [fragile]"), "{finding}");
+    assert_eq!(
+        [&finding["reproduced"], &finding["of"], &finding["known"]],
+        [&3.into(), &3.into(), &Value::Null]
+    );
+
+    let read = |name| fs::read_to_string(out.join(name)).unwrap();
+    let letter = read("finding-1.txt");
+    assert!(
+        letter.starts_with("Subject: [BUG] WARNING") && letter.ends_with(&read("finding-1.toml")),
+        "{letter}"
+    );
+    assert!(read("finding-1/client.console").contains("slub_debug=FZP"));
+    assert!(read("summary.html").contains("c4iw_connect"));
+    let again = Run::new(out.join("finding-1.toml"));
+    assert!(
+        again.failed().contains("failed+0x1")
+            && again.result["reasons"].as_array().unwrap().len() == 1
+    );
+    assert_eq!(again.result["audited"], true);
+}
+
+#[test]
+fn a_search_that_made_no_trial_says_so() {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("s.toml"), two_peers("", "")).unwrap();
+    let said =
+        explore(&folder.path().join("s.toml"), &folder.path().join("out"), &["--budget", "0s"]);
+    assert!(said.status == 3 && said.out.contains("No trial was made"), "{said:?}");
 }
 
 #[test]

@@ -216,3 +216,17 @@ fn a_closed_stream_is_no_panic_and_lost_output_is_no_success() {
         assert_eq!(status(arguments, full.into(), closed()), Some(3), "{arguments:?}");
     }
 }
+
+#[test]
+fn with_bisect_a_run_that_could_not_test_exits_with_125() {
+    let folder = TempDir::new().unwrap();
+    let status = |scenario: String, more: &[&str]| {
+        std::fs::write(folder.path().join("s.toml"), scenario).unwrap();
+        run_in(&folder, &[&["run", "s.toml", "--bisect"], more].concat()).status
+    };
+    assert_eq!(status(two_peers("", ""), &[]), 0);
+    assert_eq!(status(two_peers("expect.exit = 9", ""), &[]), 1);
+    // A kernel that was never added, and a tree whose build has failed.
+    assert_eq!(status(guest_and_server("", ""), &["--kernel", "next"]), 125);
+    assert_eq!(status(guest_and_server("", ""), &["--kernel", "./"]), 125);
+}

@@ -39,6 +39,8 @@ pub struct Model {
     pub reports_death: bool,
     /// Whether a real card may send this event at any time.
     pub is_advice: fn(&Point, &Fields) -> bool,
+    /// Such events, for a search to try.
+    pub advice: &'static [Advice],
     /// What a guest needs for it.
     pub linux: Linux,
     /// Makes one, as it is at power-on.
@@ -96,6 +98,17 @@ pub struct Refusable {
     pub only: &'static [(Field, u64)],
     /// Each error's name, and the code that the card finds in `Raw::refused`. The first is the default.
     pub errors: Names,
+}
+
+/// An event that ends nothing, and a point at which a real card could send it.
+#[derive(Debug)]
+pub struct Advice {
+    /// The point, such as "tx.syn".
+    pub at: &'static str,
+    pub event: &'static str,
+    /// The field that makes it advice, and its value.
+    pub field: &'static str,
+    pub value: u64,
 }
 
 /// What a guest needs for a card.

@@ -11,7 +11,7 @@ use pcap_file::pcapng::blocks::interface_description::{
 use pcap_file::{DataLink, Endianness, PcapResult};
 use sim::Spec;
 use sim::recording::{Cut, Recorder};
-use sim::trace::{Event, SharedObserver};
+use sim::trace::Event;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -143,7 +143,6 @@ impl Capture {
 pub(crate) struct Files {
     trace: Log,
     capture: Capture,
-    pub observers: Vec<SharedObserver>,
     /// The line that is being written.
     line: String,
 }
@@ -160,7 +159,7 @@ impl Files {
             .and_then(|file| Recorder::new(file, spec, *limit))
             .machine(format_args!("write {}", path.display()))?;
         let trace = Log::create(folder, TRACE, *limit)?;
-        Ok((Files { trace, capture, observers: Vec::new(), line: String::new() }, recorder))
+        Ok((Files { trace, capture, line: String::new() }, recorder))
     }
 
     pub fn event(&mut self, event: &Event) {
@@ -169,9 +168,6 @@ impl Files {
             event.write_json(&mut self.line);
             self.line.push('\n');
             self.trace.write(&[self.line.as_bytes()]);
-        }
-        for observer in &self.observers {
-            observer.borrow_mut().observe(event);
         }
     }
 

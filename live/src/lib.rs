@@ -216,9 +216,10 @@ impl Live {
 
     /// Shows `observer` each event from now on. A world that writes no files has none.
     pub fn observe(&mut self, observer: sim::trace::SharedObserver) {
-        if let Some(files) = &mut self.wiring.ports.files {
-            files.observers.push(observer);
+        for event in &self.wiring.ports.restored_events {
+            observer.borrow_mut().observe(event);
         }
+        self.wiring.ports.observers.push(observer);
     }
 
     /// Finishes the files, and says which of them are cut short.

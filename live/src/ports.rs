@@ -7,6 +7,8 @@ use crate::stand_in::StandIn;
 use firmware::net::Frame;
 use firmware::time::Time;
 use pci::vfio_user::Server;
+use sim::faults::Order;
+use sim::trace::{Event, SharedObserver};
 use sim::{Output, Outside};
 use std::collections::VecDeque;
 use std::os::fd::BorrowedFd;
@@ -47,6 +49,8 @@ pub enum Notice {
     Mark(String),
     /// This node's guest is to remove its card.
     Unplug(usize),
+    /// The guest of this node is to do something to itself.
+    Order(usize, Order),
     /// A built-in peer's output.
     Print(usize, String),
     /// A built-in client has ended with this status.
@@ -69,6 +73,10 @@ pub(crate) struct Ports {
     /// Nodes whose cables have had frames since the last flush.
     pub unflushed: Vec<usize>,
     pub files: Option<Files>,
+    pub observers: Vec<SharedObserver>,
+    /// The events of the boots that snapshots stand for. They come before any observer does.
+    pub restored_events: Vec<Event>,
+    pub is_restoring: bool,
     pub notices: VecDeque<Notice>,
     /// What the last register read gave.
     pub read: Vec<u8>,
@@ -107,10 +115,15 @@ impl Outside for Ports {
                 return self.files.iter_mut().for_each(|files| files.capture(now, frame));
             }
             Output::Event(event) => {
+                if self.is_restoring {
+                    self.restored_events.push(event.clone());
+                }
+                self.observers.iter().for_each(|observer| observer.borrow_mut().observe(event));
                 return self.files.iter_mut().for_each(|files| files.event(event));
             }
             Output::Mark(name) => Notice::Mark(name.into()),
             Output::Unplug { node } => Notice::Unplug(node),
+            Output::Order { node, order } => Notice::Order(node, order),
             Output::Print { node, text } => Notice::Print(node, text.into()),
             Output::Exit { node, status } => Notice::Exit(node, status),
         };

@@ -34,7 +34,10 @@ impl Live {
     /// Brings the cards of a new world to the end of their `prologues`. Their clients do not reach
     /// them until [`Live::end_restore`].
     pub fn begin_restore(&mut self, prologues: &[&Prologue]) -> Result<()> {
-        if !self.wiring.perform(&mut self.world, prologues) {
+        self.wiring.ports.is_restoring = true;
+        let repeats = self.wiring.perform(&mut self.world, prologues);
+        self.wiring.ports.is_restoring = false;
+        if !repeats {
             return Err(Error::Machine("a card does not repeat its snapshot's recording".into()));
         }
         for (port, node) in self.wiring.ports.all.iter_mut().zip(&self.world.spec().nodes) {

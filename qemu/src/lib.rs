@@ -4,9 +4,12 @@
 #![doc(hidden)]
 
 pub mod arguments;
+mod binary;
+pub mod coverage;
 pub mod digest;
 pub mod kernel_log;
 pub mod lockstep;
 mod machine;
 pub mod session;
 mod snapshot;
+mod source_lines;

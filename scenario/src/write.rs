@@ -18,6 +18,18 @@ pub fn document(scenario: &Scenario) -> String {
     whole(&scenario)
 }
 
+/// The same, but the reports, hangs and violations that it expects are still excused.
+pub fn finding(scenario: &Scenario) -> String {
+    let mut scenario = scenario.clone();
+    scenario.record = Some(DEFAULT_RECORD_LIMIT);
+    scenario.expected_trace.clear();
+    for expect in &mut scenario.expectations {
+        let Expectations { kernel_log, hang, violations, .. } = std::mem::take(expect);
+        *expect = Expectations { kernel_log, hang, violations, ..Expectations::default() };
+    }
+    whole(&scenario)
+}
+
 /// Whether `earlier` is the same scenario as `document`, which any release may have written.
 pub fn is_same_document(earlier: &str, document: &str) -> bool {
     let source = Source::new("", "", "".as_ref(), earlier.as_bytes());

@@ -39,6 +39,10 @@ pub struct GuestSpec {
     /// In MiB. Without it the guest gets 512, and more if its packages need that.
     pub memory: Option<u64>,
     pub iommu: bool,
+    /// More for its kernel's command line.
+    pub append: String,
+    /// Whether to note which code of its modules runs.
+    pub coverage: bool,
     /// It has no host to talk to: it runs its script on its console, and powers off.
     pub alone: bool,
     /// A folder of the host, to appear at `/mnt`.
@@ -72,6 +76,8 @@ impl GuestSpec {
             cpus: 1,
             memory: None,
             iommu: false,
+            append: String::new(),
+            coverage: false,
             alone: false,
             share: None,
             debugger: None,

@@ -28,7 +28,6 @@ pub use shelf::Shelf;
 use cache::Cache;
 use debian::Debian;
 use error::Result;
-use kernel::kbuild;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -117,11 +116,11 @@ impl Setup {
 
     /// `make`, ready to build the modules in `folder` for one of Debian's kernels.
     pub fn kernel_make(&self, kernel: &Kernel, folder: &Path) -> Result<Command> {
-        kbuild::make(self, kernel, folder)
+        kernel.make(self, folder)
     }
 
     /// Copies the RDMA drivers' part of the source of one of Debian's kernels.
     pub fn copy_kernel_source(&self, kernel: &Kernel, to: &Path) -> Result<()> {
-        tree::copy(&kbuild::source(self, kernel)?, to)
+        tree::copy(&kernel.source(self)?, to)
     }
 }

@@ -1,6 +1,6 @@
 //! All that enters a world, and all that leaves it.
 
-use crate::spec::FaultSpec;
+use crate::spec::{FaultSpec, Order};
 use crate::trace::Event;
 use firmware::net::Frame;
 use firmware::time::Time;
@@ -81,6 +81,11 @@ pub enum Output<'a> {
     /// The guest is to remove its card.
     Unplug {
         node: usize,
+    },
+    /// The guest is to do something to itself.
+    Order {
+        node: usize,
+        order: Order,
     },
     /// A built-in peer's output, and a built-in client's end.
     Print {

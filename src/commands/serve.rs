@@ -152,6 +152,12 @@ fn attend(live: &mut Live, once: bool) -> Result<()> {
                 Notice::Unplug(_) => tell!(
                     "A fault asks for the card's removal: in the guest, write 1 to its `remove` file in /sys/bus/pci/devices"
                 ),
+                Notice::Order(_, order) => {
+                    tell!(
+                        "A fault asks for `{}`, which only rnicsim's own guests can do",
+                        order.name()
+                    )
+                }
                 Notice::OverLimit(why) => return Err(Error::Machine(why)),
                 Notice::Ready(_) => {}
             }

@@ -1,191 +1,229 @@
-//! Runs trials, on the same booted guests for as long as those are healthy.
+//! Makes a scenario of each trial, and runs it.
 
-use super::candidates::HOLD;
-use super::symptoms::{self, Symptom};
-use crate::verdict::holdings;
+use super::census::{Census, Place};
+use super::mishaps::TIMER;
+use super::symptoms;
+use super::trial::Trial;
 use error::{Error, Result};
 use firmware::time::Timer;
-use live::is_interrupted;
+use qemu::coverage::Coverage;
 use qemu::session::{Ending, Prepared, Session};
-use scenario::Scenario;
-use setup::Nic;
-use setup::Setup;
-use sim::NodeKind;
-use sim::faults::FaultSpec;
-use std::time::Duration;
+use scenario::{Clock, Scenario};
+use setup::{GuestSpec, Kernel, Nic, Setup};
+use sim::faults::{Action, ExpectedCount, FaultSpec};
+use sim::{NodeKind, PeerKind};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
 
-/// No timer is left longer than this, so that trials need not wait for a driver's 60 s.
-const TIMER: Duration = Duration::from_secs(2);
+/// A peer outwaits the driver, so that it is the driver's time-outs that run.
+const PEER_TIMER: Duration = Duration::from_secs(3);
 /// Enough for a connect, its retry and a close to time out one after another.
 const SETTLE: Duration = Duration::from_secs(4 * TIMER.as_secs());
+/// Longer than any wait of a driver's that no parameter shortens, such as 60 s for the firmware.
+const PATIENT_SETTLE: Duration = Duration::from_secs(100);
+/// What the scripts get beyond twice their usual time: two timers may fire.
+const GRACE: Duration = Duration::from_secs(5);
+/// A trial in lock-step is given up once it has taken so many times the real time of a plain one.
+const PATIENCE: u32 = 10;
+const LEAST_PATIENCE: Duration = Duration::from_secs(20);
+/// The checks that a kernel may have and not use, each with the arguments that turn it on.
+const CHECKS: [(&str, &str); 3] = [
+    ("SLUB_DEBUG", "slub_debug=FZP"),
+    ("PAGE_POISONING", "page_poison=1"),
+    ("KFENCE", "kfence.sample_interval=100"),
+];
 
-type Holdings = Vec<[(&'static str, usize); 5]>;
-
-pub struct Bench<'a> {
-    scenario: Scenario,
-    setup: &'a Setup,
-    /// Booted guests, with what their cards held before any script ran.
-    session: Option<(Session, Holdings)>,
-    /// Whether the scripts do the same when they run again in the same guests, and leave the cards empty.
-    repeatable: bool,
-    tidy: bool,
-    pub boots: u32,
+/// How a trial is run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Manner {
+    Quick,
+    /// A task counts as stuck only once every wait of the driver's has had its time.
+    Patient,
+    /// For a guest that spins, which in lock-step takes minutes.
+    ByRealClock,
 }
 
-fn of_cards(session: &mut Session) -> Holdings {
-    let cards: Vec<_> = (0..session.nodes.len())
-        .filter(|&node| session.live.world.spec().nodes[node].model().is_some())
-        .collect();
-    cards.into_iter().map(|node| holdings(&session.live.world.snapshot(node))).collect()
+/// What came of a trial.
+pub struct Outcome {
+    pub signatures: Vec<String>,
+    /// The trial without its faults that never fired.
+    pub happened: Trial,
+    pub places: Vec<Place>,
+    pub orders: BTreeSet<String>,
+    pub coverage: Coverage,
+    /// It was given up for the real time that it took.
+    pub is_too_slow: bool,
+    pub real_time: Duration,
+    /// How long the scripts took, by the guests' clock.
+    script_time: Duration,
+}
+
+pub struct Bench<'a> {
+    pub setup: &'a Setup,
+    /// With short timers, an audit, and an end for all that does not end by itself.
+    pub scenario: Scenario,
+    /// The guests whose kernels can make an allocation fail.
+    pub fallible: Vec<usize>,
+    /// The real time of a trial that adds nothing.
+    pub plain_time: Option<Duration>,
+}
+
+fn shorten_driver_timers(guest: &mut GuestSpec) {
+    let Nic::Card(model) = guest.nic else { return };
+    let Some((module, parameter)) = model.linux.timeout_parameter else { return };
+    let is_it = |entry: &(String, String)| entry.0.replace('-', "_") == module;
+    let index = guest.module_args.iter().position(is_it).unwrap_or_else(|| {
+        guest.module_args.push((module.into(), String::new()));
+        guest.module_args.len() - 1
+    });
+    let (arguments, short) =
+        (&mut guest.module_args[index].1, format!("{parameter}={}", TIMER.as_secs()));
+    let others = arguments.split_whitespace().filter(|word| !word.starts_with(parameter));
+    *arguments = others.chain([short.as_str()]).collect::<Vec<_>>().join(" ");
 }
 
 fn shorten_timers(scenario: &mut Scenario) {
     for node in &mut scenario.topology.spec.nodes {
-        let own = if matches!(node.kind, NodeKind::Peer(_)) {
-            &Timer::ALL
-        } else {
-            node.model().map_or(&[][..], |model| model.timers)
+        let (own, longest) = match node.model() {
+            Some(model) => (model.timers, TIMER),
+            None if matches!(node.kind, NodeKind::Peer(_)) => (&Timer::ALL[..], PEER_TIMER),
+            None => continue,
         };
-        own.iter().for_each(|&timer| {
-            node.timeouts[timer] = node.timeouts[timer].map(|span| span.min(TIMER))
-        });
-    }
-    for guest in &mut scenario.topology.guests {
-        let Nic::Card(model) = guest.nic else { continue };
-        let Some((module, parameter)) = model.linux.timeout_parameter else { continue };
-        if guest.module_args.iter().all(|entry| entry.0.replace('-', "_") != module) {
-            guest.module_args.push((module.into(), String::new()));
+        for &timer in own {
+            node.timeouts[timer] = node.timeouts[timer].map(|span| span.min(longest));
         }
-        for (_, arguments) in
-            guest.module_args.iter_mut().filter(|entry| entry.0.replace('-', "_") == module)
-        {
-            let others = arguments
-                .split_whitespace()
-                .filter(|word| !word.starts_with(parameter))
-                .map(String::from);
-            *arguments = others
-                .chain([format!("{parameter}={}", TIMER.as_secs())])
-                .collect::<Vec<_>>()
-                .join(" ");
+    }
+    scenario.topology.guests.iter_mut().for_each(shorten_driver_timers);
+}
+
+/// KASAN finds all that these do. What the scenario says of one of them stands.
+fn turn_on_checks(guest: &mut GuestSpec, kernel: &Kernel) {
+    for (option, argument) in CHECKS {
+        let name = argument.split('=').next().unwrap_or(argument);
+        if kernel.has(option) && !kernel.has("KASAN") && !guest.append.contains(name) {
+            guest.append = format!("{} {argument}", guest.append).trim_start().into();
         }
     }
 }
 
+/// Has the scripts killed after `span`, and the built-in clients soon after, so that the audit takes place.
+fn limit(scenario: &mut Scenario, span: Duration) {
+    let topology = &mut scenario.topology;
+    for guest in &mut topology.guests {
+        guest.kill_after = Some(guest.kill_after.map_or(span, |own| own.min(span)));
+    }
+    for (index, node) in topology.spec.nodes.iter().enumerate() {
+        if matches!(&node.kind, NodeKind::Peer(peer) if peer.kind == PeerKind::RpingClient) {
+            topology.spec.faults.push(FaultSpec {
+                delay: Some(span + Duration::from_secs(1)),
+                expect_seen: Some(ExpectedCount::Any),
+                ..FaultSpec::new(index, "start", Action::Die)
+            });
+        }
+    }
+    // A guest that does not even answer the kill has hung.
+    scenario.timeout = span + SETTLE;
+}
+
 impl<'a> Bench<'a> {
-    /// Runs the scripts twice with no added fault, to learn how long they take and what they leave.
-    pub fn new(scenario: &Scenario, setup: &'a Setup) -> Result<Bench<'a>> {
-        let mut bench = Bench {
-            scenario: Scenario { settle: SETTLE, ..scenario.clone() },
-            setup,
-            session: None,
-            repeatable: true,
-            tidy: false,
-            boots: 0,
-        };
-        shorten_timers(&mut bench.scenario);
-        let mut runs = Vec::new();
-        for _ in 0..2 {
-            let (symptoms, took) = bench.timed_trial(&[])?;
-            let Some((session, before)) = &mut bench.session else { break };
-            runs.push((session.nodes.iter().map(|node| node.exit).collect::<Vec<_>>(), took));
-            let before = before.clone();
-            bench.tidy = symptoms.is_empty()
-                && session.wait(SETTLE, |session| of_cards(session) == before)? == Ending::Finished;
+    /// Runs the scenario with no added fault, to learn how long it takes. Also gives what came of that.
+    pub fn new(scenario: &Scenario, setup: &'a Setup) -> Result<(Bench<'a>, Outcome)> {
+        let mut scenario = Scenario { settle: SETTLE, audit: true, ..scenario.clone() };
+        shorten_timers(&mut scenario);
+        for fault in &mut scenario.topology.spec.faults {
+            fault.expect_seen = Some(ExpectedCount::Any);
         }
-        let Some((first, took)) = runs.first() else {
-            return Err(Error::Input(
-                "this scenario does not end cleanly with timers of 2 s, which exploring needs"
-                    .into(),
-            ));
-        };
-        bench.repeatable = bench.tidy && runs.get(1).is_some_and(|second| second.0 == *first);
-        bench.scenario.timeout =
-            Duration::from_millis((*took * 2 + HOLD * 2).as_millis() as u64 + 200);
-        if !bench.repeatable {
-            tell!(
-                "The scripts do not leave the guests as they found them, so each trial boots anew"
-            );
-            bench.session = None;
+        let mut fallible = Vec::new();
+        for guest in &mut scenario.topology.guests {
+            let kernel = setup.kernel(&guest.kernel, &guest.base)?;
+            turn_on_checks(guest, &kernel);
+            if kernel.can_fail_allocations() {
+                fallible.push(guest.node);
+            }
         }
-        Ok(bench)
+        let mut bench = Bench { setup, scenario, fallible, plain_time: None };
+        let plain = bench.run(&Trial::default(), Manner::Quick)?;
+        if plain.script_time >= bench.scenario.timeout {
+            return Err(Error::Input(format!(
+                "this scenario does not end with timers of {} s, which exploring needs",
+                TIMER.as_secs()
+            )));
+        }
+        let span =
+            Duration::from_secs((plain.script_time * 2 + GRACE).as_secs_f64().round() as u64);
+        limit(&mut bench.scenario, span);
+        bench.plain_time = Some(plain.real_time);
+        Ok((bench, plain))
     }
 
-    fn faults(&self, added: &[FaultSpec]) -> Vec<FaultSpec> {
-        [&self.scenario.topology.spec.faults, added].concat()
+    pub fn is_in_lockstep(&self) -> bool {
+        self.scenario.topology.clock == Clock::Lockstep && self.scenario.topology.is_live()
     }
 
     /// The trial as a scenario of its own.
-    pub fn as_scenario(&self, added: &[FaultSpec]) -> Scenario {
+    pub fn as_scenario(&self, trial: &Trial, manner: Manner) -> Scenario {
         let mut scenario = self.scenario.clone();
-        scenario.topology.spec.faults = self.faults(added);
+        let spec = &mut scenario.topology.spec;
+        spec.faults.extend(trial.faults().cloned());
+        spec.seed = trial.seed.unwrap_or(spec.seed);
+        match manner {
+            Manner::Quick => {}
+            Manner::Patient => scenario.settle = PATIENT_SETTLE,
+            Manner::ByRealClock => scenario.topology.clock = Clock::Real,
+        }
         scenario
-            .topology
-            .guests
-            .iter_mut()
-            .for_each(|guest| guest.kill_after = guest.kill_after.or(Some(self.scenario.timeout)));
-        Scenario { timeout: self.scenario.timeout + SETTLE, ..scenario }
     }
 
-    pub fn shows(&mut self, faults: &[FaultSpec], signature: &str) -> Result<bool> {
-        Ok(!is_interrupted()
-            && self.trial(faults)?.iter().any(|symptom| symptom.signature == signature))
-    }
-
-    pub fn trial(&mut self, faults: &[FaultSpec]) -> Result<Vec<Symptom>> {
-        self.timed_trial(faults).map(|(symptoms, _)| symptoms)
-    }
-
-    fn boot(&mut self) -> Result<(Session, Holdings)> {
-        let mut session = Session::start(
-            &self.scenario.topology,
-            Prepared::of(&self.scenario, self.setup)?,
-            None,
-            None,
-        )?;
-        self.boots += 1;
-        if let Ending::Broken(why) = session.boot()? {
+    pub fn run(&self, trial: &Trial, manner: Manner) -> Result<Outcome> {
+        let scenario = self.as_scenario(trial, manner);
+        let own_faults = self.scenario.topology.spec.faults.len();
+        let census = Rc::new(RefCell::new(Census::new(&scenario.topology.spec.nodes, own_faults)));
+        let mut session =
+            Session::start(&scenario.topology, Prepared::of(&scenario, self.setup)?, None, None)?;
+        session.live.world.start_tracing();
+        session.live.observe(census.clone());
+        let mut ending = session.boot()?;
+        if let Ending::Broken(why) = ending {
             return Err(Error::Machine(why));
         }
-        let held = of_cards(&mut session);
-        Ok((session, held))
-    }
+        let (real_start, start) = (Instant::now(), session.live.now());
+        let patience = self.plain_time.map(|plain| (plain * PATIENCE).max(LEAST_PATIENCE));
+        let patience = patience.filter(|_| manner == Manner::Quick && self.is_in_lockstep());
+        if let Some((lockstep, patience)) = session.live.lockstep().zip(patience) {
+            lockstep.shorten_real_limit(patience);
+        }
+        ending = session.run(scenario.timeout)?;
+        let script_time = session.live.now().since(start);
+        census.borrow_mut().begin_audit();
+        ending = session.conclude(ending, scenario.settle, scenario.audit)?;
+        session.finish();
 
-    fn timed_trial(&mut self, faults: &[FaultSpec]) -> Result<(Vec<Symptom>, Duration)> {
-        let (mut session, before) = self.session.take().map_or_else(|| self.boot(), Ok)?;
-        session.rearm(self.faults(faults));
-        let start = session.live.now();
-        let mut ending = session.run(self.scenario.timeout)?;
-        let took = session.live.now().since(start);
-        if matches!(ending, Ending::Finished | Ending::TimedOut) {
-            ending = session.kill_all()?;
+        let real_time = real_start.elapsed();
+        let is_too_slow = matches!(ending, Ending::Broken(_))
+            && patience.is_some_and(|patience| real_time >= patience);
+        if is_too_slow {
+            // What it has shown so far still counts, but for tasks that have not had their time.
+            ending = Ending::Interrupted;
+            session.nodes.iter_mut().for_each(|node| node.stuck.clear());
         }
-        if ending == Ending::Finished {
-            ending = session.settle(SETTLE)?;
+        let mut fired = session.live.world.rules()[own_faults..].iter().map(|rule| rule.fired > 0);
+        let mut happened = trial.clone();
+        for mishap in &mut happened.mishaps {
+            mishap.faults.retain(|_| fired.next().unwrap_or_default());
         }
-        let mut symptoms = symptoms::find(&session, &ending);
-        if symptoms.is_empty() && self.tidy && ending == Ending::Finished {
-            ending = session.wait(SETTLE, |session| of_cards(session) == before)?;
-            symptoms = symptoms::find(&session, &ending);
-        }
-        if symptoms.is_empty() && ending == Ending::TimedOut {
-            let now = of_cards(&mut session);
-            let kept: Vec<_> = now
-                .iter()
-                .flatten()
-                .zip(before.iter().flatten())
-                .filter(|(now, before)| now.1 > before.1)
-                .map(|(now, _)| now.0)
-                .collect();
-            let evidence =
-                crate::report::tables::render(&live::control::state(&mut session.live.world));
-            symptoms.push(Symptom {
-                signature: format!("leak: the card keeps {}", kept.join(", ")),
-                evidence,
-            });
-        }
-        if symptoms.is_empty() && ending == Ending::Finished && self.repeatable {
-            self.session = Some((session, before));
-        }
-        Ok((if is_interrupted() { Vec::new() } else { symptoms }, took))
+        happened.mishaps.retain(|mishap| !mishap.faults.is_empty());
+        let census = census.take();
+        Ok(Outcome {
+            signatures: symptoms::find(&mut session, &ending, &scenario.expectations),
+            happened,
+            places: census.places(),
+            orders: census.orders(),
+            coverage: session.coverage()?,
+            is_too_slow,
+            real_time,
+            script_time,
+        })
     }
 }

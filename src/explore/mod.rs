@@ -1,49 +1,45 @@
-//! `rnicsim explore`: tries faults at each message of a passing scenario, and keeps those that break the driver.
+//! `rnicsim explore`: makes things go wrong at each message of a passing scenario, and keeps what breaks the driver.
+//!
+//! The `census` of a run has the places, and `mishaps` what can happen at each. The `strategy` makes
+//! trials of those, the `bench` runs them, and what has `symptoms` is examined and becomes a `finding`.
 
 mod bench;
-mod candidates;
+mod census;
+mod examine;
+mod finding;
 mod journal;
+mod known;
+mod letter;
+mod mishaps;
+mod search;
+mod strategy;
+mod summary;
 mod symptoms;
+mod trial;
 
 use crate::Status;
-use crate::cli::{Explore, Shard};
-use crate::report::Folder;
+use crate::cli::Explore;
 use crate::report::text::{self, one_line};
+use crate::report::{self, Folder, coverage};
 use crate::runner::{DEFAULT_FOLDER, run_one};
 use crate::verdict::Verdict;
 use bench::Bench;
 use error::{Error, Result};
-use journal::{Finding, Journal};
+use journal::Journal;
 use live::is_interrupted;
 use qemu::session::file_name;
-use scenario::{DEFAULT_RECORD_LIMIT, Scenario, Source, write};
+use scenario::{Clock, DEFAULT_RECORD_LIMIT, Scenario, Source, write};
+use search::{Search, State};
 use setup::Setup;
-use sim::faults::FaultSpec;
-use std::io::{IsTerminal, Write};
 use std::path::Path;
-use std::time::{Duration, Instant};
-use symptoms::Symptom;
 
-/// How often a finding is tried again to learn how often it reproduces.
-const REPEATS: u32 = 3;
-const QUIET_PROGRESS: Duration = Duration::from_secs(60);
-
-/// The faults that a trial adds, in one line.
-fn title(faults: &[FaultSpec], scenario: &Scenario) -> String {
-    let one =
-        |fault| write::fault(fault, &scenario.topology.spec.nodes).trim_end().replace('\n', ", ");
-    faults.iter().map(one).collect::<Vec<_>>().join("; ")
-}
-
-/// Runs the scenario as it is, and lists the faults to try at what crossed.
-fn survey(scenario: &Scenario, setup: &Setup, folder: &Path) -> Result<Vec<Vec<FaultSpec>>> {
+/// Runs the scenario as it is.
+fn check_that_it_passes(scenario: &Scenario, setup: &Setup, folder: &Path) -> Result<()> {
     let recorded = Scenario { record: Some(DEFAULT_RECORD_LIMIT), ..scenario.clone() };
     let judged = run_one(&recorded, setup, &Folder::lock(folder)?, Default::default())?;
     let report = judged.saved.map(|()| judged.report)?;
     match report.verdict {
-        Verdict::Pass => {
-            Ok(candidates::singles(&candidates::Census::of(folder)?, &scenario.topology.spec.nodes))
-        }
+        Verdict::Pass => Ok(()),
         Verdict::Skip => Err(Error::NoKernel(report.reasons.join("; "))),
         Verdict::Fail => Err(Error::Input(format!(
             "only a scenario that passes can be explored:\n{}",
@@ -52,151 +48,98 @@ fn survey(scenario: &Scenario, setup: &Setup, folder: &Path) -> Result<Vec<Vec<F
     }
 }
 
-/// The fewest and plainest faults that still give the symptom.
-fn shrink(
-    bench: &mut Bench,
-    mut faults: Vec<FaultSpec>,
-    signature: &str,
-) -> Result<Vec<FaultSpec>> {
-    loop {
-        let removable = if faults.len() > 1 { faults.len() } else { 0 };
-        let fewer = (0..removable).map(|place| [&faults[..place], &faults[place + 1..]].concat());
-        let earlier = (0..faults.len()).filter(|&place| faults[place].nth > 1).map(|place| {
-            let mut faults = faults.clone();
-            faults[place].nth = 1;
-            faults
-        });
-        let mut smaller = None;
-        for candidate in fewer.chain(earlier) {
-            if smaller.is_none() && bench.shows(&candidate, signature)? {
-                smaller = Some(candidate);
-            }
-        }
-        match smaller {
-            Some(smaller) => faults = smaller,
-            None => return Ok(faults),
-        }
-    }
-}
-
-fn investigate(
-    bench: &mut Bench,
-    journal: &mut Journal,
-    faults: &[FaultSpec],
-    symptom: Symptom,
-) -> Result<()> {
-    let faults = shrink(bench, faults.to_vec(), &symptom.signature)?;
-    let reproduced = (0..REPEATS)
-        .map(|_| bench.shows(&faults, &symptom.signature).map(u32::from))
-        .sum::<Result<u32>>()?;
-    if is_interrupted() {
+/// Lock-step and coverage, as far as they are wanted and can be had.
+fn choose_means(scenario: &mut Scenario, clock: Option<Clock>, setup: &Setup) -> Result<()> {
+    if scenario.topology.guests.is_empty() {
         return Ok(());
     }
-    let mut scenario = bench.as_scenario(&faults);
-    scenario.description = format!(
-        "{}\nFound by `rnicsim explore`; it reproduced in {reproduced} of {REPEATS} runs.",
-        symptom.signature
-    );
-    let finding = Finding {
-        signature: symptom.signature,
-        faults: title(&faults, &scenario),
-        reproduced,
-        of: REPEATS,
-        file: String::new(),
-    };
-    let finding = journal.add_finding(finding, &write::document(&scenario), &symptom.evidence)?;
-    say!("Found: {}", describe(finding));
+    if clock == Some(Clock::Lockstep) {
+        crate::repeat::require_lockstep(scenario, setup)?;
+    }
+    scenario.topology.clock = clock.unwrap_or(Clock::Lockstep);
+    if let Some(note) = crate::repeat::fall_back(scenario, setup)? {
+        tell!("note: {}", one_line(&note));
+    }
+    match qemu::lockstep::flaw(setup)? {
+        Some(why) => tell!(
+            "note: only the order of messages guides this search, and not coverage: {}",
+            one_line(&why)
+        ),
+        None => scenario.topology.guests.iter_mut().for_each(|guest| guest.coverage = true),
+    }
     Ok(())
 }
 
-fn describe(finding: &Finding) -> String {
-    let Finding { signature, faults, reproduced, of, file } = finding;
-    format!(
-        "{}\n  with {}\n  reproduced {reproduced} of {of} times: {}",
-        one_line(signature),
-        one_line(faults),
-        one_line(file)
-    )
+fn account(state: &State) -> String {
+    let mut text = match state.tried {
+        0 if is_interrupted() => "No trial was made before the interruption".into(),
+        0 if state.strategy.waiting() == 0 => {
+            "No trial was made: no message is left to try a fault at".into()
+        }
+        0 => "No trial was made within the budget".into(),
+        tried => {
+            let rate = tried as f64 * 3600.0 / state.trial_time.as_secs_f64();
+            format!("{tried} trials ({rate:.0} an hour)")
+        }
+    };
+    let known = state.findings.iter().filter(|finding| finding.known.is_some()).count();
+    text += &format!("; {} in all, {} findings", state.done, state.findings.len());
+    if known > 0 {
+        text += &format!(", {known} of them known");
+    }
+    if state.too_slow > 0 {
+        text += &format!("; {} trials were given up, as their guests kept busy", state.too_slow);
+    }
+    text
+}
+
+fn conclude(scenario: &Scenario, state: &State, folder: &Path) -> Result<Status> {
+    let (account, tallies) = (account(state), state.reached.code.tally());
+    say!("{account}");
+    for line in coverage::lines(&tallies) {
+        say!("{line}");
+    }
+    for finding in &state.findings {
+        say!("{}", finding.describe());
+    }
+    coverage::save(&tallies, folder)?;
+    let page = summary::render(
+        &scenario.source.name,
+        &account,
+        &state.findings,
+        &state.strategy.progress(),
+        &tallies,
+    );
+    report::write(&folder.join(summary::PAGE), page)?;
+    say!(
+        "The same command goes on from here. Summary: {}",
+        one_line(&folder.join(summary::PAGE).display().to_string())
+    );
+    Ok(if !state.findings.is_empty() || is_interrupted() {
+        Status::Failed
+    } else if state.done == 0 {
+        Status::Lacking
+    } else {
+        Status::Passed
+    })
 }
 
 pub fn explore(options: &Explore, setup: &Setup) -> Result<Status> {
-    let start = Instant::now();
     let mut scenario = Source::find_one(&options.scenario)?.parse()?;
     options.guest.apply(&mut scenario);
     if let Some(note) = crate::repeat::fall_back(&mut scenario, setup)? {
-        tell!("note: {}", crate::report::text::one_line(&note));
+        tell!("note: {}", one_line(&note));
     }
-    scenario.topology = scenario.topology_on_disk(setup)?;
     let folder = options.out.clone().unwrap_or_else(|| {
         Path::new(DEFAULT_FOLDER).join(file_name(&format!("{}-explore", scenario.source.name), ""))
     });
     let _lock = Folder::lock(&folder)?;
-    let mut journal = Journal::open(&folder, &write::document(&scenario))?;
-    let singles = journal.plan(|| survey(&scenario, setup, &folder.join("baseline")))?;
-    let mut bench = Bench::new(&scenario, setup)?;
-    tell!(
-        "{} single faults to try, and then pairs; {} trials are done already",
-        singles.len(),
-        journal.done()
-    );
-    let (mut tried, mut shown, known, first_trial) =
-        (0u32, Instant::now(), journal.findings.len(), Instant::now());
-    for faults in
-        singles.iter().cloned().chain(candidates::pairs(&singles, scenario.topology.spec.seed))
-    {
-        if start.elapsed() >= options.budget
-            || is_interrupted()
-            || options.first && journal.findings.len() > known
-        {
-            break;
-        }
-        let title = title(&faults, &scenario);
-        // By content, as the shards' lists can differ: each has watched a run of its own.
-        if journal.has(&title)
-            || !Shard::has(
-                options.shard,
-                title
-                    .bytes()
-                    .fold(0usize, |hash, byte| (hash * 31 + usize::from(byte)) % 1_000_003),
-            )
-        {
-            continue;
-        }
-        let symptoms = bench.trial(&faults)?;
-        let signatures: Vec<_> = symptoms.iter().map(|symptom| symptom.signature.clone()).collect();
-        for symptom in symptoms {
-            if journal.findings.iter().all(|finding| finding.signature != symptom.signature) {
-                investigate(&mut bench, &mut journal, &faults, symptom)?;
-            }
-        }
-        if !is_interrupted() {
-            journal.add_trial(title, &signatures)?;
-            tried += 1;
-        }
-        let progress = format!(
-            "{tried} trials in {} s, {} findings",
-            start.elapsed().as_secs(),
-            journal.findings.len()
-        );
-        if std::io::stderr().is_terminal() {
-            let _ = write!(std::io::stderr(), "{progress}\r");
-        } else if shown.elapsed() >= QUIET_PROGRESS {
-            tell!("{progress}");
-            shown = Instant::now();
-        }
-    }
-    let rate = f64::from(tried) * 3600.0 / first_trial.elapsed().as_secs_f64();
-    say!(
-        "{tried} trials ({rate:.0} an hour) with {} boots; {} in all, {} findings",
-        bench.boots,
-        journal.done(),
-        journal.findings.len()
-    );
-    journal.findings.iter().for_each(|finding| say!("{}", describe(finding)));
-    say!("The same command goes on from here. Files: {}", one_line(&folder.display().to_string()));
-    Ok(if journal.findings.is_empty() && !is_interrupted() {
-        Status::Passed
-    } else {
-        Status::Failed
-    })
+    let subject = Scenario { topology: scenario.topology_on_disk(setup)?, ..scenario.clone() };
+    let journal = Journal::open(&folder, &write::document(&subject))?;
+    check_that_it_passes(&scenario, setup, &folder.join("baseline"))?;
+    choose_means(&mut scenario, options.clock, setup)?;
+    let (bench, plain) = Bench::new(&scenario, setup)?;
+    let threads = options.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
+    let state = Search::new(&bench, &journal, options, plain).run(threads)?;
+    conclude(&scenario, &state, &folder)
 }

@@ -1,84 +1,163 @@
-//! What counts as a finding, and the signature by which findings are the same.
+//! What counts as a defect, and the signature by which two are the same.
 
-use qemu::session::{Ending, Session};
+use crate::verdict::excuse;
+use qemu::kernel_log::Report;
+use qemu::session::{Ending, NodeOutcome, Session, Task, Unload};
 use regex::Regex;
+use scenario::Expectations;
 use std::sync::LazyLock;
 
 /// Frames at the top of every sleeping task's stack.
 const SLEEPING: [&str; 6] =
     ["schedule", "wait_for_co", "msleep", "mutex_lock", "__flush_work", "down"];
+const STUCK: &str = "stuck in ";
 
-pub struct Symptom {
-    pub signature: String,
-    pub evidence: String,
+/// Whether a signature is that of a stuck task.
+pub fn is_stuck(signature: &str) -> bool {
+    signature.split_once(": ").is_some_and(|(_, what)| what.starts_with(STUCK))
 }
 
 /// Without what differs from run to run: numbers, addresses, offsets and the name of the task.
 fn general(text: &str) -> String {
     static VARYING: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"CPU: \d+ |CPU#\d+: |PID: \d+ |\S+/\d+$|\+0x[0-9a-f]+/0x[0-9a-f]+| ?\b(0x)?[0-9a-f]*[0-9][0-9a-f]*\b").expect("it is well formed")
+        let parts = [
+            r"CPU: \d+ |CPU#\d+: |PID: \d+ |\S+/\d+$|\+0x[0-9a-f]+/0x[0-9a-f]+",
+            r"\.(cold|isra|constprop|part)\b(\.\d+)?| ?\b(0x)?[0-9a-f]*[0-9][0-9a-f]*\b",
+        ];
+        Regex::new(&parts.join("|")).expect("it is well formed")
     });
     VARYING.replace_all(text, "").trim().to_owned()
 }
 
-/// A clean error or a time-out is none.
-pub fn find(session: &Session, ending: &Ending) -> Vec<Symptom> {
+/// The first frame that is a module's. One of the kernel's own says little of whose fault it is.
+fn first_of_a_module(stack: &[String]) -> Option<&str> {
+    static OF_A_MODULE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"[\w.]+\+0x\S+ \[\w+\]").expect("it is well formed"));
+    stack.iter().find_map(|frame| Some(OF_A_MODULE.find(frame)?.as_str()))
+}
+
+fn of_report(report: &Report) -> String {
+    let heading = general(report.heading());
+    match first_of_a_module(&report.frames()).map(general) {
+        Some(place) if !heading.contains(&place) => format!("{heading} in {place}"),
+        _ => heading,
+    }
+}
+
+fn place_of(task: &Task) -> String {
+    let is_awake = |frame: &&str| !SLEEPING.iter().any(|name| frame.contains(name));
+    let awake = task.stack.iter().map(String::as_str).find(is_awake);
+    first_of_a_module(&task.stack).or(awake).map_or("the kernel".into(), general)
+}
+
+/// What a guest's kernel has shown. The flag is set if all else is a consequence.
+fn of_kernel(node: &NodeOutcome, expect: &Expectations) -> (Vec<String>, bool) {
     let mut found = Vec::new();
-    for (node, spec) in session.nodes.iter().zip(&session.live.world.spec().nodes) {
-        let mut add = |what: String, evidence: String| {
-            found.push(Symptom { signature: format!("{}: {what}", spec.name), evidence })
-        };
-        if let Some(report) = node.kernel_log.reports.first() {
-            let (heading, text) = (report.heading(), report.text());
-            let mut place = "";
-            if !heading.starts_with("WARNING") {
-                place = text.lines().find(|line| line.starts_with("RIP:")).unwrap_or_default();
-            }
-            add(general(&format!("{heading} {place}")), node.kernel_log.text.clone());
-            // What follows an oops is its consequence.
-            continue;
+    // A task that is hung is found by its stack.
+    for report in node.kernel_log.reports.iter().filter(|report| !report.is_hung_task) {
+        if excuse(expect, report).is_none() {
+            found.push(of_report(report));
         }
-        let culprit = |stack: &[String]| {
-            stack
-                .iter()
-                .find(|frame| !SLEEPING.iter().any(|name| frame.contains(name)))
-                .map(|frame| general(frame))
-        };
-        let mut places: Vec<_> = node
-            .stuck
-            .iter()
-            .map(|task| culprit(&task.stack).unwrap_or_else(|| "the kernel".into()))
-            .collect();
-        places.sort();
-        places.dedup();
-        if !places.is_empty() {
-            let stacks: String = node
-                .stuck
-                .iter()
-                .map(|task| {
-                    format!(
-                        "task {} ({}):\n  {}\n",
-                        task.name,
-                        task.thread,
-                        task.stack.join("\n  ")
-                    )
-                })
-                .collect();
-            add(format!("stuck in {}", places.join(" and ")), stacks + &node.kernel_log.text);
+        if report.is_fatal || report.is_oops() {
+            return (found, true);
         }
     }
-    for violation in session.live.world.violations().iter().take(1) {
-        let name = &session.live.world.spec().nodes[violation.node].name;
-        found.push(Symptom {
-            signature: format!("{name}: {}: {}", violation.kind.name(), general(&violation.text)),
-            evidence: violation.text.clone(),
-        });
+    let is_expected = |task: &&Task| {
+        expect.hang.as_ref().is_some_and(|hang| hang.is_match(&task.stack.join("\n")))
+    };
+    let stuck = node.stuck.iter().filter(|task| !is_expected(task));
+    found.extend(stuck.map(|task| format!("{STUCK}{}", place_of(task))));
+    (found, !node.stuck.is_empty())
+}
+
+/// What the audit has found, if no fault has kept the driver from its card.
+fn of_audit(session: &mut Session, index: usize) -> Vec<String> {
+    let Some(unload) = session.nodes[index].unload.clone() else { return Vec::new() };
+    if session.live.world.hindrance(index).is_some() {
+        return Vec::new();
     }
-    if let (Ending::Broken(why), true) = (ending, found.is_empty()) {
-        found.push(Symptom {
-            signature: general(why),
-            evidence: session.nodes.iter().map(|node| &node.kernel_log.text[..]).collect(),
-        });
+    let mut found = Vec::new();
+    match &unload {
+        Unload::Failed(why) => found.push(format!("the unload fails: {}", general(why))),
+        Unload::Stuck(_) => found.push(format!("{STUCK}the unload")),
+        Unload::Done | Unload::HeldBy(_) | Unload::TasksStuck => {}
+    }
+    for left in session.live.world.snapshot(index).allocations {
+        if left.ended || unload == Unload::Done {
+            found.push(format!(
+                "leak: the card keeps a {} of `{}`",
+                general(&left.what),
+                left.made_by
+            ));
+        }
     }
     found
+}
+
+/// The signatures of a finished run, with causes before their consequences. A clean error or a
+/// time-out is none, and neither is what the scenario expects.
+pub fn find(session: &mut Session, ending: &Ending, expectations: &[Expectations]) -> Vec<String> {
+    let mut all = Vec::new();
+    let mut has_died = false;
+    for (index, expect) in expectations.iter().enumerate() {
+        let (mut found, explains_the_rest) = of_kernel(&session.nodes[index], expect);
+        has_died |= session.nodes[index].kernel_log.fatal_report().is_some();
+        let violations = session.live.world.violations().iter();
+        let mut own =
+            violations.filter(|each| each.node == index && !expect.violations.contains(&each.kind));
+        found.extend(
+            own.next().map(|first| format!("{}: {}", first.kind.name(), general(&first.text))),
+        );
+        let expects_leak = expect.violations.contains(&firmware::gate::ViolationKind::Leak);
+        if *ending == Ending::Finished && !explains_the_rest && !expects_leak {
+            found.extend(of_audit(session, index));
+        }
+        for what in found {
+            let signature = format!("{}: {what}", session.live.world.spec().nodes[index].name);
+            if !all.contains(&signature) {
+                all.push(signature);
+            }
+        }
+    }
+    if let Ending::Broken(why) = ending
+        && !has_died
+        && all.is_empty()
+    {
+        let processor = session.nodes.iter().flat_map(|node| &node.doing).next();
+        all.push(match processor {
+            Some(task) => format!("a guest hangs in {}", place_of(task)),
+            None => general(why.lines().next().unwrap_or_default()),
+        });
+    }
+    all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use qemu::kernel_log::KernelLog;
+
+    fn warning(process: u32, caller: &str) -> String {
+        format!(
+            "------------[ cut here ]------------\n\
+             WARNING: CPU: 0 PID: {process} at lib/refcount.c:28 refcount_warn_saturate+0xba/0x110\n\
+             Call Trace:\n <TASK>\n ? guess+0x1/0x2 [other]\n {caller}+0x{process}/0x900 [driver]\n </TASK>\n\
+             ---[ end trace 0000000000000000 ]---\n"
+        )
+    }
+
+    #[test]
+    fn a_warning_goes_by_its_caller_and_hides_no_later_one() {
+        let text =
+            [warning(12, "abort.cold"), warning(345, "abort"), warning(12, "close")].concat();
+        let node =
+            NodeOutcome { kernel_log: KernelLog::from_iter(text.lines()), ..Default::default() };
+        let (found, _) = of_kernel(&node, &Expectations::default());
+        assert_eq!(found[0], found[1]);
+        assert!(found[1].ends_with("refcount_warn_saturate in abort [driver]"), "{found:?}");
+        assert!(found[2].ends_with(" in close [driver]"), "{found:?}");
+        let expect =
+            Expectations { kernel_log: vec![Regex::new("abort").unwrap()], ..Default::default() };
+        assert_eq!(of_kernel(&node, &expect).0, found[2..]);
+    }
 }

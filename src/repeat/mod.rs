@@ -89,6 +89,15 @@ pub fn command(scenario: &Scenario, options: &Run, setup: &Setup) -> String {
     for module in &options.guest.modules {
         add("--module", &module.to_string_lossy());
     }
+    for arguments in &options.guest.append {
+        add("--append", arguments);
+    }
+    if let Some(bytes) = options.guest.memory {
+        add("--memory", &format!("{}M", bytes >> 20));
+    }
+    if let Some(cpus) = options.guest.cpus {
+        add("--cpus", &cpus.to_string());
+    }
     for (flag, path) in [("--qemu", &setup.options.qemu), ("--rootfs", &setup.options.rootfs)] {
         if let Some(path) = path {
             add(flag, &path.to_string_lossy());

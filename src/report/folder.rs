@@ -14,6 +14,10 @@ pub const RESULT: &str = "result.json";
 pub const PAGE: &str = "report.html";
 /// What `shell --gdb` leaves.
 pub const GDB_COMMANDS: &str = "gdb-commands";
+/// Each module's functions, as those that were reached and those that never were.
+pub const FUNCTIONS: &str = "coverage.json";
+/// lcov's tracefile.
+pub const LINES: &str = "coverage.info";
 /// Names the nodes of a run that has no `result.json` yet, so that a crash leaves its files known as a run's.
 const UNFINISHED: &str = ".unfinished.json";
 
@@ -24,9 +28,13 @@ pub struct Folder {
 }
 
 /// The files that a run with these nodes may write.
-fn files_of<'a>(nodes: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+fn files_of<'a>(nodes: impl IntoIterator<Item = &'a str>, has_coverage: bool) -> Vec<String> {
     let mut names: Vec<_> =
         [PAGE, TRACE, CAPTURE, RECORDING, TURNS, GDB_COMMANDS].map(String::from).into();
+    // Other tools make files of these names too.
+    if has_coverage {
+        names.extend([FUNCTIONS, LINES].map(String::from));
+    }
     for node in nodes {
         names.extend([file_name(node, "out"), file_name(node, "console")]);
     }
@@ -47,7 +55,8 @@ fn files_by(witness: &Path) -> Vec<String> {
         return Vec::new();
     }
     let nodes = run["nodes"].as_array().into_iter().flatten();
-    let mut names = files_of(nodes.filter_map(|node| node["name"].as_str()));
+    let has_coverage = run["coverage"] == true || run["files"].is_array();
+    let mut names = files_of(nodes.filter_map(|node| node["name"].as_str()), has_coverage);
     if let Some(written) = run["files"].as_array() {
         names.retain(|name| written.iter().any(|file| file == name));
     }
@@ -158,7 +167,8 @@ impl Folder {
     pub fn begin(&self, topology: &Topology) -> Result<()> {
         self.clear()?;
         let nodes = || topology.spec.nodes.iter().map(|node| &node.name[..]);
-        for name in files_of(nodes()) {
+        let has_coverage = topology.guests.iter().any(|guest| guest.coverage);
+        for name in files_of(nodes(), has_coverage) {
             let path = self.path.join(name);
             if path.symlink_metadata().is_ok() {
                 return Err(Error::Input(format!(
@@ -169,6 +179,7 @@ impl Folder {
         }
         let witness = serde_json::json!({
             "versions": { "rnicsim": env!("CARGO_PKG_VERSION") },
+            "coverage": has_coverage,
             "nodes": nodes().map(|name| serde_json::json!({ "name": name })).collect::<Vec<_>>(),
         });
         super::write(&self.path.join(UNFINISHED), witness.to_string())

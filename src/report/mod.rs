@@ -1,5 +1,6 @@
 //! Results, for people and for programs.
 
+pub mod coverage;
 pub mod folder;
 pub mod junit;
 pub mod ktap;
@@ -40,6 +41,7 @@ pub fn save(report: &Report, rows: Rows) -> Result<()> {
     // Guests' output is written as it comes.
     let peers = report.nodes.iter().filter(|node| node.kernel.is_none() && !node.output.is_empty());
     let outputs: Vec<_> = peers.map(|node| (file_name(&node.name, "out"), &node.output)).collect();
+    coverage::save(&report.tallies, &report.folder)?;
     let mut files = folder::written_so_far(&report.folder);
     files.extend(outputs.iter().map(|(name, _)| name.clone()));
     files.extend([PAGE, RESULT].map(String::from));

@@ -84,6 +84,16 @@ pub fn details(report: &Report, brief: bool) -> Vec<String> {
             };
             lines.push(format!("{}{kernel} {end}", node.name));
             lines.extend(excerpt(&node.output).into_iter().map(|line| format!("  | {line}")));
+            if let Some(first) = node.reports.first() {
+                let is_frame = |line: &&String| line.contains("+0x") && !line.contains("? ");
+                let frames = first.iter().filter(is_frame).take(STACK_FRAMES);
+                let frames: Vec<_> =
+                    frames.map(|frame| format!("      {}", frame.trim())).collect();
+                if !frames.is_empty() {
+                    lines.push("  the kernel's first report has this stack:".into());
+                    lines.extend(frames);
+                }
+            }
             let is_stuck = |task: &Task| node.stuck.iter().any(|stuck| stuck.thread == task.thread);
             for task in &node.stuck {
                 lines.push(format!(
@@ -111,6 +121,9 @@ pub fn details(report: &Report, brief: bool) -> Vec<String> {
                 lines.extend(owed.map(|owed| format!("  the card: {owed}")));
             }
         }
+    }
+    if !brief {
+        lines.extend(super::coverage::lines(&report.tallies));
     }
     lines.extend(report.notes.iter().map(|note| format!("note: {note}")));
     let why = if report.verdict == Verdict::Skip { "skipped" } else { "failed" };

@@ -2,16 +2,22 @@
 
 mod node;
 
+pub use node::excuse;
+
 use crate::expect_trace::TraceMatcher;
 use firmware::snapshot::{Allocation, Snapshot};
 use live::files::CutFile;
 use node::{Evidence, Findings};
+use qemu::coverage::{Coverage, ModuleTally};
 use qemu::session::{Ending, Exit, Origin, Session, Task};
 use scenario::Scenario;
 use serde::Serialize;
 use serde_json::{Value, json};
 use sim::{NodeKind, PeerKind};
 use std::path::{Path, PathBuf};
+
+/// Of a kernel's reports, how many `result.json` has whole.
+const MOST_REPORTS: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -50,6 +56,14 @@ pub struct Report {
     pub faults: Vec<Value>,
     pub violations: Vec<Value>,
     pub nodes: Vec<NodeReport>,
+    /// Whether the run got as far as its scripts.
+    #[serde(skip)]
+    pub has_started: bool,
+    /// With `--coverage`, what has run: as instructions, and as functions and lines.
+    #[serde(skip)]
+    pub coverage: Coverage,
+    #[serde(skip)]
+    pub tallies: Vec<ModuleTally>,
     #[serde(skip)]
     pub folder: PathBuf,
     /// The first file that could not be written as the run went.
@@ -75,6 +89,8 @@ pub struct NodeReport {
     /// It had not ended when the time-out ran out.
     pub overdue: bool,
     pub tainted: Option<u64>,
+    /// The lines of the first reports of its kernel that were not expected.
+    pub reports: Vec<Vec<String>>,
     pub stuck: Vec<Task>,
     /// What its script or client was waiting for, if it did not end.
     pub waits_for: Vec<String>,
@@ -110,6 +126,9 @@ impl Report {
             faults: Vec::new(),
             violations: Vec::new(),
             nodes: Vec::new(),
+            has_started: false,
+            coverage: Coverage::default(),
+            tallies: Vec::new(),
             folder: folder.into(),
             unwritten: None,
         }
@@ -174,6 +193,7 @@ impl Report {
     ) {
         self.note_world(&session.live.world);
         self.judge_ending(scenario, session, ending);
+        self.has_started = started;
         // A run that has failed before its scripts did not get to what it expects.
         let is_complete =
             *ending != Ending::Interrupted && (started || self.verdict == Verdict::Pass);
@@ -251,7 +271,17 @@ impl Report {
             self.fail(format!("{name}: {failure}"));
         }
         self.notes.extend(findings.notes.iter().map(|note| format!("{name}: {note}")));
-        self.nodes.push(NodeReport {
+        self.notes.extend(outcome.notes.iter().map(|note| format!("{name}: {note}")));
+        let reports = outcome
+            .kernel_log
+            .reports
+            .iter()
+            .filter(|report| excuse(evidence.expect, report).is_none());
+        let reports = reports
+            .take(MOST_REPORTS)
+            .map(|report| report.text().lines().map(String::from).collect());
+        let mut node = NodeReport {
+            reports: reports.collect(),
             name: name.clone(),
             kernel: outcome.kernel.clone(),
             accelerator: outcome.accelerator,
@@ -270,7 +300,10 @@ impl Report {
             owed: card.owed,
             left: if outcome.unload.is_some() { card.allocations } else { Vec::new() },
             output,
-        });
+        };
+        let stacks = node.stuck.iter_mut().chain(&mut node.doing).map(|task| &mut task.stack);
+        session.add_source_lines(index, stacks.chain(&mut node.reports).flatten());
+        self.nodes.push(node);
     }
 
     fn note_what_was_not_done(&mut self, scenario: &Scenario, ending: &Ending) {

@@ -87,6 +87,7 @@ pub static MODEL: Model = Model {
     mpa: Some((Offer { revision: Some(1), crc: None, markers: None }, 1)),
     reports_death: false,
     is_advice: |_, _| false,
+    advice: &[],
     linux: Linux {
         kernel: Some("iw_c2"),
         modules: &[("iw_c2", "INFINIBAND_AMSO1100")],

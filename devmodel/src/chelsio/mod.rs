@@ -16,6 +16,7 @@ mod registers;
 mod rings;
 mod statistics;
 
+use crate::model::Advice;
 use crate::{Card, Fields, Linux, Model, Settings};
 use abi::{cpl, limits, points};
 use capacity::Capacity;
@@ -84,6 +85,13 @@ pub static MODEL: Model = Model {
     mpa: None,
     reports_death: true,
     is_advice,
+    advice: &[
+        retransmitting("tx.syn", "act-open-rpl"),
+        retransmitting("tx.mpa-request", "abort-req-rss"),
+        retransmitting("tx.mpa-reply", "abort-req-rss"),
+        retransmitting("tx.fpdu", "abort-req-rss"),
+        retransmitting("tx.fin", "abort-req-rss"),
+    ],
     linux: Linux {
         kernel: None,
         modules: &[("cxgb4", "CHELSIO_T4"), ("iw_cxgb4", "INFINIBAND_CXGB4")],
@@ -101,6 +109,11 @@ pub static MODEL: Model = Model {
     },
     build: |settings| Box::new(T5::new(settings)),
 };
+
+/// The advice that what was sent `at` a point has had to be sent again, many times.
+const fn retransmitting(at: &'static str, event: &'static str) -> Advice {
+    Advice { at, event, field: cpl::Status::status.name(), value: *cpl::NEGATIVE_ADVICE.start() }
+}
 
 fn is_advice(point: &Point, fields: &Fields) -> bool {
     let advises = |(field, value): &(usize, Value)| {

@@ -42,6 +42,7 @@ pub const MODEL: Model = Model {
     mpa: None,
     reports_death: true,
     is_advice,
+    advice: &[],
     linux: Linux {
         kernel: None,
         modules: &[("i40e", "I40E"), ("irdma", "INFINIBAND_IRDMA")],

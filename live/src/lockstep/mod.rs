@@ -128,6 +128,11 @@ impl Lockstep {
         })
     }
 
+    /// Lowers the limit of real time, if it is higher.
+    pub fn shorten_real_limit(&mut self, most: Duration) {
+        self.real_limit = self.real_limit.min(most);
+    }
+
     /// In place of the limit that [`set_real_limit`] has set.
     pub fn with_real_limit(self, real_limit: Duration) -> Lockstep {
         Lockstep { real_limit, ..self }

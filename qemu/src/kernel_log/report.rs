@@ -1,7 +1,7 @@
 //! One report of the kernel's: which lines belong to it, and what it says.
 
 use super::line::Line;
-use super::openings::{Opening, Role};
+use super::openings::{Opening, Role, taint};
 use regex::Regex;
 use std::sync::LazyLock;
 
@@ -200,6 +200,15 @@ impl Report {
     /// Its lines from its message on. The list of modules is left out: it has every driver's name.
     pub fn text(&self) -> String {
         self.lines.iter().flat_map(|line| [line, "\n"]).collect()
+    }
+
+    pub(crate) fn lines_mut(&mut self) -> &mut [String] {
+        &mut self.lines
+    }
+
+    /// Whether a task has died of it. What the kernel does after that proves nothing.
+    pub fn is_oops(&self) -> bool {
+        self.taints & taint::OOPS != 0
     }
 
     /// The functions of its stacks that the unwinder is sure of.

@@ -166,14 +166,26 @@ impl Launch {
         our_end(channel, ours.into(), Some(writer.into()), live)
     }
 
+    fn pass_library(&mut self, image: &[u8]) -> Result<String> {
+        let unpack = || -> std::io::Result<File> {
+            let mut file = memory_file("plugin")?;
+            file.write_all(image).map(|()| file)
+        };
+        Ok(self.pass_as_file(unpack().machine("unpack the plugin")?.into()))
+    }
+
+    /// Has the addresses of the modules' instructions that run written to `log`.
+    pub fn add_coverage(&mut self, log: &File) -> Result<()> {
+        let library = self.pass_library(plugin::COVERAGE)?;
+        let log = self.pass(log.try_clone().machine("pass on a file")?.into());
+        self.command.args(["-plugin", &format!("{library},fd={log}")]);
+        Ok(())
+    }
+
     /// Puts the guest under the scheduler, if there is one.
     fn add_plugin(&mut self, node: usize, live: &mut Live) -> Result<Option<Rc<Bell>>> {
         let Some(lockstep) = live.lockstep() else { return Ok(None) };
-        let unpack = || -> std::io::Result<File> {
-            let mut file = memory_file("plugin")?;
-            file.write_all(plugin::IMAGE).map(|()| file)
-        };
-        let library = self.pass_as_file(unpack().machine("unpack the plugin")?.into());
+        let library = self.pass_library(plugin::IMAGE)?;
         let (ours, theirs) = UnixStream::pair().machine("make a socket")?;
         let socket = self.pass(theirs.into());
         self.command.env("LD_PRELOAD", &library).args(arguments::lockstep(&library, socket));

@@ -9,10 +9,14 @@ use scenario::{Clock, Topology};
 use serde::Serialize;
 use setup::process::memory_file;
 use setup::{Emulator, GuestSpec, Image, Kernel, Setup, Shelf};
+use sim::faults::{Action, Order};
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 const DEFAULT_MEMORY: u64 = 512;
+/// More for a kernel with KASAN, which keeps shadow memory, and for a while all that is freed.
+const KASAN_MEMORY: u64 = 512;
 /// An initramfs is in memory twice while it is unpacked, and may fill half of what is left.
 const MEMORY_PER_IMAGE: u64 = 4;
 /// Memory grows in such steps, in MiB, so that an edit of a file seldom makes another machine.
@@ -35,6 +39,8 @@ pub struct Plan {
     pub drivers_digest: String,
     /// `None` if its snapshots are to serve one run only.
     pub shelf: Option<Shelf>,
+    /// Where its QEMU is to log the addresses that run.
+    pub coverage: Option<Arc<File>>,
     emulator: Emulator,
     bootable: PathBuf,
 }
@@ -61,9 +67,10 @@ pub struct Ingredients {
 }
 
 /// In MiB, for an initramfs of `image` MiB.
-fn memory(guest: &GuestSpec, image: u64) -> Result<u64> {
+fn memory(guest: &GuestSpec, kernel: &Kernel, image: u64) -> Result<u64> {
     let least = image * MEMORY_PER_IMAGE / 2 + 96;
     let ample = DEFAULT_MEMORY.max(DEFAULT_MEMORY / 2 + image * MEMORY_PER_IMAGE);
+    let ample = if kernel.has("KASAN") { ample + KASAN_MEMORY } else { ample };
     let memory = guest.memory.unwrap_or(ample.next_multiple_of(MEMORY_STEP));
     if memory < least {
         return Err(Error::Input(format!(
@@ -75,9 +82,21 @@ fn memory(guest: &GuestSpec, image: u64) -> Result<u64> {
 }
 
 fn vmlinux(kernel: &Kernel) -> Option<PathBuf> {
-    const IMAGE: &str = "arch/x86/boot/bzImage";
-    let file = kernel.image.ancestors().nth(IMAGE.split('/').count())?.join("vmlinux");
-    (kernel.image.ends_with(IMAGE) && file.is_file()).then_some(file)
+    Some(kernel.tree.as_ref()?.join("vmlinux")).filter(|file| file.is_file())
+}
+
+/// Refuses a fault that the guest's kernel could not carry out.
+fn check_faults(guest: &GuestSpec, kernel: &Kernel, topology: &Topology) -> Result<()> {
+    let mut own = topology.spec.faults.iter().filter(|fault| fault.node == guest.node);
+    if own.any(|fault| matches!(fault.action, Action::Guest(Order::FailAllocation(_))))
+        && !kernel.can_fail_allocations()
+    {
+        return Err(Error::Input(format!(
+            "`fail-allocation` at node `{}` needs a debug kernel, and {} is none: try --kernel debug",
+            guest.name, kernel.release
+        )));
+    }
+    Ok(())
 }
 
 fn command_line(guest: &GuestSpec, kernel: &Kernel, clock: Clock) -> String {
@@ -98,6 +117,11 @@ fn command_line(guest: &GuestSpec, kernel: &Kernel, clock: Clock) -> String {
     if guest.debugger.is_some() {
         line += " rcupdate.rcu_cpu_stall_suppress=1 nowatchdog";
     }
+    // The hot-plug driver would take the card's slot for empty, unless ACPI keeps the slot from it.
+    if kernel.has("HOTPLUG_PCI_PCIE") && !kernel.has("ACPI") {
+        line += " pcie_ports=compat";
+    }
+    line.extend(guest.append.split_whitespace().flat_map(|argument| [" ", argument]));
     line
 }
 
@@ -131,11 +155,14 @@ fn can_be_saved(guest: &GuestSpec, accelerator: &str) -> bool {
 impl Plan {
     pub fn new(setup: &Setup, guest: &GuestSpec, topology: &Topology) -> Result<Plan> {
         let kernel = setup.kernel(&guest.kernel, &guest.base)?;
+        check_faults(guest, &kernel, topology)?;
         let image = setup.image(guest, &kernel, topology.spec.mtu)?;
-        let memory = memory(guest, image.size >> 20)?;
+        let memory = memory(guest, &kernel, image.size >> 20)?;
         let bootable = setup.bootable(&kernel);
         let in_lockstep = topology.clock == Clock::Lockstep;
-        let accelerator = if in_lockstep { "tcg" } else { setup.accelerator(&kernel)? };
+        let accelerator =
+            if in_lockstep || guest.coverage { "tcg" } else { setup.accelerator(&kernel)? };
+        let coverage = guest.coverage.then(|| memory_file("coverage").map(Arc::new));
         let emulator = setup.emulator()?.clone();
 
         let mut system = vec![digest::of_bytes(&image.root), digest::of_bytes(&image.agent)];
@@ -170,6 +197,7 @@ impl Plan {
             machine_key: is_saved.then(|| key.to_string()),
             drivers_digest,
             shelf: (!setup.options.fresh).then(|| setup.shelf()),
+            coverage: coverage.transpose().machine("make a file for the coverage")?,
             emulator,
             bootable,
         })
@@ -183,6 +211,9 @@ impl Plan {
         launch.command.args(["-machine", "sata=off,smbus=off,i8042=off"]);
         launch.command.args(["-smp", &guest.cpus.to_string()]);
         add_devices(&mut launch, guest)?;
+        if let Some(log) = self.coverage.as_ref().filter(|_| purpose == Purpose::Run) {
+            launch.add_coverage(log)?;
+        }
         if boots {
             let initramfs = memory_file("initramfs")
                 .and_then(|mut file| self.image.write_initramfs(&mut file).map(|()| file))

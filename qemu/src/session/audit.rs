@@ -9,6 +9,8 @@ use std::time::Duration;
 
 /// For an unload, beside the timers that it may wait for.
 const UNLOAD_PATIENCE: Duration = Duration::from_secs(15);
+/// For two scans of all of a kernel's memory.
+const LEAK_PATIENCE: Duration = Duration::from_secs(180);
 /// siw's waits for an MPA request or reply, which no parameter sets.
 const SIW_TIMERS: Duration = Duration::from_secs(10);
 /// A timer that is set to longer than this is as good as none, and is not waited for.
@@ -27,6 +29,12 @@ impl Session {
         finished!(self.kill_all());
         finished!(self.settle(settle));
         finished!(self.ask_all(Request::Timers));
+        for guest in self.guests.iter().filter(|guest| guest.driver_timers > LONGEST_TIMER) {
+            let seconds = guest.driver_timers.as_secs();
+            let note =
+                format!("audit: the driver's timers take {seconds} s, and are not waited for");
+            self.nodes[guest.spec.node].notes.push(note);
+        }
         if self.has_stuck_tasks() && !was_stuck {
             // A process that is killed in mid-connect sleeps until a timer ends that.
             let timers = self.card_timers() + self.driver_timers();
@@ -36,6 +44,9 @@ impl Session {
         let timers = self.timers_after_unload();
         finished!(self.pause(timers));
         finished!(self.settle(settle));
+        if !self.has_stuck_tasks() {
+            finished!(self.scan_for_leaks());
+        }
         for (node, stuck) in self.nodes.iter_mut().zip(stuck_at_end) {
             for task in stuck {
                 if node.stuck.iter().all(|other| other.thread != task.thread) {
@@ -44,6 +55,12 @@ impl Session {
             }
         }
         Ok(Ending::Finished)
+    }
+
+    /// Has each kernel that can do so log the memory that nothing points to.
+    fn scan_for_leaks(&mut self) -> Result<Ending> {
+        self.guests.iter_mut().for_each(|guest| guest.ask(Request::Leaks));
+        self.await_answers(Request::Leaks, LEAK_PATIENCE)
     }
 
     fn has_stuck_tasks(&self) -> bool {

@@ -5,6 +5,8 @@ use crate::machine::{Machine, Plan, SymbolFiles, Window};
 use crate::snapshot::Transcript;
 use setup::agent::{Section, Stage};
 use setup::{GuestSpec, Image};
+use sim::faults::Order;
+use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +26,8 @@ pub enum Request {
     Timers,
     /// Unless kernel users hold the card.
     Unload,
+    /// Have kmemleak, if the kernel has it, log what it finds.
+    Leaks,
 }
 
 /// It is taken out of the log again.
@@ -39,6 +43,7 @@ impl Request {
             Request::Stamp => "get its kernel log to the console",
             Request::Timers => "say how long its timers are",
             Request::Unload => "unload its driver",
+            Request::Leaks => "scan its memory for leaks",
         }
     }
 }
@@ -69,6 +74,8 @@ pub struct Guest {
     /// Where the modules that init has loaded are.
     pub sections: Vec<Section>,
     pub symbol_files: SymbolFiles,
+    /// The addresses that have run, if it is to note them.
+    pub coverage: Option<Arc<File>>,
     pub qemu_said: String,
     /// QEMU has ended, and not because the guest did.
     pub qemu_failed: bool,
@@ -92,6 +99,7 @@ impl Guest {
             driver_timers: Duration::ZERO,
             sections: Vec::new(),
             symbol_files: plan.symbol_files.clone(),
+            coverage: plan.coverage.clone(),
             qemu_said: String::new(),
             qemu_failed: false,
         }
@@ -106,11 +114,41 @@ impl Guest {
             Request::Stamp => self.machine.tell(&format!("stamp {STAMP}")),
             Request::Timers => self.machine.tell("timers"),
             Request::Unload => self.machine.tell("unload"),
+            Request::Leaks => self.machine.tell("leaks"),
         }
         if matches!(request, Request::Scan | Request::Describe) {
             self.tasks.clear();
         }
         self.owed.push(request);
+    }
+
+    /// Passes on what a fault asks of it. The error says why that cannot be done.
+    pub fn order(&mut self, order: Order) -> Result<(), &'static str> {
+        let line = match order {
+            Order::Kill => "signal KILL".into(),
+            Order::Stop => "signal STOP".into(),
+            Order::Continue => "signal CONT".into(),
+            Order::Reset => "reset".into(),
+            Order::FailAllocation(nth) => {
+                let (start, end) = self.driver_code().ok_or(
+                    "no allocation was made to fail: the RDMA driver is not a loaded module",
+                )?;
+                format!("fail-allocation {start:#x} {end:#x} {nth}")
+            }
+        };
+        self.machine.tell(&line);
+        Ok(())
+    }
+
+    /// Where the RDMA driver's code begins, and the next section.
+    fn driver_code(&self) -> Option<(u64, u64)> {
+        let driver = *setup::agent::drivers(self.spec.nic).first()?;
+        let text = self
+            .sections
+            .iter()
+            .find(|section| section.module == driver && section.name == ".text")?;
+        let addresses = self.sections.iter().map(|section| section.address);
+        Some((text.address, addresses.filter(|address| *address > text.address).min()?))
     }
 
     pub fn owes(&self, request: Request) -> bool {

@@ -24,7 +24,6 @@ use live::tap::Tap;
 use live::{Live, TimeSource, Watch, is_interrupted};
 use scenario::{Clock, Scenario, Topology};
 use setup::Setup;
-use sim::faults::FaultSpec;
 use sim::{Input, NodeKind, PeerKind};
 use std::path::Path;
 use std::time::Duration;
@@ -256,23 +255,13 @@ impl Session {
         self.until(Some(self.live.now() + span), done)
     }
 
-    /// Makes the booted guests ready for another run, with new peers and these faults.
-    pub fn rearm(&mut self, faults: Vec<FaultSpec>) {
-        self.live.input(Input::Rearm(faults));
-        self.nodes.iter_mut().for_each(NodeOutcome::forget_run);
-        self.overdue.clear();
-        for guest in &mut self.guests {
-            guest.awaited.clear();
-            guest.machine.tell("forget");
-        }
-    }
-
     /// Ends the guests and finishes the files. Returns those that are cut short.
     pub fn finish(&mut self) -> Vec<CutFile> {
         for index in 0..self.guests.len() {
             let _ = self.guests[index].machine.stop();
             self.drain(index);
         }
+        self.name_unloaded_frames();
         let mut cut = self.live.close_files();
         for logs in self.logs.iter_mut().flatten() {
             cut.extend(logs.output.flush());

@@ -75,21 +75,12 @@ pub struct NodeOutcome {
     pub tainted: Option<u64>,
     /// What went wrong while the guest came up.
     pub problems: Vec<String>,
+    /// What a fault or the audit asked of its guest, and was not done.
+    pub notes: Vec<String>,
     /// Those of `module-args` that a built-in module does not show.
     pub unknown_parameters: Vec<String>,
     /// If an audit got so far.
     pub unload: Option<Unload>,
-}
-
-impl NodeOutcome {
-    pub(super) fn forget_run(&mut self) {
-        *self = NodeOutcome {
-            kernel: self.kernel.take(),
-            accelerator: self.accelerator,
-            origin: self.origin,
-            ..NodeOutcome::default()
-        };
-    }
 }
 
 /// `NAME.ENDING`, with whatever is special in a file's name written as `%XX`.

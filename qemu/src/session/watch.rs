@@ -8,6 +8,7 @@ use crate::snapshot::Transcript;
 use error::Result;
 use live::{Notice, Watch};
 use setup::agent::Said;
+use sim::faults::Order;
 use sim::{Input, Remark};
 use std::os::fd::AsFd;
 
@@ -34,6 +35,7 @@ impl Session {
                     .iter_mut()
                     .filter(|guest| guest.spec.node == node)
                     .for_each(|guest| guest.machine.tell("unplug")),
+                Notice::Order(node, order) => self.order(node, order),
                 Notice::Print(node, text) => self.keep_output(node, text.as_bytes()),
                 Notice::Exit(node, status) => self.ended(node, Exit::Status(status)),
                 Notice::Detached(node, Some(why)) => {
@@ -63,6 +65,17 @@ impl Session {
                 guest.machine.tell(&format!("mark {token}"));
             }
             guest.machine.flush();
+        }
+    }
+
+    fn order(&mut self, node: usize, order: Order) {
+        let guest = self.guests.iter_mut().find(|guest| guest.spec.node == node);
+        let passed = guest
+            .map_or(Err("a fault's action needs a guest, and this is none"), |guest| {
+                guest.order(order)
+            });
+        if let Err(why) = passed {
+            push_bounded(&mut self.nodes[node].notes, why.into());
         }
     }
 
@@ -194,6 +207,8 @@ impl Session {
         match said {
             Said::Step(command) => guest.step = Some(command),
             Said::Problem(text) => push_bounded(&mut outcome.problems, text),
+            Said::Note(text) => push_bounded(&mut outcome.notes, text),
+            Said::LeaksScanned => guest.answered(Request::Leaks),
             Said::UnknownParameter(name) => push_bounded(&mut outcome.unknown_parameters, name),
             Said::Reached(stage) if guest.stage < Some(stage) => {
                 (guest.stage, guest.pieces_sent) = (Some(stage), 0);

@@ -11,7 +11,7 @@ use firmware::engine::Intervention;
 use firmware::gate::Value;
 use serde_json::{Value as Json, json};
 use sim::NodeSpec;
-use sim::faults::{Action, Assignments, End, ExpectedCount, FaultSpec, POWER_ON, Rule};
+use sim::faults::{Action, Assignments, End, ExpectedCount, FaultSpec, Order, POWER_ON, Rule};
 use sim::names::normalise;
 use std::sync::LazyLock;
 
@@ -111,6 +111,10 @@ fn declare_action(table: &mut Table, action: &mut Action) -> Read<()> {
             table.key("event", text(), "raise: the event").required(event)?;
             table.key("set", assignments(), about_set).or(Vec::new(), set)?;
         }
+        Action::Guest(Order::FailAllocation(nth)) => {
+            let about = "fail-allocation: which of the driver's next allocations fails";
+            table.key("allocation", number(1..=1_000_000), about).or(1, nth)?;
+        }
         Action::Refuse { error } => {
             let about = "refuse: the error. Default the first that `rnicsim list` shows";
             table.key("error", text(), about).optional(error)?;
@@ -125,6 +129,7 @@ fn declare_action(table: &mut Table, action: &mut Action) -> Read<()> {
         | Action::Resume
         | Action::Fatal
         | Action::Vanish
+        | Action::Guest(Order::Kill | Order::Stop | Order::Continue | Order::Reset)
         | Action::Unplug => {}
     }
     Ok(())

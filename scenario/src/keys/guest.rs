@@ -8,6 +8,9 @@ use crate::tree::{Item, Read};
 use setup::{GuestSpec, Nic, PREVIOUS};
 use std::path::{Component, Path, PathBuf};
 
+/// Of the 2,048 bytes that Linux takes on x86.
+const MAX_APPEND: usize = 1024;
+
 pub fn declare(table: &mut Table, guest: &mut GuestSpec, context: &Context) -> Read<()> {
     let plain = GuestSpec::new(guest.node, &guest.name, guest.nic, guest.address);
     if let Nic::VirtioNet { siw } = &mut guest.nic {
@@ -22,6 +25,10 @@ pub fn declare(table: &mut Table, guest: &mut GuestSpec, context: &Context) -> R
     table
         .key("kernel", kernel(&guest.base), "A kernel's name, or a path")
         .or(plain.kernel, &mut guest.kernel)?;
+    let arguments = joined(" ").checked(|text| check_append(text));
+    table
+        .key("append", arguments, "More for the kernel's command line")
+        .or(plain.append, &mut guest.append)?;
     table.key("cpus", cpus(guest.nic), "How many the guest has").or(plain.cpus, &mut guest.cpus)?;
     let mebibytes = size().kept_as(|bytes| bytes >> 20, |mebibytes| mebibytes << 20);
     table
@@ -149,6 +156,19 @@ fn package(text: &str) -> Result<String, String> {
         Some(_) => {
             Err(format!("only `/{PREVIOUS}` can follow a package's name, for Debian 12's version"))
         }
+    }
+}
+
+/// Whether `text` can go on a kernel's command line.
+pub fn check_append(text: &str) -> Result<(), String> {
+    if text.len() > MAX_APPEND {
+        Err(format!("a kernel's command line has room for {MAX_APPEND} more bytes"))
+    } else if text.chars().any(|c| !c.is_ascii_graphic() && !c.is_ascii_whitespace()) {
+        Err("a kernel's command line has only printable ASCII".into())
+    } else if text.matches('"').count() % 2 == 1 {
+        Err("a quote is not closed".into())
+    } else {
+        Ok(())
     }
 }
 

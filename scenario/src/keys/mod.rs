@@ -8,6 +8,8 @@ mod guest;
 mod node;
 mod peer;
 
+pub use guest::check_append;
+
 use crate::forms::{duration, flag, number, one_of, quote_key, size, trimmed};
 use crate::patterns::{Patterns, Subject};
 use crate::table::{self, Table};

@@ -10,6 +10,7 @@ use crate::{GuestSpec, Nic};
 const INIT: &str = include_str!("files/init.sh");
 const INSPECT: &str = include_str!("files/inspect.sh");
 const AUDIT: &str = include_str!("files/audit.sh");
+const ORDERS: &str = include_str!("files/orders.sh");
 const SETTINGS: &str = include_str!("files/settings.sh");
 const MARKS: &str = include_str!("files/marks.sh");
 /// Seconds to wait for a device that is not expected to come.
@@ -28,8 +29,8 @@ pub fn is_mark(name: &str) -> bool {
         && name.chars().all(allowed)
 }
 
-/// The modules that an audit unloads, in that order.
-fn drivers(nic: Nic) -> Vec<&'static str> {
+/// The modules that an audit unloads, in that order. The first is the RDMA driver.
+pub fn drivers(nic: Nic) -> Vec<&'static str> {
     match nic {
         Nic::Card(model) => model.linux.modules.iter().rev().map(|module| module.0).collect(),
         Nic::VirtioNet { siw: true } => vec!["siw"],
@@ -66,6 +67,7 @@ pub(crate) fn install(guest: &GuestSpec, put: Put) {
     put("init", 0o755, INIT);
     put("rnicsim/inspect", 0o644, INSPECT);
     put("rnicsim/audit", 0o644, AUDIT);
+    put("rnicsim/orders", 0o644, ORDERS);
     put("busybox/.keep", 0o644, "");
     let settings = assignments(&[("ALONE", flag(guest.alone))]);
     put("rnicsim/settings", 0o644, &[SETTINGS, &settings].concat());

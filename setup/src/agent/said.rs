@@ -10,6 +10,9 @@ pub enum Said {
     Step(String),
     /// Something went wrong while the guest came up.
     Problem(String),
+    /// Something that it was told to do was not done.
+    Note(String),
+    LeaksScanned,
     /// A built-in module shows no such parameter.
     UnknownParameter(String),
     /// It has come this far, and waits for the host.
@@ -93,6 +96,8 @@ impl Said {
                 Said::Await { token: token.into(), port: port.parse().ok()? }
             }
             "exit" => Said::Exit(rest.parse().ok()?),
+            "note" => Said::Note(rest.into()),
+            "leaks-scanned" => Said::LeaksScanned,
             "killed" => Said::Killed,
             "task" => {
                 let mut words = rest.splitn(3, ' ');

@@ -4,7 +4,6 @@ use super::archive::Archive;
 use super::modules::Modules;
 use crate::Setup;
 use crate::guest::{GuestSpec, Nic};
-use crate::kbuild;
 use crate::kernel::Kernel;
 use crate::kernel::config::{self, OPTIONS, RDMA_MODULES, SIW_MODULE, VIRTIO_NET_MODULES};
 use error::{Context, Error, Result};
@@ -42,7 +41,7 @@ pub fn add(
         && !modules.has("siw")
         && kernel.origin.is_some()
     {
-        modules.replace(&kbuild::siw(setup, kernel)?)?;
+        modules.replace(&kernel.siw(setup)?)?;
     }
     let needs = needs(guest, &modules);
     check(guest, kernel, &modules, &needs)?;

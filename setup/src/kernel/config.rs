@@ -149,11 +149,6 @@ impl Config {
                 problems.push(format!("{} needs {}", model.name, spell(&self.lacking_for(model))));
             }
         }
-        if self.has("HOTPLUG_PCI_PCIE") && !self.has("ACPI") {
-            problems.push(
-                "with CONFIG_HOTPLUG_PCI_PCIE, the card is found only with CONFIG_ACPI".into(),
-            );
-        }
         let lacking = self.lacking(SANITIZERS.iter().copied());
         if purpose == Purpose::Debug && !lacking.is_empty() {
             problems.push(format!("a debug kernel needs {}", spell(&lacking)));
@@ -183,16 +178,8 @@ mod tests {
 
     #[test]
     fn each_kind_of_problem_is_named() {
-        for (changes, problem) in [
-            (
-                "# CONFIG_FUTEX is not set\nCONFIG_PCI=n",
-                "every guest needs CONFIG_PCI, CONFIG_FUTEX",
-            ),
-            ("CONFIG_HOTPLUG_PCI_PCIE=y\nCONFIG_ACPI=n", "only with CONFIG_ACPI"),
-        ] {
-            let found = problems(changes, Purpose::Plain);
-            assert!(found.len() == 1 && found[0].ends_with(problem), "{found:?}");
-        }
+        let found = problems("# CONFIG_FUTEX is not set\nCONFIG_PCI=n", Purpose::Plain);
+        assert_eq!(found, ["every guest needs CONFIG_PCI, CONFIG_FUTEX"]);
         assert_eq!(
             problems("CONFIG_RDMA_SIW=n\nCONFIG_PCI_MSI=n", Purpose::Plain),
             ["chelsio-t5 needs CONFIG_PCI_MSI", "intel-x722 needs CONFIG_PCI_MSI"]

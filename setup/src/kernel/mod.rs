@@ -4,7 +4,7 @@ mod bzimage;
 pub mod config;
 mod debug;
 mod files;
-pub(crate) mod kbuild;
+mod kbuild;
 pub mod registry;
 
 use crate::cache::{Cache, fingerprint};
@@ -15,6 +15,7 @@ use debug::DebugKernel;
 use error::{Context, Error, Result};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 /// The name of the kernel that guests boot by default.
 pub const STOCK: &str = "stock";
@@ -161,6 +162,28 @@ impl Kernel {
     /// Whether it is known to have been built with `CONFIG_` and this name.
     pub fn has(&self, option: &str) -> bool {
         self.config.as_ref().is_some_and(|config| config.has(option))
+    }
+
+    /// Whether the action `fail-allocation` works with it.
+    pub fn can_fail_allocations(&self) -> bool {
+        ["FAILSLAB", "FAULT_INJECTION_DEBUG_FS", "FAULT_INJECTION_STACKTRACE_FILTER"]
+            .iter()
+            .all(|option| self.has(option))
+    }
+
+    /// `make`, ready to build the modules in `folder` for it.
+    pub(crate) fn make(&self, setup: &Setup, folder: &Path) -> Result<Command> {
+        kbuild::make(setup, self, folder)
+    }
+
+    /// The folder with the RDMA drivers' part of its source.
+    pub(crate) fn source(&self, setup: &Setup) -> Result<PathBuf> {
+        kbuild::source(setup, self)
+    }
+
+    /// The module `siw`, built for it.
+    pub(crate) fn siw(&self, setup: &Setup) -> Result<PathBuf> {
+        kbuild::siw(setup, self)
     }
 
     /// An emulated guest takes seconds to unpack itself, so Debian's kernels are unpacked once and

@@ -7,7 +7,7 @@ mod rule;
 mod sense;
 mod values;
 
-pub use crate::spec::{Action, Assignments, End, ExpectedCount, FaultSpec, POWER_ON};
+pub use crate::spec::{Action, Assignments, End, ExpectedCount, FaultSpec, Order, POWER_ON};
 pub use compile::{FaultError, points};
 pub use review::Review;
 pub use rule::Rule;

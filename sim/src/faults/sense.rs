@@ -1,6 +1,6 @@
 //! Which faults make no sense.
 
-use crate::spec::{Action, End, FaultSpec, NodeKind, NodeSpec};
+use crate::spec::{Action, End, FaultSpec, NodeKind, NodeSpec, Order};
 use crate::wire::FrameKind;
 use firmware::engine::Intervention;
 use firmware::gate::{Boundary, Point};
@@ -55,9 +55,13 @@ pub(super) fn objection(
         | Action::Fatal
         | Action::Vanish
         | Action::Unplug
+        | Action::Guest(Order::Reset)
             if node.model().is_none() =>
         {
             "it needs an emulated card"
+        }
+        Action::Guest(_) if matches!(node.kind, NodeKind::Peer(_)) => {
+            "it needs a guest; `die` stops a built-in peer"
         }
         Action::Fatal if node.model().is_some_and(|model| !model.reports_death) => {
             "this card has no way to report its death; `stall` stops it"

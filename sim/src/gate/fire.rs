@@ -98,7 +98,8 @@ impl Gates {
             | Action::Resume
             | Action::Fatal
             | Action::Vanish
-            | Action::Unplug => return None,
+            | Action::Unplug
+            | Action::Guest(_) => return None,
         };
         Some(Decision::Hold(hold))
     }

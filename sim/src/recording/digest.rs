@@ -49,6 +49,9 @@ impl Digester {
                 self.of_text(format_args!("Interrupt {{ node: {node}, interrupt: {which} }}"))
             }
             Output::Mark(name) => self.of_text(format_args!("Mark({name:?})")),
+            Output::Order { node, order } => {
+                self.of_text(format_args!("Order {node} {}", order.name()))
+            }
             Output::Unplug { node } => self.of_text(format_args!("Unplug {{ node: {node} }}")),
             Output::Print { node, text } => {
                 self.of_text(format_args!("Print {{ node: {node}, text: {text:?} }}"))

@@ -74,6 +74,33 @@ pub enum Action {
     Fatal,
     Vanish,
     Unplug,
+    Guest(Order),
+}
+
+/// What a fault can have a guest do to itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// These three signal each program that has an RDMA device open.
+    Kill,
+    Stop,
+    Continue,
+    /// Reset the card's PCI function.
+    Reset,
+    /// Of the RDMA driver's allocations from now on, this one fails. The next is 1.
+    FailAllocation(u64),
+}
+
+impl Order {
+    /// The word after `do`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Order::Kill => "kill",
+            Order::Stop => "stop",
+            Order::Continue => "continue",
+            Order::Reset => "reset",
+            Order::FailAllocation(_) => "fail-allocation",
+        }
+    }
 }
 
 impl FaultSpec {
@@ -140,6 +167,11 @@ impl Action {
             Action::Fatal,
             Action::Vanish,
             Action::Unplug,
+            Action::Guest(Order::Kill),
+            Action::Guest(Order::Stop),
+            Action::Guest(Order::Continue),
+            Action::Guest(Order::Reset),
+            Action::Guest(Order::FailAllocation(1)),
         ]
     }
 
@@ -166,6 +198,7 @@ impl Action {
             Action::Fatal => "fatal",
             Action::Vanish => "vanish",
             Action::Unplug => "unplug",
+            Action::Guest(order) => order.name(),
         }
     }
 

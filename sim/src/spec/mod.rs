@@ -2,7 +2,7 @@
 
 mod fault;
 
-pub use fault::{Action, Assignments, End, ExpectedCount, FaultSpec, POWER_ON};
+pub use fault::{Action, Assignments, End, ExpectedCount, FaultSpec, Order, POWER_ON};
 
 use devmodel::Model;
 use firmware::cm::Offer;

@@ -1,6 +1,6 @@
 //! A fault as it is stored.
 
-use crate::spec::{self, Action as Working, ExpectedCount, FaultSpec};
+use crate::spec::{self, Action as Working, ExpectedCount, FaultSpec, Order};
 use firmware::engine::Intervention;
 use firmware::gate;
 use firmware::terminate::Code;
@@ -60,6 +60,11 @@ pub enum Action {
     Vanish,
     Unplug,
     Refuse { error: Option<String> },
+    Kill,
+    Stop,
+    Continue,
+    Reset,
+    FailAllocation(u64),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -184,6 +189,11 @@ impl From<Working> for Action {
             Working::Fatal => Action::Fatal,
             Working::Vanish => Action::Vanish,
             Working::Unplug => Action::Unplug,
+            Working::Guest(Order::Kill) => Action::Kill,
+            Working::Guest(Order::Stop) => Action::Stop,
+            Working::Guest(Order::Continue) => Action::Continue,
+            Working::Guest(Order::Reset) => Action::Reset,
+            Working::Guest(Order::FailAllocation(nth)) => Action::FailAllocation(nth),
         }
     }
 }
@@ -216,6 +226,11 @@ impl From<Action> for Working {
             Action::Fatal => Working::Fatal,
             Action::Vanish => Working::Vanish,
             Action::Unplug => Working::Unplug,
+            Action::Kill => Working::Guest(Order::Kill),
+            Action::Stop => Working::Guest(Order::Stop),
+            Action::Continue => Working::Guest(Order::Continue),
+            Action::Reset => Working::Guest(Order::Reset),
+            Action::FailAllocation(nth) => Working::Guest(Order::FailAllocation(nth)),
         }
     }
 }

@@ -120,6 +120,10 @@ impl World {
                 effect
             }),
             Action::Vanish => change(&mut station.vanished, true, NoEffect::Vanished),
+            Action::Guest(order) => {
+                outside.output(self.gates.now, Output::Order { node, order: *order });
+                Ok(())
+            }
             Action::Unplug => {
                 outside.output(self.gates.now, Output::Unplug { node });
                 Ok(())

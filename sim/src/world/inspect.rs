@@ -12,6 +12,11 @@ use firmware::time::Time;
 const MAX_HOLDS_SHOWN: usize = 16;
 
 impl World {
+    /// Gives out the trace from now on, though not the frames. A world that is recorded does so from its start.
+    pub fn start_tracing(&mut self) {
+        self.gates.trace.on = true;
+    }
+
     /// What it was made of. Faults that were added since are only in [`World::rules`].
     pub fn spec(&self) -> &Spec {
         &self.spec

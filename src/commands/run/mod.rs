@@ -8,12 +8,13 @@ use crate::gdb::Place;
 use crate::repeat;
 use crate::report::junit::JunitFile;
 use crate::report::row::Row;
-use crate::report::{Folder, RESULT, ktap, text};
+use crate::report::{Folder, RESULT, coverage, ktap, text};
 use crate::runner::{DEFAULT_FOLDER, Extras, Judged, run_one};
 use crate::verdict::Verdict;
 use error::{Error, Result};
 use live::is_interrupted;
 use plan::{Job, Plan};
+use qemu::coverage::Coverage;
 use qemu::session::Prepared;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use scenario::Clock;
@@ -68,6 +69,16 @@ impl Results<'_> {
 }
 
 pub fn run(options: &Run, setup: Result<Setup>) -> Result<Status> {
+    match run_all(options, setup) {
+        Err(error) if options.bisect => {
+            tell!("error: {}", text::printable(&error.to_string()));
+            Ok(Status::Untested)
+        }
+        result => result,
+    }
+}
+
+fn run_all(options: &Run, setup: Result<Setup>) -> Result<Status> {
     let plan = Plan::new(options);
     if options.ktap {
         say!("{}", ktap::plan(plan.jobs.len()));
@@ -134,6 +145,14 @@ fn check_guests(plan: &Plan, options: &Run, setup: &Setup) -> Result<()> {
     for scenario in plan.entries.iter().flat_map(|entry| &entry.scenario) {
         if options.clock() == Some(Clock::Lockstep) {
             repeat::require_lockstep(scenario, setup)?;
+        }
+        if options.coverage
+            && !scenario.topology.guests.is_empty()
+            && let Some(why) = qemu::lockstep::flaw(setup)?
+        {
+            return Err(Error::Machine(format!(
+                "--coverage needs a QEMU that takes our plugins: {why}"
+            )));
         }
         if plan.entries.len() > 1 {
             match Prepared::of(scenario, setup) {
@@ -233,6 +252,20 @@ fn failing_seeds(rows: &[Row]) -> String {
     seeds.collect::<Vec<_>>().join(", ")
 }
 
+/// A commit is bad only if a scenario has got as far as its scripts, and good only if all have passed.
+fn bisect_status(rows: &[Row]) -> Status {
+    let mut reports = rows.iter().flat_map(|row| &row.report);
+    if !is_interrupted()
+        && reports.any(|report| report.verdict == Verdict::Fail && report.has_started)
+    {
+        Status::Failed
+    } else if !rows.is_empty() && count(rows, Verdict::Pass) == rows.len() {
+        Status::Passed
+    } else {
+        Status::Untested
+    }
+}
+
 fn summarise(plan: &Plan, rows: &[Row], options: &Run) -> Status {
     let prefix = if options.ktap { "# " } else { "" };
     let mut flaky = 0;
@@ -255,6 +288,13 @@ fn summarise(plan: &Plan, rows: &[Row], options: &Run) -> Status {
         [Verdict::Pass, Verdict::Fail, Verdict::Skip].map(|verdict| count(rows, verdict));
     let not_run = rows.len() - passed - failed - skipped;
     if rows.len() != 1 {
+        let mut all = Coverage::default();
+        for report in rows.iter().flat_map(|row| &row.report) {
+            all.add(&report.coverage);
+        }
+        for line in coverage::lines(&all.tally()) {
+            say!("{prefix}{}", text::one_line(&line));
+        }
         let mut line = format!("{passed} passed, {failed} failed, {skipped} skipped");
         if options.repeat.get() > 1 {
             line += &format!(", {flaky} flaky");
@@ -265,7 +305,9 @@ fn summarise(plan: &Plan, rows: &[Row], options: &Run) -> Status {
         let folder = options.out.as_deref().unwrap_or(DEFAULT_FOLDER.as_ref());
         say!("{prefix}{line}; files in {}", text::one_line(&folder.display().to_string()));
     }
-    if failed > 0 || not_run > 0 {
+    if options.bisect {
+        bisect_status(rows)
+    } else if failed > 0 || not_run > 0 {
         Status::Failed
     } else if passed == 0 && skipped > 0 {
         // No rows at all is no fault of this machine's: there are more shards than scenarios.

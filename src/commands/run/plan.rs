@@ -101,5 +101,8 @@ fn with_options(mut scenario: Scenario, options: &Run) -> Scenario {
         scenario.topology.clock = clock;
     }
     scenario.audit |= options.audit;
+    for guest in &mut scenario.topology.guests {
+        guest.coverage = options.coverage;
+    }
     scenario
 }

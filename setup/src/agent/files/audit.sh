@@ -45,3 +45,17 @@ unload() {
     [ ! -e /sys/class/infiniband/siw0 ] || rdma link delete siw0
     say unloaded
 }
+
+# kmemleak reports what is 5 s old, and has not changed from one scan to the next.
+scan_for_leaks() {
+    if [ -e /sys/module/kmemleak/parameters/verbose ] && mount_debugfs; then
+        echo 1 >/sys/module/kmemleak/parameters/verbose
+        if echo scan 2>/dev/null >"$DEBUGFS/kmemleak"; then
+            sleep 5
+            echo scan >"$DEBUGFS/kmemleak"
+        else
+            say "note audit: kmemleak is turned off, so memory was not checked"
+        fi
+    fi
+    say leaks-scanned
+}

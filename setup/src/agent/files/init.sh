@@ -16,6 +16,8 @@ mkdir /dev/shm
 . /rnicsim/inspect
 # shellcheck source=setup/src/agent/files/audit.sh
 . /rnicsim/audit
+# shellcheck source=setup/src/agent/files/orders.sh
+. /rnicsim/orders
 
 if [ -n "$ALONE" ]; then
     exec 3>&1
@@ -204,11 +206,14 @@ while read -r command argument <&3; do
     timers) timers ;;
     unload) unload & ;;
     unplug) unplug & ;;
+    leaks) scan_for_leaks ;;
+    signal) signal_users "$argument" ;;
+    reset) reset_card & ;;
+    fail-allocation) fail_allocation "$argument" ;;
     kill)
         kill -s KILL -- -1
         stty raw <&4
         say killed
         ;;
-    forget) rm -f /run/marks/* /run/waiters/* ;;
     esac
 done

@@ -1,0 +1,49 @@
+#!/bin/sh
+# What init does when a fault tells it to.
+
+# Where init has the kernel's debugfs, so that a script finds the usual place free.
+DEBUGFS=/run/debugfs
+
+mount_debugfs() {
+    [ -d "$DEBUGFS" ] || { mkdir "$DEBUGFS" && mount -t debugfs debugfs "$DEBUGFS"; }
+}
+
+# Sends the signal $1 to each process that has an RDMA device open. It starts no program, and so is quick.
+signal_users() {
+    users=
+    for descriptor in /proc/[0-9]*/fd/*; do
+        for device in /dev/infiniband/*; do
+            # shellcheck disable=SC3013
+            [ "$descriptor" -ef "$device" ] || continue
+            process=${descriptor#/proc/}
+            users="$users ${process%%/*}"
+        done
+    done
+    if [ -n "$users" ]; then
+        # shellcheck disable=SC2086
+        kill -s "$1" $users 2>/dev/null
+    else
+        say "note a fault's SIG$1 found no program that has an RDMA device open"
+    fi
+}
+
+reset_card() {
+    for device in $(find_card); do
+        echo 1 2>/dev/null >"$device/reset" || say "note a fault could not reset the card"
+        return
+    done
+    say "note a fault found no card to reset"
+}
+
+# $1 is `START END N`: of the allocations that have that code on their stack, the Nth from now on fails.
+fail_allocation() {
+    # shellcheck disable=SC2086
+    set -- $1
+    mount_debugfs
+    # The kernel counts on, but only while the interval is more than 1.
+    interval=$((${counted:-0} + $3))
+    [ "$interval" = 1 ] || counted=$interval
+    for setting in probability=0 ignore-gfp-wait=N "require-start=$1" "require-end=$2" "interval=$interval" times=1 probability=100; do
+        echo "${setting#*=}" >"$DEBUGFS/failslab/${setting%=*}"
+    done
+}

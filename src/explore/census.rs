@@ -1,0 +1,247 @@
+//! What crossed in a run: the places at which something could go wrong, and the order of the messages.
+
+use firmware::ConnId;
+use firmware::gate::{Boundary, Point, Value};
+use serde::{Deserialize, Serialize};
+use sim::NodeSpec;
+use sim::faults::{Action, FaultSpec};
+use sim::trace::{Crossing, Event, EventKind, Observer};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Of one kind of message, beside the last.
+const MOST_PLACES: usize = 6;
+/// The point that counts every frame on its side of the wire.
+const EVERY_FRAME: &str = "frame";
+
+/// What the connections were doing last.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    Handshake,
+    Connect,
+    Transfer,
+    Close,
+    #[default]
+    SetUp,
+    Unload,
+}
+
+impl Phase {
+    /// In the order of time. Their own order is that in which a search takes them.
+    pub const ALL: [Phase; 6] = [
+        Phase::SetUp,
+        Phase::Connect,
+        Phase::Handshake,
+        Phase::Transfer,
+        Phase::Close,
+        Phase::Unload,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Phase::SetUp => "set-up",
+            Phase::Connect => "connect",
+            Phase::Handshake => "handshake",
+            Phase::Transfer => "transfer",
+            Phase::Close => "close",
+            Phase::Unload => "unload",
+        }
+    }
+
+    fn begun_by(point: &Point) -> Option<Phase> {
+        match point.name {
+            "syn" => Some(Phase::Connect),
+            "mpa-request" => Some(Phase::Handshake),
+            "fpdu" => Some(Phase::Transfer),
+            "fin" | "rst" => Some(Phase::Close),
+            _ => None,
+        }
+    }
+}
+
+/// One message of a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Place {
+    /// A fault that triggers at it, and does nothing.
+    pub at: FaultSpec,
+    pub phase: Phase,
+    /// How many places of its kind come before it.
+    pub rank: usize,
+    /// How many messages of its kind the run had.
+    pub count: u64,
+    pub has_connection: bool,
+    /// Its fields that are numbers, in the order of its point's.
+    pub numbers: Vec<Option<u64>>,
+    /// Whether it came after a fault had triggered.
+    pub is_aftermath: bool,
+}
+
+/// The fields of a message whose values have names. They tell messages at one point apart.
+type Variant = Vec<(&'static str, &'static str)>;
+
+/// The messages of one kind at one node.
+struct Kind {
+    node: usize,
+    point: &'static Point,
+    variant: Variant,
+    count: u64,
+    /// The first two, and the first of each stretch.
+    places: Vec<Place>,
+    stretch: usize,
+    last: Option<Place>,
+}
+
+/// Watches a run from the scripts' start.
+#[derive(Default)]
+pub struct Census {
+    /// For each node, the points that a search passes over.
+    routine: Vec<&'static [&'static str]>,
+    /// How many faults the scenario has of its own.
+    own_faults: usize,
+    has_started: bool,
+    is_aftermath: bool,
+    phase: Phase,
+    /// How often the phase has changed.
+    stretch: usize,
+    kinds: Vec<Kind>,
+    /// How many frames each node has received, and how many it has sent.
+    frames: BTreeMap<(usize, bool), u64>,
+    /// The kind of each connection's last message.
+    previous: BTreeMap<(usize, Option<ConnId>), usize>,
+    /// Each kind that has followed another on a connection.
+    successions: BTreeSet<(usize, usize)>,
+}
+
+impl Census {
+    pub fn new(nodes: &[NodeSpec], own_faults: usize) -> Census {
+        let routine = nodes.iter().map(|node| node.model().map_or(&[][..], |model| model.routine));
+        Census { routine: routine.collect(), own_faults, ..Census::default() }
+    }
+
+    /// The scripts have ended, and the audit begins.
+    pub fn begin_audit(&mut self) {
+        self.enter(Phase::Unload);
+    }
+
+    fn enter(&mut self, phase: Phase) {
+        if self.phase != phase {
+            self.phase = phase;
+            self.stretch += 1;
+        }
+    }
+
+    fn kind_of(&mut self, node: usize, crossing: &Crossing) -> usize {
+        let point = crossing.point;
+        let named = point.fields.iter().filter(|field| !field.names.is_empty());
+        let variant: Variant = named
+            .filter_map(|field| Some((field.name(), crossing.named_value(field.name())?)))
+            .collect();
+        let is_it = |kind: &Kind| {
+            kind.node == node && std::ptr::eq(kind.point, point) && kind.variant == variant
+        };
+        self.kinds.iter().position(is_it).unwrap_or_else(|| {
+            let places = Vec::new();
+            self.kinds.push(Kind {
+                node,
+                point,
+                variant,
+                count: 0,
+                places,
+                stretch: 0,
+                last: None,
+            });
+            self.kinds.len() - 1
+        })
+    }
+
+    fn count(&mut self, node: usize, conn: Option<ConnId>, crossing: &Crossing) {
+        let point = crossing.point;
+        let is_on_wire = matches!(point.boundary, Boundary::WireRx | Boundary::WireTx);
+        let frames = self.frames.entry((node, point.boundary == Boundary::WireTx)).or_default();
+        *frames += u64::from(is_on_wire);
+        let frames = *frames;
+        if let Some(phase) = Phase::begun_by(point) {
+            self.enter(phase);
+        }
+        let on = point.to_string();
+        if self.routine[node].contains(&on.as_str()) {
+            return;
+        }
+        let index = self.kind_of(node, crossing);
+        // When these come is chance, and every run would seem new.
+        let is_signal = matches!(point.boundary, Boundary::Doorbell | Boundary::Irq);
+        if !is_signal
+            && point.name != EVERY_FRAME
+            && let Some(previous) = self.previous.insert((node, conn), index)
+        {
+            self.successions.insert((previous, index));
+        }
+
+        let kind = &mut self.kinds[index];
+        kind.count = if point.name == EVERY_FRAME { frames } else { kind.count + 1 };
+        let matches =
+            kind.variant.iter().map(|&(field, name)| (field.into(), Value::Text(name.into())));
+        let number = |value: &Option<Value>| match value {
+            Some(Value::Number(number)) => Some(*number),
+            _ => None,
+        };
+        let place = Place {
+            at: FaultSpec {
+                nth: kind.count,
+                matches: matches.collect(),
+                ..FaultSpec::new(node, &on, Action::Pass)
+            },
+            phase: self.phase,
+            rank: kind.places.len(),
+            count: 0,
+            has_connection: conn.is_some() || is_on_wire && point.name != "arp",
+            numbers: crossing.values.iter().map(number).collect(),
+            is_aftermath: self.is_aftermath,
+        };
+        if kind.places.len() < 2 || kind.stretch != self.stretch && kind.places.len() < MOST_PLACES
+        {
+            kind.places.push(place);
+            kind.last = None;
+        } else {
+            kind.last = Some(place);
+        }
+        kind.stretch = self.stretch;
+    }
+
+    /// The places to try, in the order in which their kinds first came.
+    pub fn places(&self) -> Vec<Place> {
+        let mut places = Vec::new();
+        for kind in &self.kinds {
+            let own = kind.places.iter().chain(&kind.last);
+            places.extend(own.map(|place| Place { count: kind.count, ..place.clone() }));
+        }
+        places
+    }
+
+    /// Each pair of messages that came one behind the other on a connection, in words that any run shares.
+    pub fn orders(&self) -> BTreeSet<String> {
+        let name = |kind: &Kind| {
+            let values: String = kind.variant.iter().flat_map(|(_, name)| [" ", name]).collect();
+            format!("{}{values}", kind.point)
+        };
+        let pair = |&(first, second): &(usize, usize)| {
+            let (first, second) = (&self.kinds[first], &self.kinds[second]);
+            format!("{}: {}, {}", first.node, name(first), name(second))
+        };
+        self.successions.iter().map(pair).collect()
+    }
+}
+
+impl Observer for Census {
+    fn observe(&mut self, event: &Event) {
+        match (&event.kind, &event.node) {
+            (EventKind::Start, _) => self.has_started = true,
+            (EventKind::Mark(_), _) if self.phase == Phase::Close => self.enter(Phase::SetUp),
+            (EventKind::Fault { fault, .. }, _) => self.is_aftermath |= *fault > self.own_faults,
+            (EventKind::Message(crossing), Some(node)) if self.has_started => {
+                self.count(node.index, event.conn, crossing)
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,409 @@
+//! Chooses each next trial, by what the earlier ones have reached.
+//!
+//! Single mishaps wait in lanes, one for each family at each phase. Every lane is served once, and
+//! from then on the one that has found the most for its time. A trial that was new is kept, and varied.
+
+use super::census::{Phase, Place};
+use super::mishaps::{Family, Mishap, Repertoire};
+use super::trial::{MOST_MISHAPS, Trial};
+use crate::cli::Shard;
+use firmware::gate::Boundary;
+use rand_core::RngCore;
+use rand_pcg::Pcg32;
+use serde::{Deserialize, Serialize};
+use sim::NodeSpec;
+use sim::faults::Action;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+/// Once each lane has been served, one trial in so many is a variation.
+const VARY_EVERY: u64 = 4;
+/// A search has run out of trials when so many draws give none that is new.
+const MOST_DRAWS: usize = 1000;
+/// Most of a driver's failure paths are for connections that end.
+const ENDING_WEIGHT: f64 = 3.0;
+const LONGEST_HOLD_MS: u64 = 3000;
+
+/// What a trial has reached that none had before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum News {
+    #[default]
+    Nothing,
+    /// Only a defect that was found before.
+    OldDefect,
+    Order,
+    Code,
+    Defect,
+}
+
+/// A trial that is worth varying, with the messages that it had.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Kept {
+    pub trial: Trial,
+    pub places: Vec<Place>,
+}
+
+#[derive(Default)]
+struct Lane {
+    waiting: VecDeque<Mishap>,
+    /// How many of its mishaps have been handed out.
+    served: u32,
+    /// What those have cost beyond that, in plain trials.
+    excess: f64,
+    gain: f64,
+}
+
+pub struct Strategy {
+    repertoire: Repertoire,
+    nodes: Vec<NodeSpec>,
+    shard: Option<Shard>,
+    lanes: BTreeMap<(Phase, Family), Lane>,
+    /// Mishaps that another in their trial has kept from happening.
+    again: VecDeque<Mishap>,
+    /// The first is the scenario as it is.
+    kept: Vec<Kept>,
+    /// Of the trials that have been handed out.
+    titles: BTreeSet<String>,
+    turn: u64,
+    dice: Pcg32,
+}
+
+/// How far from the driver's own choices a message is. What the network does comes first.
+fn depth(boundary: Boundary) -> u8 {
+    match boundary {
+        Boundary::StreamRx | Boundary::StreamTx | Boundary::WireRx | Boundary::WireTx => 0,
+        Boundary::Event | Boundary::Command => 1,
+        Boundary::Reply | Boundary::Cqe => 2,
+        Boundary::Doorbell | Boundary::Irq => 3,
+    }
+}
+
+impl Strategy {
+    /// `places` are those of the scenario as it is.
+    pub fn new(
+        repertoire: Repertoire,
+        nodes: &[NodeSpec],
+        places: Vec<Place>,
+        shard: Option<Shard>,
+        seed: u64,
+    ) -> Strategy {
+        let mut ranked = Vec::new();
+        for place in &places {
+            let depth = repertoire.point(place).map_or(0, |point| depth(point.boundary));
+            let is_chaff = place.at.on.ends_with(".frame") || place.at.on.ends_with(".arp");
+            let distance = usize::from(depth)
+                + place.rank
+                + usize::from(!repertoire.is_peer(place.at.node))
+                + 3 * usize::from(is_chaff);
+            let mut earlier: BTreeMap<Family, usize> = BTreeMap::new();
+            for mishap in repertoire.at(place) {
+                let earlier = earlier.entry(mishap.family).or_default();
+                ranked.push((3 * distance + *earlier, mishap));
+                *earlier += 1;
+            }
+        }
+        ranked.sort_by_key(|(rank, _)| *rank);
+        let mut lanes: BTreeMap<_, Lane> = BTreeMap::new();
+        for (_, mishap) in ranked {
+            lanes.entry((mishap.phase, mishap.family)).or_default().waiting.push_back(mishap);
+        }
+        Strategy {
+            repertoire,
+            nodes: nodes.into(),
+            shard,
+            lanes,
+            again: VecDeque::new(),
+            kept: vec![Kept { trial: Trial::default(), places }],
+            titles: BTreeSet::new(),
+            turn: 0,
+            dice: Pcg32::new(seed, 0),
+        }
+    }
+
+    /// How many single mishaps have not been tried.
+    pub fn waiting(&self) -> usize {
+        self.lanes.values().map(|lane| lane.waiting.len()).sum()
+    }
+
+    /// For each family at each phase, how many have been tried and how many have not.
+    pub fn progress(&self) -> BTreeMap<(Family, Phase), (u32, usize)> {
+        let row = |(&(phase, family), lane): (_, &Lane)| {
+            ((family, phase), (lane.served, lane.waiting.len()))
+        };
+        self.lanes.iter().map(row).collect()
+    }
+
+    /// Takes note of a trial of an earlier search. Only its title is known if an earlier release made it.
+    pub fn recall(&mut self, title: String, happened: &Trial, news: News) {
+        self.titles.insert(title);
+        for mishap in &happened.mishaps {
+            if let Some(lane) = self.lanes.get_mut(&(mishap.phase, mishap.family))
+                && let Some(place) = lane.waiting.iter().position(|waiting| waiting == mishap)
+            {
+                lane.waiting.remove(place);
+                lane.served += 1;
+                lane.gain += news.gain();
+            }
+        }
+    }
+
+    pub fn keep(&mut self, kept: Kept) {
+        self.kept.push(kept);
+    }
+
+    /// Takes what came of `trial`: the mishaps of it that `happened`, and how many plain trials it `cost`.
+    pub fn learn(&mut self, trial: &Trial, happened: &Trial, news: News, cost: f64) {
+        for mishap in &trial.mishaps {
+            let Some(lane) = self.lanes.get_mut(&(mishap.phase, mishap.family)) else { continue };
+            lane.excess += (cost - 1.0).max(0.0) / trial.mishaps.len() as f64;
+            if happened.mishaps.contains(mishap) {
+                lane.gain += news.gain();
+            }
+        }
+        // Behind a defect a mishap may have been without its effect.
+        let is_hidden = matches!(news, News::OldDefect | News::Defect);
+        if let [first, second] = &trial.mishaps[..]
+            && trial.seed.is_none()
+            && self.are_apart(first, second)
+        {
+            let missed = trial
+                .mishaps
+                .iter()
+                .filter(|mishap| is_hidden || !happened.mishaps.contains(mishap));
+            self.again.extend(missed.cloned());
+        }
+    }
+
+    /// By content, as the shards' lists can differ: each has watched runs of its own.
+    fn is_ours(&self, title: &str) -> bool {
+        let hash = title.bytes().fold(0, |hash, byte| (hash * 31 + usize::from(byte)) % 1_000_003);
+        Shard::has(self.shard, hash)
+    }
+
+    fn is_open(&self, trial: &Trial) -> bool {
+        let title = trial.title(&self.nodes);
+        self.is_ours(&title) && !self.titles.contains(&title)
+    }
+
+    /// The next trial. `None` once there is none that has not been handed out.
+    pub fn next(&mut self) -> Option<Trial> {
+        self.turn += 1;
+        let has_sampled =
+            self.lanes.values().all(|lane| lane.served > 0 || lane.waiting.is_empty());
+        let mut trial = None;
+        if has_sampled && self.turn.is_multiple_of(VARY_EVERY) {
+            trial = self.vary();
+        }
+        while has_sampled && trial.is_none() && !self.again.is_empty() {
+            trial = self.again.pop_front().map(Trial::of).filter(|trial| self.is_open(trial));
+        }
+        let trial = trial.or_else(|| self.sweep()).or_else(|| self.vary())?;
+        self.titles.insert(trial.title(&self.nodes));
+        Some(trial)
+    }
+
+    /// The lane with the best claim, of those whose next mishap `suits`.
+    fn best_lane(&self, suits: impl Fn(&Mishap) -> bool) -> Option<(Phase, Family)> {
+        let claim = |((phase, family), lane): (&(Phase, Family), &Lane)| {
+            let weight = if *family == Family::Ending { ENDING_WEIGHT } else { 1.0 };
+            let promise =
+                weight * (1.0 + lane.gain).max(0.1) / (1.0 + f64::from(lane.served) + lane.excess);
+            ((*phase, *family), if lane.served == 0 { f64::INFINITY } else { promise })
+        };
+        let open = self.lanes.iter().filter(|(_, lane)| lane.waiting.front().is_some_and(&suits));
+        // Of equal claims, the last counts.
+        open.map(claim).rev().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(key, _)| key)
+    }
+
+    fn take(&mut self, key: (Phase, Family)) -> Option<Mishap> {
+        let mishap = self.lanes.get_mut(&key)?.waiting.pop_front()?;
+        let is_open = self.is_open(&Trial::of(mishap.clone()));
+        self.lanes.get_mut(&key)?.served += u32::from(is_open);
+        is_open.then_some(mishap)
+    }
+
+    /// Whether two mishaps are at different peers, so that one trial can show what each does.
+    fn are_apart(&self, first: &Mishap, second: &Mishap) -> bool {
+        let (first, second) = (first.faults[0].node, second.faults[0].node);
+        first != second && self.repertoire.is_peer(first) && self.repertoire.is_peer(second)
+    }
+
+    fn sweep(&mut self) -> Option<Trial> {
+        let first = loop {
+            if let Some(mishap) = self.take(self.best_lane(|_| true)?) {
+                break mishap;
+            }
+        };
+        let with =
+            |second: &Mishap| Trial { mishaps: vec![first.clone(), second.clone()], seed: None };
+        let lane =
+            self.best_lane(|second| self.are_apart(&first, second) && self.is_open(&with(second)));
+        Some(
+            lane.and_then(|lane| self.take(lane))
+                .map_or(Trial::of(first.clone()), |second| with(&second)),
+        )
+    }
+
+    fn draw(&mut self, count: usize) -> usize {
+        self.dice.next_u32() as usize % count.max(1)
+    }
+
+    fn vary(&mut self) -> Option<Trial> {
+        for _ in 0..MOST_DRAWS {
+            // The later of two draws, as earlier ones have had more turns.
+            let parent = self.draw(self.kept.len()).max(self.draw(self.kept.len()));
+            let mut trial = self.kept[parent].trial.clone();
+            match self.draw(8) {
+                0 => trial.seed = Some(self.dice.next_u32().into()),
+                1 => self.shift(&mut trial),
+                _ => {
+                    if trial.mishaps.len() == MOST_MISHAPS {
+                        trial.mishaps.remove(self.draw(MOST_MISHAPS));
+                    }
+                    let Some(mishap) = self.draw_mishap(parent) else { continue };
+                    if !trial.mishaps.contains(&mishap) {
+                        trial.mishaps.push(mishap);
+                    }
+                }
+            }
+            if trial != self.kept[parent].trial && self.is_open(&trial) {
+                return Some(trial);
+            }
+        }
+        None
+    }
+
+    /// One at a message of a kept trial: mostly at one that its mishaps have brought about.
+    fn draw_mishap(&mut self, parent: usize) -> Option<Mishap> {
+        let wish = self.draw(4);
+        let is_usual = |place: &Place| {
+            let mut usual = self.kept[0].places.iter();
+            usual.any(|usual| (usual.at.node, &usual.at.on) == (place.at.node, &place.at.on))
+        };
+        let all = &self.kept[parent].places;
+        let suits = |place: &&Place| match wish {
+            0 => true,
+            1 => place.is_aftermath && place.phase != Phase::Unload,
+            _ => !is_usual(place),
+        };
+        let mut places: Vec<_> = all.iter().filter(suits).cloned().collect();
+        let index = self.draw(places.len());
+        let mut place = (index < places.len()).then(|| places.swap_remove(index))?;
+        if self.draw(4) == 0 {
+            place.at.nth = 1 + self.draw(place.count as usize) as u64;
+        }
+        let mut mishaps = self.repertoire.at(&place);
+        // By family first: there are many values, and one death.
+        let families: BTreeSet<_> = mishaps.iter().map(|mishap| mishap.family).collect();
+        let family = families.iter().nth(self.draw(families.len()))?;
+        mishaps.retain(|mishap| mishap.family == *family);
+        let index = self.draw(mishaps.len());
+        Some(mishaps.swap_remove(index))
+    }
+
+    /// Gives a hold another length, for another interleaving.
+    fn shift(&mut self, trial: &mut Trial) {
+        let lone = trial.mishaps.iter_mut().filter(|mishap| mishap.faults.len() == 1);
+        for fault in lone.flat_map(|mishap| &mut mishap.faults) {
+            if let Action::HoldFor(span) = &mut fault.action {
+                // A card is never as late as a network can be.
+                let most = if self.repertoire.is_peer(fault.node) { LONGEST_HOLD_MS } else { 400 };
+                *span = Duration::from_millis(1 + self.draw(most as usize) as u64);
+            }
+        }
+    }
+}
+
+impl News {
+    fn gain(self) -> f64 {
+        match self {
+            News::OldDefect => -0.5,
+            News::Nothing => 0.0,
+            News::Order => 0.5,
+            News::Code | News::Defect => 1.0,
+        }
+    }
+
+    /// Whether a trial with it is worth varying. Each variation of a defect would show the defect.
+    pub fn is_worth_keeping(self) -> bool {
+        matches!(self, News::Order | News::Code)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use sim::faults::FaultSpec;
+
+    /// For the bundled `rping`, as if each point had been crossed at each phase.
+    fn strategy() -> Strategy {
+        let topology =
+            scenario::Source::find_one("rping".as_ref()).unwrap().parse().unwrap().topology;
+        let mut places = Vec::new();
+        for (index, node) in topology.spec.nodes.iter().enumerate() {
+            for point in sim::faults::points(node) {
+                for (phase, nth) in Phase::ALL.into_iter().zip(1..) {
+                    places.push(Place {
+                        at: FaultSpec {
+                            nth,
+                            ..FaultSpec::new(index, &point.to_string(), Action::Pass)
+                        },
+                        phase,
+                        rank: 0,
+                        count: 6,
+                        has_connection: true,
+                        numbers: vec![Some(1); point.fields.len()],
+                        is_aftermath: false,
+                    });
+                }
+            }
+        }
+        Strategy::new(Repertoire::new(&topology, vec![0]), &topology.spec.nodes, places, None, 1)
+    }
+
+    #[test]
+    fn each_family_is_tried_at_each_phase_before_any_lane_leads_twice() {
+        let mut strategy = strategy();
+        let lanes = strategy.lanes.len();
+        assert!(lanes > 50, "{lanes}");
+        let trials: Vec<_> = (0..lanes).filter_map(|_| strategy.next()).collect();
+        let sampled = trials
+            .iter()
+            .flat_map(|trial| &trial.mishaps)
+            .map(|mishap| (mishap.family, mishap.phase));
+        assert_eq!(sampled.collect::<BTreeSet<_>>().len(), lanes);
+    }
+
+    #[test]
+    fn news_draws_trials_and_a_shallow_defect_does_not() {
+        let mut strategy = strategy();
+        let mut counts: BTreeMap<Family, u32> = BTreeMap::new();
+        for _ in 0..400 {
+            let trial = strategy.next().unwrap();
+            let family = trial.mishaps.first().map(|mishap| mishap.family);
+            let news = match family {
+                Some(Family::Death) => News::OldDefect,
+                Some(Family::Reset) => News::Code,
+                _ => News::Nothing,
+            };
+            strategy.learn(&trial, &trial, news, 1.0);
+            *counts.entry(family.unwrap_or(Family::Delay)).or_default() += 1;
+        }
+        assert!(counts[&Family::Reset] > 5 * counts[&Family::Death], "{counts:?}");
+    }
+
+    #[test]
+    fn variations_of_kept_trials_have_up_to_three_mishaps_and_other_seeds() {
+        let mut strategy = strategy();
+        let mut trials = Vec::new();
+        for _ in 0..60 {
+            let trial = strategy.vary().unwrap();
+            strategy
+                .keep(Kept { trial: trial.clone(), places: strategy.kept[0].places[..50].into() });
+            trials.push(trial);
+        }
+        assert_eq!(trials.iter().map(|trial| trial.mishaps.len()).max(), Some(MOST_MISHAPS));
+        assert!(trials.iter().any(|trial| trial.seed.is_some()));
+    }
+}

@@ -1,0 +1,42 @@
+//! One trial of a search: what it adds to the scenario.
+
+use super::mishaps::{Family, Mishap};
+use scenario::write;
+use serde::{Deserialize, Serialize};
+use sim::NodeSpec;
+use sim::faults::FaultSpec;
+use std::collections::BTreeSet;
+
+/// How many mishaps a trial may have.
+pub const MOST_MISHAPS: usize = 3;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    pub mishaps: Vec<Mishap>,
+    /// In place of the scenario's, for another interleaving.
+    pub seed: Option<u64>,
+}
+
+impl Trial {
+    pub fn of(mishap: Mishap) -> Trial {
+        Trial { mishaps: vec![mishap], seed: None }
+    }
+
+    pub fn faults(&self) -> impl Iterator<Item = &FaultSpec> {
+        self.mishaps.iter().flat_map(|mishap| &mishap.faults)
+    }
+
+    /// Its families that make a symptom another defect.
+    pub fn causes(&self) -> BTreeSet<Family> {
+        let families = self.mishaps.iter().map(|mishap| mishap.family);
+        families.filter(|family| family.is_a_cause_apart()).collect()
+    }
+
+    /// All that it adds, in one line.
+    pub fn title(&self, nodes: &[NodeSpec]) -> String {
+        let faults =
+            self.faults().map(|fault| write::fault(fault, nodes).trim_end().replace('\n', ", "));
+        let parts: Vec<_> = faults.chain(self.seed.map(|seed| format!("seed = {seed}"))).collect();
+        if parts.is_empty() { "no added fault".into() } else { parts.join("; ") }
+    }
+}
