@@ -14,14 +14,14 @@ use tempfile::TempDir;
 fn misjudges(mistake: &Mistake, module: &str, folder: &Path) -> Option<String> {
     let run = Run::with(mistake.armed(folder), &["--audit", "--module", module]);
     let reasons = run.result["reasons"].to_string();
-    println!("{}: {reasons}", mistake.name);
+    println!("{}: {reasons}", mistake.plant.name);
     let is_right = match mistake.trace {
         Some(trace) => run.said.status == 1 && reasons.contains(trace),
         None => run.said.status == 0,
     };
     let was_made = run.file("guest.console").contains(MADE);
     (!is_right || !was_made)
-        .then(|| format!("{} (made: {was_made})\n{}", mistake.name, run.said.out))
+        .then(|| format!("{} (made: {was_made})\n{}", mistake.plant.name, run.said.out))
 }
 
 fn passes_audit(scenario: &Path) -> Run {

@@ -19,11 +19,16 @@ pub enum Edit {
     After(&'static str),
 }
 
-pub struct Mistake {
+/// An edit of the driver.
+pub struct Plant {
     pub name: &'static str,
     /// The statement: its function, the function that it calls, and which such call it is there, from 1.
     pub place: (&'static str, &'static str, usize),
     pub edit: Edit,
+}
+
+pub struct Mistake {
+    pub plant: Plant,
     /// The file in `scenarios/` that reaches it.
     pub scenario: &'static str,
     /// What a reason of the failed audit says. `None` if it leaves no trace on a stock kernel.
@@ -38,41 +43,55 @@ const REPORTED: Option<&str> = Some("the kernel reports: ");
 #[rustfmt::skip]
 pub const MISTAKES: &[Mistake] = &[
     // Tids.
-    Mistake { name: "tid-kept-after-refusal", place: ("act_open_rpl", "cxgb4_remove_tid", 1), edit: Edit::Omit, scenario: "refused", trace: TID_LEFT },
-    Mistake { name: "tid-kept-at-retry", place: ("peer_abort", "cxgb4_remove_tid", 1), edit: Edit::Omit, scenario: "reset-at-request", trace: TID_LEFT },
-    Mistake { name: "tid-kept-for-unroutable-syn", place: ("reject_cr", "release_tid", 1), edit: Edit::Omit, scenario: "no-route", trace: TID_LEFT },
-    Mistake { name: "atid-stays-in-table", place: ("act_open_rpl", "xa_erase_irq", 2), edit: Edit::Omit, scenario: "refused", trace: REPORTED },
-    Mistake { name: "tid-stays-in-table", place: ("peer_abort", "xa_erase_irq", 1), edit: Edit::Omit, scenario: "reset-at-request", trace: UNLOAD_STUCK },
+    Mistake { plant: Plant { name: "tid-kept-after-refusal", place: ("act_open_rpl", "cxgb4_remove_tid", 1), edit: Edit::Omit }, scenario: "refused", trace: TID_LEFT },
+    Mistake { plant: Plant { name: "tid-kept-at-retry", place: ("peer_abort", "cxgb4_remove_tid", 1), edit: Edit::Omit }, scenario: "reset-at-request", trace: TID_LEFT },
+    Mistake { plant: Plant { name: "tid-kept-for-unroutable-syn", place: ("reject_cr", "release_tid", 1), edit: Edit::Omit }, scenario: "no-route", trace: TID_LEFT },
+    Mistake { plant: Plant { name: "atid-stays-in-table", place: ("act_open_rpl", "xa_erase_irq", 2), edit: Edit::Omit }, scenario: "refused", trace: REPORTED },
+    Mistake { plant: Plant { name: "tid-stays-in-table", place: ("peer_abort", "xa_erase_irq", 1), edit: Edit::Omit }, scenario: "reset-at-request", trace: UNLOAD_STUCK },
     // References.
-    Mistake { name: "endpoint-kept-after-abort", place: ("abort_rpl", "c4iw_put_ep", 1), edit: Edit::Omit, scenario: "silent-client", trace: UNLOAD_STUCK },
-    Mistake { name: "endpoint-kept-after-reset", place: ("peer_abort", "c4iw_put_ep", 3), edit: Edit::Omit, scenario: "reset-in-transfer", trace: STUCK },
-    Mistake { name: "endpoint-kept-after-close", place: ("close_con_rpl", "release_ep_resources", 1), edit: Edit::Omit, scenario: "fin-at-request", trace: STUCK },
-    Mistake { name: "endpoint-put-twice-at-time-out", place: ("process_timeout", "c4iw_put_ep", 1), edit: Edit::Repeat, scenario: "silent-client", trace: REPORTED },
-    Mistake { name: "next-hop-kept", place: ("act_open_rpl", "cxgb4_l2t_release", 2), edit: Edit::Omit, scenario: "refused", trace: UNLOAD_STUCK },
-    Mistake { name: "route-kept", place: ("act_open_rpl", "dst_release", 2), edit: Edit::Omit, scenario: "refused", trace: None },
+    Mistake { plant: Plant { name: "endpoint-kept-after-abort", place: ("abort_rpl", "c4iw_put_ep", 1), edit: Edit::Omit }, scenario: "silent-client", trace: UNLOAD_STUCK },
+    Mistake { plant: Plant { name: "endpoint-kept-after-reset", place: ("peer_abort", "c4iw_put_ep", 3), edit: Edit::Omit }, scenario: "reset-in-transfer", trace: STUCK },
+    Mistake { plant: Plant { name: "endpoint-kept-after-close", place: ("close_con_rpl", "release_ep_resources", 1), edit: Edit::Omit }, scenario: "fin-at-request", trace: STUCK },
+    Mistake { plant: Plant { name: "endpoint-put-twice-at-time-out", place: ("process_timeout", "c4iw_put_ep", 1), edit: Edit::Repeat }, scenario: "silent-client", trace: REPORTED },
+    Mistake { plant: Plant { name: "next-hop-kept", place: ("act_open_rpl", "cxgb4_l2t_release", 2), edit: Edit::Omit }, scenario: "refused", trace: UNLOAD_STUCK },
+    Mistake { plant: Plant { name: "route-kept", place: ("act_open_rpl", "dst_release", 2), edit: Edit::Omit }, scenario: "refused", trace: None },
     // Timers.
-    Mistake { name: "timer-runs-on-after-reset", place: ("peer_abort", "stop_ep_timer", 1), edit: Edit::Omit, scenario: "reset-before-request", trace: REPORTED },
-    Mistake { name: "timer-never-started", place: ("pass_establish", "start_ep_timer", 1), edit: Edit::Omit, scenario: "silent-client", trace: UNLOAD_STUCK },
+    Mistake { plant: Plant { name: "timer-runs-on-after-reset", place: ("peer_abort", "stop_ep_timer", 1), edit: Edit::Omit }, scenario: "reset-before-request", trace: REPORTED },
+    Mistake { plant: Plant { name: "timer-never-started", place: ("pass_establish", "start_ep_timer", 1), edit: Edit::Omit }, scenario: "silent-client", trace: UNLOAD_STUCK },
     // Locks.
-    Mistake { name: "endpoint-stays-locked", place: ("process_timeout", "mutex_unlock", 1), edit: Edit::Omit, scenario: "silent-server", trace: STUCK },
-    Mistake { name: "counters-stay-locked", place: ("act_open_rpl", "mutex_unlock", 1), edit: Edit::Omit, scenario: "advice", trace: STUCK },
-    Mistake { name: "time-outs-stay-locked", place: ("process_timedout_eps", "spin_unlock_irq", 1), edit: Edit::Omit, scenario: "silent-server", trace: Some("has hung") },
+    Mistake { plant: Plant { name: "endpoint-stays-locked", place: ("process_timeout", "mutex_unlock", 1), edit: Edit::Omit }, scenario: "silent-server", trace: STUCK },
+    Mistake { plant: Plant { name: "counters-stay-locked", place: ("act_open_rpl", "mutex_unlock", 1), edit: Edit::Omit }, scenario: "advice", trace: STUCK },
+    Mistake { plant: Plant { name: "time-outs-stay-locked", place: ("process_timedout_eps", "spin_unlock_irq", 1), edit: Edit::Omit }, scenario: "silent-server", trace: Some("has hung") },
     // Upcalls.
-    Mistake { name: "refusal-untold", place: ("act_open_rpl", "connect_reply_upcall", 1), edit: Edit::Omit, scenario: "refused", trace: STUCK },
-    Mistake { name: "rejection-untold", place: ("process_mpa_reply", "connect_reply_upcall", 1), edit: Edit::Omit, scenario: "rejected", trace: REPORTED },
+    Mistake { plant: Plant { name: "refusal-untold", place: ("act_open_rpl", "connect_reply_upcall", 1), edit: Edit::Omit }, scenario: "refused", trace: STUCK },
+    Mistake { plant: Plant { name: "rejection-untold", place: ("process_mpa_reply", "connect_reply_upcall", 1), edit: Edit::Omit }, scenario: "rejected", trace: REPORTED },
     // Buffers.
-    Mistake { name: "spare-buffers-freed-early", place: ("peer_abort", "dst_confirm", 1), edit: Edit::After("skb_queue_purge(&ep->com.ep_skb_list);"), scenario: "reset-in-transfer", trace: REPORTED },
-    Mistake { name: "spare-buffers-kept", place: ("_c4iw_free_ep", "skb_queue_purge", 1), edit: Edit::Omit, scenario: "rejected", trace: None },
+    Mistake { plant: Plant { name: "spare-buffers-freed-early", place: ("peer_abort", "dst_confirm", 1), edit: Edit::After("skb_queue_purge(&ep->com.ep_skb_list);") }, scenario: "reset-in-transfer", trace: REPORTED },
+    Mistake { plant: Plant { name: "spare-buffers-kept", place: ("_c4iw_free_ep", "skb_queue_purge", 1), edit: Edit::Omit }, scenario: "rejected", trace: None },
 ];
+
+/// Mistakes that the search was not tuned on, each with whether a stock kernel can show it.
+#[rustfmt::skip]
+pub const LATER: &[(Plant, bool)] = &[
+    (Plant { name: "endpoint-kept-after-terminate", place: ("terminate", "c4iw_put_ep", 1), edit: Edit::Omit }, true),
+    (Plant { name: "abort-untold", place: ("abort_rpl", "close_complete_upcall", 1), edit: Edit::Omit }, true),
+    (Plant { name: "close-before-reply-untold", place: ("peer_close", "connect_reply_upcall", 1), edit: Edit::Omit }, true),
+    (Plant { name: "reset-untold", place: ("peer_abort", "peer_abort_upcall", 1), edit: Edit::Omit }, true),
+    (Plant { name: "endpoint-kept-after-failed-accept", place: ("c4iw_accept_cr", "c4iw_put_ep", 2), edit: Edit::Omit }, true),
+    (Plant { name: "locked-after-failed-accept", place: ("c4iw_accept_cr", "mutex_unlock", 2), edit: Edit::Omit }, true),
+    (Plant { name: "locked-after-late-advice", place: ("peer_abort", "mutex_unlock", 1), edit: Edit::Omit }, true),
+    (Plant { name: "stid-stays-in-table", place: ("c4iw_create_listen", "xa_erase_irq", 1), edit: Edit::Omit }, true),
+    (Plant { name: "id-kept-after-failed-listen", place: ("c4iw_create_listen", "deref_cm_id", 1), edit: Edit::Omit }, true),
+    (Plant { name: "listener-kept-after-reset", place: ("peer_abort", "c4iw_put_ep", 1), edit: Edit::Omit }, false),
+];
+
+fn plants() -> impl Iterator<Item = &'static Plant> {
+    MISTAKES.iter().map(|mistake| &mistake.plant).chain(LATER.iter().map(|(plant, _)| plant))
+}
 
 impl Mistake {
     pub fn named(name: &str) -> &'static Mistake {
-        MISTAKES.iter().find(|mistake| mistake.name == name).unwrap()
-    }
-
-    /// The value of `planted` that makes it.
-    fn number(&self) -> usize {
-        MISTAKES.iter().position(|mistake| mistake.name == self.name).unwrap() + 1
+        MISTAKES.iter().find(|mistake| mistake.plant.name == name).unwrap()
     }
 
     /// Its scenario as it is, in which the driver makes no mistake.
@@ -84,10 +103,21 @@ impl Mistake {
     pub fn armed(&self, folder: &Path) -> PathBuf {
         let arguments = "module-args.iw_cxgb4 = \"";
         let text = fs::read_to_string(self.control()).unwrap();
-        let text = text.replace(arguments, &format!("{arguments}planted={} ", self.number()));
-        let path = folder.join(format!("{}.toml", self.name));
+        let text = text.replace(arguments, &format!("{arguments}{} ", self.plant.parameter()));
+        let path = folder.join(format!("{}.toml", self.plant.name));
         fs::write(&path, text).unwrap();
         path
+    }
+}
+
+impl Plant {
+    fn number(&self) -> usize {
+        plants().position(|plant| plant.name == self.name).unwrap() + 1
+    }
+
+    /// The module's parameter that makes it.
+    pub fn parameter(&self) -> String {
+        format!("planted={}", self.number())
     }
 
     /// Where its statement is in `source`.
@@ -104,13 +134,12 @@ impl Mistake {
 }
 
 fn plant_all(source: &str) -> String {
-    let mut places: Vec<_> =
-        MISTAKES.iter().map(|mistake| (mistake.find(source), mistake)).collect();
+    let mut places: Vec<_> = plants().map(|plant| (plant.find(source), plant)).collect();
     places.sort_by_key(|(place, _)| std::cmp::Reverse(place.start));
     let mut edited = source.to_owned();
-    for (place, mistake) in places {
-        let (statement, made) = (&source[place.clone()], format!("made({})", mistake.number()));
-        let new = match mistake.edit {
+    for (place, plant) in places {
+        let (statement, made) = (&source[place.clone()], format!("made({})", plant.number()));
+        let new = match plant.edit {
             Edit::Omit => format!("{{ if (!{made}) {statement} }}"),
             Edit::Repeat => format!("{{ if ({made}) {statement} {statement} }}"),
             Edit::After(first) => format!("{{ if ({made}) {first} {statement} }}"),
@@ -126,12 +155,18 @@ fn plant_all(source: &str) -> String {
 
 /// Builds the driver with all the mistakes in `folder`, and gives its path for `--module`.
 pub fn build(folder: &Path) -> String {
-    let fetched = said(rnicsim().args(["kernel", "source"]).arg(folder.join("src")));
+    build_for("stock", folder)
+}
+
+/// The same, for the kernel of this name.
+pub fn build_for(kernel: &str, folder: &Path) -> String {
+    let fetched =
+        said(rnicsim().args(["kernel", "source", "--kernel", kernel]).arg(folder.join("src")));
     assert_eq!(fetched.status, 0, "{fetched:?}");
     let driver = folder.join("src/drivers/infiniband/hw/cxgb4");
     let source = fs::read_to_string(driver.join("cm.c")).unwrap();
     fs::write(driver.join("cm.c"), plant_all(&source)).unwrap();
-    let made = said(rnicsim().args(["kernel", "make"]).arg(&driver));
+    let made = said(rnicsim().args(["kernel", "make", "--kernel", kernel]).arg(&driver));
     assert_eq!(made.status, 0, "{made:?}");
     driver.join("iw_cxgb4.ko").display().to_string()
 }

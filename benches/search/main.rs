@@ -1,0 +1,130 @@
+//! What `explore` finds by itself, and how fast. `docs/explore.md` says how to run each group.
+
+#[path = "../../tests/mistakes/mod.rs"]
+#[allow(dead_code, reason = "the audit's tests use the rest")]
+mod mistakes;
+mod planted;
+mod reach;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+use clap::{Parser, Subcommand};
+use serde_json::Value;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+use support::{Said, rnicsim, said};
+
+#[derive(Parser)]
+struct Options {
+    #[command(subcommand)]
+    group: Option<Group>,
+    #[arg(long, global = true, default_value = "stock")]
+    kernel: String,
+    /// For each search, in place of the group's own
+    #[arg(long, global = true, value_parser = humantime::parse_duration)]
+    budget: Option<Duration>,
+    #[arg(long, global = true)]
+    jobs: Option<String>,
+    /// Where the searches are kept
+    #[arg(long, global = true, default_value = concat!(env!("CARGO_TARGET_TMPDIR"), "/search"))]
+    out: PathBuf,
+    /// Cargo passes it
+    #[arg(long, global = true, hide = true)]
+    bench: bool,
+}
+
+#[derive(Subcommand)]
+enum Group {
+    /// Search for each planted mistake, or for those that are named (the default)
+    Mistakes { names: Vec<String> },
+    /// Trials an hour, beside those of another build of rnicsim
+    Rate { baseline: PathBuf },
+    /// Search the stock driver, and say when each defect first showed
+    Stock,
+    /// Which functions of iw_cxgb4's cm.c the quick scenarios and a search reach
+    Reach,
+}
+
+impl Options {
+    fn budget_or(&self, minutes: u64) -> Duration {
+        self.budget.unwrap_or(Duration::from_secs(60 * minutes))
+    }
+
+    /// An empty folder for one search.
+    fn folder(&self, name: &str) -> PathBuf {
+        let folder = self.out.join(name);
+        let _ = std::fs::remove_dir_all(&folder);
+        std::fs::create_dir_all(&folder).unwrap();
+        folder
+    }
+
+    fn explore(&self, scenario: &Path, folder: &Path, budget: Duration, more: &[&str]) -> Said {
+        let mut command = rnicsim();
+        command
+            .arg("explore")
+            .arg(scenario)
+            .arg("--out")
+            .arg(folder)
+            .args(["--kernel", &self.kernel]);
+        command.arg(format!("--budget={}ms", budget.as_millis())).args(more);
+        let said = said(command.args(self.jobs.iter().flat_map(|jobs| ["--jobs", jobs])));
+        assert!(said.status <= 1, "{said:?}");
+        said
+    }
+}
+
+/// The lines of a search's `.jsonl` file.
+fn lines(path: &Path) -> Vec<Value> {
+    let text = std::fs::read_to_string(path).unwrap_or_default();
+    text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+}
+
+/// The trial that first showed a finding's signature, and its number from 1.
+fn first_showing<'a>(trials: &'a [Value], finding: &Value) -> Option<(usize, &'a Value)> {
+    let shows = |trial: &Value| {
+        trial["findings"].as_array().is_some_and(|all| all.contains(&finding["signature"]))
+    };
+    (1..).zip(trials).find(|(_, trial)| shows(trial))
+}
+
+fn rate(options: &Options, baseline: &Path) {
+    let budget = options.budget_or(5);
+    let of = |said: Said| {
+        let (before, _) = said.out.split_once(" an hour)").unwrap_or_else(|| panic!("{said:?}"));
+        before.rsplit('(').next().unwrap().parse::<f64>().unwrap()
+    };
+    let ours = of(options.explore("rping".as_ref(), &options.folder("rate"), budget, &[]));
+    let mut theirs = Command::new(baseline);
+    theirs.args(["explore", "rping", &format!("--budget={}s", budget.as_secs()), "--out"]);
+    let theirs = of(said(theirs.arg(options.folder("rate-baseline"))));
+    println!("trials an hour: {ours:.0}, and the baseline {theirs:.0}: {:.2} times", ours / theirs);
+}
+
+fn stock(options: &Options) {
+    let folder = options.folder("stock");
+    options.explore("rping".as_ref(), &folder, options.budget_or(20), &[]);
+    let trials = lines(&folder.join("trials.jsonl"));
+    println!("{:>7} {:>6}  {:<32} signature", "seconds", "trial", "known as");
+    for finding in lines(&folder.join("findings.jsonl")) {
+        let (number, trial) = first_showing(&trials, &finding).unwrap_or((0, &Value::Null));
+        let (seconds, known) =
+            (trial["seconds"].as_f64().unwrap_or(0.0), finding["known"].as_str());
+        println!(
+            "{seconds:>7.0} {number:>6}  {:<32} {}",
+            known.unwrap_or("new"),
+            finding["signature"]
+        );
+    }
+}
+
+fn main() {
+    let options = Options::parse();
+    match &options.group {
+        None => planted::table(&options, &[]),
+        Some(Group::Mistakes { names }) => planted::table(&options, names),
+        Some(Group::Rate { baseline }) => rate(&options, baseline),
+        Some(Group::Stock) => stock(&options),
+        Some(Group::Reach) => reach::measure(&options),
+    }
+}
