@@ -8,6 +8,7 @@ use crate::net::{Flow, Frame, Hop, Packet};
 use crate::tcp::Segment;
 use crate::{ConnId, Env, Map};
 use std::collections::VecDeque;
+use std::net::SocketAddr;
 
 /// A driver says nothing of a SYN that it ignores, so beyond this many the oldest is forgotten.
 const MAX_RELAYS: usize = 1 << 14;
@@ -62,6 +63,15 @@ impl Engine {
     /// Undoes [`Engine::steer`], and forgets the flow's handshake.
     pub fn unsteer(&mut self, flow: Flow, env: &mut Env) {
         self.steering.remove(&flow, env);
+    }
+
+    /// Forgets the SYNs for `local` that the driver has lost or ignored.
+    pub fn forget_unanswered(&mut self, local: SocketAddr, env: &mut Env) {
+        let flows = self.steering.relays.keys();
+        let unanswered = flows.filter(|flow| flow.local == local && !self.steering.has(flow));
+        for flow in unanswered.copied().collect::<Vec<_>>() {
+            self.steering.remove(&flow, env);
+        }
     }
 
     /// The oldest frame that was steered to the driver and not taken yet, with its connection.

@@ -138,6 +138,7 @@ impl Rdma {
         if entry.manage == 0 {
             if is_listener {
                 self.engine.unlisten(flow.local);
+                self.engine.forget_unanswered(flow.local, env);
             } else {
                 self.engine.unsteer(flow, env);
             }
