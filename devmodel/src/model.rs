@@ -131,8 +131,6 @@ pub struct Linux {
     pub provider: Option<(&'static str, &'static str)>,
     /// The fewest CPUs that its drivers work with, if that is more than one, and why.
     pub least_cpus: Option<(u32, &'static str)>,
-    /// Whether the RDMA device comes up before the interface does. Its driver misses an address that is added meanwhile.
-    pub device_before_address: bool,
 }
 
 /// What one card is built with.

@@ -55,7 +55,8 @@ pub struct GuestSpec {
 
 impl GuestSpec {
     pub fn new(node: usize, name: &str, nic: Nic, address: sim::Address) -> GuestSpec {
-        let wanted = if let Nic::Card(model) = nic { model.linux.kernel } else { None };
+        let linux = if let Nic::Card(model) = nic { Some(&model.linux) } else { None };
+        let wanted = linux.and_then(|linux| linux.kernel);
         GuestSpec {
             node,
             name: name.into(),
@@ -73,7 +74,7 @@ impl GuestSpec {
             module_args: Vec::new(),
             module_files: Vec::new(),
             files: Vec::new(),
-            cpus: 1,
+            cpus: linux.and_then(|linux| linux.least_cpus).map_or(1, |(least, _)| least),
             memory: None,
             iommu: false,
             append: String::new(),

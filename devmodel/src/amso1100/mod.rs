@@ -98,7 +98,6 @@ pub static MODEL: Model = Model {
         timeout_parameter: None,
         provider: Some(("amso", include_str!("provider.c"))),
         least_cpus: None,
-        device_before_address: false,
     },
     build: |settings| Box::new(Amso::new(&settings)),
 };

@@ -105,7 +105,6 @@ pub static MODEL: Model = Model {
         timeout_parameter: Some(("iw_cxgb4", "ep_timeout_secs")),
         provider: None,
         least_cpus: None,
-        device_before_address: false,
     },
     build: |settings| Box::new(T5::new(settings)),
 };

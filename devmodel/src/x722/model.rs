@@ -54,7 +54,6 @@ pub const MODEL: Model = Model {
         timeout_parameter: None,
         provider: None,
         least_cpus: Some((2, "with one, `i40e` offers no RDMA device")),
-        device_before_address: true,
     },
     build: |settings| Box::new(X722::new(&settings)),
 };

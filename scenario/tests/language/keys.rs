@@ -208,3 +208,12 @@ fn an_error_shows_its_line_with_the_place_marked() {
         "\n  |\n5 | kill-after = 'é'\n  |              ^^^",
     );
 }
+
+#[test]
+fn an_x722_gets_two_cpus_and_is_refused_one() {
+    let node = "\n[node.a]\ncard = \"intel-x722\"\naddress = \"192.0.2.1/24\"\n";
+    assert_eq!(accepted(node).topology.guests[0].cpus, 2);
+    assert_eq!(accepted(&format!("{node}cpus = 3")).topology.guests[0].cpus, 3);
+    let why = "`cpus` must be at least 2 for intel-x722: with one, `i40e` offers no RDMA device";
+    assert_refused(&format!("{node}cpus = 1"), why);
+}
