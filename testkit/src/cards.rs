@@ -4,6 +4,7 @@ use crate::amso1100::Amso1100;
 use crate::bus::Bus;
 use crate::t5::T5;
 use crate::verbs::{Result, Verbs};
+use crate::x722::X722;
 use std::net::Ipv4Addr;
 
 /// A card with a test driver.
@@ -11,17 +12,27 @@ use std::net::Ipv4Addr;
 pub enum Card {
     T5,
     Amso1100,
+    X722,
 }
 
 impl Card {
     /// Every one, in the order of their declaration.
-    pub const ALL: [Card; 2] = [Card::T5, Card::Amso1100];
+    pub const ALL: [Card; 3] = [Card::T5, Card::Amso1100, Card::X722];
 
     /// Its model's name.
     pub fn name(self) -> &'static str {
         match self {
             Card::T5 => devmodel::chelsio::MODEL.name,
             Card::Amso1100 => devmodel::amso1100::MODEL.name,
+            Card::X722 => devmodel::x722::MODEL.name,
+        }
+    }
+
+    /// How many QPs and CQs its driver makes for itself.
+    pub fn own_queues(self) -> (usize, usize) {
+        match self {
+            Card::T5 | Card::Amso1100 => (0, 0),
+            Card::X722 => (1, 2),
         }
     }
 
@@ -34,6 +45,7 @@ impl Card {
         Ok(match self {
             Card::T5 => Box::new(T5::load(bus, address, mtu)?),
             Card::Amso1100 => Box::new(Amso1100::load(bus, address)?),
+            Card::X722 => Box::new(X722::load(bus, address, mtu)?),
         })
     }
 
@@ -55,6 +67,6 @@ mod tests {
     #[test]
     fn every_model_has_a_test_driver() {
         let models: Vec<_> = devmodel::MODELS.iter().map(|model| model.name).collect();
-        assert_eq!(models[..2], super::Card::ALL.map(super::Card::name));
+        assert_eq!(models, super::Card::ALL.map(super::Card::name));
     }
 }

@@ -11,6 +11,7 @@ pub mod lab;
 pub mod rig;
 pub mod schedule;
 pub mod socket;
+mod stack;
 pub mod t5;
 pub mod verbs;
 pub mod x722;

@@ -41,6 +41,17 @@ pub fn spec(cards: &[Card], peers: &[PeerKind]) -> Spec {
     Spec { traced: false, ..Spec::new(nodes.collect()) }
 }
 
+/// The same with only cards, each of which has as many QPs as it can.
+pub fn roomy_spec(cards: &[Card]) -> Spec {
+    let mut spec = spec(cards, &[]);
+    for node in &mut spec.nodes {
+        if let Some(qps) = node.model().and_then(|model| model.limit("qps")) {
+            node.limits.insert(qps.name.into(), *qps.range.end());
+        }
+    }
+    spec
+}
+
 pub struct Rig {
     pub lab: Lab,
     pub hosts: Vec<Host>,
@@ -152,15 +163,19 @@ impl Rig {
             let mut left = self.lab.world().snapshot(node);
             left.owed.retain(|line| line != "the node is dead" && !line.contains("has held `rx."));
             left.counters.clear();
+            let (own_qps, own_cqs) = host.card.own_queues();
             let counts = [
                 left.connections.len(),
                 left.listeners.len(),
-                left.qps.len(),
+                left.qps.len() - own_qps,
                 left.regions.len(),
                 left.timers.len(),
                 left.owed.len(),
             ];
-            assert!(counts == [0; 6] && left.cqs.len() == 1, "node {node} keeps {left:?}");
+            assert!(
+                counts == [0; 6] && left.cqs.len() == own_cqs + 1,
+                "node {node} keeps {left:?}"
+            );
             host.unload();
             assert_eq!(self.lab.machine(node).allocations.in_use(), 0);
         }

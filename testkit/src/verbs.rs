@@ -1,4 +1,4 @@
-//! What both test drivers offer. A driver panics if its card breaks the order that Linux relies on.
+//! What every test driver offers. A driver panics if its card breaks the order that Linux relies on.
 
 use crate::bus::{Bus, PATIENCE};
 use firmware::qp::{RecvRequest, SendRequest};

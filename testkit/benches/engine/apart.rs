@@ -2,7 +2,8 @@
 
 use crate::work;
 use rnicsim_testkit::host::Card;
-use rnicsim_testkit::rig::Rig;
+use rnicsim_testkit::lab::Lab;
+use rnicsim_testkit::rig::{self, Rig};
 use std::process::Command;
 
 /// Names what the new process is to measure.
@@ -39,7 +40,7 @@ pub fn measure(what: &str) -> f64 {
 }
 
 fn idle_connection(card: Card) -> f64 {
-    let mut rig = Rig::new(&[card; 2]);
+    let mut rig = Rig::on(Lab::new(rig::roomy_spec(&[card; 2])), 255);
     let beside_guests = |rig: &Rig| {
         resident()
             - (0..2).map(|node| rig.lab.machine(node).ram.len()).sum::<usize>() as f64 / 1024.0

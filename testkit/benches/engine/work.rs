@@ -89,7 +89,7 @@ const NEVER: [(&str, &str, u64); 10] = [
 
 impl Writer {
     pub fn new(card: Card, mtu: u16, idle: usize) -> Writer {
-        let mut rig = Rig::on(Lab::new(sim::Spec { mtu, ..rig::spec(&[card; 2], &[]) }), 255);
+        let mut rig = Rig::on(Lab::new(sim::Spec { mtu, ..rig::roomy_spec(&[card; 2]) }), 255);
         let (source, sink) =
             (rig.hosts[0].region_of(&noise(1, MIB)), rig.hosts[1].region(MIB as u32));
         open_idle(&mut rig, idle);

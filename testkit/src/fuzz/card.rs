@@ -23,6 +23,10 @@ pub fn amso1100(data: &[u8]) {
     misdrive(Card::Amso1100, data);
 }
 
+pub fn x722(data: &[u8]) {
+    misdrive(Card::X722, data);
+}
+
 fn bytes_of(step: &mut Step) -> Option<&mut Vec<u8>> {
     match step {
         Step::Poke { bytes, .. } | Step::Input(Write { bytes, .. }) => Some(bytes),
@@ -30,12 +34,15 @@ fn bytes_of(step: &mut Step) -> Option<&mut Vec<u8>> {
     }
 }
 
-/// Changes a number of one to eight bytes, which is big-endian as both cards' are.
-fn garble(bytes: &mut [u8], input: &mut Input) {
+/// Changes a number of one to eight bytes.
+fn garble(bytes: &mut [u8], little_endian: bool, input: &mut Input) {
     let width = input.pick(&[1, 1, 2, 4, 8]).min(bytes.len());
     if let Some(places) = bytes.len().min(128).checked_div(width) {
         let at = input.below(places) * width;
         let field = &mut bytes[at..at + width];
+        if little_endian {
+            field.reverse();
+        }
         let old = Input(field).exact(width);
         let new = match input.below(4) {
             0 => old ^ 1 << input.below(8 * width),
@@ -44,17 +51,20 @@ fn garble(bytes: &mut [u8], input: &mut Input) {
             _ => input.exact(width),
         };
         field.copy_from_slice(&new.to_be_bytes()[8 - width..]);
+        if little_endian {
+            field.reverse();
+        }
     }
 }
 
 /// What happens in place of `step`.
 fn deviate(mut step: Step, tour: &Tour, input: &mut Input) -> Vec<Step> {
-    let function = tour.spec.nodes[0].model().expect("a card").function;
-    let bar = input.pick(function.bars);
+    let model = tour.spec.nodes[0].model().expect("a card");
+    let (bar, little_endian) = (input.pick(model.function.bars), model.name == Card::X722.name());
     let extra = match input.below(32) {
         0..20 => {
             if let Some(bytes) = bytes_of(&mut step) {
-                (0..=input.below(3)).for_each(|_| garble(bytes, input));
+                (0..=input.below(3)).for_each(|_| garble(bytes, little_endian, input));
             }
             return vec![step];
         }

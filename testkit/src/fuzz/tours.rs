@@ -6,10 +6,16 @@ use crate::lab::{Lab, Step};
 use crate::rig::{self, Rig, noise};
 use crate::schedule::Schedules;
 use crate::t5::T5;
+use crate::x722::X722;
+use devmodel::x722::abi::admin::{self, NvmRead};
+use devmodel::x722::abi::lan::{self, TxContext, TxData};
+use devmodel::x722::abi::points::ADMIN;
+use firmware::layout::Layout;
 use firmware::net::{Flow, Frame, Hop, Mac};
 use firmware::qp::{Payload, RecvRequest, Work};
 use firmware::region::{Registration, Sge};
 use firmware::tcp::Segment;
+use firmware::{QpId, Stag};
 use sim::Spec;
 use std::net::{IpAddr, Ipv6Addr};
 
@@ -31,13 +37,16 @@ fn packet(len: usize) -> Vec<u8> {
     Frame::tcp(Mac([2; 6]), Hop { mac: Mac::BROADCAST, vlan: None }, flow, segment).to_vec()
 }
 
+fn ipv6_addresses() -> [IpAddr; 2] {
+    [1, 2].map(|last| Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, last).into())
+}
+
 /// What the schedules leave out on a T5: large sends, IPv6, a shared queue and fast registration.
 fn t5_extras(rig: &mut Rig) {
     let large = rig.hosts[0].region_of(&packet(6000));
     let pieces = [(large.offset, 100), (large.offset + 100, large.len as usize - 100)];
     rig.hosts[0].as_driver::<T5>().transmit_large(pieces, 5000, Some(7)).unwrap();
-    let [ours, theirs] =
-        [1, 2].map(|last| IpAddr::from(Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, last)));
+    let [ours, theirs] = ipv6_addresses();
     let server = rig.hosts[1].as_driver::<T5>();
     server.address = theirs;
     let (mac, far, qp) = (server.mac, rig.hosts[1].region(100), rig.hosts[1].qp(4));
@@ -50,7 +59,17 @@ fn t5_extras(rig: &mut Rig) {
     let shared = driver.make_qp(PD, cq, 8, Some(srq)).unwrap();
     rig.hosts[0].qps.push(shared);
     rig.join((0, shared), (1, qp), (theirs, rig::PORT).into());
+    use_fast_registration(rig, [shared, qp], [near, far], stag);
+    rig.hosts[0].as_driver::<T5>().destroy_srq(srq).unwrap();
+}
 
+/// Registers `near` as `stag`, uses and invalidates that in every way, and clears node 0.
+fn use_fast_registration(
+    rig: &mut Rig,
+    [ours, theirs]: [QpId; 2],
+    [near, far]: [Sge; 2],
+    stag: Stag,
+) {
     let pages = vec![near.offset & !0xfff];
     let register = Work::Register(Box::new(Registration {
         stag,
@@ -71,16 +90,15 @@ fn t5_extras(rig: &mut Rig) {
         read(fast, far),
         inline,
     ] {
-        rig.hosts[0].post(shared, 0, work);
+        rig.hosts[0].post(ours, 0, work);
     }
     rig.settle();
     let payload = Payload::Gather(vec![far]);
-    rig.hosts[1].post(qp, 0, Work::Send { payload, solicited: true, invalidate: Some(stag) });
-    rig.hosts[1].post(qp, 0, send(far));
+    rig.hosts[1].post(theirs, 0, Work::Send { payload, solicited: true, invalidate: Some(stag) });
+    rig.hosts[1].post(theirs, 0, send(far));
     rig.settle();
     rig.hosts[0].clear();
     rig.hosts[0].driver.deregister(stag).unwrap();
-    rig.hosts[0].as_driver::<T5>().destroy_srq(srq).unwrap();
 }
 
 /// And on an AMSO1100: a long page list, and the Ethernet function.
@@ -97,6 +115,56 @@ fn amso_extras(rig: &mut Rig) {
     (0..2).for_each(|node| rig.hosts[node].driver.bus().free(ports[node].memory));
 }
 
+/// And on an X722: the admin commands, offloads, IPv6, a list of lists and fast registration.
+fn x722_extras(rig: &mut Rig) {
+    let large = rig.hosts[0].region_of(&packet(6000));
+    let X722 { nic, bus, .. } = rig.hosts[0].as_driver::<X722>();
+    for (opcode, _) in ADMIN {
+        let buffer = &mut [0; 256];
+        match *opcode {
+            admin::NVM_READ => {
+                let read = NvmRead { module: 0, length: 256, offset: 0 };
+                nic.command(&mut **bus, *opcode, read, buffer).map(drop).unwrap()
+            }
+            _ => {
+                let vsi = admin::Element { seid: admin::VSI_SEID };
+                nic.command(&mut **bus, *opcode, vsi, buffer).map(drop).unwrap()
+            }
+        }
+    }
+    let context = TxContext { r#type: lan::CONTEXT, segment: true, mss: 5000, ..Layout::zero() };
+    let whole = TxData {
+        address: large.offset,
+        length: large.len as usize,
+        last: true,
+        insert_vlan: true,
+        transport: lan::TCP,
+        mac_length: 7,
+        ip_length: 5,
+        ..Layout::zero()
+    };
+    for descriptor in [context.to_vec(), whole.to_vec(), whole.to_vec()] {
+        nic.post(&mut **bus, &descriptor).unwrap();
+    }
+
+    let [ours, theirs] = ipv6_addresses();
+    let server = rig.hosts[1].as_driver::<X722>();
+    server.address = theirs;
+    let mac = server.nic.mac;
+    let driver = rig.hosts[0].as_driver::<X722>();
+    driver.address = ours;
+    driver.neighbours.insert(theirs, mac);
+    let stag = driver.allocate_stag(PD, 4).unwrap();
+    // The card reaches none of this memory.
+    let long = rig.hosts[0].driver.register(PD, 1 << 40, 3 << 20, ALL).unwrap();
+    rig.hosts[0].driver.deregister(long).unwrap();
+    let (qps, regions) =
+        ([0, 1].map(|node| rig.hosts[node].qp(8)), [0, 1].map(|node| rig.hosts[node].region(100)));
+    rig.hosts[0].receive(qps[0], 1, regions[0]);
+    rig.join((0, qps[0]), (1, qps[1]), (theirs, rig::PORT).into());
+    use_fast_registration(rig, qps, regions, stag);
+}
+
 /// Sessions in which node 0 is `card`. The one with the extras comes several times.
 pub fn tours(card: Card) -> Vec<Tour> {
     let keep_journal = |lab: &Lab| lab.inside().journal = Some(Vec::new());
@@ -107,6 +175,7 @@ pub fn tours(card: Card) -> Vec<Tour> {
         match card {
             Card::T5 => t5_extras(&mut rig),
             Card::Amso1100 => amso_extras(&mut rig),
+            Card::X722 => x722_extras(&mut rig),
         }
         rig.finish();
         Tour::of(&rig.lab)

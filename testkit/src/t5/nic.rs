@@ -2,31 +2,13 @@
 
 use super::T5;
 use super::rings::seal;
+use crate::stack::ArpFrame;
 use crate::verbs::Result;
 use devmodel::chelsio::abi::sge::{self, EthTxPkt, SgePair, Sgl, TxPktCore, TxPktLso};
-use firmware::layout;
-use firmware::layout::{Layout, be, ipv4};
-use firmware::net::Mac;
-use std::net::{IpAddr, Ipv4Addr};
+use firmware::layout::Layout;
+use std::net::IpAddr;
 
-/// The Ethernet type, then the types and lengths of both addresses.
-const ARP: u64 = 0x0806_0001_0800_0604;
 const CSUM_TCPIP: u8 = 8;
-const REQUEST: u16 = 1;
-const REPLY: u16 = 2;
-
-layout! {
-    struct ArpFrame[42] {
-        dst: Mac = be(0, 6),
-        src: Mac = be(6, 6),
-        format: u64 = be(12, 8),
-        operation: u16 = be(20, 2),
-        sender_mac: Mac = be(22, 6),
-        sender: Ipv4Addr = ipv4(28),
-        target_mac: Mac = be(32, 6),
-        target: Ipv4Addr = ipv4(38),
-    }
-}
 
 impl T5 {
     /// Sends a frame that is short enough to go inline.
@@ -59,38 +41,21 @@ impl T5 {
         self.ethernet.send(&mut *self.bus, &seal(sge::ETH_TX_PKT_WR, request.concat()))
     }
 
-    fn send_arp(&mut self, operation: u16, dst: Mac, target: IpAddr) -> Result {
-        let (IpAddr::V4(sender), IpAddr::V4(target)) = (self.address, target) else {
-            return Ok(());
-        };
-        let (src, sender_mac) = (self.mac, self.mac);
-        let frame = ArpFrame {
-            dst,
-            src,
-            format: ARP,
-            operation,
-            sender_mac,
-            sender,
-            target_mac: dst,
-            target,
-        };
-        self.transmit(&frame.to_vec())
-    }
-
     pub(super) fn ask_for(&mut self, address: IpAddr) -> Result {
-        self.send_arp(REQUEST, Mac::BROADCAST, address)
+        let request = ArpFrame::request(self.mac, self.address, address);
+        request.map_or(Ok(()), |request| self.transmit(&request.to_vec()))
     }
 
     pub(super) fn answer_arp(&mut self) -> Result {
         let mut found = Vec::new();
         self.frames.retain(|frame| {
-            let arp = ArpFrame::parse(frame).filter(|arp| arp.format == ARP);
+            let arp = ArpFrame::of(frame);
             found.extend(arp.filter(|arp| arp.target == self.address));
             arp.is_none()
         });
         for arp in found {
-            if arp.operation == REQUEST {
-                self.send_arp(REPLY, arp.sender_mac, arp.sender.into())?;
+            if let Some(reply) = arp.reply(self.mac) {
+                self.transmit(&reply.to_vec())?;
             }
             if self.neighbours.insert(arp.sender.into(), arp.sender_mac).is_none() {
                 self.resolved(arp.sender.into())?;

@@ -3,6 +3,9 @@
 
 use crate::t5::neglect;
 use devmodel::chelsio::abi::{Tid, cpl, sge};
+use devmodel::x722::abi::REGISTER_BAR;
+use devmodel::x722::rdma::abi::control::{self, op};
+use devmodel::x722::rdma::abi::{CqId, register};
 use firmware::gate::ViolationKind;
 use firmware::layout::Layout;
 use rnicsim_testkit::amso1100::{Amso1100, abi};
@@ -10,7 +13,8 @@ use rnicsim_testkit::host::{Card, write};
 use rnicsim_testkit::lab::Lab;
 use rnicsim_testkit::rig::{self, PORT, Rig, server};
 use rnicsim_testkit::t5::{T5, carry, rings};
-use rnicsim_testkit::verbs::{Error, Status};
+use rnicsim_testkit::verbs::{Cq, Error, Status};
+use rnicsim_testkit::x722::X722;
 
 /// Does the wrong thing on node 0, and returns words that the report must have.
 fn misbehave(rig: &mut Rig, kind: ViolationKind) -> &'static str {
@@ -30,10 +34,16 @@ fn misbehave(rig: &mut Rig, kind: ViolationKind) -> &'static str {
             neglect(rig);
             rig.settle();
             let host = &mut rig.hosts[0];
-            if host.card == Card::T5 {
-                assert!(host.as_driver::<T5>().has_seen_overrun && host.completions().is_empty());
-            } else {
-                assert_eq!(host.completions().len(), 8, "the completions wait for room");
+            match host.card {
+                Card::T5 => {
+                    assert!(
+                        host.as_driver::<T5>().has_seen_overrun && host.completions().is_empty()
+                    )
+                }
+                Card::Amso1100 => {
+                    assert_eq!(host.completions().len(), 8, "the completions wait for room")
+                }
+                Card::X722 => assert_eq!(host.as_driver::<X722>().errors.len(), 1),
             }
             "is full"
         }
@@ -87,11 +97,29 @@ fn misbehave(rig: &mut Rig, kind: ViolationKind) -> &'static str {
             ));
             "command.nsmr-register: `pbl_depth` is 1073741824"
         }
+        (ViolationKind::StaleHandle, Card::X722) => {
+            assert!(matches!(host.driver.destroy_cq(Cq(9)), Err(Error::Refused(_))));
+            "command.destroy-cq: CQ 9"
+        }
+        (ViolationKind::DoorbellOverrun, Card::X722) => {
+            host.driver.bus().write_u32(REGISTER_BAR, register::CQPDB, 8);
+            "doorbell: index 8"
+        }
+        (ViolationKind::WrongState, Card::X722) => {
+            assert!(matches!(host.driver.destroy_cq(host.cq), Err(Error::Refused(_))));
+            "still uses CQ"
+        }
+        (ViolationKind::BadRequest, Card::X722) => {
+            let request = control::Cq { cq: CqId(9), size: 1, ..Layout::zero() };
+            let answer = host.as_driver::<X722>().call(op::CREATE_CQ, request);
+            assert!(matches!(answer, Err(Error::Refused(_))));
+            "command.create-cq: `size` is 1"
+        }
     }
 }
 
 #[test]
-fn each_kind_is_reported_once_and_alone_on_both_cards() {
+fn each_kind_is_reported_once_and_alone_on_every_card() {
     for (card, kind) in
         Card::ALL.into_iter().flat_map(|card| ViolationKind::ALL.map(|kind| (card, kind)))
     {
@@ -109,11 +137,12 @@ fn each_kind_is_reported_once_and_alone_on_both_cards() {
 fn a_flood_of_violations_is_counted_and_only_ten_are_kept() {
     for card in Card::ALL {
         let mut rig = Rig::new(&[card]);
-        let bus = rig.hosts[0].driver.bus();
         for _ in 0..5000 {
+            let bus = rig.hosts[0].driver.bus();
             match card {
                 Card::T5 => rings::ring_doorbell(bus, devmodel::chelsio::abi::Eq(2000), 1),
                 Card::Amso1100 => bus.write_u32(abi::REGISTERS, abi::DOORBELL, 2000 << 16),
+                Card::X722 => _ = rig.hosts[0].driver.destroy_cq(Cq(9)),
             }
         }
         assert_eq!(rig.counter(0, "stale-handle"), 5000);

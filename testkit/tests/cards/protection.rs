@@ -172,7 +172,7 @@ fn no_dma_follows_a_destroy_in_mid_transfer() {
         rig.hosts[node].drop_qp(qp);
         let before = rig.lab.machine(node).dma_count;
         rig.run(60 * SECOND);
-        // On a T5 the segments that were on their way go to the host's own stack.
+        // On a T5 or an X722 the segments that were on their way go to the host's own stack.
         let frames = rig.counter(node, "ethernet-received");
         assert!(rig.lab.machine(node).dma_count <= before + 4 * frames, "{card:?}");
         rig.finish();

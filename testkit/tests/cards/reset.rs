@@ -59,8 +59,14 @@ fn a_driver_that_starts_over_a_running_card_finds_it_empty() {
         let (mut rig, _) = in_mid_transfer([card; 2]);
         works_again(&mut rig, card);
         let left = rig.lab.world().snapshot(1);
+        let (qps, cqs) = card.own_queues();
         assert_eq!(
-            [left.connections.len(), left.qps.len(), left.cqs.len(), left.regions.len()],
+            [
+                left.connections.len(),
+                left.qps.len() - qps,
+                left.cqs.len() - cqs,
+                left.regions.len()
+            ],
             [1; 4]
         );
     }

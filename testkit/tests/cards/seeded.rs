@@ -59,6 +59,11 @@ fn the_amso1100_survives() {
 }
 
 #[test]
+fn the_x722_survives() {
+    survives(fuzz::x722, 2000);
+}
+
+#[test]
 #[cfg(feature = "scenarios")]
 fn the_scenario_parser_survives() {
     each_seed(2000, |seed| fuzz::scenario(&noise(seed, 2 + seed as usize % 16)));

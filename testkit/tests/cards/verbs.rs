@@ -66,9 +66,9 @@ fn a_connect_is_rejected_refused_or_times_out() {
             }
             rig.run(20 * SECOND);
         }
-        // Behind a T5 it is the host's own stack that refuses, and our driver has none.
+        // Behind the others it is the host's own stack that refuses, and our drivers have none.
         let refused =
-            if cards[1] == Card::T5 { ConnectError::TimedOut } else { ConnectError::Refused };
+            if cards[1] == Card::Amso1100 { ConnectError::Refused } else { ConnectError::TimedOut };
         let errors = [ConnectError::Rejected, refused, ConnectError::TimedOut];
         assert_eq!(
             rig.hosts[0].events,

@@ -5,6 +5,7 @@ mod negotiation;
 use super::T5;
 use super::rings::{seal, view};
 use crate::bus::PATIENCE;
+use crate::stack::startup;
 use crate::verbs::{ConnectError, Error, Event, Listener, Result};
 use devmodel::chelsio::abi::cpl::{self, Opt0, Opt2, TidRequest};
 use devmodel::chelsio::abi::limits::{MTUS, SERVERS};
@@ -15,7 +16,6 @@ use firmware::mpa::{REQUEST_KEY, Startup};
 use firmware::net::{Mac, Packet};
 use firmware::time::{Deadlines, Time};
 use firmware::{ListenerId, Map, QpId};
-use negotiation::startup;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 

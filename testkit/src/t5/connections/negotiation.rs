@@ -1,6 +1,7 @@
 //! The MPA exchange, which the card leaves to its driver, and the switch to RDMA and back.
 
 use super::{Endpoint, Phase};
+use crate::stack::{self, startup};
 use crate::t5::T5;
 use crate::t5::rings::seal;
 use crate::verbs::{ConnectError, Error, Event, READS, Request, Result};
@@ -9,20 +10,9 @@ use devmodel::chelsio::abi::{Eq, Tid, ri};
 use firmware::QpId;
 use firmware::ddp::opcode;
 use firmware::layout::Layout;
-use firmware::mpa::{Enhanced, REPLY_KEY, REQUEST_KEY, Rtr, Startup};
+use firmware::mpa::{REPLY_KEY, REQUEST_KEY, Startup};
 
 const NO_RTR: u8 = 0xf;
-
-pub(super) fn startup(revision: u8, enhanced: bool, private_data: Vec<u8>) -> Startup {
-    let limits = Enhanced { ird: READS, ord: READS, ..Enhanced::zero() }.with_rtr(Some(Rtr::Read));
-    Startup {
-        crc: true,
-        revision,
-        enhanced: enhanced.then_some(limits),
-        private_data,
-        ..Startup::default()
-    }
-}
 
 impl T5 {
     pub(super) fn stream(&mut self, flowid: Tid, bytes: &[u8]) -> Result {
@@ -91,7 +81,7 @@ impl T5 {
             rq_eqid: qp.srq.map_or(qp.rq.id, |srq| Eq(srq.0)),
             scqid: qp.cq,
             rcqid: qp.cq,
-            ord_max: theirs.enhanced.map_or(READS, |limits| limits.ird.min(READS)),
+            ord_max: stack::ord(theirs),
             ird_max: READS,
         };
         match self.call(seal(ri::INIT_WR, init.to_vec())) {

@@ -1,6 +1,7 @@
 //! What only the X722 does.
 
 mod admin;
+mod engine;
 mod ethernet;
 
 use devmodel::x722::abi::REGISTER_BAR;

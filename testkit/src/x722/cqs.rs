@@ -1,0 +1,63 @@
+//! Completion queues.
+
+use super::X722;
+use super::nic::write;
+use super::ring::Ring;
+use crate::bus::Bus;
+use crate::verbs::{Error, Result};
+use devmodel::x722::rdma::abi::control::{self, op};
+use devmodel::x722::rdma::abi::work::{CqShadow, Cqe};
+use devmodel::x722::rdma::abi::{CqId, register};
+use firmware::layout::Layout;
+
+/// Its shadow area is behind its ring.
+pub struct Cq {
+    id: CqId,
+    pub ring: Ring,
+}
+
+impl Cq {
+    /// Takes all entries, and has the card tell of the next.
+    pub fn drain<L: Layout>(&mut self, bus: &mut (dyn Bus + 'static)) -> Vec<L> {
+        let entries = std::iter::from_fn(|| self.ring.pop(bus)).collect();
+        let shadow = CqShadow { consumer: self.ring.index, arm_any: true, arm_solicited: true };
+        bus.poke(self.ring.end(), &shadow.to_vec());
+        write(bus, register::CQARM, self.id.0);
+        entries
+    }
+}
+
+impl X722 {
+    pub(super) fn make_cq(&mut self, entries: u32) -> Result<CqId> {
+        // CQ 0 is the control QP's.
+        let ids = (1..self.control.limits.cqs).map(CqId);
+        let id = ids.into_iter().find(|id| !self.cqs.contains_key(id)).ok_or(Error::QueueFull)?;
+        // One entry always stays empty.
+        let size = entries + 1;
+        let address = self.bus.allocate(size as usize * Cqe::SIZE + CqShadow::SIZE);
+        let mut cq = Cq { id, ring: Ring::new(address, size, Cqe::SIZE) };
+        let command = control::Cq {
+            cq: id,
+            size,
+            has_ceq: true,
+            masks: true,
+            address,
+            shadow: cq.ring.end(),
+            cookie: id.0.into(),
+            ..Layout::zero()
+        };
+        self.call(op::CREATE_CQ, command).inspect_err(|_| self.bus.free(address))?;
+        cq.drain::<Cqe>(&mut *self.bus);
+        self.cqs.insert(id, cq);
+        Ok(id)
+    }
+
+    pub(super) fn drop_cq(&mut self, id: CqId) -> Result {
+        self.call(op::DESTROY_CQ, control::Cq { cq: id, ..Layout::zero() })?;
+        // Its notifications go with it.
+        self.take_notifications();
+        let cq = self.cqs.swap_remove(&id).expect("a CQ that the card had");
+        self.bus.free(cq.ring.address);
+        Ok(())
+    }
+}
