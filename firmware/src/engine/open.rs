@@ -132,7 +132,7 @@ impl Engine {
         let id = relay.as_ref().map_or_else(|| self.take_number(), |relay| relay.id);
         if let Some(relay) = &relay {
             tcb.send_next = tcb.send_next.wrapping_add(relay.shift(Side::Driver));
-            tcb.receive_next = tcb.receive_next.wrapping_add(relay.shift(Side::Peer));
+            tcb.receive_next = tcb.receive_next.wrapping_sub(relay.shift(Side::Peer));
         }
         env.gate.note(Note::State, Some(id), format_args!("adopted: {flow}"));
         let mut link = Box::new(Link::new(id, role, Tcp::adopt(tcb)));

@@ -13,6 +13,7 @@ mod pair;
 #[allow(clippy::disallowed_types, reason = "it writes the list of skipped tests")]
 mod skip;
 mod smoltcp_peer;
+mod steering;
 mod tcp;
 mod terminates;
 mod timers;

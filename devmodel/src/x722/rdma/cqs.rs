@@ -165,7 +165,7 @@ impl Cqs {
         }
     }
 
-    /// The kernel does not look again after it arms its own CQs, so unread entries notify at once.
+    /// Unread entries notify at once: one that came between a last poll and this would be missed.
     pub fn arm(&mut self, id: CqId, env: &mut Env) {
         let Some(cq) = self.table.live(id) else { return };
         let Some(shadow) = cq.ring.read_shadow(env) else { return };

@@ -16,7 +16,7 @@ use firmware::qp::{SendRequest, Work};
 use firmware::region::{Owner, Sge};
 use firmware::tcp::Tcb;
 
-/// The greatest IRD of each class. The card is not told the one that was agreed.
+/// The context has only a class of IRD, so the card allows the greatest that fits each.
 const IRDS: [u32; 5] = [2, 8, 32, 64, 128];
 /// The driver asks for ECN in these bits of the type of service, and this TCP has none.
 const ECN: u8 = 0x03;

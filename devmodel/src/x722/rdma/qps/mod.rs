@@ -93,7 +93,7 @@ impl Qps {
         Ok(())
     }
 
-    /// The driver's close timer does not tell the card, so TCP may still be open. It is reset then.
+    /// A connection that is still open gets a reset, as when the driver has tired of a slow close.
     pub fn destroy(&mut self, id: QpId, engine: &mut Engine, env: &mut Env) -> Checked {
         if let Some(conn) = find(&mut self.qps, id)?.conn() {
             self.by_conn.swap_remove(&conn);
