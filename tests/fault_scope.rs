@@ -162,3 +162,15 @@ fn a_fault_whose_mark_never_came_is_noted() {
     let run = ping(&fault("server", "rx.syn", "drop", r#"until = "go""#));
     assert!(exits(&run) == [255, 255] && notes(&run).contains("until the mark `go`, which nobody"));
 }
+
+#[test]
+fn a_close_that_the_other_side_answers_late_ends_with_no_reset() {
+    let run = ping(&fault(
+        "server",
+        "tx.fpdu",
+        "mute",
+        r#"match.opcode = "send"; nth = 11; delay = "0s"; for = "1s""#,
+    ));
+    assert_eq!(millisecond(&run.messages("client", "rx.fin")[0]), 1000);
+    assert!(run.trace().iter().all(|line| line["point"] != "tx.rst"));
+}

@@ -269,6 +269,10 @@ impl Conn {
             self.late_abort.get_or_insert(tell_peer);
             return;
         }
+        // Both sides have closed, and the next poll acknowledges the peer's FIN.
+        if self.state.link().is_some_and(Link::is_closed) {
+            return;
+        }
         let reset = match &self.state {
             State::Offered { syn, .. } => syn.refusal(),
             state => state.tcp().and_then(Tcp::reset_segment),
