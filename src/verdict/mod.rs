@@ -1,15 +1,17 @@
 //! Judges a run against what its scenario expects.
 
+mod excerpt;
 mod node;
 
 pub use node::excuse;
 
 use crate::expect_trace::TraceMatcher;
+use excerpt::Excerpt;
 use firmware::snapshot::{Allocation, Snapshot};
 use live::files::CutFile;
-use node::{Evidence, Findings};
+use node::{Evidence, Findings, Unmet};
 use qemu::coverage::{Coverage, ModuleTally};
-use qemu::session::{Ending, Exit, Origin, Session, Task};
+use qemu::session::{Ending, Exit, Origin, Session, Task, file_name};
 use scenario::Scenario;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -34,6 +36,8 @@ pub struct Report {
     pub description: String,
     pub verdict: Verdict,
     pub reasons: Vec<String>,
+    /// What nodes have printed or logged, beside the expectations that it does not meet.
+    pub excerpts: Vec<Excerpt>,
     /// What is worth knowing, and fails nothing.
     pub notes: Vec<String>,
     pub seed: u64,
@@ -113,6 +117,7 @@ impl Report {
             description: scenario.description.clone(),
             verdict: Verdict::Pass,
             reasons: Vec::new(),
+            excerpts: Vec::new(),
             notes: Vec::new(),
             seed: scenario.topology.spec.seed,
             repeat: None,
@@ -266,6 +271,15 @@ impl Report {
         if is_complete {
             evidence.find_unmet(&mut findings);
             findings.notes.extend(outcome.problems.iter().map(|text| format!("at boot: {text}")));
+        }
+        for Unmet { failure, in_kernel_log, line } in findings.unmet {
+            let (ending, text) = if in_kernel_log {
+                ("console", &outcome.kernel_log.text)
+            } else {
+                ("out", &output)
+            };
+            Excerpt::new(format!("{name}: {failure}"), file_name(name, ending), text, line)
+                .add_to(&mut self.excerpts);
         }
         for failure in findings.failures {
             self.fail(format!("{name}: {failure}"));

@@ -17,6 +17,25 @@ const MOST_NAMED: usize = 10;
 pub struct Findings {
     pub failures: Vec<String>,
     pub notes: Vec<String>,
+    /// Those of the failures that a text of the node's explains.
+    pub unmet: Vec<Unmet>,
+}
+
+/// An expectation that has failed.
+#[derive(Debug)]
+pub struct Unmet {
+    pub failure: String,
+    /// It is about the kernel log, and not the output.
+    pub in_kernel_log: bool,
+    /// The index of the line that should not be there.
+    pub line: Option<usize>,
+}
+
+impl Findings {
+    fn fail_beside(&mut self, failure: String, in_kernel_log: bool, line: Option<usize>) {
+        self.failures.push(failure.clone());
+        self.unmet.push(Unmet { failure, in_kernel_log, line });
+    }
 }
 
 /// All that is known of a node at the end of a run.
@@ -72,20 +91,23 @@ struct Text<'a> {
 }
 
 impl Text<'_> {
-    fn check(&self, wanted: &[Regex], forbidden: &[Regex], failures: &mut Vec<String>) {
+    fn check(&self, wanted: &[Regex], forbidden: &[Regex], findings: &mut Findings) {
         let key = self.key;
+        let mut fail = |failure, line| findings.fail_beside(failure, key == "kernel-log", line);
         let kept = format!("the first {} MiB, which is all that is kept", MAX_TEXT >> 20);
-        let find = |regex: &Regex| self.forms.iter().find_map(|form| regex.find(form));
+        let find =
+            |regex: &Regex| self.forms.iter().find_map(|form| Some((form, regex.find(form)?)));
         for regex in wanted.iter().filter(|regex| find(regex).is_none()) {
             let place = if self.is_cut { format!(" in {kept}") } else { String::new() };
-            failures.push(format!("`expect.{key}`: nothing matches `{regex}`{place}"));
+            fail(format!("`expect.{key}`: nothing matches `{regex}`{place}"), None);
         }
         for regex in forbidden {
-            if let Some(found) = find(regex) {
+            if let Some((form, found)) = find(regex) {
+                let line = form[..found.start()].matches('\n').count();
                 let found = found.as_str();
-                failures.push(format!("`expect.no-{key}`: `{regex}` matches `{found:.200}`"));
+                fail(format!("`expect.no-{key}`: `{regex}` matches `{found:.200}`"), Some(line));
             } else if self.is_cut {
-                failures.push(format!("`expect.no-{key}`: `{regex}` was checked only in {kept}"));
+                fail(format!("`expect.no-{key}`: `{regex}` was checked only in {kept}"), None);
             }
         }
     }
@@ -164,17 +186,17 @@ impl Evidence<'_> {
                 .notes
                 .push("it was killed, so `expect.no-output` covers only the time before".into());
         }
-        let failures = &mut findings.failures;
         let output =
             Text { key: "output", forms: vec![self.output], is_cut: self.outcome.is_output_cut };
-        output.check(&expect.output, &expect.no_output, failures);
+        output.check(&expect.output, &expect.no_output, findings);
         if !expect.kernel_log.is_empty() || !expect.no_kernel_log.is_empty() {
             // `^WARNING` is to match behind a time stamp.
             let messages = log.messages();
             let text =
                 Text { key: "kernel-log", forms: vec![&log.text, &messages], is_cut: log.is_cut };
-            text.check(&expect.kernel_log, &expect.no_kernel_log, failures);
+            text.check(&expect.kernel_log, &expect.no_kernel_log, findings);
         }
+        let failures = &mut findings.failures;
         if let Some(regex) = &expect.hang
             && !self.outcome.stuck.iter().any(|task| self.is_expected_to_hang(task))
         {
@@ -197,7 +219,7 @@ impl Evidence<'_> {
             Some(Exit::Killed) => "was killed".into(),
             None => "did not end".into(),
         };
-        findings.failures.push(format!("it {fate}, and `expect.exit` is {wanted}"));
+        findings.fail_beside(format!("it {fate}, and `expect.exit` is {wanted}"), false, None);
     }
 
     /// What an audit has found, or without one what is worth a note.

@@ -4,13 +4,18 @@
  * @typedef {{ kind: string, ns?: number, node?: string, conn?: number, point?: string, text?: string, name?: string,
  *   fault?: number, do?: string, violation?: string, fields?: Record<string, string | number>,
  *   counts?: Record<string, number> }} Line
- * @typedef {{ number: number, source: string, line: Line }} Row
+ * @typedef {{ number: number, source: string, line: Line, text?: string }} Row
+ * @typedef {{ reasons: string[], file: string, first_line: number, lines: string[], at: number }} Excerpt
  * @typedef {{ name: string, stuck?: { name: string, thread: number, stack: string[] }[], owed?: string[] }} NodeResult
  * @typedef {{ scenario?: string, description?: string, verdict?: string, reasons?: string[], notes?: string[],
- *   nodes?: NodeResult[] }} Result
+ *   nodes?: NodeResult[], excerpts?: Excerpt[] }} Result
  */
 
-const ROW_HEIGHT = 22;
+const LINE_HEIGHT = 18;
+/** Below a row's text, for its arrow. */
+const ROW_GAP = 4;
+/** A label's border and padding. */
+const LABEL_MARGIN = 16;
 const TIME_WIDTH = 100;
 /** Further nodes share one lane. */
 const MAX_NODES = 6;
@@ -86,9 +91,13 @@ function layLanes() {
 
 const lanes = layLanes();
 
+function laneWidth() {
+  return (byId("view").clientWidth - TIME_WIDTH) / (lanes.titles.length + 0.1);
+}
+
 /** @param {number} lane */
 function place(lane) {
-  return `calc(${TIME_WIDTH}px + (100% - ${TIME_WIDTH}px) * ${(lane + 0.2) / (lanes.titles.length + 0.1)})`;
+  return TIME_WIDTH + laneWidth() * (lane + 0.2);
 }
 
 /** @param {Line} line */
@@ -106,10 +115,11 @@ function remark(line) {
   const counts = Object.entries(line.counts ?? {});
   /** @type {Record<string, [string, string]>} */
   const all = {
-    fault: ["bad", `fault ${line.fault}: ${line.do} on ${line.point}`],
+    fault: [line.do === "pass" ? "mark" : "bad", `fault ${line.fault}: ${line.do} on ${line.point}`],
     action: ["bad", `fault ${line.fault}: ${line.do}, after its delay`],
     violation: ["bad", `${line.violation}: ${line.text}`],
     release: ["mark", `fault ${line.fault} releases ${line.point}`],
+    end: ["mark", `fault ${line.fault}: ${line.do} ends`],
     mark: ["mark", `mark ${line.name}`],
     start: ["mark", "the scripts start"],
     timer: ["mark", `timer ${line.text}`],
@@ -120,72 +130,194 @@ function remark(line) {
   return Object.hasOwn(all, line.kind) ? all[line.kind] : ["quiet", line.text ?? line.kind];
 }
 
+const ruler = /** @type {CanvasRenderingContext2D} */ (document.createElement("canvas").getContext("2d"));
+ruler.font = getComputedStyle(byId("view")).font;
+const LETTER_WIDTH = ruler.measureText("0".repeat(100)).width / 100;
+
+/** @param {Row} row */
+function textOf(row) {
+  row.text ??= (row.line.kind === "message" ? label(row.line) : remark(row.line)[1]).replace(/\s/g, " ");
+  return row.text;
+}
+
+/** @param {string} text */
+function widthOf(text) {
+  // Measuring is slow, and the font has one width for all of ASCII.
+  return /[^ -~]/.test(text) ? ruler.measureText(text).width : text.length * LETTER_WIDTH;
+}
+
+/** @type {Row[]} */
+let shown = [];
+/** Where each of those begins, and where the last ends. */
+let tops = [0];
+/** @type {Row | undefined} */
+let chosen;
+
+/** A label that is wider than the page gets more lines. */
+function layRows() {
+  const room = byId("view").clientWidth - TIME_WIDTH - LABEL_MARGIN;
+  // A line may end short by a wide letter.
+  const sureRoom = Math.max(LETTER_WIDTH, room - 2 * LETTER_WIDTH);
+  tops = [0];
+  for (const row of shown) {
+    const width = widthOf(textOf(row));
+    const lines = width <= room ? 1 : Math.ceil(width / sureRoom);
+    tops.push(tops[tops.length - 1] + lines * LINE_HEIGHT + ROW_GAP);
+  }
+  byId("rows").style.height = `${tops[shown.length]}px`;
+  byId("lanes").replaceChildren();
+  for (const [lane, title] of lanes.titles.entries()) {
+    const width = Math.min(laneWidth(), 2 * place(lane));
+    Object.assign(add(byId("lanes"), "span", "lane", title).style, { width: `${width}px`, marginLeft: `${place(lane) - width / 2}px` });
+  }
+}
+
 /**
- * @param {Row} row
- * @param {number} index
+ * Writes a row's text from `wanted` on, or as far to the left of that as it needs.
+ * @param {HTMLElement} element
+ * @param {string} className
+ * @param {string} text
+ * @param {number} wanted
  */
-function draw({ number, source, line }, index) {
-  const element = add(byId("rows"), "div", "row");
-  element.style.top = `${index * ROW_HEIGHT}px`;
+function write(element, className, text, wanted) {
+  const lastPlace = byId("view").clientWidth - widthOf(text) - LABEL_MARGIN;
+  add(element, "span", className, text).style.left = `${Math.max(TIME_WIDTH, Math.min(wanted, lastPlace))}px`;
+}
+
+/** @param {number} index */
+function draw(index) {
+  const row = shown[index];
+  const { number, source, line } = row;
+  const element = add(byId("rows"), "div", row === chosen ? "row chosen" : "row");
+  Object.assign(element.style, { top: `${tops[index]}px`, height: `${tops[index + 1] - tops[index]}px` });
   element.onclick = () => byId("detail").replaceChildren(`Event ${number}: ${source.replaceAll("\\u003c", "<")}`);
   add(element, "span", "time", line.ns === undefined ? "" : (line.ns / 1e9).toFixed(6));
   const { driver, card } = lanes.ofNode.get(line.node) ?? lanes.rest;
   if (line.kind !== "message") {
-    const [kind, text] = remark(line);
     const lane = line.node === undefined ? lanes.wire : /^(kernel|script)$/.test(line.kind) ? driver : card;
-    element.className += ` ${kind}`;
-    Object.assign(add(element, "span", "note", text).style, { left: place(lane), maxWidth: `calc(98% - ${place(lane)})` });
+    element.className += ` ${remark(line)[0]}`;
+    write(element, "label note", textOf(row), place(lane));
     return;
   }
   const ends = [isOnWire(line) ? lanes.wire : driver, card];
   const [from, to] = /^(rx|command|doorbell)/.test(line.point ?? "") ? ends : ends.reverse();
   const [left, right] = [place(Math.min(from, to)), place(Math.max(from, to))];
   element.className += !isOnWire(line) ? " host" : /mpa|fpdu/.test(line.point ?? "") ? " stream" : " wire";
-  Object.assign(add(element, "span", "arrow", label(line)).style, { left, width: `calc(${right} - ${left})` });
-  add(element, "span", to < from ? "tip left" : "tip").style.left = to < from ? left : `calc(${right} - 8px)`;
+  write(element, "label", textOf(row), left);
+  Object.assign(add(element, "span", "arrow").style, { left: `${left}px`, width: `${right - left}px` });
+  add(element, "span", to < from ? "tip left" : "tip").style.left = `${to < from ? left : right - 8}px`;
 }
-
-/** @type {Row[]} */
-let shown = [];
 
 function paint() {
-  const first = Math.floor(byId("view").scrollTop / ROW_HEIGHT);
+  const top = byId("view").scrollTop;
   byId("rows").replaceChildren();
   for (const lane of lanes.titles.keys()) {
-    add(byId("rows"), "div", "lifeline").style.left = place(lane);
+    add(byId("rows"), "div", "lifeline").style.left = `${place(lane)}px`;
   }
-  for (const [index, row] of shown.slice(first, first + Math.ceil(innerHeight / ROW_HEIGHT)).entries()) {
-    draw(row, first + index);
+  const first = tops.findIndex((each) => each > top) - 1;
+  for (let index = Math.max(0, first); index < shown.length && tops[index] < top + innerHeight; index++) {
+    draw(index);
   }
 }
 
+/**
+ * Puts a row in the middle, or else the next one that is shown.
+ * @param {Row | undefined} row
+ */
+function scrollToRow(row) {
+  const index = row === undefined ? 0 : shown.findIndex((each) => each.number >= row.number);
+  byId("view").scrollTop = tops[index < 0 ? shown.length : index] - byId("view").clientHeight / 2;
+  paint();
+}
+
+/** The row in the middle, unless the view is at the top. */
+function rowInView() {
+  const { scrollTop, clientHeight } = byId("view");
+  return scrollTop === 0 ? chosen : shown[tops.findIndex((each) => each >= scrollTop + clientHeight / 2)];
+}
+
+/** @param {Line} line */
+function isHidden(line) {
+  const point = line.kind === "message" ? (line.point ?? "") : "";
+  if (/^(doorbell|irq|event\.sge-egr-update)$/.test(point)) {
+    return !byId("signals").checked;
+  }
+  const isPlain = /\.(frame|eth-tx-pkt|rx-pkt)$/.test(point);
+  return (isPlain && !byId("frames").checked) || (point !== "" && !isOnWire(line) && !byId("commands").checked);
+}
+
+/** Chooses the rows to show, and stays at the same place in the trace. */
 function filter() {
-  const [frames, signals, wanted] = [byId("frames").checked, byId("signals").checked, byId("search").value.toLowerCase()];
-  shown = rows.slice(byId("set-up").checked ? 0 : start).filter(({ line, source }) => {
-    const point = line.kind === "message" ? (line.point ?? "") : "";
-    const hidden = (!frames && /\.(frame|eth-tx-pkt|rx-pkt)$/.test(point)) || (!signals && /^(doorbell|irq|event\.sge-egr-update)$/.test(point));
-    return wanted ? source.toLowerCase().includes(wanted) : !hidden;
-  });
-  byId("rows").style.height = `${shown.length * ROW_HEIGHT}px`;
+  const [anchor, wanted] = [rowInView(), byId("search").value.toLowerCase()];
+  shown = rows
+    .slice(byId("set-up").checked ? 0 : start)
+    .filter(({ line, source }) => (wanted ? source.toLowerCase().includes(wanted) : !isHidden(line)));
   byId("count").textContent = rows.length ? `${shown.length} of ${rows.length} rows` : "This run has no trace.";
-  paint();
+  layRows();
+  scrollToRow(anchor);
 }
 
-let lastFault = -1;
+/** @param {Row} row */
+function isMishap({ line }) {
+  return line.kind === "violation" || (line.kind === "fault" && line.do !== "pass");
+}
 
+/**
+ * Whether it is a violation or a kernel's report that has failed the run.
+ * @param {Row} row
+ */
+function isQuoted({ line }) {
+  const text = (line.text ?? "").trim();
+  const quotes = (/** @type {string} */ reason) => reason.includes(line.kind === "kernel" ? `reports: ${text}` : text);
+  return /^(kernel|violation)$/.test(line.kind) && text !== "" && (result.reasons ?? []).some(quotes);
+}
+
+/**
+ * Whether a connection goes wrong there by itself.
+ * @param {Row} row
+ */
+function isTrouble({ line }) {
+  return line.point === "tx.rst" || line.fields?.opcode === "terminate" || (line.kind === "timer" && line.text !== "rto");
+}
+
+/** The row that tells most of why the run went as it did. */
+function findCause() {
+  const mishaps = rows.filter(isMishap);
+  // Scenarios often hold a message only to put things in order.
+  const fault = mishaps.find(({ line }) => line.do !== "hold") ?? mishaps[0];
+  if (result.verdict === "pass") {
+    return fault;
+  }
+  return rows.find(isQuoted) ?? fault ?? rows.slice(start).find(isTrouble) ?? rows.filter(({ line }) => line.kind === "script").pop();
+}
+
+/** A `pass` fault counts only where there is no other. */
 function nextFault() {
-  const faults = shown.flatMap(({ line }, index) => (/^(fault|violation)$/.test(line.kind) ? [index] : []));
-  lastFault = faults.find((index) => index > lastFault) ?? faults[0] ?? 0;
-  byId("view").scrollTop = lastFault * ROW_HEIGHT - byId("view").clientHeight / 2;
-  paint();
+  const faults = shown.filter(shown.some(isMishap) ? isMishap : ({ line }) => line.kind === "fault");
+  chosen = faults.find((row) => row.number > (chosen?.number ?? 0)) ?? faults[0];
+  scrollToRow(chosen);
+}
+
+/** @param {Excerpt} excerpt */
+function showExcerpt({ reasons, file, first_line, lines, at }) {
+  const element = add(byId("summary"), "div", "excerpt");
+  add(element, "p", "bad", reasons.join("\n"));
+  add(element, "p", "quiet", lines.length ? `${file}, lines ${first_line} to ${first_line + lines.length - 1}` : `${file} is empty`);
+  if (lines.length) {
+    const text = add(element, "pre", "");
+    const spans = lines.map((line) => add(text, "span", "", `${line}\n`));
+    text.scrollTop = spans[at].offsetTop - text.offsetTop - text.clientHeight / 2;
+  }
 }
 
 function summarise() {
   const summary = byId("summary");
+  const excerpts = result.excerpts ?? [];
   document.title = `${result.scenario}: ${result.verdict ?? "no verdict"}`;
   add(summary, "h1", result.verdict ?? "", document.title);
   add(summary, "p", "", result.description);
-  add(summary, "p", "bad", result.reasons?.join("\n"));
+  add(summary, "p", "bad", result.reasons?.filter((reason) => !excerpts.some((each) => each.reasons.includes(reason))).join("\n"));
+  excerpts.forEach(showExcerpt);
   add(summary, "p", "mark", result.notes?.join("\n"));
   for (const node of result.nodes?.filter((each) => each.stuck?.length) ?? []) {
     add(summary, "p", "mark", node.owed?.map((owed) => `The card: ${owed}`).join("\n"));
@@ -193,17 +325,17 @@ function summarise() {
       add(summary, "pre", "", [`${node.name}: task ${task.name} (${task.thread}) is stuck:`, ...task.stack].join("\n    "));
     }
   }
-  for (const [lane, title] of lanes.titles.entries()) {
-    add(byId("lanes"), "span", "lane", title).style.left = place(lane);
-  }
 }
 
 summarise();
+chosen = findCause();
+byId("set-up").checked = chosen !== undefined && rows.indexOf(chosen) < start;
+byId("commands").checked = location.hash !== "#no-commands";
 filter();
-nextFault();
-for (const id of ["set-up", "frames", "signals", "search"]) {
+for (const id of ["set-up", "commands", "frames", "signals", "search"]) {
   byId(id).oninput = filter;
 }
+byId("commands").onchange = () => location.replace(byId("commands").checked ? "#" : "#no-commands");
 byId("next-fault").onclick = nextFault;
 byId("view").onscroll = paint;
-addEventListener("resize", paint);
+addEventListener("resize", filter);
