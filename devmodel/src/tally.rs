@@ -38,10 +38,13 @@ impl<const PLAIN: usize> Traffic<PLAIN> {
     /// The longest frame of each class but the last.
     const LONGEST: [usize; CLASSES - 1] = [64, 127, 255, 511, 1023, PLAIN];
 
+    #[inline]
     pub fn count(&mut self, to: Mac, len: usize) {
         let len = len.max(SHORTEST) + FCS;
         self.bytes += len as u64;
-        self.by_size[Self::LONGEST.partition_point(|&longest| longest < len)] += 1;
+        // From the long end, where a transfer's frames are.
+        let shorter = Self::LONGEST.iter().rposition(|&longest| longest < len);
+        self.by_size[shorter.map_or(0, |class| class + 1)] += 1;
         if to == Mac::BROADCAST {
             self.broadcast += 1;
         } else if to.is_group() {

@@ -313,21 +313,17 @@ impl<M: Message> Lane<M> {
         Some((message, decision))
     }
 
-    /// As [`Lane::push`] and [`Lane::cross`] on an empty lane, which keeps only a message that must wait.
-    #[inline]
-    pub(crate) fn push_and_cross(
-        &mut self,
-        mut message: M,
-        gate: &mut dyn Gate,
-    ) -> Option<(M, Decision)> {
+    /// Takes a message through the gate where it lies, as [`Lane::cross`] would on this empty lane.
+    /// `None` says that it must wait: [`Lane::push`] it.
+    #[inline(always)]
+    pub(crate) fn offer(&mut self, message: &mut M, gate: &mut dyn Gate) -> Option<Decision> {
         if !gate.is_shut() {
-            match decide(&mut message, gate) {
+            match decide(message, gate) {
                 Decision::Hold(hold) => self.hold = Some(hold),
-                decision => return Some((message, decision)),
+                decision => return Some(decision),
             }
         }
         self.blocked = true;
-        self.queue.push_back(message);
         None
     }
 

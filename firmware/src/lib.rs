@@ -7,6 +7,7 @@
 #![doc(hidden)]
 #![forbid(unsafe_code)]
 
+pub mod bytes;
 pub mod cm;
 pub mod cq;
 pub mod crc;
@@ -20,6 +21,7 @@ pub mod mpa;
 pub mod net;
 pub mod qp;
 mod rdmap;
+mod recent;
 pub mod region;
 pub mod snapshot;
 pub mod tcp;

@@ -1,5 +1,6 @@
 //! Memory regions: who may touch which bytes, and where those bytes are.
 
+use crate::recent::Recent;
 use crate::terminate::Cause;
 use crate::{Env, Map, Pd, Stag};
 
@@ -122,6 +123,7 @@ static BUS: Region = Region {
 #[derive(Debug, Default)]
 pub struct Regions {
     table: Map<u32, Region>,
+    recent: Recent,
     /// Page lists in card memory that the driver manages, as far as it has written them.
     pool: Vec<u64>,
     /// How many pages that memory has room for.
@@ -171,12 +173,14 @@ impl Regions {
     }
 
     /// The valid region that `owner` means by `stag`.
+    #[inline(always)]
     fn find(&self, owner: Owner, stag: Stag, access: Access) -> Result<&Region, Cause> {
         if stag == BUS.stag {
             let local = matches!(access, Access::LocalRead | Access::LocalWrite);
             return if local && owner.privileged { Ok(&BUS) } else { Err(Cause::InvalidStag) };
         }
-        let region = self.table.get(&stag.index()).ok_or(Cause::InvalidStag)?;
+        let place = self.recent.find(&self.table, &stag.index()).ok_or(Cause::InvalidStag)?;
+        let region = &self.table[place];
         if region.stag != stag || !region.valid {
             return Err(Cause::InvalidStag);
         }
@@ -187,6 +191,7 @@ impl Regions {
     }
 
     /// The region, if `owner` may have this access to all of `range`.
+    #[inline(always)]
     pub(crate) fn check(&self, owner: Owner, range: Sge, access: Access) -> Result<&Region, Cause> {
         let region = self.find(owner, range.stag, access)?;
         if !region.rights.allow(access) {
@@ -199,6 +204,7 @@ impl Regions {
         Ok(region)
     }
 
+    #[inline(always)]
     pub(crate) fn read(
         &self,
         owner: Owner,
@@ -212,6 +218,7 @@ impl Regions {
         })
     }
 
+    #[inline(always)]
     pub(crate) fn write(
         &self,
         owner: Owner,
@@ -226,6 +233,7 @@ impl Regions {
     }
 
     /// Calls `copy` with each contiguous run of `range`. An empty range is not checked (RFC 5041 section 7.1).
+    #[inline(always)]
     fn walk(
         &self,
         owner: Owner,
@@ -254,6 +262,7 @@ impl Regions {
 
     /// The bus address of byte `at` of a region, and how many bytes are contiguous from there.
     /// It looks no further than `wanted` bytes.
+    #[inline(always)]
     fn locate(&self, region: &Region, at: u64, wanted: u64) -> Option<(u64, u64)> {
         let pages = match &region.pages {
             Pages::Contiguous(start) => return Some((start.checked_add(at)?, u64::MAX)),

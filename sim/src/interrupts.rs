@@ -19,6 +19,7 @@ pub struct Interrupts {
 
 impl Interrupts {
     /// The next interrupt that the gate lets through. Lowering INTx is no message.
+    #[inline]
     pub fn next(
         &mut self,
         card: &mut dyn Card,
@@ -49,6 +50,12 @@ impl Interrupts {
                 Interrupt::Msix(_) | Interrupt::Msi => {}
             }
         }
+        if self.waiting.is_empty() { None } else { self.pass(mode, gate) }
+    }
+
+    /// Most steps raise no interrupt, and do not get here.
+    #[inline(never)]
+    fn pass(&mut self, mode: InterruptMode, gate: &mut dyn Gate) -> Option<Interrupt> {
         loop {
             let passed = self.waiting.pop(gate)?;
             let vector = u16::from_be_bytes(*passed.bytes.first_chunk()?);
@@ -61,6 +68,7 @@ impl Interrupts {
         }
     }
 
+    #[inline(never)]
     fn push(&mut self, vector: u16) {
         if self.waiting.len() < MAX_WAITING {
             self.waiting.push(Raw::new(&IRQ, vector.to_be_bytes().into()));

@@ -39,6 +39,8 @@ pub struct Slot {
     pub crashed: bool,
     /// Whether Bus Master Enable has been set since the last reset.
     was_bus_master: bool,
+    /// How its interrupts reach the driver. It follows from `config`.
+    interrupt_mode: InterruptMode,
     interrupts: Interrupts,
 }
 
@@ -93,6 +95,7 @@ impl Station {
                 Body::Slot(Box::new(Slot {
                     model,
                     card,
+                    interrupt_mode: usable_mode(&config),
                     config,
                     used: false,
                     crashed: false,
@@ -196,27 +199,34 @@ impl Station {
     }
 }
 
+/// A message is a write to memory, and so needs Bus Master Enable.
+fn usable_mode(config: &ConfigSpace) -> InterruptMode {
+    let mode = config.interrupt_mode();
+    if mode == InterruptMode::Intx || config.is_bus_master() { mode } else { InterruptMode::Off }
+}
+
 impl Slot {
+    fn config_has_changed(&mut self) {
+        self.card.set_interrupt_mode(self.config.interrupt_mode());
+        self.interrupt_mode = usable_mode(&self.config);
+    }
+
     /// The next interrupt that the gate lets through.
+    #[inline(always)]
     pub fn next_interrupt(&mut self, gate: &mut dyn Gate) -> Option<Interrupt> {
-        let mut mode = self.config.interrupt_mode();
-        // A message is a write to memory.
-        if mode != InterruptMode::Intx && !self.config.is_bus_master() {
-            mode = InterruptMode::Off;
-        }
-        self.interrupts.next(self.card.as_mut(), mode, gate)
+        self.interrupts.next(self.card.as_mut(), self.interrupt_mode, gate)
     }
 
     pub fn reset_config(&mut self) {
         self.config = ConfigSpace::new(self.model.function);
         self.was_bus_master = false;
-        self.card.set_interrupt_mode(self.config.interrupt_mode());
+        self.config_has_changed();
     }
 
     /// Returns whether the write asks for a function-level reset.
     pub fn write_config(&mut self, offset: u64, bytes: &[u8]) -> bool {
         let resets = self.config.write(offset, bytes);
-        self.card.set_interrupt_mode(self.config.interrupt_mode());
+        self.config_has_changed();
         self.was_bus_master |= self.config.is_bus_master();
         resets
     }

@@ -26,27 +26,50 @@ impl Flight {
     }
 }
 
+struct Route {
+    /// The frame's destination and source, as it has them.
+    addresses: [u8; 12],
+    from: usize,
+    to: Option<usize>,
+    is_sent: bool,
+}
+
 #[derive(Default)]
 pub struct Switch {
     ports: Map<Mac, usize>,
+    /// The last frame's way. Frames come in trains, and those behind the first need no look-up.
+    last: Option<Route>,
     flying: VecDeque<(Time, Flight)>,
 }
 
 impl Switch {
     pub fn learn(&mut self, mac: Mac, port: usize) {
+        self.last = None;
         if self.ports.len() < MAX_ADDRESSES && !mac.is_group() {
             self.ports.insert(mac, port);
         }
     }
 
-    /// A frame that a station sends to itself comes back to it: that is how a card reaches its own address.
+    #[inline(always)]
     pub fn send(&mut self, from: usize, frame: Frame, now: Time) {
+        let Some(&addresses) = frame.addresses().and(frame.headers().first_chunk()) else { return };
+        if self.last.as_ref().is_none_or(|last| last.from != from || last.addresses != addresses) {
+            self.route(from, &frame, addresses);
+        }
+        if let Some(Route { to, is_sent: true, .. }) = self.last
+            && self.flying.len() < MAX_FRAMES
+        {
+            self.flying.push_back((now + LATENCY, Flight { from, to, frame }));
+        }
+    }
+
+    /// A frame that a station sends to itself comes back to it: that is how a card reaches its own address.
+    #[inline(never)]
+    fn route(&mut self, from: usize, frame: &Frame, addresses: [u8; 12]) {
         let Some((dst, src)) = frame.addresses() else { return };
         self.learn(src, from);
         let to = self.ports.get(&dst).copied();
-        if (to != Some(from) || dst == src) && self.flying.len() < MAX_FRAMES {
-            self.flying.push_back((now + LATENCY, Flight { from, to, frame }));
-        }
+        self.last = Some(Route { addresses, from, to, is_sent: to != Some(from) || dst == src });
     }
 
     pub fn deadline(&self) -> Option<Time> {

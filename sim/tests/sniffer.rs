@@ -104,8 +104,11 @@ fn cut_up(frame: &Frame, dice: &mut Pcg32) -> Vec<Frame> {
         )
     };
     let mut pieces = vec![
-        piece(segment.seq, segment.payload.slice(..at)),
-        piece(segment.seq.wrapping_add(at as u32), segment.payload.slice(at..)),
+        piece(segment.seq, segment.payload.slice(0..at)),
+        piece(
+            segment.seq.wrapping_add(at as u32),
+            segment.payload.slice(at..segment.payload.len()),
+        ),
     ];
     pieces.rotate_left(dice.next_u32() as usize % 2);
     pieces

@@ -27,6 +27,7 @@ pub(super) struct Path {
 }
 
 impl Path {
+    #[inline(always)]
     pub fn send(&self, segment: Segment, shared: &mut Shared, env: &mut Env) {
         let counts = shared.counters.of(&self.flow);
         counts.sent += 1;
@@ -103,6 +104,7 @@ impl Conn {
         });
     }
 
+    #[inline(always)]
     pub fn handle_segment(&mut self, segment: Segment, shared: &mut Shared, env: &mut Env) {
         match &mut self.state {
             State::Offered { .. } if segment.has(flag::RST) => {
@@ -182,6 +184,7 @@ impl Conn {
     }
 
     /// Sends all that TCP has to send.
+    #[inline(never)]
     fn flush(&mut self, shared: &mut Shared, env: &mut Env) {
         let tcp = match &mut self.state {
             State::Opening { tcp, .. } | State::Closed(tcp) => tcp,

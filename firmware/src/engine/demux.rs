@@ -66,9 +66,10 @@ impl Engine {
     }
 
     fn addressee(&self, flow: &Flow, segment: &Segment) -> Option<Addressee> {
-        if let Some(id) = self.flows.get(flow)
-            && let Some((index, _, conn)) = self.conns.get_full(id)
+        if let Some(place) = self.recent_flow.find(&self.flows, flow)
+            && let Some(index) = self.recent_conn.find(&self.conns, &self.flows[place])
         {
+            let conn = &self.conns[index];
             // One that has closed or was released answers its old peer, but gives way to a new SYN.
             let is_superseded = || segment.opens() || self.steering.has(flow);
             if conn.is_live() || !is_superseded() && !matches!(conn.state, State::Failed(_)) {

@@ -71,7 +71,7 @@ impl Head {
     pub fn new(kind: HeadKind, conn: ConnId, sending: bool, bytes: Vec<u8>, gone: usize) -> Head {
         let body = match kind {
             HeadKind::Fpdu => {
-                let segment = DdpSegment { buffer: bytes[..].into(), ends: None };
+                let segment = DdpSegment { buffer: bytes.clone().into(), ends: None };
                 Body::ToSend { segment, crc: None }
             }
             _ => Body::Startup { bytes: bytes.clone(), request: kind == HeadKind::Request },

@@ -2,10 +2,10 @@
 
 use super::Role;
 use super::pdu::{Body, Pdu};
-use crate::ConnId;
-use crate::gate::{Decision, Gate, Lane};
+use crate::gate::{Decision, Lane};
 use crate::mpa::{Cutter, Deframer, Framing, Ulpdu};
 use crate::tcp::Tcp;
+use crate::{ConnId, Env};
 
 /// How the peer's bytes are read.
 #[derive(Debug)]
@@ -19,12 +19,10 @@ enum Reading {
 }
 
 /// What the gate has passed.
-pub(super) enum Arrival {
+pub(super) enum Arrival<'a> {
     /// All or part of the peer's start-up frame.
     Startup(Vec<u8>),
-    Fpdu(Ulpdu),
-    /// The peer's FIN.
-    End,
+    Fpdu(&'a Ulpdu),
 }
 
 #[derive(Debug)]
@@ -76,31 +74,53 @@ impl Inbound {
         self.reading = Reading::Ended;
     }
 
-    #[inline]
-    pub fn next(&mut self, tcp: &mut Tcp, gate: &mut dyn Gate) -> Option<Arrival> {
+    /// Gives `handle` all that the gate passes. Returns whether it has passed the peer's FIN.
+    #[inline(always)]
+    pub fn deliver(
+        &mut self,
+        tcp: &mut Tcp,
+        env: &mut Env,
+        mut handle: impl FnMut(Arrival, &mut Env),
+    ) -> bool {
         loop {
-            let (pdu, decision) = if self.lane.is_empty() {
-                let body = self.cut(tcp)?;
-                self.lane.push_and_cross(Pdu { conn: self.conn, sending: false, body }, gate)?
-            } else {
-                self.lane.cross(gate)?
-            };
+            // An FPDU that need not wait stays where it is: moves would cost more than its checks.
+            while self.lane.is_empty()
+                && let Reading::Fpdus(deframer) = &mut self.reading
+                && let Some(ulpdu) = deframer.next(|| tcp.read(usize::MAX))
+            {
+                let mut pdu = Pdu { conn: self.conn, sending: false, body: Body::Received(ulpdu) };
+                match (self.lane.offer(&mut pdu, env.gate), &pdu.body) {
+                    (Some(Decision::Pass), Body::Received(ulpdu)) => {
+                        handle(Arrival::Fpdu(ulpdu), env)
+                    }
+                    (Some(_), _) => {}
+                    (None, _) => {
+                        self.lane.push(pdu);
+                        return false;
+                    }
+                }
+            }
+            if self.lane.is_empty() {
+                let Some(body) = self.cut(tcp) else { return false };
+                self.lane.push(Pdu { conn: self.conn, sending: false, body });
+            }
+            let Some((pdu, decision)) = self.lane.cross(env.gate) else { return false };
             match pdu.body {
                 Body::Startup { .. } if decision != Decision::Pass => self.startup_dropped = true,
                 Body::Startup { bytes, .. } | Body::StartupRest(bytes) if !self.startup_dropped => {
-                    return Some(Arrival::Startup(bytes));
+                    handle(Arrival::Startup(bytes), env)
                 }
                 Body::Received(ulpdu) if decision == Decision::Pass => {
-                    return Some(Arrival::Fpdu(ulpdu));
+                    handle(Arrival::Fpdu(&ulpdu), env)
                 }
-                Body::End => return Some(Arrival::End),
+                Body::End => return true,
                 _ => {}
             }
         }
     }
 
-    /// The next thing in the peer's stream.
-    #[inline]
+    /// The next thing in the peer's stream, unless that is an FPDU.
+    #[inline(always)]
     fn cut(&mut self, tcp: &mut Tcp) -> Option<Body> {
         match &mut self.reading {
             Reading::Startup(cutter) => {
@@ -123,11 +143,7 @@ impl Inbound {
                 }
             }
             Reading::Paused if !self.startup_dropped => {}
-            Reading::Fpdus(deframer) => {
-                if let Some(ulpdu) = deframer.next(|| tcp.read(usize::MAX)) {
-                    return Some(Body::Received(ulpdu));
-                }
-            }
+            Reading::Fpdus(_) => {}
             Reading::Paused | Reading::Discarding | Reading::Ended => {
                 while tcp.read(usize::MAX).is_some() {}
             }

@@ -23,9 +23,10 @@ pub(super) struct Link {
 }
 
 /// The stream, if there is one, with what it works on.
+#[inline(always)]
 fn bind<'a>(stream: &'a mut Option<Stream>, shared: &'a mut Shared) -> Option<Bound<'a>> {
     let stream = stream.as_mut()?;
-    let qp = shared.qps.get_mut(&stream.qp)?;
+    let qp = stream.qp_place.find(&shared.qps, &stream.qp).map(|at| &mut shared.qps[at])?;
     Some(Bound { stream, qp, common: &mut shared.common })
 }
 
@@ -111,6 +112,7 @@ impl Link {
     }
 
     /// Gives a segment to TCP, and completes what it acknowledges.
+    #[inline(always)]
     pub fn handle_segment(&mut self, segment: Segment, shared: &mut Shared, now: Time) {
         let acked = self.tcp.acked();
         self.tcp.handle_segment(segment, now);
@@ -134,17 +136,19 @@ impl Link {
 
     /// Handles all that the peer has sent, as far as the gate lets it.
     pub fn receive(&mut self, shared: &mut Shared, env: &mut Env) {
-        while let Some(arrival) = self.inbound.next(&mut self.tcp, env.gate) {
-            match arrival {
-                Arrival::Startup(bytes) => shared.report(Event::Startup { conn: self.conn, bytes }),
-                Arrival::Fpdu(ulpdu) => {
-                    if let Some(mut bound) = bind(&mut self.stream, shared) {
-                        bound.receive(&ulpdu, env);
-                        bound.retire(self.tcp.acked());
-                    }
+        let Link { conn, tcp, inbound, stream, .. } = self;
+        let acked = tcp.acked();
+        let has_ended = inbound.deliver(tcp, env, |arrival, env| match arrival {
+            Arrival::Startup(bytes) => shared.report(Event::Startup { conn: *conn, bytes }),
+            Arrival::Fpdu(ulpdu) => {
+                if let Some(mut bound) = bind(stream, shared) {
+                    bound.receive(ulpdu, env);
+                    bound.retire(acked);
                 }
-                Arrival::End => self.end_input(shared),
             }
+        });
+        if has_ended {
+            self.end_input(shared);
         }
     }
 

@@ -30,6 +30,7 @@ use crate::net::host::Host;
 use crate::net::{Flow, Hop, Mac, TooManyAddresses};
 use crate::qp::Qp;
 use crate::rdmap::Common;
+use crate::recent::Recent;
 use crate::region::Regions;
 use crate::terminate::Code;
 use crate::time::{Deadlines, Time, Timeouts};
@@ -109,6 +110,9 @@ pub struct Engine {
     conns: Map<ConnId, Conn>,
     /// The newest connection of each flow.
     flows: Map<Flow, ConnId>,
+    /// Those of the last segment, in these two.
+    recent_flow: Recent,
+    recent_conn: Recent,
     /// The connections whose next hop follows ARP, by their peers' addresses.
     by_neighbour: BTreeSet<(IpAddr, ConnId)>,
     /// The connections that have work.
@@ -133,6 +137,8 @@ impl Engine {
             listeners: BTreeMap::new(),
             conns: Map::default(),
             flows: Map::default(),
+            recent_flow: Recent::default(),
+            recent_conn: Recent::default(),
             by_neighbour: BTreeSet::new(),
             ready: VecDeque::new(),
             held: BTreeSet::new(),

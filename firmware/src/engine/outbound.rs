@@ -133,36 +133,69 @@ impl Outbound {
 
     pub fn transmit(&mut self, tcp: &mut Tcp, mut stream: Option<Bound>, env: &mut Env) -> Served {
         for _ in 0..SLICE {
-            let crossed = if self.lane.is_empty() {
-                let Some(body) = self.next_body(tcp, &mut stream, env) else {
+            if self.lane.is_empty() {
+                let Some(segment) = self.next_segment(tcp, &mut stream, env) else {
+                    if self.close != Close::Asked || !tcp.has_room() {
+                        return Served::Fully;
+                    }
+                    self.close = Close::Queued;
+                    self.lane.push(self.pdu(Body::End));
+                    continue;
+                };
+                // An FPDU that need not wait is not moved through the lane.
+                let mut pdu = self.pdu(Body::ToSend { segment, crc: None });
+                let Some(decision) = self.lane.offer(&mut pdu, env.gate) else {
+                    self.lane.push(pdu);
                     return Served::Fully;
                 };
-                self.lane.push_and_cross(self.pdu(body), env.gate)
+                match pdu.body {
+                    Body::ToSend { segment, crc } if decision == Decision::Pass => {
+                        self.write_fpdu(segment, crc, Some(usize::MAX), tcp, &mut stream)
+                    }
+                    body => self.write(body, decision, tcp, &mut stream),
+                }
             } else {
-                self.lane.cross(env.gate)
-            };
-            let Some((pdu, decision)) = crossed else { return Served::Fully };
-            self.write(pdu.body, decision, tcp, &mut stream);
+                let Some((pdu, decision)) = self.lane.cross(env.gate) else { return Served::Fully };
+                self.write(pdu.body, decision, tcp, &mut stream);
+            }
         }
         Served::Partly
     }
 
-    /// The stream's next segment, or else the FIN.
-    fn next_body(&mut self, tcp: &Tcp, stream: &mut Option<Bound>, env: &mut Env) -> Option<Body> {
-        if self.close >= Close::Queued || !tcp.has_room() {
+    #[inline(always)]
+    fn next_segment(
+        &self,
+        tcp: &Tcp,
+        stream: &mut Option<Bound>,
+        env: &mut Env,
+    ) -> Option<DdpSegment> {
+        if self.close >= Close::Queued || !tcp.has_room() || !self.startup_sent {
             return None;
         }
-        if self.startup_sent
+        stream.as_mut()?.next_segment(tcp.acked(), env)
+    }
+
+    /// At most `most` of its bytes go out. With `None` it is dropped.
+    #[inline(always)]
+    fn write_fpdu(
+        &mut self,
+        segment: DdpSegment,
+        crc: Option<u32>,
+        most: Option<usize>,
+        tcp: &mut Tcp,
+        stream: &mut Option<Bound>,
+    ) {
+        // What is dropped is not even framed, so that the markers stay in their places.
+        if let Some(most) = most {
+            let mut fpdu = self.framer.frame(segment.buffer, crc);
+            fpdu.truncate(most);
+            tcp.write(fpdu);
+        }
+        if let Some(request) = segment.ends
             && let Some(stream) = stream
-            && let Some(segment) = stream.next_segment(tcp.acked(), env)
         {
-            return Some(Body::ToSend { segment, crc: None });
+            stream.handed_over(request.get(), tcp.written());
         }
-        if self.close == Close::Asked {
-            self.close = Close::Queued;
-            return Some(Body::End);
-        }
-        None
     }
 
     fn write(&mut self, body: Body, decision: Decision, tcp: &mut Tcp, stream: &mut Option<Bound>) {
@@ -177,19 +210,7 @@ impl Outbound {
                 tcp.write(bytes.into());
                 self.startup_ends.push_back(tcp.written());
             }
-            Body::ToSend { segment, crc } => {
-                // What is dropped is not even framed, so that the markers stay in their places.
-                if let Some(most) = most {
-                    let mut fpdu = self.framer.frame(segment.buffer, crc);
-                    fpdu.truncate(most);
-                    tcp.write(fpdu);
-                }
-                if let Some(request) = segment.ends
-                    && let Some(stream) = stream
-                {
-                    stream.handed_over(request, tcp.written());
-                }
-            }
+            Body::ToSend { segment, crc } => self.write_fpdu(segment, crc, most, tcp, stream),
             Body::End => tcp.close(),
             Body::StartupRest(_) | Body::Received(_) => {}
         }

@@ -5,13 +5,13 @@
 
 use super::pdu::{Body, Pdu};
 use super::{Intervention, Unaffected};
+use crate::bytes::Bytes;
 use crate::gate::{Decision, Lane, Message, Point, Value};
 use crate::net::{Flow, Frame, Hop, Mac};
 use crate::rdmap::DdpSegment;
 use crate::tcp::Segment;
 use crate::tcp::flag::{ACK, FIN, PSH, RST, SYN};
 use crate::{ConnId, Env};
-use bytes::Bytes;
 use std::collections::VecDeque;
 
 /// Segments that may wait behind a held start-up frame, or on a mute connection. Further ones are lost.
@@ -204,7 +204,7 @@ impl Relay {
             Decision::Drop | Decision::Hold(_) => bytes.clear(),
         }
         let end = self.end_mut(from);
-        if bytes == segment.payload {
+        if *bytes == *segment.payload {
             end.startup = Fate::Passed;
             return;
         }
@@ -311,7 +311,7 @@ impl Relay {
         driver.shift = driver.shift.wrapping_add(bytes.len() as u32);
         // The smallest segment that every TCP takes.
         for chunk in bytes.chunks(536) {
-            let payload = bytes.slice_ref(chunk);
+            let payload = Bytes::copy_from_slice(chunk);
             let segment = Segment { payload, ..self.next_for(Side::Peer, PSH | ACK) };
             self.give(Side::Peer, segment, None, out);
         }

@@ -1,11 +1,13 @@
 //! FPDUs: length, padding, CRC and markers (RFC 5044 section 4).
 
+use crate::bytes::{Bytes, BytesMut};
 use crate::crc::crc32c;
-use bytes::{Bytes, BytesMut};
 
 /// The bytes of an FPDU before its ULPDU.
 pub const LENGTH_FIELD: usize = 2;
 pub(crate) const CRC_FIELD: usize = 4;
+/// What a buffer has beyond its FPDU.
+const SPARE_ROOM: usize = 8;
 const MARKER: usize = 4;
 const MARKER_INTERVAL: usize = 512;
 
@@ -25,6 +27,7 @@ impl Framing {
 }
 
 /// The CRC32C of `bytes`, in the wire's byte order.
+#[inline]
 pub fn crc(bytes: &[u8]) -> [u8; CRC_FIELD] {
     crc32c(bytes).to_le_bytes()
 }
@@ -63,7 +66,7 @@ impl Spares {
 
     pub fn give(&mut self, spent: Bytes) {
         if spent.len() >= Self::LEAST_SIZE && self.0.len() < Self::MOST {
-            self.0.extend(spent.try_into_mut());
+            self.0.extend(spent.into_mut());
         }
     }
 
@@ -72,18 +75,15 @@ impl Spares {
         if size < Self::LEAST_SIZE {
             return None;
         }
-        self.0.pop().filter(|spare| (size..2 * size).contains(&spare.capacity()))
+        self.0.pop().filter(|spare| (size + SPARE_ROOM..2 * size).contains(&spare.capacity()))
     }
 
     /// As [`Framer::buffer`], but the ULPDU's place may hold old bytes: all of it must be written.
+    #[inline(always)]
     pub fn buffer(&mut self, ulpdu: usize) -> BytesMut {
         let size = plain_size(ulpdu);
-        let mut bytes = self.take(size).unwrap_or_else(|| {
-            // Splitting gives it a reference count for good, which saves an allocation each round.
-            let mut bytes = BytesMut::with_capacity(size);
-            drop(bytes.split_off(size));
-            bytes
-        });
+        let mut bytes =
+            self.take(size).unwrap_or_else(|| Vec::with_capacity(size + SPARE_ROOM).into());
         bytes.resize(LENGTH_FIELD + ulpdu, 0);
         bytes[..LENGTH_FIELD].copy_from_slice(&(ulpdu as u16).to_be_bytes());
         bytes
@@ -109,8 +109,12 @@ impl Framer {
     }
 
     /// The FPDU's bytes on the wire. `crc` replaces the right CRC, and is in the wire's byte order.
+    #[inline(always)]
     pub fn frame(&mut self, mut bytes: BytesMut, crc: Option<u32>) -> Bytes {
-        bytes.resize(plain_size(bytes.len() - LENGTH_FIELD), 0);
+        let size = plain_size(bytes.len() - LENGTH_FIELD);
+        // Room for the longest padding and the CRC. A fixed length makes this one store.
+        bytes.extend_from_slice(&[0; SPARE_ROOM]);
+        bytes.truncate(size);
         if self.framing.markers {
             bytes = self.add_markers(&bytes);
         }
@@ -123,8 +127,9 @@ impl Framer {
         bytes.freeze()
     }
 
+    #[inline(never)]
     fn add_markers(&mut self, mut plain: &[u8]) -> BytesMut {
-        let mut marked = BytesMut::with_capacity(plain.len() + plain.len() / 64 + MARKER);
+        let mut marked = Vec::with_capacity(plain.len() + plain.len() / 64 + MARKER);
         for (marker, len) in runs(self.phase, plain.len()) {
             if marker {
                 let pointer = u32::from(pointer(self.phase, marked.len()));
@@ -134,7 +139,7 @@ impl Framer {
             plain = &plain[len..];
         }
         self.phase = (self.phase + marked.len()) % MARKER_INTERVAL;
-        marked
+        marked.into()
     }
 }
 
@@ -179,34 +184,50 @@ impl Deframer {
     }
 
     /// The next FPDU, taking as many pieces of the stream from `more` as it needs.
+    #[inline(always)]
     pub fn next(&mut self, mut more: impl FnMut() -> Option<Bytes>) -> Option<Ulpdu> {
-        loop {
-            if self.rest.is_empty() {
-                self.rest = more()?;
-            }
+        let (fpdu, ulpdu) = loop {
+            let piece = if self.rest.is_empty() { more()? } else { std::mem::take(&mut self.rest) };
             if self.partial.is_empty()
-                && let Some(size) = self.size(&self.rest)
-                && size.wire <= self.rest.len()
+                && let Some(size) = self.size(&piece)
+                && size.wire == piece.len()
             {
-                let fpdu = if size.wire == self.rest.len() {
-                    std::mem::take(&mut self.rest)
-                } else {
-                    self.rest.split_to(size.wire)
-                };
-                return Some(self.open(fpdu, size.ulpdu));
+                break (piece, size.ulpdu);
             }
-            let wanted = match self.size(&self.partial) {
-                Some(size) => size.wire,
-                None => self.lead() + LENGTH_FIELD,
-            };
-            let take = self.rest.len().min(wanted - self.partial.len());
-            self.partial.extend_from_slice(&self.rest.split_to(take));
-            if let Some(size) = self.size(&self.partial)
-                && size.wire == self.partial.len()
-            {
-                let fpdu = std::mem::take(&mut self.partial).into();
-                return Some(self.open(fpdu, size.ulpdu));
+            self.rest = piece;
+            if let Some(found) = self.cut() {
+                break found;
             }
+        };
+        Some(self.open(fpdu, ulpdu))
+    }
+
+    /// Takes bytes off a piece that is not exactly one FPDU. Returns an FPDU, once it has one, with
+    /// the length of its ULPDU.
+    #[inline(never)]
+    fn cut(&mut self) -> Option<(Bytes, usize)> {
+        if self.partial.is_empty()
+            && let Some(size) = self.size(&self.rest)
+            && size.wire <= self.rest.len()
+        {
+            return Some((self.take(size.wire), size.ulpdu));
+        }
+        let wanted = match self.size(&self.partial) {
+            Some(size) => size.wire,
+            None => self.lead() + LENGTH_FIELD,
+        };
+        let part = self.take(self.rest.len().min(wanted - self.partial.len()));
+        self.partial.extend_from_slice(&part);
+        let size = self.size(&self.partial).filter(|size| size.wire == self.partial.len())?;
+        Some((std::mem::take(&mut self.partial).into(), size.ulpdu))
+    }
+
+    /// With its last bytes, `rest` lets go of its buffer.
+    fn take(&mut self, count: usize) -> Bytes {
+        if count == self.rest.len() {
+            std::mem::take(&mut self.rest)
+        } else {
+            self.rest.split_to(count)
         }
     }
 
@@ -216,6 +237,7 @@ impl Deframer {
     }
 
     /// The size of the FPDU that `bytes` is the start of.
+    #[inline(always)]
     fn size(&self, bytes: &[u8]) -> Option<Size> {
         let ulpdu = u16::from_be_bytes(*bytes.get(self.lead()..)?.first_chunk()?).into();
         let markers = if self.framing.markers {
@@ -226,28 +248,35 @@ impl Deframer {
         Some(Size { ulpdu, wire: plain_size(ulpdu) + markers * MARKER })
     }
 
+    #[inline(always)]
     fn open(&mut self, mut fpdu: Bytes, ulpdu: usize) -> Ulpdu {
         let (covered, word) = fpdu.split_last_chunk().expect("an FPDU is longer than its CRC");
         let right_crc = self.framing.crc.then(|| u32::from_be_bytes(crc(covered)));
         let crc = u32::from_be_bytes(*word);
         let mut markers_good = true;
         if self.framing.markers {
-            let mut plain = Vec::with_capacity(fpdu.len());
-            let mut at = 0;
-            for (marker, len) in runs(self.phase, plain_size(ulpdu)) {
-                if marker {
-                    markers_good &= u16::from_be_bytes([fpdu[at + 2], fpdu[at + 3]]) & !3
-                        == pointer(self.phase, at);
-                    at += MARKER;
-                }
-                plain.extend_from_slice(&fpdu[at..at + len]);
-                at += len;
-            }
-            self.phase = (self.phase + fpdu.len()) % MARKER_INTERVAL;
-            fpdu = plain.into();
+            (fpdu, markers_good) = self.remove_markers(&fpdu, ulpdu);
         }
         fpdu.truncate(LENGTH_FIELD + ulpdu);
-        bytes::Buf::advance(&mut fpdu, LENGTH_FIELD);
+        fpdu.advance(LENGTH_FIELD);
         Ulpdu { bytes: fpdu, crc, right_crc, markers_good }
+    }
+
+    /// The FPDU without its markers, and whether those were right.
+    #[inline(never)]
+    fn remove_markers(&mut self, fpdu: &[u8], ulpdu: usize) -> (Bytes, bool) {
+        let mut plain = Vec::with_capacity(fpdu.len());
+        let (mut at, mut are_good) = (0, true);
+        for (marker, len) in runs(self.phase, plain_size(ulpdu)) {
+            if marker {
+                are_good &= u16::from_be_bytes([fpdu[at + 2], fpdu[at + 3]]) & !3
+                    == pointer(self.phase, at);
+                at += MARKER;
+            }
+            plain.extend_from_slice(&fpdu[at..at + len]);
+            at += len;
+        }
+        self.phase = (self.phase + fpdu.len()) % MARKER_INTERVAL;
+        (plain.into(), are_good)
     }
 }

@@ -5,9 +5,9 @@
 use super::checksum::Checksum;
 use super::headers::{self, Ethernet, Ipv4, Ipv6, Tcp, VlanTag, option};
 use super::{Flow, Frame, Hop, MAX_HEAD, Mac};
+use crate::bytes::Bytes;
 use crate::layout::Layout;
 use crate::tcp::Segment;
-use bytes::Bytes;
 use std::net::IpAddr;
 
 const TTL: u8 = 64;
@@ -136,13 +136,13 @@ fn put_tcp(head: &mut [u8; MAX_HEAD], mac: Mac, hop: Hop, flow: &Flow, segment: 
 impl Frame {
     /// The frame in which `mac` sends `segment` of `flow`.
     pub fn tcp(mac: Mac, hop: Hop, flow: Flow, segment: Segment) -> Frame {
-        let mut frame = Frame::from(Vec::new());
+        let mut frame = Frame { head: [0; MAX_HEAD], head_len: 0, body: Bytes::new() };
         frame.fill_tcp(mac, hop, &flow, segment);
         frame
     }
 
     /// As [`Frame::tcp`], but built in its place at the end of `frames`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push_tcp(
         frames: &mut Vec<Frame>,
         mac: Mac,

@@ -11,8 +11,8 @@ pub use headers::Tcp as TcpHeader;
 pub use host::TooManyAddresses;
 pub use packet::{Flow, Hop, Ip, Packet};
 
+use crate::bytes::Bytes;
 use crate::layout::{Layout, Scalar};
-use bytes::Bytes;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::net::{IpAddr, Ipv6Addr};

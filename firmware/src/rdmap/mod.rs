@@ -11,6 +11,7 @@ use crate::event::Event;
 use crate::layout::Layout;
 use crate::mpa::{Enhanced, Framing, Rtr, Spares};
 use crate::qp::{Progress, Qp, Srq, Status};
+use crate::recent::Recent;
 use crate::region::{Regions, Sge};
 use crate::terminate::{self, ProtocolError, Site};
 use crate::{ConnId, Map, QpId, SrqId};
@@ -77,6 +78,8 @@ struct Msns {
 pub(crate) struct Stream {
     conn: ConnId,
     pub qp: QpId,
+    /// Where that is among the engine's QPs.
+    pub qp_place: Recent,
     ord: usize,
     ird: usize,
     max_ulpdu: usize,
@@ -84,7 +87,7 @@ pub(crate) struct Stream {
     /// The ready-to-receive messages that our reply allowed, until the first FPDU.
     expected_rtr: Option<Enhanced>,
     rtr_to_send: Option<Rtr>,
-    /// Requests have serial numbers: `retired` is that of the send queue's first, `issued` of the next to start.
+    /// Requests have serial numbers, from 1: `retired` is that of the send queue's first, `issued` of the next to start.
     retired: u64,
     issued: u64,
     reads: VecDeque<OutstandingRead>,
@@ -102,6 +105,7 @@ impl Stream {
         Stream {
             conn,
             qp,
+            qp_place: Recent::default(),
             ord: options.ord as usize,
             ird: options.ird as usize,
             max_ulpdu: options.send.max_ulpdu(mss.into()),
@@ -112,8 +116,8 @@ impl Stream {
             },
             expected_rtr: None,
             rtr_to_send: options.rtr,
-            retired: 0,
-            issued: 0,
+            retired: 1,
+            issued: 1,
             reads: VecDeque::new(),
             responses: VecDeque::new(),
             responding: false,
@@ -171,7 +175,7 @@ impl Bound<'_> {
     }
 
     /// Completes requests, in order, now that TCP has acknowledged `acked` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn retire(&mut self, acked: u64) {
         while !self.stream.is_halted()
             && let Some(posted) = self.qp.sq.front()
@@ -184,6 +188,7 @@ impl Bound<'_> {
         }
     }
 
+    #[inline(never)]
     fn complete_send(&mut self, status: Status) {
         self.stream.retired += 1;
         self.common.events.extend(self.qp.complete_send(status).map(Event::Completion));

@@ -1,22 +1,23 @@
 //! DDP segments on their way out.
 
+use crate::bytes::{Bytes, BytesMut};
 use crate::ddp::{Control, Tagged, Untagged, VERSION, opcode, queue};
 use crate::layout::Layout;
 use crate::mpa::{Framer, Framing, LENGTH_FIELD, Spares};
 use crate::terminate::{self, Code};
-use bytes::{Bytes, BytesMut};
+use std::num::NonZeroU64;
 
 /// A DDP segment in a buffer for [`Framer::frame`](crate::mpa::Framer::frame).
 #[derive(Debug)]
 pub(crate) struct DdpSegment {
     pub buffer: BytesMut,
     /// The request that is done once this segment is acknowledged.
-    pub ends: Option<u64>,
+    pub ends: Option<NonZeroU64>,
 }
 
 impl DdpSegment {
     /// With room for `len` bytes of payload, all of which the caller fills.
-    #[inline]
+    #[inline(always)]
     pub(super) fn new<H: Layout>(
         opcode: u8,
         last: bool,
@@ -67,6 +68,7 @@ impl DdpSegment {
     }
 
     /// Its last `len` bytes.
+    #[inline]
     pub(super) fn payload(&mut self, len: usize) -> &mut [u8] {
         let start = self.buffer.len() - len;
         &mut self.buffer[start..]

@@ -8,12 +8,10 @@ use crate::qp::{self, Payload, Progress, SendRequest, Status, Work};
 use crate::region::{Access, Owner, Regions, Sge};
 use crate::terminate::{Cause, Site};
 use crate::{Env, Stag};
+use std::num::NonZeroU64;
 
 /// What ready-to-receive messages name. Some cards refuse STag 0 even at length 0.
 const RTR_TARGET: Sge = Sge { stag: Stag(1), offset: 1, len: 0 };
-
-/// How far a request has got by one step, and what that step sends.
-type Step = (Progress, Option<DdpSegment>);
 
 fn take_msn(msn: &mut u32) -> u32 {
     std::mem::replace(msn, msn.wrapping_add(1))
@@ -92,18 +90,17 @@ impl Bound<'_> {
             if self.stream.must_wait(&posted.request, index) {
                 return None;
             }
-            let (progress, segment) =
-                match self.stream.step(&posted.request.work, done, self.qp.owner, self.common, env)
-                {
-                    Ok(step) => step,
+            let (work, progress) = (&posted.request.work, &mut posted.progress);
+            let segment =
+                match self.stream.step(work, done, progress, self.qp.owner, self.common, env) {
+                    Ok(segment) => segment,
                     Err(cause) => {
                         // It stays the next to issue, so that nothing behind it starts.
                         posted.progress = Progress::Over(Status::Failed(cause));
                         return None;
                     }
                 };
-            posted.progress = progress;
-            if !matches!(progress, Progress::Issuing(_)) {
+            if !matches!(posted.progress, Progress::Issuing(_)) {
                 self.stream.issued += 1;
                 self.stream.responding = segment.is_some();
             }
@@ -159,15 +156,17 @@ impl Stream {
             || (is_read && self.reads.len() >= self.ord.max(1))
     }
 
-    /// Does the next part of `work`, of which `done` bytes are sent.
+    /// Does the next part of `work`, of which `done` bytes are sent, and says in `progress` how far that gets.
+    #[inline(always)]
     fn step(
         &mut self,
         work: &Work,
         done: u32,
+        progress: &mut Progress,
         owner: Owner,
         common: &mut Common,
         env: &mut Env,
-    ) -> Result<Step, Cause> {
+    ) -> Result<Option<DdpSegment>, Cause> {
         let Common { regions, spares, .. } = common;
         let (payload, part, mut segment) = match work {
             Work::Send { payload, solicited, invalidate } => {
@@ -196,24 +195,29 @@ impl Stream {
                     regions.check(owner, sink, Access::RemoteWrite)?;
                 }
                 let segment = self.read_request(sink, stag, offset, Some(self.issued));
-                return Ok((Progress::Reading, Some(segment)));
+                *progress = Progress::Reading;
+                return Ok(Some(segment));
             }
             Work::Register(registration) => {
                 regions.register(owner, registration)?;
-                return Ok((Progress::Over(Status::Done), None));
+                *progress = Progress::Over(Status::Done);
+                return Ok(None);
             }
             Work::Invalidate(stag) => {
                 regions.invalidate(owner, *stag)?;
-                return Ok((Progress::Over(Status::Done), None));
+                *progress = Progress::Over(Status::Done);
+                return Ok(None);
             }
             Work::Malformed => return Err(Cause::BadRequest),
         };
         gather(payload, done, segment.payload(part.len), owner, regions, env)?;
-        if !part.last {
-            return Ok((Progress::Issuing(done + part.len as u32), Some(segment)));
+        if part.last {
+            segment.ends = NonZeroU64::new(self.issued);
+            *progress = Progress::Crossing;
+        } else {
+            *progress = Progress::Issuing(done + part.len as u32);
         }
-        segment.ends = Some(self.issued);
-        Ok((Progress::Crossing, Some(segment)))
+        Ok(Some(segment))
     }
 }
 

@@ -12,8 +12,8 @@ mod sender;
 pub use options::{Options, Tcb};
 pub use segment::{Segment, flag};
 
+use crate::bytes::Bytes;
 use crate::time::{Time, earliest};
-use bytes::Bytes;
 use receiver::Receiver;
 use sender::Sender;
 use std::time::Duration;
@@ -261,6 +261,7 @@ impl Tcp {
     }
 
     /// The next segment to send.
+    #[inline(always)]
     pub fn poll_segment(&mut self, now: Time) -> Option<Segment> {
         match self.state {
             State::Failed(_) => None,
@@ -303,6 +304,7 @@ impl Tcp {
         }
     }
 
+    #[inline(always)]
     fn segment(&mut self, offset: u64, flags: u8, payload: Bytes) -> Segment {
         let (first_sent, first_received) = self.first_numbers();
         Segment {
@@ -318,7 +320,7 @@ impl Tcp {
     }
 
     /// Queues `record`. It starts a segment and ends one, in retransmissions too (RFC 5044 section 5.1).
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, record: Bytes) {
         self.tx.write(record);
     }
@@ -363,6 +365,7 @@ impl Tcp {
     }
 
     /// Takes up to `most` bytes of the stream, as they came in one segment.
+    #[inline(always)]
     pub fn read(&mut self, most: usize) -> Option<Bytes> {
         self.rx.read(most)
     }

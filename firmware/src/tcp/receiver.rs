@@ -1,6 +1,6 @@
 //! The receiving half of TCP: reordering, the window, and when to acknowledge.
 
-use bytes::{Buf, Bytes};
+use crate::bytes::Bytes;
 use std::collections::{BTreeMap, VecDeque};
 
 /// Segments kept, in order and out of it: tiny ones must not cost more than the window suggests.
@@ -53,6 +53,7 @@ impl Receiver {
         (self.received as i64 - 2 * self.buffer as i64..=self.edge() as i64 + 1).contains(&offset)
     }
 
+    #[inline(always)]
     pub fn handle_data(&mut self, offset: i64, mut payload: Bytes, fin: bool) {
         let expected = self.next() as i64;
         let end = offset + payload.len() as i64;
@@ -88,6 +89,14 @@ impl Receiver {
             self.early_bytes += payload.len();
             self.early_bytes -= self.early.insert(from as u64, payload).map_or(0, |old| old.len());
         }
+        if !self.early.is_empty() {
+            self.take_early();
+        }
+    }
+
+    /// Takes what no gap keeps back any more.
+    #[inline(never)]
+    fn take_early(&mut self) {
         while let Some(entry) = self.early.first_entry()
             && *entry.key() <= self.received
         {
@@ -100,6 +109,7 @@ impl Receiver {
         }
     }
 
+    #[inline(always)]
     fn append(&mut self, bytes: Bytes) {
         if bytes.is_empty() {
             return;
@@ -111,6 +121,7 @@ impl Receiver {
         self.unread.push_back(bytes);
     }
 
+    #[inline(always)]
     pub fn read(&mut self, most: usize) -> Option<Bytes> {
         if most == 0 {
             return None;

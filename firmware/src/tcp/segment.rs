@@ -1,6 +1,6 @@
 //! A TCP segment, apart from its addresses and its checksum.
 
-use bytes::Bytes;
+use crate::bytes::Bytes;
 use flag::{ACK, FIN, RST, SYN};
 
 /// The bits of [`Segment::flags`].

@@ -1,8 +1,8 @@
 //! The sending half of TCP: the queue, the windows, and loss recovery.
 
 use super::rto::Rto;
+use crate::bytes::Bytes;
 use crate::time::Time;
-use bytes::Bytes;
 use std::collections::VecDeque;
 
 const BUFFER_BYTES: u64 = 256 << 10;
@@ -69,7 +69,7 @@ impl Sender {
         self.timer = None;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, mut record: Bytes) {
         if record.is_empty() || self.closed {
             return;
@@ -215,6 +215,7 @@ impl Sender {
         self.probe_due = true;
     }
 
+    #[inline(always)]
     pub fn poll(&mut self, now: Time) -> Option<Piece> {
         let probe_due = std::mem::take(&mut self.probe_due);
         let piece = if std::mem::take(&mut self.resend_first) {
@@ -247,6 +248,7 @@ impl Sender {
         Piece { offset: self.acked.wrapping_sub(1), payload: Bytes::new(), fin: false }
     }
 
+    #[inline(always)]
     fn next_piece(&mut self) -> Option<Piece> {
         let flying = self.next - self.acked;
         // Each duplicate tells of a segment that has left the network (RFC 3042).
@@ -269,6 +271,7 @@ impl Sender {
     }
 
     /// At most `most` bytes of a record from `offset`, or the FIN behind the last record.
+    #[inline(always)]
     fn piece(&self, record: usize, offset: u64, most: u64) -> Option<Piece> {
         let Some((start, bytes)) = self.records.get(record) else {
             if self.closed && offset == self.written {

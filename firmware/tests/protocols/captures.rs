@@ -41,7 +41,8 @@ fn streams(path: &Path) -> [Vec<u8>; 2] {
     while let Some(record) = reader.next_packet() {
         let frame = Frame::from(record.unwrap().data.to_vec());
         if let Some((flow, segment)) = Packet::parse(frame.headers()).unwrap().segment(&frame) {
-            streams[usize::from(flow.remote.port() == LISTENER)].extend(segment.payload);
+            streams[usize::from(flow.remote.port() == LISTENER)]
+                .extend_from_slice(&segment.payload);
         }
     }
     streams

@@ -1,8 +1,8 @@
 //! FPDUs and start-up frames, byte for byte.
 
 use crate::noise;
-use bytes::Bytes;
 use proptest::prelude::*;
+use rnicsim_firmware::bytes::Bytes;
 use rnicsim_firmware::mpa::*;
 
 const BOTH: Framing = Framing { crc: true, markers: true };
@@ -10,7 +10,7 @@ const BOTH: Framing = Framing { crc: true, markers: true };
 pub fn frame(framer: &mut Framer, ulpdu: &[u8]) -> Vec<u8> {
     let mut buffer = Framer::buffer(ulpdu.len());
     buffer[LENGTH_FIELD..].copy_from_slice(ulpdu);
-    framer.frame(buffer, None).into()
+    framer.frame(buffer, None).to_vec()
 }
 
 pub fn deframe(framing: Framing, stream: &[u8], piece: usize) -> Vec<Ulpdu> {
@@ -31,7 +31,7 @@ fn figure_5_of_rfc_5044_starts_with_a_marker() {
     let wire = [&[0, 0, 0, 0, 0, 0x2a], &example(1)[..], &[0x52, 0x23, 0x99, 0x83]].concat();
     assert_eq!(frame(&mut Framer::new(BOTH), &example(1)), wire);
     let [ulpdu] = &deframe(BOTH, &wire, 1)[..] else { panic!() };
-    assert!(ulpdu.is_crc_good() && ulpdu.markers_good && ulpdu.bytes == example(1));
+    assert!(ulpdu.is_crc_good() && ulpdu.markers_good && *ulpdu.bytes == example(1));
 }
 
 #[test]

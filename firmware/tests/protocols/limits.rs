@@ -1,7 +1,7 @@
 //! Neither a peer nor a driver can make a connection keep more than its buffers.
 
 use crate::pair::*;
-use bytes::Bytes;
+use rnicsim_firmware::bytes::Bytes;
 use rnicsim_firmware::net::{Flow, Frame, Hop, Mac, Packet};
 use rnicsim_firmware::tcp::{Options, Segment, Tcp, flag};
 use rnicsim_firmware::terminate::Code;
@@ -67,7 +67,7 @@ fn a_payload_does_not_keep_its_frames_padding() {
     bytes.resize(9000, 0);
     let frame = Frame::from(bytes);
     let payload = Packet::parse(frame.headers()).unwrap().segment(&frame).unwrap().1.payload;
-    assert!(payload == [1][..] && payload.is_unique());
+    assert!(*payload == [1] && payload.is_unique());
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! Our TCP and our frames against smoltcp's, over a cable that loses, repeats and reorders.
 
 use crate::noise;
-use bytes::Bytes;
 use rand_core::{RngCore, SeedableRng};
 use rand_pcg::Pcg64Mcg;
+use rnicsim_firmware::bytes::Bytes;
 use rnicsim_firmware::net::{Flow, Frame, Hop, Mac, Packet};
 use rnicsim_firmware::tcp::{Options, State, Tcp};
 use rnicsim_firmware::time::Time;
@@ -116,7 +116,9 @@ fn exchange(seed: u64, percent: u32) -> u64 {
         }
         if let Some(tcp) = &mut ours {
             tcp.handle_timeout(now, None);
-            got_down.extend(std::iter::from_fn(|| tcp.read(usize::MAX)).flatten());
+            got_down.extend(
+                std::iter::from_fn(|| tcp.read(usize::MAX)).flat_map(|piece| piece.to_vec()),
+            );
             while tcp.state() == State::Established && tcp.has_room() && !unsent_up.is_empty() {
                 let len = unsent_up.len().min(1 + random.next_u32() as usize % 3000);
                 tcp.write(Bytes::copy_from_slice(unsent_up.split_off(..len).unwrap()));

@@ -1,9 +1,9 @@
 //! Two of our TCPs, with each segment in the test's hands.
 
 use crate::noise;
-use bytes::Bytes;
 use rand_core::{RngCore, SeedableRng};
 use rand_pcg::Pcg64Mcg;
+use rnicsim_firmware::bytes::Bytes;
 use rnicsim_firmware::tcp::flag::{ACK, RST, SYN};
 use rnicsim_firmware::tcp::{Error, Options, Segment, State, Tcp};
 use rnicsim_firmware::time::{Time, earliest};
@@ -23,7 +23,7 @@ fn drain(tcp: &mut Tcp, now: Time) -> Vec<Segment> {
 }
 
 fn read_all(tcp: &mut Tcp) -> Vec<u8> {
-    std::iter::from_fn(|| tcp.read(usize::MAX)).flatten().collect()
+    std::iter::from_fn(|| tcp.read(usize::MAX)).flat_map(|piece| piece.to_vec()).collect()
 }
 
 /// Delivers `segments`, and returns the answers.
@@ -83,7 +83,7 @@ fn a_syn_backs_off_from_one_second_to_eight() {
 #[test]
 fn data_backs_off_until_patience_ends() {
     let mut ends = Ends::new(OPTIONS, OPTIONS);
-    ends.a.write(Bytes::from_static(b"hello"));
+    ends.a.write(Bytes::copy_from_slice(b"hello"));
     let times = [0, 50, 150, 350, 750, 1550, 3150, 6350, 12_750, 20_750, 28_750];
     assert_eq!(attempts(&mut ends.a, 100), times);
     assert_eq!(ends.a.state(), State::Failed(Error::TimedOut));
@@ -112,11 +112,11 @@ impl Ends {
     fn copies(&mut self, round_trip: Duration) -> Vec<usize> {
         let mut copies = Vec::new();
         for _ in 0..200 {
-            self.a.write(Bytes::from_static(b"ping"));
+            self.a.write(Bytes::copy_from_slice(b"ping"));
             copies.push(self.flight(round_trip));
             // The window's update must not end the back-off either.
             read_all(&mut self.b);
-            self.b.write(Bytes::from_static(b"pong"));
+            self.b.write(Bytes::copy_from_slice(b"pong"));
             self.settle(|_| true);
         }
         copies
@@ -211,12 +211,12 @@ fn a_peer_that_dies_behind_a_shut_window_times_out() {
 #[test]
 fn one_direction_goes_on_after_the_other_has_closed() {
     let mut ends = Ends::new(OPTIONS, OPTIONS);
-    ends.a.write(Bytes::from_static(b"last"));
+    ends.a.write(Bytes::copy_from_slice(b"last"));
     ends.a.close();
     ends.settle(|_| true);
     assert!(ends.a.is_fin_acked() && !ends.b.is_at_end());
     assert!(read_all(&mut ends.b) == b"last" && ends.b.is_at_end());
-    ends.b.write(Bytes::from_static(b"more"));
+    ends.b.write(Bytes::copy_from_slice(b"more"));
     ends.settle(|_| true);
     assert!(read_all(&mut ends.a) == b"more" && !ends.a.is_at_end());
     ends.b.close();
@@ -229,7 +229,7 @@ fn one_direction_goes_on_after_the_other_has_closed() {
 fn both_sides_may_open_at_once() {
     let (a, b) = (Tcp::connect(OPTIONS), Tcp::connect(Options { iss: 9, ..OPTIONS }));
     let mut ends = Ends { a, b, now: Time::ZERO };
-    ends.a.write(Bytes::from_static(b"hello"));
+    ends.a.write(Bytes::copy_from_slice(b"hello"));
     ends.settle(|_| true);
     assert_eq!(read_all(&mut ends.b), b"hello");
 }
@@ -268,7 +268,7 @@ fn a_new_syn_clears_away_the_half_open_connection_of_a_restarted_peer() {
 #[test]
 fn what_acknowledges_unsent_bytes_is_dropped() {
     let mut ends = Ends::new(OPTIONS, OPTIONS);
-    let payload = Bytes::from_static(b"x");
+    let payload = Bytes::copy_from_slice(b"x");
     let segment = Segment { seq: 1001, ack: 1002, flags: ACK, payload, ..Segment::default() };
     assert_eq!(deliver(&mut ends.b, [segment], ends.now)[0].ack, 1001);
     assert_eq!(read_all(&mut ends.b), b"");

@@ -1,6 +1,6 @@
 //! One direction of a TCP connection that is only watched: finds its messages, and keeps their edits.
 
-use bytes::Bytes;
+use firmware::bytes::Bytes;
 use firmware::engine::{Change, HeadKind};
 use std::collections::BTreeMap;
 

@@ -14,8 +14,15 @@ pub(super) fn change(flag: &mut bool, to: bool, otherwise: NoEffect) -> Result<(
 }
 
 impl World {
-    #[inline]
+    /// This follows every frame, and there is mostly no job.
+    #[inline(always)]
     pub(super) fn run_jobs(&mut self, outside: &mut dyn Outside) {
+        if !self.gates.jobs.is_empty() {
+            self.run_all_jobs(outside);
+        }
+    }
+
+    fn run_all_jobs(&mut self, outside: &mut dyn Outside) {
         while let Some(job) = self.gates.jobs.pop_front() {
             if let Job::Act { rule, .. } = job {
                 self.gates.acted(self.gates.rules[rule].spec.node);

@@ -52,6 +52,7 @@ impl World {
     }
 
     /// A frame comes out of a node.
+    #[inline(always)]
     pub(super) fn transmit(&mut self, node: usize, frame: Frame, outside: &mut dyn Outside) {
         let station = &self.stations[node];
         if station.sniffer.is_none() {
@@ -63,6 +64,7 @@ impl World {
     }
 
     /// Runs `act` on the node's sniffer, if it has one, and sends on the frames that this gives.
+    #[inline(never)]
     pub(super) fn sniff<R>(
         &mut self,
         node: usize,

@@ -67,7 +67,7 @@ fn growth(name: &str, goal: Goal, large: impl FnMut() -> f64, small: impl FnMut(
 
 fn card_rows(card: Card, wanted: &dyn Fn(&str) -> Option<String>) {
     let named = |name: &str| wanted(&format!("{}: {name}", card.name()));
-    for (mtu, goal) in [(9000, Goal::AtLeast(0.5)), (1500, Goal::None)] {
+    for (mtu, goal) in [(9000, Goal::AtLeast(0.5)), (1500, Goal::AtLeast(0.45))] {
         if let Some(name) = named(&format!("1 MiB Writes, MTU {mtu}")) {
             let (mut writer, mut bare) = (Writer::new(card, mtu, 0), work::Bare::new(MIB));
             rates(&name, goal, || writer.sample(), || bare.sample());

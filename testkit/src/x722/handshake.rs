@@ -154,7 +154,7 @@ impl X722 {
         {
             let (key, before) =
                 (if endpoint.active.is_some() { REPLY_KEY } else { REQUEST_KEY }, seen.len());
-            seen.extend(&segment.payload);
+            seen.extend_from_slice(&segment.payload);
             let Ok(theirs) = Startup::parse(seen, key) else {
                 return self.reset(id, ConnectError::Other);
             };

@@ -88,7 +88,7 @@ fn a_large_send_is_cut_into_good_segments() {
         let headers = Packet::parse(frame.headers()).unwrap();
         let (_, segment) = headers.segment(frame).unwrap();
         assert!(headers.verify(frame, &segment) && segment.seq as usize == stream.len());
-        stream.extend(segment.payload);
+        stream.extend_from_slice(&segment.payload);
     }
     assert!(sent.len() == 42 && stream == payload);
     // GLPRT_BPTCL and GLV_BPTCL
