@@ -104,6 +104,7 @@ fn play(
         }
         ending = session.run(scenario.timeout)?;
         ending = session.conclude(ending, scenario.settle, scenario.audit)?;
+        session.collect();
     }
     report.note_cut_files(session.finish());
     report.notes.extend(trap.and_then(|trap| trap.borrow().miss()));

@@ -21,6 +21,7 @@ bundled! {
     disconnect_before_reply_acked fpdu_behind_reply established_and_closed_at_destroy
     flush_with_unpolled_completions reset_during_rtr reset_before_disconnect dead_at_probe
     failed_connects reply_cut_short firmware_crash close_never_ends chelsio_features
+    answer_after_time_out card_drops_off_the_bus
 }
 
 /// Moves the run's recording to another folder, and repeats it where no QEMU can be found.

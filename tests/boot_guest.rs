@@ -24,7 +24,8 @@ const BUILD_GREET: &str = "cc -shared -fPIC own/greeting.c -o own/libgreeting.so
 
 #[test]
 fn verbs_and_each_kind_of_program() {
-    let folder = prepared(BUILD_GREET);
+    let folder =
+        prepared(&format!("{BUILD_GREET}\nsed -i '/^programs/s/]/, \"greet\"]/' programs.toml"));
     Run::new(folder.path().join("programs.toml")).passed_untainted();
 }
 
@@ -48,5 +49,84 @@ fn a_program_that_cannot_run_is_refused_before_any_boot() {
         std::fs::write(&scenario, guest_and_server(&format!("programs = {programs}"), "")).unwrap();
         let said = said(rnicsim().arg("setup").arg(scenario));
         assert!(said.status == 2 && said.err.contains(cause), "{said:?}");
+    }
+}
+
+#[test]
+fn a_guest_is_an_ordinary_linux_whose_files_come_back_after_a_time_out() {
+    let run = Run::new(repo("tests/scenarios/guest/ordinary.toml"));
+    assert_eq!(run.failed(), "the time-out of 30s ran out before `host` ended\n");
+    let output = run.file("host.out");
+    assert!(!output.contains("BAD") && !output.contains('\x1b'), "{output}");
+    for text in [
+        "to-stderr\npiped\neth0 ",
+        "by name\nby the kernel's request\nside by side\n",
+        "no-such-module not found in modules.dep\nrefused\n",
+    ] {
+        assert!(output.contains(text), "{output}");
+    }
+
+    let file = |path: &str| run.file(&format!("host.files/{path}"));
+    assert_eq!([file("tmp/out/a b"), file("tmp/out/hard")], ["text\n"; 2]);
+    assert_eq!(file("tmp/out/large"), "\0".repeat(5_000_000) + "end\n");
+    assert_eq!(file("tmp/one.csv"), "1,2\n");
+    assert!(file("tmp/out/soft").contains("192.0.2.2 my-server"));
+    assert!(file("proc/version").starts_with("Linux version"));
+    let cores: Vec<_> = run.folder.join("host.files/var/crash").read_dir().unwrap().collect();
+    assert!(std::fs::read(cores[0].as_ref().unwrap().path()).unwrap().starts_with(b"\x7fELF"));
+    let notes = run.result["notes"].to_string();
+    for name in ["/tmp/out/dangling", "/tmp/missing", "/tmp/out/pipe"] {
+        assert!(notes.contains(&format!("`collect` has left out {name}: ")), "{notes}");
+    }
+}
+
+#[test]
+fn a_guest_reboots_and_dies_with_no_farewell_and_the_same_each_time() {
+    let scenario = repo("tests/scenarios/guest/reboots.toml");
+    let run = Run::new(&scenario).passed();
+    assert_eq!(
+        (&run.node("host")["boots"], &run.node("host")["exit"]),
+        (&3.into(), &"killed".into())
+    );
+    for boot in 1..=3 {
+        assert_eq!(run.file(&format!("host.files/tmp/boot-{boot}")), format!("{boot}\n"));
+    }
+    let trace = run.trace();
+    let from_crash = trace.iter().skip_while(|line| line["kind"] != "fault");
+    let mut until_reset = from_crash.take_while(|line| line["text"] != "reset");
+    assert!(!until_reset.any(|line| line["node"] == "host" && line["point"] == "tx.frame"));
+    assert_eq!(said(rnicsim().arg("replay").arg(&run.folder)).status, 0);
+
+    // In the same folder, whose files it replaces.
+    std::fs::write(run.folder.join("host.files/stale"), "").unwrap();
+    let again = said(rnicsim().arg("run").arg(scenario).arg("--out").arg(&run.folder));
+    assert_eq!(again.status, 0, "{again:?}");
+    assert!(run.file("result.json").contains(run.result["digest"].as_str().unwrap()));
+    assert!(!run.folder.join("host.files/stale").exists());
+}
+
+#[test]
+fn a_disk_outlasts_a_reboot() {
+    Run::new(repo("tests/scenarios/guest/disk.toml")).passed_untainted();
+}
+
+#[test]
+fn the_second_tutorial() {
+    let page = std::fs::read_to_string(repo("docs/own-software.md")).unwrap();
+    let blocks = |kind: &str| -> String {
+        let starts = page.split(&format!("```{kind}\n")).skip(1).collect::<Vec<_>>();
+        starts.iter().map(|rest| rest.split("```").next().unwrap()).collect()
+    };
+    let folder = TempDir::new().unwrap();
+    std::os::unix::fs::symlink(repo("docs"), folder.path().join("docs")).unwrap();
+    let script = format!("rnicsim() {{ \"$0\" \"$@\"; }}\n{}", blocks("sh"));
+    let followed = said(
+        Command::new("sh")
+            .args(["-ec", &script, env!("CARGO_BIN_EXE_rnicsim")])
+            .current_dir(&folder),
+    );
+    assert_eq!(followed.status, 0, "{followed:?}");
+    for line in blocks("text").lines() {
+        assert!(followed.out.lines().any(|printed| printed == line), "{line}\n{}", followed.out);
     }
 }

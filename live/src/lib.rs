@@ -133,6 +133,19 @@ impl Live {
         self.wiring.attach(&self.world, node, socket)
     }
 
+    /// Forgets the guest of `node`, whose QEMU has ended, and resets its card. Another can then take its place.
+    pub fn remove_guest(&mut self, node: usize) {
+        self.go_on_without(node);
+        self.wiring.disconnect(&mut self.world, node);
+    }
+
+    /// Lets time go on in lock-step, where it stands still once a QEMU has ended.
+    pub fn go_on_without(&mut self, node: usize) {
+        if let Some(lockstep) = self.lockstep() {
+            lockstep.remove(node);
+        }
+    }
+
     /// [`Notice::Ready`] says when `descriptor` is readable. Of several, the one first watched comes first.
     pub fn watch(&mut self, descriptor: impl AsFd) -> Result<Watch> {
         let watch = Watch(self.watches);

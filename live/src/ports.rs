@@ -51,6 +51,8 @@ pub enum Notice {
     Unplug(usize),
     /// The guest of this node is to do something to itself.
     Order(usize, Order),
+    /// This node's guest is to crash, and to start again.
+    Reboot(usize),
     /// A built-in peer's output.
     Print(usize, String),
     /// A built-in client has ended with this status.
@@ -124,6 +126,7 @@ impl Outside for Ports {
             Output::Mark(name) => Notice::Mark(name.into()),
             Output::Unplug { node } => Notice::Unplug(node),
             Output::Order { node, order } => Notice::Order(node, order),
+            Output::Reboot { node } => Notice::Reboot(node),
             Output::Print { node, text } => Notice::Print(node, text.into()),
             Output::Exit { node, status } => Notice::Exit(node, status),
         };

@@ -196,6 +196,15 @@ impl Wiring {
         self.notify(Notice::Detached(node, why));
     }
 
+    /// Takes away all that a node is connected to, and resets its card.
+    pub fn disconnect(&mut self, world: &mut World, node: usize) {
+        for source in [Source::Client(node), Source::Listener(node), Source::Cable(node)] {
+            self.poller.remove(source);
+        }
+        self.ports.all[node] = Port::default();
+        self.input(world, Input::Reset { node });
+    }
+
     fn server(&mut self, node: usize) -> std::result::Result<&mut Server, Closed> {
         self.ports.all[node].server.as_mut().ok_or(Closed::ByClient)
     }

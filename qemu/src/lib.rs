@@ -5,11 +5,13 @@
 
 pub mod arguments;
 mod binary;
+mod collected;
 pub mod coverage;
 pub mod digest;
 pub mod kernel_log;
 pub mod lockstep;
 mod machine;
+mod parcels;
 pub mod session;
 mod snapshot;
 mod source_lines;

@@ -1,6 +1,7 @@
 //! What a guest is to be.
 
 use devmodel::Model;
+use std::net::Ipv4Addr;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -35,6 +36,14 @@ pub struct GuestSpec {
     pub module_files: Vec<PathBuf>,
     /// Each path in the guest, with the path on the host.
     pub files: Vec<(String, PathBuf)>,
+    /// Paths in the guest, or patterns of a shell, whose files are brought back.
+    pub collect: Vec<String>,
+    /// Its script's `reboot` starts it again.
+    pub may_reboot: bool,
+    /// In MiB, of a disk that outlasts a reboot.
+    pub disk: Option<u64>,
+    /// The other nodes that have an address, each with its name.
+    pub neighbours: Vec<(String, Ipv4Addr)>,
     pub cpus: u32,
     /// In MiB. Without it the guest gets 512, and more if its packages need that.
     pub memory: Option<u64>,
@@ -74,6 +83,10 @@ impl GuestSpec {
             module_args: Vec::new(),
             module_files: Vec::new(),
             files: Vec::new(),
+            collect: Vec::new(),
+            may_reboot: false,
+            disk: None,
+            neighbours: Vec::new(),
             cpus: linux.and_then(|linux| linux.least_cpus).map_or(1, |(least, _)| least),
             memory: None,
             iommu: false,

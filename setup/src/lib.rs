@@ -73,9 +73,9 @@ impl Setup {
         std::thread::scope(|scope| {
             let parts = [
                 scope.spawn(|| {
-                    let mut kernels =
-                        guests.iter().filter_map(|guest| kernel::of_debian(&guest.kernel));
-                    kernels.try_for_each(|kernel| kernel.fetch(self).map(drop))
+                    let mut of_debian =
+                        guests.iter().filter(|guest| kernel::of_debian(&guest.kernel).is_some());
+                    of_debian.try_for_each(|guest| image::fetch_kernel(self, guest))
                 }),
                 scope.spawn(|| guests.iter().try_for_each(|guest| image::fetch(self, guest))),
                 scope.spawn(|| self.emulator().map(drop)),

@@ -87,6 +87,10 @@ pub enum Output<'a> {
         node: usize,
         order: Order,
     },
+    /// The guest is to crash. Its node is silent until an [`Input::Reset`].
+    Reboot {
+        node: usize,
+    },
     /// A built-in peer's output, and a built-in client's end.
     Print {
         node: usize,

@@ -56,6 +56,8 @@ pub struct Station {
     /// Whether frames take time on its cable.
     pub has_slow_link: bool,
     pub dead: bool,
+    /// Its guest has crashed, and has not been started again.
+    pub rebooting: bool,
     pub link_down: bool,
     pub stalled: bool,
     pub vanished: bool,
@@ -111,6 +113,7 @@ impl Station {
             sniffer: node.speaks_iwarp.then(Box::default),
             has_slow_link: node.link != LinkSpec::default(),
             dead: false,
+            rebooting: false,
             link_down: false,
             stalled: false,
             vanished: false,
@@ -157,7 +160,7 @@ impl Station {
     }
 
     pub fn is_linked(&self) -> bool {
-        !(self.dead || self.link_down || self.vanished)
+        !(self.dead || self.rebooting || self.link_down || self.vanished)
     }
 
     pub fn can_receive(&self) -> bool {
@@ -191,6 +194,7 @@ impl Station {
     pub fn conditions(&self) -> impl Iterator<Item = &'static str> {
         let all = [
             (self.dead, "the node is dead"),
+            (self.rebooting, "its guest is about to reboot"),
             (self.link_down, LINK_DOWN),
             (self.stalled, "its firmware is stalled"),
             (self.vanished, "the card has left the bus"),

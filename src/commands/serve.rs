@@ -158,6 +158,10 @@ fn attend(live: &mut Live, once: bool) -> Result<()> {
                         order.name()
                     )
                 }
+                Notice::Reboot(node) => tell!(
+                    "A fault asks for a reboot: the card of {} is silent until you reset its VM",
+                    name(node)
+                ),
                 Notice::OverLimit(why) => return Err(Error::Machine(why)),
                 Notice::Ready(_) => {}
             }

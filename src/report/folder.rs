@@ -4,7 +4,7 @@ use super::page;
 use error::{Context, Error, Result};
 use live::files::{CAPTURE, RECORDING, TRACE};
 use live::lockstep::TURNS;
-use qemu::session::file_name;
+use qemu::session::{COLLECTED, file_name};
 use scenario::Topology;
 use serde_json::Value;
 use std::fs::{File, TryLockError};
@@ -36,7 +36,7 @@ fn files_of<'a>(nodes: impl IntoIterator<Item = &'a str>, has_coverage: bool) ->
         names.extend([FUNCTIONS, LINES].map(String::from));
     }
     for node in nodes {
-        names.extend([file_name(node, "out"), file_name(node, "console")]);
+        names.extend(["out", "console", COLLECTED].map(|ending| file_name(node, ending)));
     }
     // The witnesses come last, in case their removal is cut short.
     names.extend([RESULT, UNFINISHED].map(String::from));
@@ -96,9 +96,10 @@ fn was_a_repeat(result: &Value) -> bool {
 fn remove_earlier_files(folder: &Path) -> Result<()> {
     for name in earlier_files(folder) {
         let path = folder.join(name);
-        if path.symlink_metadata().is_ok() {
-            std::fs::remove_file(&path).machine(format_args!("remove {}", path.display()))?;
-        }
+        let Ok(found) = path.symlink_metadata() else { continue };
+        let is_collected = found.is_dir() && path.extension().is_some_and(|end| end == COLLECTED);
+        let remove = if is_collected { std::fs::remove_dir_all } else { std::fs::remove_file };
+        remove(&path).machine(format_args!("remove {}", path.display()))?;
     }
     Ok(())
 }

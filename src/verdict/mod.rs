@@ -88,6 +88,8 @@ pub struct NodeReport {
     pub accelerator: Option<&'static str>,
     /// Where its guest started from.
     pub started_from: Option<Origin>,
+    /// How often its guest has started.
+    pub boots: Option<u32>,
     /// A status, or "killed".
     pub exit: Value,
     /// It had not ended when the time-out ran out.
@@ -300,6 +302,7 @@ impl Report {
             kernel: outcome.kernel.clone(),
             accelerator: outcome.accelerator,
             started_from: outcome.origin,
+            boots: outcome.kernel.as_ref().map(|_| outcome.reboots + 1),
             exit: match outcome.exit {
                 Some(Exit::Status(status)) => status.into(),
                 Some(Exit::Killed) => "killed".into(),

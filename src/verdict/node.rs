@@ -118,6 +118,9 @@ impl Evidence<'_> {
     pub fn find_surprises(&self, findings: &mut Findings) {
         self.check_reports(findings);
         self.check_parameters(findings);
+        let uncollected = self.outcome.complaints.iter().chain(&self.outcome.uncollected);
+        let uncollected = uncollected.map(|what| format!("`collect` has left out {what}"));
+        name_some(&mut findings.notes, uncollected.collect(), "files that `collect` has left out");
         for task in &self.outcome.stuck {
             if !self.is_expected_to_hang(task) {
                 let place = task.stack.first().map_or("the kernel", String::as_str);

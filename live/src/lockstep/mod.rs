@@ -110,6 +110,8 @@ pub struct Lockstep {
     real_start: Instant,
     /// A guest has gone, or was left in mid-turn. Nothing moves from then on.
     halted: bool,
+    /// That guest's node.
+    lost: Option<usize>,
 }
 
 impl Lockstep {
@@ -125,6 +127,7 @@ impl Lockstep {
             real_limit: REAL_LIMIT.get().copied().unwrap_or(DEFAULT_REAL_LIMIT),
             real_start: Instant::now(),
             halted: false,
+            lost: None,
         })
     }
 
@@ -151,6 +154,12 @@ impl Lockstep {
             lag: 0,
         });
         Ok(bell)
+    }
+
+    /// Gives the guest of `node` no more turns. If its end has halted the others, they go on.
+    pub(crate) fn remove(&mut self, node: usize) {
+        self.guests.retain(|guest| guest.node != node);
+        self.halted &= self.lost != Some(node);
     }
 
     /// Lets a debugger stop the guests from now on. It may take all the real time that it likes.
@@ -315,7 +324,7 @@ impl Lockstep {
             }
         }
         // The owner hears of a QEMU that has gone. Its card is left as it is, at whatever time its socket closes.
-        self.halted = true;
+        (self.halted, self.lost) = (true, Some(node));
         for guest in &self.guests {
             wiring.poller.remove(Source::Client(guest.node));
         }

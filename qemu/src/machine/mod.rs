@@ -81,6 +81,11 @@ impl Machine {
         }
     }
 
+    /// For a QEMU that has been stopped.
+    pub fn unwatch_all(&self, live: &mut Live) {
+        self.ends.iter().for_each(|end| live.unwatch(end.watch));
+    }
+
     /// Returns how much was taken.
     pub fn send(&self, channel: Channel, bytes: &[u8]) -> usize {
         let Some(End { writer: Some(writer), .. }) = self.end(channel) else { return 0 };

@@ -9,8 +9,11 @@ use scenario::{Clock, Topology};
 use serde::Serialize;
 use setup::process::memory_file;
 use setup::{Emulator, GuestSpec, Image, Kernel, Setup, Shelf};
+use sim::NodeKind;
 use sim::faults::{Action, Order};
 use std::fs::File;
+use std::net::Ipv4Addr;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -21,6 +24,8 @@ const KASAN_MEMORY: u64 = 512;
 const MEMORY_PER_IMAGE: u64 = 4;
 /// Memory grows in such steps, in MiB, so that an edit of a file seldom makes another machine.
 const MEMORY_STEP: u64 = 128;
+/// In MiB. A disk is a part of the memory that the kernel is told to leave alone: above the kernel, and below its initramfs.
+const DISK_START: u64 = 256;
 /// Without the last, KASAN prints only its first report, and an expected one would hide the rest.
 const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=7 panic=-1 mitigations=off no_timer_check rootfstype=ramfs printk.time=1 \
                                 kasan_multi_shot";
@@ -63,12 +68,15 @@ pub struct Ingredients {
     command_line: String,
     cpus: u32,
     /// In MiB.
-    memory: u64,
+    pub(crate) memory: u64,
 }
 
-/// In MiB, for an initramfs of `image` MiB.
+/// In MiB and with its disk, for an initramfs of `image` MiB.
 fn memory(guest: &GuestSpec, kernel: &Kernel, image: u64) -> Result<u64> {
-    let least = image * MEMORY_PER_IMAGE / 2 + 96;
+    let mut least = image * MEMORY_PER_IMAGE / 2 + 96;
+    if guest.disk.is_some() {
+        least = least.max(DISK_START + image + 32);
+    }
     let ample = DEFAULT_MEMORY.max(DEFAULT_MEMORY / 2 + image * MEMORY_PER_IMAGE);
     let ample = if kernel.has("KASAN") { ample + KASAN_MEMORY } else { ample };
     let memory = guest.memory.unwrap_or(ample.next_multiple_of(MEMORY_STEP));
@@ -78,7 +86,19 @@ fn memory(guest: &GuestSpec, kernel: &Kernel, image: u64) -> Result<u64> {
             guest.name
         )));
     }
-    Ok(memory)
+    Ok(memory + guest.disk.unwrap_or(0))
+}
+
+/// The other nodes that have an address, each with its name.
+fn neighbours(guest: &GuestSpec, topology: &Topology) -> Vec<(String, Ipv4Addr)> {
+    let others = topology.guests.iter().filter(|other| other.node != guest.node);
+    let mut all: Vec<_> = others.map(|other| (other.name.clone(), other.address.ip)).collect();
+    for node in &topology.spec.nodes {
+        if let NodeKind::Peer(peer) = &node.kind {
+            all.push((node.name.clone(), peer.address.ip));
+        }
+    }
+    all
 }
 
 fn vmlinux(kernel: &Kernel) -> Option<PathBuf> {
@@ -106,6 +126,9 @@ fn command_line(guest: &GuestSpec, kernel: &Kernel, clock: Clock) -> String {
         if kernel.builtin.contains(&module) {
             line.extend(parameters.split_whitespace().map(|one| format!(" {module}.{one}")));
         }
+    }
+    if let Some(size) = guest.disk {
+        line += &format!(" memmap={size}M!{DISK_START}M");
     }
     if guest.iommu {
         line += " intel_iommu=on";
@@ -152,8 +175,17 @@ fn can_be_saved(guest: &GuestSpec, accelerator: &str) -> bool {
     !has_extras && accelerator == "tcg"
 }
 
+/// In steps of 25 MHz. By the real clock a guest has measured the host's TSC, so its snapshot is stale on another host.
+fn host_tsc_rate() -> Option<u64> {
+    let processors = std::fs::read_to_string("/proc/cpuinfo").ok()?;
+    let line = processors.lines().find(|line| line.starts_with("bogomips"))?;
+    let bogomips: f64 = line.split_once(':')?.1.trim().parse().ok()?;
+    Some((bogomips / 50.0).round() as u64)
+}
+
 impl Plan {
     pub fn new(setup: &Setup, guest: &GuestSpec, topology: &Topology) -> Result<Plan> {
+        let guest = &GuestSpec { neighbours: neighbours(guest, topology), ..guest.clone() };
         let kernel = setup.kernel(&guest.kernel, &guest.base)?;
         check_faults(guest, &kernel, topology)?;
         let image = setup.image(guest, &kernel, topology.spec.mtu)?;
@@ -183,6 +215,7 @@ impl Plan {
             digest::of_qemu(setup)?,
             format!("{emulator:?}"),
             in_lockstep.then(|| digest::of_bytes(plugin::IMAGE)),
+            (!in_lockstep).then(host_tsc_rate),
             Ingredients { initramfs: system, ..ingredients.clone() },
         ]);
         // In lock-step even a fresh guest goes through a snapshot, so that its run is the same.
@@ -201,6 +234,11 @@ impl Plan {
             emulator,
             bootable,
         })
+    }
+
+    /// Where the guest's disk is in its memory.
+    pub fn disk(&self) -> Range<u64> {
+        DISK_START << 20..(DISK_START + self.guest.disk.unwrap_or(0)) << 20
     }
 
     /// Starts QEMU, plugged into `live`. It boots the guest, or else waits for its snapshot.

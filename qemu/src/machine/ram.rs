@@ -42,6 +42,23 @@ impl Ram {
         ranges
     }
 
+    /// A copy that has only `range`.
+    pub fn part(&self, range: Range<u64>) -> Result<Ram> {
+        let copy = Ram::new(range.end >> 20)?;
+        self.copy_to(&copy, range).map(|()| copy)
+    }
+
+    /// Gives `other` what the guest has written in `range`.
+    pub fn copy_to(&self, other: &Ram, range: Range<u64>) -> Result<()> {
+        let mut page = [0; PAGE];
+        let places = self.touched().into_iter().flat_map(|touched| touched.step_by(PAGE));
+        for place in places.filter(|place| range.contains(place)) {
+            self.file.read_exact_at(&mut page, place).machine("read the guest's disk")?;
+            other.file.write_all_at(&page, place).machine("write the guest's disk")?;
+        }
+        Ok(())
+    }
+
     /// Call it before anything is written to the window.
     pub fn find_window(&self) -> Result<Window> {
         let mut found = Vec::new();
@@ -64,6 +81,15 @@ impl Ram {
 impl Window {
     /// How many bytes it holds.
     pub const SIZE: usize = PAGES * PAGE;
+
+    /// Its first `len` bytes, or all that it has.
+    pub fn read(&self, ram: &Ram, len: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; len.min(Window::SIZE)];
+        for (page, place) in bytes.chunks_mut(PAGE).zip(&self.0) {
+            ram.file.read_exact_at(page, *place)?;
+        }
+        Ok(bytes)
+    }
 
     /// Puts `bytes` at its start.
     pub fn write(&self, ram: &Ram, bytes: &[u8]) -> Result<()> {

@@ -34,6 +34,9 @@ pub(super) use finished;
 impl Session {
     /// Looks at all that a run has left, which ended with `ending`. Returns how it has ended after that.
     pub fn conclude(&mut self, ending: Ending, settle: Duration, audit: bool) -> Result<Ending> {
+        if matches!(ending, Ending::Finished | Ending::TimedOut) {
+            finished!(self.end_scripts());
+        }
         if ending == Ending::Finished {
             // The scans must see what it does to the guests.
             finished!(self.await_what_is_in_flight(settle));

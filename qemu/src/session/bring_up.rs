@@ -1,7 +1,7 @@
 //! Takes each guest from stage to stage, and hands it the files of each through its window.
 
 use super::guest::{Guest, Request};
-use super::{Ending, Session};
+use super::{Ending, Phase, Session};
 use crate::machine::Window;
 use error::{Error, Result};
 use setup::agent::Stage;
@@ -16,13 +16,7 @@ impl Session {
         if let Some(ending) = self.failed_boot.take() {
             return Ok(ending);
         }
-        if self.live.lockstep().is_none() {
-            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-            // A snapshot has the date of its making.
-            for guest in self.guests.iter_mut().filter(|guest| guest.stage.is_some()) {
-                guest.machine.tell(&format!("date {now}"));
-            }
-        }
+        (0..self.guests.len()).for_each(|index| self.set_date(index));
         let ending = self.bring_to(Stage::Ready)?;
         for (index, guest) in self.guests.iter().enumerate() {
             let has_problems = !self.nodes[guest.spec.node].problems.is_empty();
@@ -31,6 +25,21 @@ impl Session {
             }
         }
         Ok(ending)
+    }
+
+    /// A snapshot has the date of its making.
+    pub(super) fn set_date(&mut self, index: usize) {
+        let guest = &mut self.guests[index];
+        if self.live.lockstep().is_none() && guest.stage.is_some() {
+            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+            guest.machine.tell(&format!("date {now}"));
+        }
+    }
+
+    /// Waits for the guests that are rebooting. Any that reboots from now on stays down.
+    pub(super) fn end_scripts(&mut self) -> Result<Ending> {
+        self.phase = Phase::Aftermath;
+        self.await_answers(Request::Boot, BOOT_PATIENCE)
     }
 
     pub(super) fn bring_to(&mut self, goal: Stage) -> Result<Ending> {
@@ -51,7 +60,7 @@ impl Session {
         Ok(ending)
     }
 
-    /// For a guest that has reached a stage, or has taken a piece of the next one's files.
+    /// For a guest that has reached a stage, has taken a piece of its files, or has asked for more.
     pub(super) fn go_on(&mut self, index: usize) {
         let guest = &mut self.guests[index];
         if let Err(error) = guest.go_on() {
@@ -72,7 +81,8 @@ impl Guest {
             Stage::Loaded if stage < goal => (&self.image.scenario, "join"),
             _ => {
                 self.answered(Request::Boot);
-                return Ok(());
+                let Some(window) = &self.window else { return Ok(()) };
+                return self.parcels.send(&mut self.machine, window);
             }
         };
         let mut pieces = archive.chunks(Window::SIZE).skip(self.pieces_sent);

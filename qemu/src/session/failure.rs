@@ -1,6 +1,6 @@
 //! Finds out why a guest has stopped, has hung or did not come up.
 
-use super::guest::Request;
+use super::guest::{Life, Request};
 use super::{Session, Task};
 use crate::kernel_log::Line;
 use error::Result;
@@ -25,6 +25,7 @@ impl Session {
         let status = self.guests[index].machine.stop();
         self.drain(index);
         let guest = &mut self.guests[index];
+        guest.life = Life::Stopped;
         // QEMU takes SIGTERM for an orderly end.
         guest.qemu_failed = !status.as_ref().is_ok_and(ExitStatus::success)
             || guest.qemu_said.contains("terminating on signal");

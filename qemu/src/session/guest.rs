@@ -1,7 +1,9 @@
 //! A running guest: its QEMU, and what its agent has been asked and has answered.
 
 use super::outcome::Task;
+use crate::collected::Allowance;
 use crate::machine::{Machine, Plan, SymbolFiles, Window};
+use crate::parcels::Parcels;
 use crate::snapshot::Transcript;
 use setup::agent::{Section, Stage};
 use setup::{GuestSpec, Image};
@@ -48,7 +50,25 @@ impl Request {
     }
 }
 
+/// What is to become of a guest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Die,
+    Reboot,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Life {
+    Running,
+    /// It has crashed, and its QEMU has yet to be ended.
+    Doomed(Fate),
+    /// It is handing over its files for that.
+    Dying,
+    Stopped,
+}
+
 pub struct Guest {
+    pub life: Life,
     pub spec: GuestSpec,
     pub machine: Machine,
     pub image: Arc<Image>,
@@ -59,6 +79,11 @@ pub struct Guest {
     pub window: Option<Window>,
     /// Of the archive for its next stage.
     pub pieces_sent: usize,
+    pub parcels: Parcels,
+    /// The size of a piece of `collect` that waits in the window.
+    pub given: Option<usize>,
+    /// What `collect` may still take.
+    pub allowance: Allowance,
     /// What it has said, if it is to be saved.
     pub transcript: Option<Transcript>,
     /// The requests that it has not answered.
@@ -91,6 +116,10 @@ impl Guest {
             goal: None,
             window: None,
             pieces_sent: 0,
+            life: Life::Running,
+            parcels: Parcels::default(),
+            given: None,
+            allowance: Allowance::FULL,
             transcript: None,
             owed: vec![Request::Boot],
             step: None,
@@ -105,7 +134,18 @@ impl Guest {
         }
     }
 
+    /// Its QEMU has ended, so it will answer nothing.
+    pub fn note_stopped(&mut self) {
+        self.life = Life::Stopped;
+        self.owed.clear();
+        self.awaited.clear();
+        self.tasks.clear();
+    }
+
     pub fn ask(&mut self, request: Request) {
+        if self.life == Life::Stopped {
+            return;
+        }
         match request {
             Request::Boot => {}
             Request::Kill => self.machine.tell("kill"),

@@ -3,6 +3,8 @@
 mod aftermath;
 mod audit;
 mod bring_up;
+mod collect;
+mod crash;
 mod failure;
 mod guest;
 mod outcome;
@@ -10,11 +12,13 @@ mod start;
 mod symbols;
 mod watch;
 
+pub use collect::COLLECTED;
 pub use outcome::{Ending, Exit, NodeOutcome, Origin, Task, Unload, file_name};
 
 use crate::kernel_log::MAX_TEXT;
 use crate::machine::{Ingredients, Plan, Purpose};
 use crate::snapshot::{Snapshot, Transcript};
+use crash::Spare;
 use error::Result;
 use firmware::time::{Time, earliest};
 use guest::{Guest, Request};
@@ -25,7 +29,8 @@ use live::{Live, TimeSource, Watch, is_interrupted};
 use scenario::{Clock, Scenario, Topology};
 use setup::Setup;
 use sim::{Input, NodeKind, PeerKind};
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// A guest that does not answer for this long has hung.
@@ -40,10 +45,24 @@ struct Logs {
     console: Log,
 }
 
+/// How far a run has come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    BringUp,
+    Scripts,
+    Aftermath,
+}
+
 /// A world whose guests run.
 pub struct Session {
     pub live: Live,
     guests: Vec<Guest>,
+    /// For each guest.
+    spares: Vec<Spare>,
+    phase: Phase,
+    /// Those that are set.
+    marks: BTreeSet<String>,
+    folder: Option<PathBuf>,
     pub nodes: Vec<NodeOutcome>,
     /// For each node that is a guest, if the run has a folder.
     logs: Vec<Option<Logs>>,
@@ -119,6 +138,10 @@ impl Session {
         Ok(Session {
             live,
             guests: Vec::new(),
+            spares: Vec::new(),
+            phase: Phase::BringUp,
+            marks: BTreeSet::new(),
+            folder: folder.map(PathBuf::from),
             nodes,
             logs,
             running: 0,
@@ -149,6 +172,7 @@ impl Session {
     ) -> Result<Ending> {
         loop {
             self.take_notices();
+            self.carry_out_fates()?;
             if let Some(why) = &self.broken {
                 return Ok(Ending::Broken(why.clone()));
             } else if done(self) {
@@ -208,7 +232,8 @@ impl Session {
         self.running = self.running_nodes().len();
         self.live.input(Input::Start);
         self.take_notices();
-        self.guests.iter_mut().for_each(|guest| guest.machine.tell("start"));
+        self.phase = Phase::Scripts;
+        (0..self.guests.len()).for_each(|index| self.start_script(index));
     }
 
     /// Starts the scripts and the built-in clients, and waits for their end.

@@ -79,6 +79,12 @@ pub struct NodeOutcome {
     pub notes: Vec<String>,
     /// Those of `module-args` that a built-in module does not show.
     pub unknown_parameters: Vec<String>,
+    /// How often it has started again.
+    pub reboots: u32,
+    /// What `collect` did not take of what the guest sent, each with the cause.
+    pub uncollected: Vec<String>,
+    /// What the guest could not send, when it was last asked.
+    pub complaints: Vec<String>,
     /// If an audit got so far.
     pub unload: Option<Unload>,
 }

@@ -1,5 +1,6 @@
 //! Where a run's guests start from: a snapshot that is found or made, or a boot. `docs/snapshots.md` has the rules.
 
+use super::crash::Spare;
 use super::guest::Request;
 use super::{AGENT_PATIENCE, Ending, NodeOutcome, Origin, Prepared, Session};
 use crate::digest;
@@ -12,7 +13,7 @@ use scenario::Topology;
 use setup::Nic;
 use setup::agent::Stage;
 use setup::process::memory_file;
-use sim::faults::{FaultSpec, POWER_ON};
+use sim::faults::{Action, FaultSpec, POWER_ON};
 use sim::recording::Prologue;
 use sim::{NodeKind, NodeSpec, Spec};
 use std::fs::File;
@@ -74,13 +75,37 @@ impl Session {
         if !plans.is_empty() && topology.taps.is_empty() {
             topology.spec.address_seed = Some(SEED);
         }
-        let open = || Session::open(&topology, &plans, folder, record);
+        // Now, as time runs once the session has begun, and one of them may have to be made.
+        let mut snapshots = Vec::new();
+        for plan in &plans {
+            match for_reboots(&topology, plan) {
+                Err(Setback::Boot(failed)) => {
+                    let mut session = Session::open(&topology, &plans, folder, record)?;
+                    session.take_over(*failed);
+                    return Ok(session);
+                }
+                found => snapshots.push(found.ok().flatten()),
+            }
+        }
+        let mut session = Session::begin(&topology, &plans, folder, record)?;
+        let spare = |(plan, snapshot)| Spare { plan, snapshot };
+        session.spares = plans.into_iter().zip(snapshots).map(spare).collect();
+        Ok(session)
+    }
+
+    fn begin(
+        topology: &Topology,
+        plans: &[Plan],
+        folder: Option<&Path>,
+        record: Option<&Destination>,
+    ) -> Result<Session> {
+        let open = || Session::open(topology, plans, folder, record);
         for _ in 0..ATTEMPTS {
-            let setback = match choose(&topology, &plans) {
+            let setback = match choose(topology, plans) {
                 Ok(None) => break,
                 Ok(Some(found)) => {
                     let mut session = open()?;
-                    match session.restore(&plans, &found, Purpose::Run) {
+                    match session.restore(plans, &found, Purpose::Run) {
                         Ok(()) => return Ok(session),
                         Err(setback) => setback,
                     }
@@ -190,6 +215,24 @@ fn choose(topology: &Topology, plans: &[Plan]) -> Attempt<Option<Vec<Found>>> {
             return Ok(Some(found));
         }
         log::debug!("the guests would have noticed this world before they were {stage:?}");
+    }
+    Ok(None)
+}
+
+/// The snapshot from which a guest comes back, if the scenario can reboot it.
+fn for_reboots(topology: &Topology, plan: &Plan) -> Attempt<Option<Snapshot>> {
+    let reboots =
+        |fault: &FaultSpec| fault.node == plan.guest.node && fault.action == Action::Reboot;
+    let can_reboot = plan.guest.may_reboot || topology.spec.faults.iter().any(reboots);
+    if !can_reboot || plan.machine_key.is_none() {
+        return Ok(None);
+    }
+    for _ in 0..ATTEMPTS {
+        let found = obtain(&alone(topology, plan), plan, Stage::Booted)?;
+        if found.snapshot.is_whole(plan.ingredients.memory) {
+            return Ok(Some(found.snapshot));
+        }
+        plan.shelf.iter().for_each(|shelf| shelf.discard(&found.name));
     }
     Ok(None)
 }

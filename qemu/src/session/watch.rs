@@ -1,13 +1,13 @@
 //! Listens to the guests and to the world, and keeps each informed of the other.
 
-use super::guest::{Request, STAMP};
+use super::guest::{Fate, Life, Request, STAMP};
 use super::{Ending, Exit, Session, Task, Unload};
 use crate::kernel_log::{Line, MAX_TEXT};
 use crate::machine::Channel;
 use crate::snapshot::Transcript;
 use error::Result;
 use live::{Notice, Watch};
-use setup::agent::Said;
+use setup::agent::{Said, Stage};
 use sim::faults::Order;
 use sim::{Input, Remark};
 use std::os::fd::AsFd;
@@ -26,10 +26,8 @@ impl Session {
         while let Some(notice) = self.live.next_notice() {
             match notice {
                 Notice::Ready(watch) => self.take_ready(watch),
-                Notice::Mark(name) => self
-                    .guests
-                    .iter_mut()
-                    .for_each(|guest| guest.machine.tell(&format!("mark {name}"))),
+                Notice::Mark(name) => self.pass_on_mark(name),
+                Notice::Reboot(node) => self.doom_to_reboot(node),
                 Notice::Unplug(node) => self
                     .guests
                     .iter_mut()
@@ -56,6 +54,7 @@ impl Session {
             if self.running > 0 && self.nodes[node].kernel.is_none() && self.is_running(node) {
                 self.ended(node, Exit::Killed);
             }
+            self.doom(node, Fate::Die);
         }
         for guest in &mut self.guests {
             let node = guest.spec.node;
@@ -79,6 +78,14 @@ impl Session {
         }
     }
 
+    /// A guest that is not up yet hears of it later.
+    fn pass_on_mark(&mut self, name: String) {
+        for guest in self.guests.iter_mut().filter(|guest| guest.stage == Some(Stage::Ready)) {
+            guest.machine.tell(&format!("mark {name}"));
+        }
+        self.marks.insert(name);
+    }
+
     fn take_ready(&mut self, watch: Watch) {
         for index in 0..self.guests.len() {
             if let Some(channel) = self.guests[index].machine.channel_of(watch) {
@@ -89,7 +96,7 @@ impl Session {
         self.ready.push(watch);
     }
 
-    fn ended(&mut self, node: usize, exit: Exit) {
+    pub(super) fn ended(&mut self, node: usize, exit: Exit) {
         if self.nodes[node].exit.is_none() {
             self.nodes[node].exit = Some(exit);
             self.running = self.running.saturating_sub(1);
@@ -205,6 +212,7 @@ impl Session {
         let node = guest.spec.node;
         let outcome = &mut self.nodes[node];
         match said {
+            Said::Mark(_) | Said::Exit(_) if guest.life != Life::Running => {}
             Said::Step(command) => guest.step = Some(command),
             Said::Problem(text) => push_bounded(&mut outcome.problems, text),
             Said::Note(text) => push_bounded(&mut outcome.notes, text),
@@ -213,9 +221,27 @@ impl Session {
             Said::Reached(stage) if guest.stage < Some(stage) => {
                 (guest.stage, guest.pieces_sent) = (Some(stage), 0);
                 self.go_on(index);
+                if stage == Stage::Ready {
+                    self.catch_up(index);
+                }
             }
             Said::Reached(_) => {}
-            Said::Taken => self.go_on(index),
+            Said::Taken => {
+                guest.parcels.is_in_window = false;
+                self.go_on(index);
+            }
+            Said::Need(name) if guest.stage == Some(Stage::Ready) => {
+                if let Err(error) = guest.parcels.add(&name, &guest.image) {
+                    let why =
+                        format!("guest `{}` cannot be given a module: {error}", guest.spec.name);
+                    self.broken.get_or_insert(why);
+                }
+                self.go_on(index);
+            }
+            Said::Gave(len) => guest.given = Some(len),
+            Said::Uncollected(text) => push_bounded(&mut outcome.complaints, text),
+            Said::Reboot if guest.spec.may_reboot => self.doom(node, Fate::Reboot),
+            Said::Need(_) | Said::Reboot => {}
             Said::Mark(name) => self.live.input(Input::Mark(name)),
             Said::Await { token, port } => push_bounded(&mut guest.awaited, (token, port)),
             Said::Exit(status) => {

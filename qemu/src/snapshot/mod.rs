@@ -150,6 +150,11 @@ impl Snapshot {
         &self.contents.window
     }
 
+    /// Whether its memory is undamaged, which else shows only in a restore.
+    pub fn is_whole(&self, mebibytes: u64) -> bool {
+        Ram::new(mebibytes).is_ok_and(|ram| self.contents.pages.restore(&self.file, &ram).is_ok())
+    }
+
     /// Loads the guest into a QEMU that waits for it, and leaves it stopped.
     pub fn restore(&self, machine: &mut Machine, live: &mut Live) -> Result<()> {
         machine.devices.write_all_at(&self.devices, 0).machine("write QEMU's devices")?;

@@ -123,6 +123,7 @@ fn declare_action(table: &mut Table, action: &mut Action) -> Read<()> {
         | Action::Drop
         | Action::Connection(Intervention::Mute | Intervention::Fin | Intervention::Rst)
         | Action::Die
+        | Action::Reboot
         | Action::LinkDown
         | Action::LinkUp
         | Action::Stall

@@ -30,10 +30,12 @@ pub fn declare(table: &mut Table, guest: &mut GuestSpec, context: &Context) -> R
         .key("append", arguments, "More for the kernel's command line")
         .or(plain.append, &mut guest.append)?;
     table.key("cpus", cpus(guest.nic), "How many the guest has").or(plain.cpus, &mut guest.cpus)?;
-    let mebibytes = size().kept_as(|bytes| bytes >> 20, |mebibytes| mebibytes << 20);
     table
-        .key("memory", mebibytes, "Default 512M, and more with `packages`")
+        .key("memory", mebibytes(), "Default 512M, and more with `packages`")
         .optional(&mut guest.memory)?;
+    table
+        .key("disk", mebibytes().checked(check_disk), "The size of a disk that outlasts a reboot")
+        .optional(&mut guest.disk)?;
     table
         .key("iommu", flag(), "true gives the guest an IOMMU")
         .or(plain.iommu, &mut guest.iommu)?;
@@ -63,6 +65,12 @@ pub fn declare(table: &mut Table, guest: &mut GuestSpec, context: &Context) -> R
         .key("run", joined("\n"), "A POSIX shell script, run as root")
         .or(plain.run, &mut guest.run)?;
     table
+        .key("collect", parsed(wanted_path, String::clone).list(), "Guest paths to bring back")
+        .or(plain.collect, &mut guest.collect)?;
+    table
+        .key("may-reboot", flag(), "true lets the script's `reboot` start the guest again")
+        .or(plain.may_reboot, &mut guest.may_reboot)?;
+    table
         .key("kill-after", duration(), "The script's processes are killed after this long")
         .optional(&mut guest.kill_after)?;
     Ok(())
@@ -79,6 +87,18 @@ fn cpus(nic: Nic) -> Form<'static, u32> {
         }
         Ok(())
     })
+}
+
+fn mebibytes() -> Form<'static, u64> {
+    size().kept_as(|bytes| bytes >> 20, |mebibytes| mebibytes << 20)
+}
+
+fn check_disk(mebibytes: &u64) -> Result<(), String> {
+    // The kernel maps persistent memory in such steps.
+    if (2..=1024).contains(mebibytes) && mebibytes.is_multiple_of(2) {
+        return Ok(());
+    }
+    Err("a disk has up to 1G, in steps of 2M".into())
 }
 
 /// So that a written scenario can be kept anywhere.
@@ -129,6 +149,15 @@ fn guest_path(text: &str) -> Result<String, String> {
         return Err("a path in the guest is absolute, such as \"/etc/dat.conf\"".into());
     }
     Ok(text.into())
+}
+
+/// The guest reads these a line each, and wants no `/` at the end.
+fn wanted_path(text: &str) -> Result<String, String> {
+    if text.contains(char::is_control) {
+        return Err("a path to collect has no control character; `?` stands for any one".into());
+    }
+    let plain: PathBuf = Path::new(&guest_path(text)?).components().collect();
+    Ok(plain.to_string_lossy().into_owned())
 }
 
 /// A name that goes into a command line.

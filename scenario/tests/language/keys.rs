@@ -29,6 +29,9 @@ programs = ["bundled:flush.c"]
 program-flags = "-DA -lz"
 files = { "/a" = "/" }
 run = "true"
+collect = ["/tmp/*.csv"]
+may-reboot = true
+disk = "2M"
 kill-after = "2s"
 firmware = "2006"
 timers.connect = "10s"

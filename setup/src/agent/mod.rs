@@ -11,6 +11,10 @@ const INIT: &str = include_str!("files/init.sh");
 const INSPECT: &str = include_str!("files/inspect.sh");
 const AUDIT: &str = include_str!("files/audit.sh");
 const ORDERS: &str = include_str!("files/orders.sh");
+const COLLECT: &str = include_str!("files/collect.sh");
+const FURNISH: &str = include_str!("files/furnish.sh");
+const MODULES: &str = include_str!("files/modules.sh");
+const REBOOT: &str = include_str!("files/reboot.sh");
 const SETTINGS: &str = include_str!("files/settings.sh");
 const MARKS: &str = include_str!("files/marks.sh");
 /// Seconds to wait for a device that is not expected to come.
@@ -68,11 +72,17 @@ pub(crate) fn install(guest: &GuestSpec, put: Put) {
     put("rnicsim/inspect", 0o644, INSPECT);
     put("rnicsim/audit", 0o644, AUDIT);
     put("rnicsim/orders", 0o644, ORDERS);
+    put("rnicsim/collect", 0o644, COLLECT);
+    put("rnicsim/furnish", 0o644, FURNISH);
     put("busybox/.keep", 0o644, "");
     let settings = assignments(&[("ALONE", flag(guest.alone))]);
     put("rnicsim/settings", 0o644, &[SETTINGS, &settings].concat());
-    for name in ["mark", "wait-mark", "wait-listen"] {
+    for name in ["mark", "wait-mark", "wait-listen", "need-module"] {
         put(&format!("rnicsim/bin/{name}"), 0o755, MARKS);
+    }
+    if !guest.alone {
+        put("rnicsim/bin/modprobe", 0o755, MODULES);
+        put("rnicsim/bin/modinfo", 0o755, MODULES);
     }
     put(
         "etc/passwd",
@@ -109,24 +119,31 @@ pub(crate) fn describe_card(guest: &GuestSpec, modules: &[String], mtu: u16, put
     put("rnicsim/card", 0o644, &assignments(&settings));
 }
 
+/// What a node is called on the network.
+fn host_name(node: &str) -> String {
+    let plain = node.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' });
+    plain.skip_while(|c| *c == '-').take(63).collect()
+}
+
 /// The guest's part in its scenario.
 pub(crate) fn describe_node(guest: &GuestSpec, put: Put) {
-    let host: String = guest
-        .name
-        .chars()
-        .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
-        .take(63)
-        .collect();
     let settings = [
-        ("NODE", host.trim_start_matches('-').to_owned()),
+        ("NODE", host_name(&guest.name)),
         ("ADDRESS", guest.address.to_string()),
         ("SHARE", flag(guest.share.is_some())),
     ];
     put("rnicsim/node", 0o644, &assignments(&settings));
     put("rnicsim/run", 0o644, &guest.run);
-    put(
-        "etc/hosts",
-        0o644,
-        &format!("127.0.0.1 localhost\n::1 localhost\n{} {host}\n", guest.address.ip),
-    );
+    let mut hosts = String::from("127.0.0.1 localhost\n::1 localhost\n");
+    for (name, address) in [(guest.name.clone(), guest.address.ip)].iter().chain(&guest.neighbours)
+    {
+        hosts += &format!("{address} {}\n", host_name(name));
+    }
+    put("etc/hosts", 0o644, &hosts);
+    if !guest.collect.is_empty() {
+        put("rnicsim/wanted", 0o644, &(guest.collect.join("\n") + "\n"));
+    }
+    if guest.may_reboot {
+        put("rnicsim/bin/reboot", 0o755, REBOOT);
+    }
 }

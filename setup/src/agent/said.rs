@@ -25,6 +25,14 @@ pub enum Said {
         token: String,
         port: u16,
     },
+    /// Send this guest the module that has this name or alias.
+    Need(String),
+    /// So many bytes of what it collects are in the window. None ends them.
+    Gave(usize),
+    /// Something that it could not collect, and why.
+    Uncollected(String),
+    /// Its script asks for that.
+    Reboot,
     Exit(i32),
     Killed,
     /// A thread, with its state as `/proc` has it. Its frames follow.
@@ -95,6 +103,10 @@ impl Said {
                 let (token, port) = rest.split_once(' ')?;
                 Said::Await { token: token.into(), port: port.parse().ok()? }
             }
+            "need" => Said::Need(rest.into()),
+            "gave" => Said::Gave(rest.parse().ok()?),
+            "uncollected" => Said::Uncollected(rest.into()),
+            "reboot" => Said::Reboot,
             "exit" => Said::Exit(rest.parse().ok()?),
             "note" => Said::Note(rest.into()),
             "leaks-scanned" => Said::LeaksScanned,

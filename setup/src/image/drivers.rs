@@ -7,13 +7,14 @@ use crate::guest::{GuestSpec, Nic};
 use crate::kernel::Kernel;
 use crate::kernel::config::{self, OPTIONS, RDMA_MODULES, SIW_MODULE, VIRTIO_NET_MODULES};
 use error::{Context, Error, Result};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// A module, with the option that builds it.
 type Need = (&'static str, &'static str);
 
 /// siw asks for its CRC by an alias.
 const SIW_CRC: Need = ("crc32c_generic", "CRYPTO_CRC32C");
+const DISK: &[Need] = &[("nd_e820", "X86_PMEM_LEGACY"), ("nd_pmem", "BLK_DEV_PMEM")];
 const SHARED_FOLDER: &[Need] =
     &[("virtio_pci", "VIRTIO_PCI"), ("9pnet_virtio", "NET_9P_VIRTIO"), ("9p", "9P_FS")];
 
@@ -79,6 +80,9 @@ fn needs(guest: &GuestSpec, modules: &Modules) -> Vec<Need> {
             needs.push(SIW_MODULE);
         }
     }
+    if guest.disk.is_some() {
+        needs.extend(DISK);
+    }
     if guest.share.is_some() {
         needs.extend(SHARED_FOLDER.iter().filter(|(name, _)| modules.has(name)));
     }
@@ -115,13 +119,8 @@ fn check(guest: &GuestSpec, kernel: &Kernel, modules: &Modules, needs: &[Need]) 
 
 /// The modules, with the tables that `modprobe` reads.
 fn write(archive: &mut Archive, kernel: &Kernel, modules: &Modules) {
-    let folder = Path::new("usr/lib/modules").join(&kernel.release);
-    let mut dependencies = String::new();
-    for (name, module) in &modules.gathered {
-        archive.file(folder.join(format!("{name}.ko")), 0o644, &module.bytes);
-        let needs: String = module.needs.iter().rev().map(|name| format!(" {name}.ko")).collect();
-        dependencies += &format!("{name}.ko:{needs}\n");
-    }
+    let folder = modules.folder();
+    let dependencies = modules.write(archive);
     archive.file(folder.join("modules.dep"), 0o644, dependencies);
     let builtin: String = kernel.builtin.iter().map(|name| format!("{name}.ko\n")).collect();
     archive.file(folder.join("modules.builtin"), 0o644, builtin);

@@ -1,6 +1,7 @@
 //! Makes a guest's files: Debian's packages, our agent, the modules and the user's own.
 
 mod archive;
+mod catalog;
 mod drivers;
 mod layers;
 mod modules;
@@ -13,6 +14,7 @@ use crate::guest::{GuestSpec, Nic};
 use crate::kernel::Kernel;
 use crate::{Setup, compiler, tree};
 use archive::Archive;
+use catalog::Catalog;
 use error::{Context, Result};
 use std::fs::File;
 use std::io::{self, Write};
@@ -48,6 +50,8 @@ pub struct Image {
     pub size: u64,
     /// The name of each kernel module in it, with its file on the host.
     pub modules: Vec<(String, PathBuf)>,
+    /// The kernel's other modules.
+    pub catalog: Catalog,
 }
 
 impl Image {
@@ -81,6 +85,11 @@ pub fn fetch(setup: &Setup, guest: &GuestSpec) -> Result<()> {
     layers::all(setup, &guest.packages).map(drop)
 }
 
+/// Fetches the kernel that [`make`] will need, and lists its modules.
+pub fn fetch_kernel(setup: &Setup, guest: &GuestSpec) -> Result<()> {
+    Catalog::new(&setup.cache, &setup.kernel(&guest.kernel, &guest.base)?).map(drop)
+}
+
 pub fn make(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, mtu: u16) -> Result<Image> {
     let [mut root, mut agent, mut drivers, mut scenario] =
         std::array::from_fn(|_| Archive::default());
@@ -109,7 +118,8 @@ pub fn make(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, mtu: u16) -> Resu
         size += layer.metadata().machine(format_args!("read {}", layer.display()))?.len();
     }
     let [root, agent, drivers, scenario] = archives;
-    Ok(Image { root, layers, agent, drivers, scenario, size, modules: modules.files })
+    let catalog = Catalog::new(&setup.cache, kernel)?;
+    Ok(Image { catalog, root, layers, agent, drivers, scenario, size, modules: modules.files })
 }
 
 /// The user's programs, and the card's provider if rdma-core has none.

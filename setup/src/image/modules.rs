@@ -1,5 +1,6 @@
 //! Gathers kernel modules, with all that they depend on.
 
+use super::archive::Archive;
 use crate::cache::{Cache, fingerprint};
 use crate::kernel::{Kernel, module_name};
 use crate::process::output;
@@ -115,11 +116,28 @@ impl<'a> Modules<'a> {
         Ok(())
     }
 
+    /// Where the guest has them.
+    pub fn folder(&self) -> PathBuf {
+        Path::new("usr/lib/modules").join(&self.kernel.release)
+    }
+
+    /// Puts those that are gathered into `archive`, and gives their lines of `modules.dep`.
+    pub fn write(&self, archive: &mut Archive) -> String {
+        let mut lines = String::new();
+        for (name, module) in &self.gathered {
+            archive.file(self.folder().join(format!("{name}.ko")), 0o644, &module.bytes);
+            let needs: String =
+                module.needs.iter().rev().map(|name| format!(" {name}.ko")).collect();
+            lines += &format!("{name}.ko:{needs}\n");
+        }
+        lines
+    }
+
     /// The modules that one needs directly.
     fn dependencies(&self, info: &Info) -> Vec<String> {
         let listed = info.values("depends").flat_map(|list| list.split_terminator(','));
         let mut names: Vec<_> = listed.map(|name| name.replace('-', "_")).collect();
-        // Older kernels ask for the CRC32C algorithm by an alias, and guests have no table of those.
+        // Older kernels ask for the CRC32C algorithm by an alias, which a guest cannot while its drivers load.
         if info.values("softdep").any(|wish| wish.contains("crc32c")) && self.has("crc32c_generic")
         {
             names.push("crc32c_generic".into());
@@ -129,17 +147,30 @@ impl<'a> Modules<'a> {
 
     /// Unpacking is slow in an emulated guest, so it is done here, once.
     fn unpacked(&self, path: &Path) -> Result<PathBuf> {
-        let unpacker = match path.extension().and_then(|ending| ending.to_str()) {
-            Some("xz") => "xz",
-            Some("zst") => "zstd",
-            Some("gz") => "gzip",
-            _ => return Ok(path.into()),
-        };
+        let Some(mut unpacker) = unpacker(path) else { return Ok(path.into()) };
         let entry = self.cache.ensure(&format!("module-{}", fingerprint(path)?), |entry| {
-            tree::write(&entry.join("module"), output(Command::new(unpacker).arg("-dc").arg(path))?)
+            tree::write(&entry.join("module"), output(&mut unpacker)?)
         })?;
         Ok(entry.join("module"))
     }
+}
+
+/// The command that prints a module's file unpacked, if it is packed.
+pub fn unpacker(path: &Path) -> Option<Command> {
+    let mut command = Command::new(match path.extension()?.to_str()? {
+        "xz" => "xz",
+        "zst" => "zstd",
+        "gz" => "gzip",
+        _ => return None,
+    });
+    command.arg("-dc").arg(path);
+    Some(command)
+}
+
+/// The other names of the module in a file.
+pub fn aliases(path: &Path) -> Result<Vec<String>> {
+    let bytes = unpacker(path).map_or_else(|| read(path), |mut unpacker| output(&mut unpacker))?;
+    Ok(Info::of(&bytes).values("alias").map(String::from).collect())
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {

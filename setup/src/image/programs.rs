@@ -23,8 +23,9 @@ const WITH_LIBRARIES: &str = "/opt/programs";
 const LAST_RESORT: &str = "usr/lib";
 /// Where a host keeps its distribution's libraries.
 const SYSTEM_FOLDERS: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
-/// How the names begin of the libraries that every guest has.
-const IN_EVERY_GUEST: [&str; 5] = ["libc.so", "libm.so", "libibverbs.so", "librdmacm.so", "libnl-"];
+/// How the names begin of the libraries that are always the guest's: its providers go with them.
+const IN_EVERY_GUEST: [&str; 6] =
+    ["libc.so", "libm.so", "libibverbs.so", "librdmacm.so", "libnl-3.so", "libnl-route-3.so"];
 
 pub fn add(setup: &Setup, archive: &mut Archive, guest: &GuestSpec) -> Result<()> {
     let mut taken = BTreeSet::new();
@@ -84,11 +85,11 @@ fn add_libraries(
     let mut has_own = false;
     for (library, found) in libraries(file).input(&doing)? {
         match found {
+            _ if IN_EVERY_GUEST.iter().any(|start| library.starts_with(start)) => {}
             Some(path) if !SYSTEM_FOLDERS.iter().any(|system| path.starts_with(system)) => {
                 archive.file(folder.join(library), 0o755, tree::read(&path)?);
                 has_own = true;
             }
-            _ if IN_EVERY_GUEST.iter().any(|start| library.starts_with(start)) => {}
             Some(path) => {
                 archive.file(Path::new(LAST_RESORT).join(library), 0o755, tree::read(&path)?)
             }

@@ -130,6 +130,7 @@ impl Rule {
             self.spec.action,
             Action::Connection(Intervention::Mute | Intervention::Fin | Intervention::Rst)
                 | Action::Die
+                | Action::Reboot
                 | Action::LinkDown
                 | Action::Stall
         );

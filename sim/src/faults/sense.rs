@@ -60,7 +60,7 @@ pub(super) fn objection(
         {
             "it needs an emulated card"
         }
-        Action::Guest(_) if matches!(node.kind, NodeKind::Peer(_)) => {
+        Action::Guest(_) | Action::Reboot if matches!(node.kind, NodeKind::Peer(_)) => {
             "it needs a guest; `die` stops a built-in peer"
         }
         Action::Fatal if node.model().is_some_and(|model| !model.reports_death) => {

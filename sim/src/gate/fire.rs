@@ -83,12 +83,18 @@ impl Gates {
             }
             Action::LinkDown if !on_wire => self.hold(index, Until::LinkUp),
             // The node goes on reading what it has, and must not place what lay behind this.
-            Action::Die if boundary == Boundary::StreamRx => self.hold(index, Until::Job),
+            Action::Die | Action::Reboot if boundary == Boundary::StreamRx => {
+                self.hold(index, Until::Job)
+            }
             Action::Stall => self.hold(index, Until::Resume),
             // The card gets the command, and answers it with the error.
             Action::Refuse { .. } => return Some(Decision::Pass),
             Action::Truncate(len) => return Some(Decision::Truncate(*len)),
-            Action::Drop | Action::Connection(_) | Action::Die | Action::LinkDown => {
+            Action::Drop
+            | Action::Connection(_)
+            | Action::Die
+            | Action::Reboot
+            | Action::LinkDown => {
                 return Some(Decision::Drop);
             }
             Action::Pass

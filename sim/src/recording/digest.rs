@@ -53,6 +53,7 @@ impl Digester {
                 self.of_text(format_args!("Order {node} {}", order.name()))
             }
             Output::Unplug { node } => self.of_text(format_args!("Unplug {{ node: {node} }}")),
+            Output::Reboot { node } => self.of_text(format_args!("Reboot {{ node: {node} }}")),
             Output::Print { node, text } => {
                 self.of_text(format_args!("Print {{ node: {node}, text: {text:?} }}"))
             }

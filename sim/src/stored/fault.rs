@@ -65,6 +65,7 @@ pub enum Action {
     Continue,
     Reset,
     FailAllocation(u64),
+    Reboot,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -182,6 +183,7 @@ impl From<Working> for Action {
             Working::Raise { event, set } => Action::Raise { event, set: store(set) },
             Working::Refuse { error } => Action::Refuse { error },
             Working::Die => Action::Die,
+            Working::Reboot => Action::Reboot,
             Working::LinkDown => Action::LinkDown,
             Working::LinkUp => Action::LinkUp,
             Working::Stall => Action::Stall,
@@ -219,6 +221,7 @@ impl From<Action> for Working {
             Action::Raise { event, set } => Working::Raise { event, set: load(set) },
             Action::Refuse { error } => Working::Refuse { error },
             Action::Die => Working::Die,
+            Action::Reboot => Working::Reboot,
             Action::LinkDown => Working::LinkDown,
             Action::LinkUp => Working::LinkUp,
             Action::Stall => Working::Stall,

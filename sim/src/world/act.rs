@@ -110,6 +110,12 @@ impl World {
             }
             Action::Connection(what) => self.act_on_connections(index, subject, what, outside),
             Action::Raise { .. } => self.raise(index, subject),
+            Action::Reboot if station.dead => Err(NoEffect::Dead),
+            Action::Reboot => {
+                change(&mut station.rebooting, true, NoEffect::Dead)?;
+                outside.output(self.gates.now, Output::Reboot { node });
+                Ok(())
+            }
             Action::Die => {
                 change(&mut station.dead, true, NoEffect::Dead)?;
                 self.dead.push(node);

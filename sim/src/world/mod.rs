@@ -110,7 +110,10 @@ impl World {
             Input::Write { node, space, offset, bytes } => {
                 self.write(node, space, offset, &bytes, outside)
             }
-            Input::Reset { node } => self.reset(node, outside),
+            Input::Reset { node } => {
+                self.reset(node, outside);
+                self.stations[node].rebooting = false;
+            }
             Input::Frame { node, bytes } => self.transmit(node, bytes.into(), outside),
             Input::Start => {
                 self.gates.start();

@@ -22,7 +22,7 @@ try "pd own; cq both; srq shared pd=own; recv shared count=2 size=8; listen l 70
     "connect c $1:7003 nowait; accept d l srq=shared cq=both pd=own" \
     "event a; event c; send a data=first; poll both 1; send c data=second; poll both 1" \
     "try destroy own; try poll both 1 within=100ms; try async within=10ms" \
-    "recv shared; send a data=third; sleep 1s; drain both quiet"
+    "recv shared; send a data=third; sleep 1ms; poll both 1 quiet; drain both"
 
 try "listen l 7004; connect a $1:7004 nowait receives=1; accept b l; event a" \
     "modify a state=error; poll a 1"

@@ -7,8 +7,6 @@ export HOME=/root PATH=/rnicsim/bin:/usr/local/bin:/usr/sbin:/usr/bin:/busybox
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
-ln -s /proc/self/fd /dev/fd
-mkdir /dev/shm
 
 # shellcheck source=setup/src/agent/files/settings.sh
 . /rnicsim/settings
@@ -18,6 +16,10 @@ mkdir /dev/shm
 . /rnicsim/audit
 # shellcheck source=setup/src/agent/files/orders.sh
 . /rnicsim/orders
+# shellcheck source=setup/src/agent/files/collect.sh
+. /rnicsim/collect
+# shellcheck source=setup/src/agent/files/furnish.sh
+. /rnicsim/furnish
 
 if [ -n "$ALONE" ]; then
     exec 3>&1
@@ -90,8 +92,9 @@ load() {
     # shellcheck source=/dev/null
     . /rnicsim/card
     for module in $MODULES; do
-        attempt modprobe "$module"
+        attempt /busybox/modprobe "$module"
     done
+    index_modules
     # IPv6 is to send nothing of its own accord that a fault could count.
     for setting in /proc/sys/net/ipv6/conf/*/accept_dad /proc/sys/net/ipv6/conf/*/router_solicitations; do
         tune 0 "$setting"
@@ -167,6 +170,7 @@ tune() {
 }
 
 mkdir -p /run/marks /run/waiters
+furnish
 if [ -n "$ALONE" ]; then
     load
     join
@@ -196,9 +200,24 @@ while read -r command argument <&3; do
     date) date -s "@$argument" >/dev/null ;;
     join)
         attempt unpack && join
+        # Not before: init cannot wait for a module and take it from the host at once.
+        tune /rnicsim/bin/modprobe /proc/sys/kernel/modprobe
         say ready
         ;;
-    start) start_script ;;
+    modules)
+        attempt unpack && enter_modules
+        say taken
+        ;;
+    start)
+        BOOT=$argument
+        start_script
+        ;;
+    collect) collect & ;;
+    freeze)
+        kill -s STOP -- -1
+        collect &
+        ;;
+    next) echo 1<>/run/next ;;
     mark) set_mark "$argument" ;;
     scan) scan ;;
     describe) describe ;;

@@ -1,5 +1,5 @@
 #!/bin/sh
-# `mark`, `wait-mark` and `wait-listen`, by the name that this is called by.
+# `mark`, `wait-mark`, `wait-listen` and the `need-module` of our `modprobe`, by the name that this is called by.
 
 fail() {
     printf '%s: %s\n' "${0##*/}" "$1" >&2
@@ -19,6 +19,7 @@ await() {
 
 [ $# = 1 ] || fail "takes one argument"
 case ${0##*/}:$1 in
+need-module:*) await "@module-$1" need "$1" ;;
 wait-listen: | wait-listen:*[!0-9]*) fail "'$1' is not a port" ;;
 wait-listen:*)
     if [ -n "$SIW" ]; then
