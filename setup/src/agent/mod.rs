@@ -14,6 +14,7 @@ const ORDERS: &str = include_str!("files/orders.sh");
 const COLLECT: &str = include_str!("files/collect.sh");
 const FURNISH: &str = include_str!("files/furnish.sh");
 const MODULES: &str = include_str!("files/modules.sh");
+const MOUNT: &str = include_str!("files/mount.sh");
 const REBOOT: &str = include_str!("files/reboot.sh");
 const SETTINGS: &str = include_str!("files/settings.sh");
 const MARKS: &str = include_str!("files/marks.sh");
@@ -80,6 +81,7 @@ pub(crate) fn install(guest: &GuestSpec, put: Put) {
     for name in ["mark", "wait-mark", "wait-listen", "need-module"] {
         put(&format!("rnicsim/bin/{name}"), 0o755, MARKS);
     }
+    put("rnicsim/bin/mount", 0o755, MOUNT);
     if !guest.alone {
         put("rnicsim/bin/modprobe", 0o755, MODULES);
         put("rnicsim/bin/modinfo", 0o755, MODULES);
