@@ -107,7 +107,7 @@ macro_rules! twenty_times {
 twenty_times! {
     dead_peer_repeats_20_times: "dead-peer", [];
     two_guests_repeat_20_times: "two-guests", [];
-    a_card_and_siw_repeat_20_times: "siw", [];
+    a_card_and_siw_repeat_20_times: "siw-access-error", [];
     the_2006_hang_repeats_20_times: "server-dies-before-accept-2006", [];
     two_processors_repeat_20_times: PROCESSORS, [];
     two_processors_repeat_20_times_on_the_newest_kernel: PROCESSORS, ["--kernel", "backports"];

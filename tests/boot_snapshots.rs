@@ -77,6 +77,7 @@ fn a_known_guest_boots_nothing_and_a_changed_or_damaged_one_only_what_it_must() 
     a_damaged_snapshot_is_made_anew(&cache);
     the_driver_loads_anew_for_a_parameter_or_a_fault_on_its_probe(&cache);
 
+    cache.run(&pinging(""), &["--fresh"], "boot");
     let kept = cache.snapshots("");
     let other = pinging("module-args.iw_cxgb4 = 'mpa_rev=1'");
     fs::write(cache.0.path().join("entries-1/snapshots/unfinished.partial"), "").unwrap();
@@ -126,17 +127,38 @@ fn the_driver_loads_anew_for_a_parameter_or_a_fault_on_its_probe(cache: &OwnCach
                 run = 'cat /sys/module/iw_cxgb4/parameters/ep_timeout_secs'";
     cache.run(&guest_and_server(keys, ""), &[], "before-driver");
     cache.run(&guest_and_server(keys, ""), &[], "card-up");
+    let options = cache.0.path().join("etc/modprobe.d");
+    fs::create_dir_all(&options).unwrap();
+    fs::write(options.join("own.conf"), "options iw_cxgb4 ep_timeout_secs=7\n").unwrap();
+    let by_file = keys.replace("module-args.iw_cxgb4 = 'ep_timeout_secs=7'", "files.'/etc' = 'etc'");
+    cache.run(&guest_and_server(&by_file, ""), &[], "before-driver");
     let held = fault("client", "command.hello", "hold", "after = 'power-on'; for = '5ms'");
     let run = cache.run(&(pinging("") + &held), &[], "before-driver");
     assert_eq!(run.result["faults"][0]["fired"], 1);
 }
 
+/// Every fall-back to a boot is silent, so this is what shows that each kind of guest can be restored.
 #[test]
-fn a_guest_with_an_iommu_is_restored_and_a_fresh_one_boots() {
-    let scenario = pinging("iommu = true");
-    Run::of_text(&scenario).passed();
-    let fresh = Run::of_text_with(&pinging(""), &["--fresh"]).passed();
-    assert_eq!(fresh.node("client")["started_from"], "boot");
+fn each_kind_of_guest_is_restored_with_its_boot_in_the_trace() {
+    let t5 = format!("expect.trace = ['command.hello']\n{}", pinging(""));
+    let of_card = |card| pinging("").replace("card = \"chelsio-t5\"", card);
+    for (scenario, clock) in [
+        (t5, "lockstep"),
+        (pinging("iommu = true"), "real"),
+        (of_card("card = 'virtio-net'\nsoft-rdma = 'siw'"), "real"),
+        (of_card("card = 'intel-x722'"), "real"),
+        (of_card("card = 'amso1100'"), "real"),
+    ] {
+        let folder = TempDir::new().unwrap();
+        fs::write(folder.path().join("s.toml"), &scenario).unwrap();
+        let run = || {
+            let mut run = rnicsim();
+            run.args(["run", "--clock", clock]).arg(folder.path().join("s.toml"));
+            Run::of_command(run.env("RNICSIM_ACCEL", "tcg")).unless_skipped().map(Run::passed)
+        };
+        let Some(again) = run().and_then(|_| run()) else { continue };
+        assert_eq!(again.node("client")["started_from"], "card-up", "{scenario}");
+    }
 }
 
 #[test]
