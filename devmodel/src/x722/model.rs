@@ -1,11 +1,12 @@
 //! What the rest of the program knows of the card.
 
+use super::abi::register::cause;
 use super::abi::{REGISTER_BAR, VECTORS, admin, points};
 use super::rdma::abi::control::{Apbvt, Qhash, Qp, error, state};
 use super::registers::BAR_SIZE;
 use super::{X722, rdma};
 use crate::{Fields, Linux, Model, Refusable};
-use firmware::gate::Point;
+use firmware::gate::{Point, Value};
 use firmware::layout::{Field, Names};
 use firmware::time::Timer;
 use pci::{Bar, Function, Msix};
@@ -59,8 +60,10 @@ pub const MODEL: Model = Model {
 };
 
 fn is_advice(point: &Point, fields: &Fields) -> bool {
-    // A card may say again how its link is.
+    // A card may say again how its link is, and a bit of its memory may flip.
+    let ecc_error = [(0, Value::Number(cause::ECC_ERROR.into()))];
     (std::ptr::eq(point, &points::LINK_STATUS) && fields.is_empty())
+        || (std::ptr::eq(point, &points::CARD_ERROR) && *fields == ecc_error)
         || rdma::is_advice(point, fields)
 }
 
