@@ -16,7 +16,7 @@ const KNOWN: &[Known] = &[
     Known {
         scenario: "defect-fatal-with-half-open",
         causes: &[Family::Death, Family::Removal, Family::Reset],
-        sign: "stuck in c4iw_dealloc",
+        sign: "stuck in c4iw_dealloc [",
     },
     Known { scenario: "defect-cm-id-after-free", causes: &[], sign: "c4iw_fill_res_cm_id_entry" },
 ];

@@ -8,7 +8,7 @@ use live::Live;
 use scenario::{Clock, Topology};
 use serde::Serialize;
 use setup::process::memory_file;
-use setup::{Emulator, GuestSpec, Image, Kernel, Setup, Shelf};
+use setup::{Emulator, GuestSpec, Image, Kernel, Nic, Setup, Shelf};
 use sim::NodeKind;
 use sim::faults::{Action, Order};
 use std::fs::File;
@@ -18,8 +18,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 const DEFAULT_MEMORY: u64 = 512;
-/// More for a kernel with KASAN, which keeps shadow memory, and for a while all that is freed.
-const KASAN_MEMORY: u64 = 512;
+/// More for a kernel with KASAN or `slub_debug`, which put guards around all that it allocates.
+const GUARD_MEMORY: u64 = 512;
 /// An initramfs is in memory twice while it is unpacked, and may fill half of what is left.
 const MEMORY_PER_IMAGE: u64 = 4;
 /// Memory grows in such steps, in MiB, so that an edit of a file seldom makes another machine.
@@ -78,7 +78,8 @@ fn memory(guest: &GuestSpec, kernel: &Kernel, image: u64) -> Result<u64> {
         least = least.max(DISK_START + image + 32);
     }
     let ample = DEFAULT_MEMORY.max(DEFAULT_MEMORY / 2 + image * MEMORY_PER_IMAGE);
-    let ample = if kernel.has("KASAN") { ample + KASAN_MEMORY } else { ample };
+    let has_guards = kernel.has("KASAN") || guest.append.contains("slub_debug");
+    let ample = if has_guards { ample + GUARD_MEMORY } else { ample };
     let memory = guest.memory.unwrap_or(ample.next_multiple_of(MEMORY_STEP));
     if memory < least {
         return Err(Error::Input(format!(
@@ -103,6 +104,20 @@ fn neighbours(guest: &GuestSpec, topology: &Topology) -> Vec<(String, Ipv4Addr)>
 
 fn vmlinux(kernel: &Kernel) -> Option<PathBuf> {
     Some(kernel.tree.as_ref()?.join("vmlinux")).filter(|file| file.is_file())
+}
+
+/// `--cpus` does not pass the scenario's reader.
+fn check_cpus(guest: &GuestSpec) -> Result<()> {
+    if let Nic::Card(model) = guest.nic
+        && let Some((least, why)) = model.linux.least_cpus
+        && guest.cpus < least
+    {
+        return Err(Error::Input(format!(
+            "--cpus must be at least {least} for {}: {why}",
+            model.name
+        )));
+    }
+    Ok(())
 }
 
 /// Refuses a fault that the guest's kernel could not carry out.
@@ -185,6 +200,7 @@ fn host_tsc_rate() -> Option<u64> {
 
 impl Plan {
     pub fn new(setup: &Setup, guest: &GuestSpec, topology: &Topology) -> Result<Plan> {
+        check_cpus(guest)?;
         let guest = &GuestSpec { neighbours: neighbours(guest, topology), ..guest.clone() };
         let kernel = setup.kernel(&guest.kernel, &guest.base)?;
         check_faults(guest, &kernel, topology)?;

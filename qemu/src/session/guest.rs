@@ -101,6 +101,8 @@ pub struct Guest {
     pub symbol_files: SymbolFiles,
     /// The addresses that have run, if it is to note them.
     pub coverage: Option<Arc<File>>,
+    /// How many allocations it has been told to fail.
+    pub doomed_allocations: usize,
     pub qemu_said: String,
     /// QEMU has ended, and not because the guest did.
     pub qemu_failed: bool,
@@ -129,6 +131,7 @@ impl Guest {
             sections: Vec::new(),
             symbol_files: plan.symbol_files.clone(),
             coverage: plan.coverage.clone(),
+            doomed_allocations: 0,
             qemu_said: String::new(),
             qemu_failed: false,
         }
@@ -173,6 +176,7 @@ impl Guest {
                 let (start, end) = self.driver_code().ok_or(
                     "no allocation was made to fail: the RDMA driver is not a loaded module",
                 )?;
+                self.doomed_allocations += 1;
                 format!("fail-allocation {start:#x} {end:#x} {nth}")
             }
         };

@@ -287,6 +287,7 @@ impl Session {
             self.drain(index);
         }
         self.name_unloaded_frames();
+        self.note_spared_allocations();
         let mut cut = self.live.close_files();
         for logs in self.logs.iter_mut().flatten() {
             cut.extend(logs.output.flush());

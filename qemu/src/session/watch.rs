@@ -86,6 +86,18 @@ impl Session {
         self.marks.insert(name);
     }
 
+    /// A driver may never get to the allocation that was to fail.
+    pub(super) fn note_spared_allocations(&mut self) {
+        for guest in &self.guests {
+            let node = &mut self.nodes[guest.spec.node];
+            let failed = node.kernel_log.text.matches("FAULT_INJECTION: forcing a failure").count();
+            if failed < guest.doomed_allocations {
+                let wanted = guest.doomed_allocations;
+                node.notes.push(format!("`fail-allocation` fired {wanted} times, and the kernel's log tells of {failed} failures"));
+            }
+        }
+    }
+
     fn take_ready(&mut self, watch: Watch) {
         for index in 0..self.guests.len() {
             if let Some(channel) = self.guests[index].machine.channel_of(watch) {
