@@ -1,0 +1,86 @@
+//! Debian's stock `irdma` and rdma-core on the Intel X722.
+
+mod support;
+
+use std::fs;
+use support::*;
+
+#[test]
+fn both_roles_loopback_every_kind_of_request_and_an_audit() {
+    let run = Run::new(repo("tests/scenarios/x722/peers.toml")).passed_untainted();
+    assert_eq!(run.result["audited"], true);
+    assert_eq!(run.messages("ucmatose", "rx.mpa-request").len(), 10);
+    assert_wire_is_sound(&run);
+}
+
+/// They share one boot. `rnicsim run quick` has the others, which wait out the driver's minutes.
+#[test]
+fn bundled_failures() {
+    for name in [
+        "bad-request-then-fin-x722",
+        "established-and-closed-at-destroy-x722",
+        "reset-before-disconnect-x722",
+        "reset-during-rtr-x722",
+        "teardown-peer-mute-x722",
+        "wrong-rtr-x722",
+    ] {
+        Run::new(name).passed_untainted();
+    }
+}
+
+/// What takes a fix out of Debian's source: the scenario, a file, its text, and what replaces that.
+/// `UNFIXED` stands for whether the module's parameter `unfixed` is the row's number, from 1.
+const FIXES: &[[&str; 4]] = &[
+    ["irdma-slow-server", "cm.c", "IRDMA_DEFAULT_RETRANS", "(UNFIXED ? 8 : IRDMA_DEFAULT_RETRANS)"],
+    [
+        "irdma-drain-after-refusal",
+        "verbs.c",
+        "if (dont_wait)",
+        "if (dont_wait && UNFIXED && !iwqp->cm_id) {} else if (dont_wait)",
+    ],
+    [
+        "irdma-nfs-reset",
+        "utils.c",
+        "irdma_comp_handler(iwqp->iwscq)",
+        "irdma_comp_handler(UNFIXED ? iwqp->iwrcq : iwqp->iwscq)",
+    ],
+    [
+        "irdma-no-event-queue",
+        "hw.c",
+        "cceq_create(&iwceq->sc_ceq, 0)",
+        "cceq_create(&iwceq->sc_ceq, UNFIXED ? (uintptr_t)&rf->cqp.sc_cqp : 0)",
+    ],
+];
+
+#[test]
+#[ignore = "it builds irdma, which takes minutes"]
+fn each_public_failure_comes_back_without_its_fix() {
+    let folder = tempfile::TempDir::new().unwrap();
+    assert_eq!(run_in(&folder, &["kernel", "source", "src"]).status, 0);
+    let driver = folder.path().join("src/drivers/infiniband/hw/irdma");
+    let change = |file: &str, edit: &dyn Fn(String) -> String| {
+        let path = driver.join(file);
+        fs::write(&path, edit(fs::read_to_string(&path).unwrap())).unwrap();
+    };
+    change("main.c", &|text| text + "int unfixed;\nmodule_param(unfixed, int, 0);\n");
+    for (number, [_, file, old, new]) in (1..).zip(FIXES) {
+        change(file, &|text| {
+            assert!(text.contains(old), "{file} has no `{old}` any more");
+            let new = new.replace("UNFIXED", &format!("(unfixed == {number})"));
+            format!("extern int unfixed;\n{}", text.replace(old, &new))
+        });
+    }
+    let made = said(rnicsim().args(["kernel", "make"]).arg(&driver));
+    assert_eq!(made.status, 0, "{made:?}");
+    let module = driver.join("irdma.ko").display().to_string();
+    for (number, [name, ..]) in (1..).zip(FIXES) {
+        let scenario = said(rnicsim().args(["list", name])).out;
+        let run = |unfixed: u32| {
+            let node = format!("[node.client]\nmodule-args.irdma = \"unfixed={unfixed}\"\n");
+            assert!(scenario.contains("[node.client]\n"), "{scenario}");
+            Run::of_text_with(&scenario.replace("[node.client]\n", &node), &["--module", &module])
+        };
+        run(0).passed();
+        run(number).failed();
+    }
+}
