@@ -130,7 +130,8 @@ fn the_driver_loads_anew_for_a_parameter_or_a_fault_on_its_probe(cache: &OwnCach
     let options = cache.0.path().join("etc/modprobe.d");
     fs::create_dir_all(&options).unwrap();
     fs::write(options.join("own.conf"), "options iw_cxgb4 ep_timeout_secs=7\n").unwrap();
-    let by_file = keys.replace("module-args.iw_cxgb4 = 'ep_timeout_secs=7'", "files.'/etc' = 'etc'");
+    let by_file =
+        keys.replace("module-args.iw_cxgb4 = 'ep_timeout_secs=7'", "files.'/etc' = 'etc'");
     cache.run(&guest_and_server(&by_file, ""), &[], "before-driver");
     let held = fault("client", "command.hello", "hold", "after = 'power-on'; for = '5ms'");
     let run = cache.run(&(pinging("") + &held), &[], "before-driver");

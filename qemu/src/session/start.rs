@@ -20,8 +20,8 @@ use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::Path;
 
-/// Once with the snapshots that are there, and once with new ones.
-const ATTEMPTS: usize = 2;
+/// A guest has one snapshot from before its driver, and one with its card up.
+const SNAPSHOTS_PER_GUEST: usize = 2;
 /// Of stopping a guest between two interrupts.
 const MAX_STOPS: usize = 100;
 /// Of the boots behind snapshots, and of the Ethernet addresses in them.
@@ -100,7 +100,8 @@ impl Session {
         record: Option<&Destination>,
     ) -> Result<Session> {
         let open = || Session::open(topology, plans, folder, record);
-        for _ in 0..ATTEMPTS {
+        // An attempt drops at most one damaged snapshot.
+        for _ in 0..=SNAPSHOTS_PER_GUEST * plans.len() {
             let setback = match choose(topology, plans) {
                 Ok(None) => break,
                 Ok(Some(found)) => {
@@ -227,7 +228,8 @@ fn for_reboots(topology: &Topology, plan: &Plan) -> Attempt<Option<Snapshot>> {
     if !can_reboot || plan.machine_key.is_none() {
         return Ok(None);
     }
-    for _ in 0..ATTEMPTS {
+    // The one that is there, and then a new one.
+    for _ in 0..2 {
         let found = obtain(&alone(topology, plan), plan, Stage::Booted)?;
         if found.snapshot.is_whole(plan.ingredients.memory) {
             return Ok(Some(found.snapshot));

@@ -107,8 +107,8 @@ pub fn make(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, mtu: u16) -> Resu
     agent::describe_node(guest, &mut |path, mode, text| scenario.file(path, mode, text));
     add_programs(setup, &mut scenario, guest)?;
     for (to, from) in &guest.files {
-        let is_early = to.split('/').any(|folder| READ_AT_LOAD.contains(&folder));
-        let archive = if is_early { &mut drivers } else { &mut scenario };
+        let archive =
+            if is_read_at_load(Path::new(to), from) { &mut drivers } else { &mut scenario };
         archive.copy(from, Path::new(to), |_| true)?;
     }
 
@@ -120,6 +120,12 @@ pub fn make(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, mtu: u16) -> Resu
     let [root, agent, drivers, scenario] = archives;
     let catalog = Catalog::new(&setup.cache, kernel)?;
     Ok(Image { catalog, root, layers, agent, drivers, scenario, size, modules: modules.files })
+}
+
+/// Whether a driver's load could read the user's file at `to`, or one in that folder.
+fn is_read_at_load(to: &Path, from: &Path) -> bool {
+    let is_read = |path: &Path| path.iter().any(|name| READ_AT_LOAD.iter().any(|of| name == *of));
+    is_read(to) || tree::walk(from).iter().any(|path| is_read(path))
 }
 
 /// The user's programs, and the card's provider if rdma-core has none.
