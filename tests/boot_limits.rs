@@ -81,6 +81,7 @@ fn agent(script: &str, unloaded: &str) -> String {
             kill) echo killed >&$Agent ;;
             timers) echo timers 0 >&$Agent ;;
             unload) echo unloaded {unloaded} >&$Agent ;;
+            leaks) echo leaks-scanned >&$Agent ;;
             esac
         done"#
     )

@@ -10,6 +10,7 @@ mod head;
 mod inbound;
 mod inspect;
 mod intervene;
+mod intervention;
 mod link;
 mod open;
 mod outbound;
@@ -22,7 +23,7 @@ mod steering;
 pub use crate::event::Event;
 pub use crate::rdmap::RdmaOptions;
 pub use head::{Change, Head, HeadKind};
-pub use intervene::{Intervention, Unaffected};
+pub use intervention::{Intervention, Unaffected};
 pub use open::{AddressInUse, AdoptError, Adoption, ConnectError, StartError};
 pub use pdu::STREAM_POINTS;
 

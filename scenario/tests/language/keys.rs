@@ -20,6 +20,7 @@ address = "192.0.2.1/24"
 kernel = "k"
 cpus = 2
 memory = "768M"
+disk = "2M"
 iommu = true
 wait-for-device = false
 packages = ["p", "q/bookworm"]
@@ -31,7 +32,6 @@ files = { "/a" = "/" }
 run = "true"
 collect = ["/tmp/*.csv"]
 may-reboot = true
-disk = "2M"
 kill-after = "2s"
 firmware = "2006"
 timers.connect = "10s"
