@@ -159,6 +159,10 @@ fn command_line(guest: &GuestSpec, kernel: &Kernel, clock: Clock) -> String {
     if kernel.has("HOTPLUG_PCI_PCIE") && !kernel.has("ACPI") {
         line += " pcie_ports=compat";
     }
+    // Emulated and with KASAN, to bring up a T5's port can keep a processor for over the usual 20 s.
+    if kernel.has("KASAN") && clock == Clock::Real {
+        line += " watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=120";
+    }
     line.extend(guest.append.split_whitespace().flat_map(|argument| [" ", argument]));
     line
 }
