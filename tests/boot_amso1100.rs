@@ -44,11 +44,13 @@ fn programs_see_each_limit_and_each_refusal() {
 }
 
 #[test]
+#[ignore = "it is slow: cargo test --test boot_amso1100 -- --ignored"]
 fn two_cards_ping_and_hold_fifty_connections() {
     own_passes("pair");
 }
 
 #[test]
+#[ignore = "it is slow: cargo test --test boot_amso1100 -- --ignored"]
 fn it_runs_rping_with_a_chelsio_in_both_directions() {
     own_passes("with-chelsio");
 }
@@ -106,6 +108,7 @@ fn no_completion_follows_the_teardown_on_either_card() {
 }
 
 #[test]
+#[ignore = "it is slow: cargo test --test boot_amso1100 -- --ignored"]
 fn dapltest_frees_everything_before_the_close_event() {
     passes("free-during-disconnect");
 }

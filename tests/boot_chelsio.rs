@@ -125,6 +125,7 @@ fn memory_rules_next_hops_an_overrun_and_the_fast_paths() {
 }
 
 #[test]
+#[ignore = "it is slow: cargo test --test boot_chelsio -- --ignored"]
 fn a_users_tools_the_port_mapper_msi_and_intx() {
     let run = Run::new(repo("tests/scenarios/chelsio/tools.toml")).passed_untainted();
     let output = run.file("host.out");

@@ -82,6 +82,7 @@ fn one_qemu_after_another_gets_a_working_card_from_serve() {
 }
 
 #[test]
+#[ignore = "it is slow: cargo test --test boot_own_vm -- --ignored"]
 fn cards_in_two_processes_meet_over_a_bridge() {
     let folder = TempDir::new().unwrap();
     let tap = |name: &str| format!("[node.uplink]\ntap = \"{name}\"\n");
@@ -110,6 +111,7 @@ fn cards_in_two_processes_meet_over_a_bridge() {
 }
 
 #[test]
+#[ignore = "it is slow: cargo test --test boot_own_vm -- --ignored"]
 fn a_card_and_a_port_outlive_a_memory_file_that_is_truncated_in_mid_transfer() {
     for (card, scenario) in [("chelsio-t5", "rping"), ("virtio-net", "siw-peers")] {
         let folder = TempDir::new().unwrap();
@@ -182,6 +184,7 @@ fn a_host_without_apt_runs_dead_peer_with_what_it_brings() {
 }
 
 #[test]
+#[ignore = "it is slow: cargo test --test boot_own_vm -- --ignored"]
 fn a_legacy_virtio_driver_gets_whole_frames() {
     let text = r#"
         [node.guest]
