@@ -6,6 +6,7 @@ use std::cell::Cell;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::time::Instant;
 use tempfile::TempDir;
 
 const DRIVER: &str = "src/drivers/infiniband/hw/cxgb4";
@@ -72,7 +73,12 @@ pub fn against_release() -> Result<()> {
     row("the first run: ours / the other release", first(ours, "a")?, first(&other, "b")?, "s");
 
     time(&mut run(&other, &["setup", "quick"]))?;
-    let before = time(&mut run(&other, &["run", "quick", "--out", "other"]))?;
+    // By the real clock one of its scenarios can lose a race, which is no reason to drop the row.
+    let start = Instant::now();
+    let said = run(&other, &["run", "quick", "--out", "other"]).output()?.stdout;
+    let before = start.elapsed().as_secs_f64();
+    let said = String::from_utf8_lossy(&said);
+    println!("  the other release: {}", said.lines().last().ok_or("it has said nothing")?);
     // Those that it has run, each of which has left a folder.
     let folders = fs::read_dir(scratch.path().join("other"))?.flatten();
     let names: Vec<_> = folders.map(|folder| folder.file_name()).collect();
