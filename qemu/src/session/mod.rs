@@ -7,6 +7,7 @@ mod collect;
 mod crash;
 mod failure;
 mod guest;
+mod one_core;
 mod outcome;
 mod start;
 mod symbols;
@@ -26,6 +27,7 @@ use live::files::{CutFile, Destination, Log};
 use live::lockstep::Lockstep;
 use live::tap::Tap;
 use live::{Live, TimeSource, Watch, is_interrupted};
+use one_core::OneCore;
 use scenario::{Clock, Scenario, Topology};
 use setup::Setup;
 use sim::{Input, NodeKind, PeerKind};
@@ -76,6 +78,7 @@ pub struct Session {
     oom_kills_before: Option<u64>,
     /// Descriptors of the owner's that are readable.
     ready: Vec<Watch>,
+    _core: Option<OneCore>,
 }
 
 impl Prepared {
@@ -117,6 +120,7 @@ impl Session {
                 TimeSource::Lockstep(Lockstep::new(topology.spec.seed, record)?.into())
             }
         };
+        let takes_turns = matches!(time, TimeSource::Lockstep(_));
         let mut live = Live::new(topology.spec.clone(), record, time)?;
         open_taps(topology, &mut live)?;
         let mut nodes: Vec<_> =
@@ -151,6 +155,7 @@ impl Session {
             first_lost: None,
             oom_kills_before: failure::host_oom_kills(),
             ready: Vec::new(),
+            _core: takes_turns.then(OneCore::claim).flatten(),
         })
     }
 
