@@ -94,7 +94,7 @@ impl Trap {
             Place::Event(_) => {}
         }
         let (socket, path) = DeviceSocket::private()?;
-        let symbols = session.symbols();
+        let symbols = session.symbols()?;
         let folder = folder.to_owned();
         let announce = move |stopped| {
             let own = symbols.iter().find(|(node, _)| *node == stopped);

@@ -121,6 +121,7 @@ fn hunt_the_race(folder: &TempDir) {
     let printed = |name| gdb.out.lines().find_map(|line| line.strip_prefix(name));
     let contexts = [printed("$1 = (struct ib_ucontext *)"), printed("$2 = (struct ib_ucontext *)")];
     assert!(gdb.out.contains("Breakpoint 1, c4iw_create_qp"), "{gdb:?}");
+    assert!(!gdb.err.contains("Cannot access memory"), "a static variable is misplaced: {gdb:?}");
     assert!(!contexts.contains(&None) && contexts[0] != contexts[1], "{gdb:?}");
     run.out_until("rdma_create_qp: Invalid argument");
     assert_eq!(run.status(), Some(1));

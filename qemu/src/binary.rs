@@ -2,7 +2,8 @@
 
 use addr2line::Context as Lines;
 use addr2line::gimli::{self, Dwarf, EndianSlice, SectionId};
-use object::read::elf::{ElfFile64, ElfSection64};
+use object::elf::SectionHeader64;
+use object::read::elf::{ElfFile64, ElfSection64, FileHeader};
 use object::{LittleEndian, Object, ObjectKind, ObjectSection, ObjectSymbol};
 use object::{RelocationKind, RelocationTarget, SectionIndex, SymbolKind};
 use std::borrow::Cow;
@@ -115,6 +116,17 @@ impl<'a> Binary<'a> {
         };
         Lines::from_dwarf(Dwarf::load(load).ok()?).ok().map(LineTable)
     }
+}
+
+/// Sets the address of each of a module's sections to 0. Its symbols count from their sections, and stay right.
+pub fn clear_section_addresses(module: &mut [u8]) -> Option<()> {
+    let elf = Elf::parse(&*module).ok()?;
+    let (start, count) = (elf.elf_header().e_shoff(LittleEndian), elf.elf_section_table().len());
+    let table = module.get_mut(start as usize..)?;
+    let (headers, _) =
+        object::slice_from_bytes_mut::<SectionHeader64<LittleEndian>>(table, count).ok()?;
+    headers.iter_mut().for_each(|header| header.sh_addr.set(LittleEndian, 0));
+    Some(())
 }
 
 fn place(location: addr2line::Location) -> Option<Place> {

@@ -78,6 +78,8 @@ pub struct Session {
     oom_kills_before: Option<u64>,
     /// Descriptors of the owner's that are readable.
     ready: Vec<Watch>,
+    /// Keeps open the files that [`Session::symbols`] has named.
+    modules_for_gdb: Vec<std::fs::File>,
     _core: Option<OneCore>,
 }
 
@@ -155,6 +157,7 @@ impl Session {
             first_lost: None,
             oom_kills_before: failure::host_oom_kills(),
             ready: Vec::new(),
+            modules_for_gdb: Vec::new(),
             _core: takes_turns.then(OneCore::claim).flatten(),
         })
     }

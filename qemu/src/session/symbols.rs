@@ -2,12 +2,29 @@
 
 use super::Session;
 use crate::coverage::{self, Coverage};
-use crate::source_lines;
+use crate::{binary, source_lines};
 use error::{Context, Result};
-use std::path::Path;
+use setup::process::memory_file;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
 
 fn add_symbol_file(path: &Path) -> String {
     format!("add-symbol-file {:?}", std::path::absolute(path).unwrap_or(path.into()))
+}
+
+/// A copy of `module` for gdb, and the path that it has while it is open.
+///
+/// The linker gives some of a module's sections an address, which the kernel ignores. gdb then takes a static variable
+/// for a part of another section, and looks for it in the wrong place.
+fn copy_for_gdb(module: &Path) -> io::Result<(File, PathBuf)> {
+    let mut bytes = fs::read(module)?;
+    binary::clear_section_addresses(&mut bytes).ok_or(io::Error::other("it is no ELF file"))?;
+    let mut copy = memory_file("module")?;
+    copy.write_all(&bytes)?;
+    let path = fs::canonicalize("/proc/self/fd")?.join(copy.as_raw_fd().to_string());
+    Ok((copy, path))
 }
 
 impl Session {
@@ -45,7 +62,7 @@ impl Session {
     }
 
     /// For each guest's node, the commands that give gdb its symbols.
-    pub fn symbols(&self) -> Vec<(usize, String)> {
+    pub fn symbols(&mut self) -> Result<Vec<(usize, String)>> {
         let mut all = Vec::new();
         for guest in &self.guests {
             let mut commands = String::new();
@@ -58,11 +75,14 @@ impl Session {
                     .map(|section| format!(" -s {} {:#x}", section.name, section.address))
                     .collect();
                 if !places.is_empty() {
-                    commands += &format!("{}{places}\n", add_symbol_file(path));
+                    let (copy, path) = copy_for_gdb(path)
+                        .machine(format_args!("copy {} for gdb", path.display()))?;
+                    self.modules_for_gdb.push(copy);
+                    commands += &format!("# {module:?}\n{}{places}\n", add_symbol_file(&path));
                 }
             }
             all.push((guest.spec.node, commands));
         }
-        all
+        Ok(all)
     }
 }

@@ -16,7 +16,7 @@ pub fn script() -> String {
 
 /// The shell is in the first guest.
 pub fn wait(session: &mut Session, socket: &str, folder: &Path) -> Result<Ending> {
-    gdb::invite(folder, &session.symbols()[0].1, socket)?;
+    gdb::invite(folder, &session.symbols()?[0].1, socket)?;
     let ending = session.wait(FOREVER, |session| session.live.is_paused())?;
     session.live.input(sim::Input::Mark(ATTACHED.into()));
     Ok(ending)
