@@ -80,7 +80,8 @@ impl Rdma {
 
     /// Ends the control QP and all that it has made. Any address but 0 makes a new one.
     fn set_control_qp(&mut self, address: u64, env: &mut Env) {
-        if self.control.exists() {
+        // The commands that free things may be waiting behind one that the card has not answered.
+        if self.control.exists() && self.control.owed().is_none() {
             self.ledger.report_leaks(env.gate);
         }
         self.drop_all(env);

@@ -7,7 +7,7 @@ use devmodel::x722::abi::register::{GLGEN_RTRIG, PFGEN_CTRL};
 use devmodel::x722::rdma::abi::CqId;
 use devmodel::x722::rdma::abi::control::{self, op};
 use devmodel::x722::rdma::abi::events::code;
-use devmodel::x722::rdma::abi::register::USER_WQEALLOC;
+use devmodel::x722::rdma::abi::register::{CCQPHIGH, CCQPLOW, USER_WQEALLOC};
 use firmware::gate::{Value, ViolationKind};
 use firmware::layout::{Layout, le};
 use firmware::net::{Flow, Frame, Hop, Mac};
@@ -195,5 +195,20 @@ fn either_reset_ends_all_dma_at_once_and_tells_no_peer() {
         let left = rig.lab.world().snapshot(1);
         assert!(left.connections.is_empty() && left.qps.is_empty() && left.allocations.is_empty());
         assert_eq!(rig.violations(), []);
+    }
+}
+
+#[test]
+fn what_is_left_behind_an_unanswered_command_is_no_leak() {
+    for (is_held, violations) in [(false, vec![ViolationKind::Leak]), (true, vec![])] {
+        let mut rig = Rig::new(&[Card::X722; 2]);
+        if is_held {
+            rig.fault(FaultSpec::new(0, "reply.create-cq", Action::HoldUntil("never".into())));
+        }
+        let driver = &mut rig.hosts[0].driver;
+        assert_eq!(driver.create_cq(4).is_err(), is_held);
+        nic::write(driver.bus(), CCQPHIGH, 0);
+        nic::write(driver.bus(), CCQPLOW, 0);
+        assert_eq!(rig.violations(), violations);
     }
 }
