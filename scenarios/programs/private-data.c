@@ -1,8 +1,7 @@
 /* Connects once to port 7174 of an address, and prints the outcome with the length of its private
- * data. A second argument is a command to run then, while the id is still there. */
+ * data. */
 #include <rdma/rdma_cma.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 int main(int argc, char **argv) {
     struct rdma_addrinfo *to;
@@ -16,8 +15,5 @@ int main(int argc, char **argv) {
     rdma_connect(id, NULL);
     printf("%s %d with %d bytes\n", rdma_event_str(id->event->event), id->event->status,
            id->event->param.conn.private_data_len);
-    fflush(stdout);
-    if (argc > 2 && system(argv[2]) == -1)
-        return 2;
     return 0;
 }
