@@ -1,5 +1,6 @@
 #!/bin/sh
 # NVMe over Fabrics with the kernel's own target and host. $1 says which this is.
+# A host takes the size of the target's disk in KiB, if that is not 256 MiB.
 set -e
 
 target() {
@@ -18,7 +19,7 @@ target() {
 }
 
 host() {
-    dd if=/dev/urandom of=/tmp/data bs=1M count=256
+    dd if=/dev/urandom of=/tmp/data bs=256K count=$(($1 / 256))
     written=$(md5sum </tmp/data)
     wait-mark listening
     printf transport=rdma,traddr=192.0.2.2,trsvcid=4420,nqn=disk,reconnect_delay=2 >/dev/nvme-fabrics
@@ -33,5 +34,5 @@ host() {
 
 case $1 in
 target) target ;;
-host) host ;;
+host) host "${2:-262144}" ;;
 esac

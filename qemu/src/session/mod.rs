@@ -84,6 +84,11 @@ pub struct Session {
 }
 
 impl Prepared {
+    /// What each guest gets as its `memory`, in MiB.
+    pub fn memories(&self) -> Vec<u64> {
+        self.0.iter().map(|plan| plan.ingredients.memory - plan.guest.disk.unwrap_or(0)).collect()
+    }
+
     /// Does the set-up. Bad input shows here, before any guest boots.
     pub fn new(topology: &Topology, setup: &Setup) -> Result<Prepared> {
         setup.fetch(&topology.guests)?;

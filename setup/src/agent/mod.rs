@@ -15,6 +15,7 @@ const COLLECT: &str = include_str!("files/collect.sh");
 const FURNISH: &str = include_str!("files/furnish.sh");
 const MODULES: &str = include_str!("files/modules.sh");
 const MOUNT: &str = include_str!("files/mount.sh");
+const TC: &str = include_str!("files/tc.sh");
 const REBOOT: &str = include_str!("files/reboot.sh");
 const SETTINGS: &str = include_str!("files/settings.sh");
 const MARKS: &str = include_str!("files/marks.sh");
@@ -82,6 +83,7 @@ pub(crate) fn install(guest: &GuestSpec, put: Put) {
         put(&format!("rnicsim/bin/{name}"), 0o755, MARKS);
     }
     put("rnicsim/bin/mount", 0o755, MOUNT);
+    put("rnicsim/bin/tc", 0o755, TC);
     if !guest.alone {
         put("rnicsim/bin/modprobe", 0o755, MODULES);
         put("rnicsim/bin/modinfo", 0o755, MODULES);

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 const BUILT_FRAGMENT: &str = include_str!("built.config");
 /// Part of the entries' names. Raise it when a change of the fragments is worth a new build to every user.
-const REVISION: u32 = 1;
+const REVISION: u32 = 2;
 const SOURCE: &str = "linux-source";
 /// About how many files a build compiles, for its progress bar.
 const OBJECTS: u64 = 2000;

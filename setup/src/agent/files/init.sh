@@ -87,6 +87,14 @@ set_link_up() {
     await has_link || say "problem $NETDEV has no link"
 }
 
+# Linux would make a queue for each of the 8,224 that cxgb4 may have. They take 200 MiB, and with
+# slub_debug or KASAN most of the time of an unload. A kernel without CONFIG_NET_SCHED cannot be spared that.
+give_one_queue() {
+    if [ -e /sys/module/cxgb4 ] && tc qdisc add dev "$ETHDEV" root pfifo 2>/dev/null; then
+        echo "$ETHDEV" >/run/one-queue
+    fi
+}
+
 # Brings the card up. The guest must send nothing yet: a snapshot of it serves in any network.
 load() {
     # shellcheck source=/dev/null
@@ -102,6 +110,7 @@ load() {
     tune 1 /proc/sys/net/ipv6/conf/all/disable_ipv6
     /busybox/ip link set lo up
     [ "$MTU" = 1500 ] || attempt /busybox/ip link set "$ETHDEV" mtu "$MTU"
+    give_one_queue
     if is_up_without_address; then
         set_link_up || return
     fi
