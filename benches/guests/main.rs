@@ -1,5 +1,5 @@
 //! What guests get from the cards, each figure beside its baseline from the same run.
-//! Words on the command line pick the groups: `siw`, `recording`, `boot`, `idle`, `clients`, `snapshots`, `quick`, `lockstep`.
+//! Words on the command line pick the groups: `siw`, `x722`, `recording`, `boot`, `idle`, `clients`, `snapshots`, `quick`, `lockstep`.
 
 mod commands;
 mod lockstep;
@@ -48,8 +48,9 @@ fn main() -> Result<()> {
         "",
         "ratio"
     );
-    let groups: [(&str, &dyn Fn() -> Result<()>); 8] = [
-        ("siw", &|| traffic::against_siw(&setup)),
+    let groups: [(&str, &dyn Fn() -> Result<()>); 9] = [
+        ("siw", &|| traffic::chelsio_against_siw(&setup)),
+        ("x722", &|| traffic::x722_against_siw(&setup)),
         ("recording", &|| traffic::recording(&setup)),
         ("boot", &|| commands::boot(&setup)),
         ("idle", &commands::idle),

@@ -14,16 +14,16 @@ enum Link {
     Chelsio,
     /// rdma-core rings with one store, not with the eight that a real bus would combine.
     ChelsioUncombined,
+    X722,
     SiwOnOurPort,
     SiwOnQemusSocket,
 }
 
 /// Runs a server's script at 192.0.2.2 and a client's beside it, and returns what the client printed.
 fn pair(setup: &Setup, link: Link, mtu: u16, scripts: [String; 2], record: bool) -> Result<String> {
-    let (scratch, model) = (
-        tempfile::TempDir::new()?,
-        devmodel::model("chelsio-t5").ok_or("there is no Chelsio card")?,
-    );
+    let scratch = tempfile::TempDir::new()?;
+    let card = if matches!(link, Link::X722) { "intel-x722" } else { "chelsio-t5" };
+    let model = devmodel::model(card).ok_or("there is no such card")?;
     let mut topology = Topology {
         spec: Spec { mtu, ..Spec::new(Vec::new()) },
         guests: Vec::new(),
@@ -36,7 +36,7 @@ fn pair(setup: &Setup, link: Link, mtu: u16, scripts: [String; 2], record: bool)
             Address { ip: [192, 0, 2, 2 - node as u8].into(), prefix: 24 },
         );
         let (nic, kind) = match link {
-            Link::Chelsio | Link::ChelsioUncombined => {
+            Link::Chelsio | Link::ChelsioUncombined | Link::X722 => {
                 (Nic::Card(model), NodeKind::Card(model.name.into()))
             }
             _ => (Nic::VirtioNet { siw: true }, NodeKind::Port),
@@ -70,7 +70,7 @@ fn pair(setup: &Setup, link: Link, mtu: u16, scripts: [String; 2], record: bool)
 /// Medians of Write and Read bandwidth in MiB/s, and of typical Send latency in µs.
 fn perftest(setup: &Setup, link: Link, mtu: u16) -> Result<[f64; 3]> {
     let (count, first_line) = match link {
-        Link::Chelsio => (20_000, ""),
+        Link::Chelsio | Link::X722 => (20_000, ""),
         Link::ChelsioUncombined => (20_000, "export T5_ENABLE_WC=0\n"),
         Link::SiwOnOurPort | Link::SiwOnQemusSocket => (200, ""),
     };
@@ -95,13 +95,21 @@ fn perftest(setup: &Setup, link: Link, mtu: u16) -> Result<[f64; 3]> {
     Ok([0, 1, 2].map(|test| median(figures.iter().copied().skip(test).step_by(3).collect())))
 }
 
-pub fn against_siw(setup: &Setup) -> Result<()> {
+pub fn chelsio_against_siw(setup: &Setup) -> Result<()> {
+    against_siw(setup, &[(Link::Chelsio, ""), (Link::ChelsioUncombined, ", no WC")])
+}
+
+pub fn x722_against_siw(setup: &Setup) -> Result<()> {
+    against_siw(setup, &[(Link::X722, ", X722")])
+}
+
+/// Each of `links` has the words that tell its rows apart.
+fn against_siw(setup: &Setup, links: &[(Link, &str)]) -> Result<()> {
     for mtu in [9000, 1500] {
-        let [ours, uncombined, port, socket] =
-            [Link::Chelsio, Link::ChelsioUncombined, Link::SiwOnOurPort, Link::SiwOnQemusSocket]
-                .map(|link| perftest(setup, link, mtu));
-        let (port, socket) = (port?, socket?);
-        for (ours, how) in [(ours?, ""), (uncombined?, ", no WC")] {
+        let port = perftest(setup, Link::SiwOnOurPort, mtu)?;
+        let socket = perftest(setup, Link::SiwOnQemusSocket, mtu)?;
+        for &(link, how) in links {
+            let ours = perftest(setup, link, mtu)?;
             for (test, name) in ["ib_write_bw", "ib_read_bw"].into_iter().enumerate() {
                 let work = format!("{name}, 64 KiB, MTU {mtu}{how} / siw");
                 row(&work, ours[test], port[test].max(socket[test]), "MiB/s");
