@@ -135,6 +135,7 @@ impl<'a> Bench<'a> {
         for fault in &mut scenario.topology.spec.faults {
             fault.expect_seen = Some(ExpectedCount::Any);
         }
+        let memories = Prepared::of(&scenario, setup)?.memories();
         let mut fallible = Vec::new();
         for guest in &mut scenario.topology.guests {
             let kernel = setup.kernel(&guest.kernel, &guest.base)?;
@@ -143,8 +144,21 @@ impl<'a> Bench<'a> {
                 fallible.push(guest.node);
             }
         }
-        let mut bench = Bench { setup, scenario, fallible, plain_time: None };
-        let plain = bench.run(&Trial::default(), Manner::Quick)?;
+        // Each trial fills all memory with poison, so a guest gets more for its checks only if it needs that.
+        let mut lean = scenario.clone();
+        for (guest, memory) in lean.topology.guests.iter_mut().zip(memories) {
+            guest.memory = Some(memory);
+        }
+        let mut bench = Bench { setup, scenario: lean, fallible, plain_time: None };
+        let plain = match bench.run(&Trial::default(), Manner::Quick) {
+            Ok(plain) if plain.signatures.is_empty() && plain.script_time < scenario.timeout => {
+                plain
+            }
+            _ => {
+                bench.scenario = scenario;
+                bench.run(&Trial::default(), Manner::Quick)?
+            }
+        };
         if plain.script_time >= bench.scenario.timeout {
             return Err(Error::Input(format!(
                 "this scenario does not end with timers of {} s, which exploring needs",

@@ -64,7 +64,7 @@ impl Suspect {
         if shows {
             self.defect.also = outcome.signatures;
             self.defect.also.retain(|other| *other != self.defect.signature);
-            self.defect.causes = outcome.happened.causes();
+            self.defect.trigger = outcome.happened.trigger();
             self.trial = outcome.happened;
         }
         Ok(shows)
@@ -88,7 +88,7 @@ impl Suspect {
         bench: &Bench,
         file: impl FnOnce() -> PathBuf,
     ) -> Result<Option<Finding>> {
-        let known = known::name_of(&self.defect);
+        let known = known::name_of(&self.defect, &bench.scenario.topology.spec.nodes);
         let of = if known.is_some() { 1 } else { REPEATS };
         let (mut reproduced, mut runs) = (0, 0);
         // By the real clock, such patience would take minutes.

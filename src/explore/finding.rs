@@ -6,6 +6,29 @@ use crate::report::text::one_line;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
+/// What kinds of mishap a trial has.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Trigger {
+    /// The families that a driver has code of its own for.
+    #[serde(default)]
+    pub causes: BTreeSet<Family>,
+    /// Whether it has any other: what a peer, the network or a program does.
+    #[serde(default)]
+    pub is_ordinary: bool,
+}
+
+impl Trigger {
+    pub fn of(families: impl Iterator<Item = Family>) -> Trigger {
+        let (causes, others): (BTreeSet<_>, _) =
+            families.partition(|family| family.is_a_cause_apart());
+        Trigger { causes, is_ordinary: !others.is_empty() }
+    }
+
+    fn is_part_of(&self, other: &Trigger) -> bool {
+        self.causes.is_subset(&other.causes) && (other.is_ordinary || !self.is_ordinary)
+    }
+}
+
 /// What tells one defect from another.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Defect {
@@ -13,9 +36,8 @@ pub struct Defect {
     /// The other signatures of the same run.
     #[serde(default)]
     pub also: Vec<String>,
-    /// Of its trial's families, those that a driver has code of its own for.
-    #[serde(default)]
-    pub causes: BTreeSet<Family>,
+    #[serde(flatten)]
+    pub trigger: Trigger,
 }
 
 /// A line of `findings.jsonl`.
@@ -34,9 +56,9 @@ pub struct Finding {
 }
 
 impl Defect {
-    /// Whether it accounts for `signature` in a run that had `all` of them, and these `causes`.
-    fn explains(&self, signature: &str, all: &[String], causes: &BTreeSet<Family>) -> bool {
-        if !self.causes.is_subset(causes) || !all.contains(&self.signature) {
+    /// Whether it accounts for `signature` in a run that had `all` of them, and this `trigger`.
+    fn explains(&self, signature: &str, all: &[String], trigger: &Trigger) -> bool {
+        if !self.trigger.is_part_of(trigger) || !all.contains(&self.signature) {
             return false;
         }
         // Tasks pile up behind one that is stuck.
@@ -48,15 +70,15 @@ impl Defect {
     /// The first of a run's `signatures` that none of `seen` accounts for.
     pub fn new_among<'a>(
         signatures: &[String],
-        causes: BTreeSet<Family>,
+        trigger: Trigger,
         seen: impl Iterator<Item = &'a Defect> + Clone,
     ) -> Option<Defect> {
         let is_new = |signature: &&String| {
-            !seen.clone().any(|seen| seen.explains(signature, signatures, &causes))
+            !seen.clone().any(|seen| seen.explains(signature, signatures, &trigger))
         };
         let signature = signatures.iter().find(is_new)?.clone();
         let also = signatures.iter().filter(|other| **other != signature).cloned().collect();
-        Some(Defect { signature, also, causes })
+        Some(Defect { signature, also, trigger })
     }
 }
 
@@ -83,7 +105,7 @@ mod tests {
     fn new_among(signatures: &[&str], causes: &[Family], seen: &[Defect]) -> Option<Defect> {
         let signatures: Vec<_> =
             signatures.iter().map(|signature| format!("guest: {signature}")).collect();
-        Defect::new_among(&signatures, causes.iter().copied().collect(), seen.iter())
+        Defect::new_among(&signatures, Trigger::of(causes.iter().copied()), seen.iter())
     }
 
     #[test]
@@ -99,5 +121,12 @@ mod tests {
         assert_eq!(new(&["warning", "oops"], &[]).unwrap(), "guest: oops");
         assert_eq!(new(&["leak"], &[]).unwrap(), "guest: leak");
         assert_eq!(new(&["stuck in a"], &[]).unwrap(), "guest: stuck in a");
+    }
+
+    #[test]
+    fn a_hang_that_a_peer_causes_hides_none_that_a_refusal_causes_alone() {
+        let seen = [new_among(&["stuck in a"], &[Family::Ending], &[]).unwrap()];
+        assert!(new_among(&["stuck in a"], &[Family::Refusal], &seen).is_some());
+        assert!(new_among(&["stuck in a"], &[Family::Refusal, Family::Delay], &seen).is_none());
     }
 }

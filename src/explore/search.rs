@@ -10,6 +10,7 @@ use super::trial::Trial;
 use crate::cli::Explore;
 use error::{Error, Result};
 use live::is_interrupted;
+use sim::NodeSpec;
 use std::collections::VecDeque;
 use std::io::{IsTerminal, Write};
 use std::sync::{Mutex, MutexGuard};
@@ -29,6 +30,7 @@ enum Job {
 /// What the threads share.
 pub struct State {
     pub strategy: Strategy,
+    nodes: Vec<NodeSpec>,
     pub reached: Reached,
     pub findings: Vec<Finding>,
     /// How many of those earlier commands have made.
@@ -61,11 +63,11 @@ pub struct Search<'a> {
 impl State {
     /// Queues what is new among the symptoms of a run, and says whether there was any.
     fn suspect(&mut self, signatures: &[String], trial: &Trial, manner: Manner) -> bool {
-        let Some(defect) = Defect::new_among(signatures, trial.causes(), self.seen.iter()) else {
+        let Some(defect) = Defect::new_among(signatures, trial.trigger(), self.seen.iter()) else {
             return false;
         };
         self.seen.push(defect.clone());
-        let is_known = super::known::name_of(&defect).is_some();
+        let is_known = super::known::name_of(&defect, &self.nodes).is_some();
         let job = Job::Examine(Suspect { defect, trial: trial.clone(), manner });
         if is_known {
             self.waiting.push_back(job)
@@ -115,6 +117,7 @@ impl<'a> Search<'a> {
                 options.shard,
                 seed,
             ),
+            nodes: topology.spec.nodes.clone(),
             reached: journal.reached(),
             seen: findings.iter().map(|finding| finding.defect.clone()).collect(),
             earlier_findings: findings.len(),
@@ -190,15 +193,16 @@ impl<'a> Search<'a> {
             return None;
         }
         let has_time = self.start.elapsed() < self.options.budget;
+        let nodes = &self.bench.scenario.topology.spec.nodes;
         let is_urgent = |job: &Job| {
             self.options.first
-                && matches!(job, Job::Examine(suspect) if super::known::name_of(&suspect.defect).is_none())
+                && matches!(job, Job::Examine(suspect) if super::known::name_of(&suspect.defect, nodes).is_none())
         };
         let is_due = !has_time || state.examining * EXAMINING_SHARE <= state.busy;
         // What is known can wait for the end.
         let can_wait = |job: &Job| {
             has_time
-                && matches!(job, Job::Examine(suspect) if super::known::name_of(&suspect.defect).is_some())
+                && matches!(job, Job::Examine(suspect) if super::known::name_of(&suspect.defect, nodes).is_some())
         };
         if let Some(job) =
             state.waiting.pop_front_if(|job| is_urgent(job) || is_due && !can_wait(job))
@@ -228,7 +232,7 @@ impl<'a> Search<'a> {
         state.too_slow += usize::from(outcome.is_too_slow);
         // A driver polls a card that has gone. With a sound one it has no reason to.
         if outcome.is_too_slow
-            && outcome.happened.causes().is_empty()
+            && outcome.happened.trigger().causes.is_empty()
             && state.slow_retries < MOST_SLOW_RETRIES
         {
             state.slow_retries += 1;
@@ -257,8 +261,8 @@ impl<'a> Search<'a> {
             state.seen.push(suspect.defect.clone());
             // Without what it did not need, it may be one that is found already.
             let found = state.findings.iter().map(|finding| &finding.defect);
-            let Defect { signature, causes, .. } = suspect.defect.clone();
-            if Defect::new_among(&[signature], causes, found).is_none() {
+            let Defect { signature, trigger, .. } = suspect.defect.clone();
+            if Defect::new_among(&[signature], trigger, found).is_none() {
                 return Ok(());
             }
         }

@@ -21,7 +21,7 @@ pub fn is_stuck(signature: &str) -> bool {
 fn general(text: &str) -> String {
     static VARYING: LazyLock<Regex> = LazyLock::new(|| {
         let parts = [
-            r"CPU: \d+ |CPU#\d+: |PID: \d+ |\S+/\d+$|\+0x[0-9a-f]+/0x[0-9a-f]+",
+            r"CPU: \d+ |,? ?CPU#\d+: |PID: \d+ |\S+/\d+$|\+0x[0-9a-f]+/0x[0-9a-f]+",
             r"\.(cold|isra|constprop|part)\b(\.\d+)?| ?\b(0x)?[0-9a-f]*[0-9][0-9a-f]*\b",
         ];
         Regex::new(&parts.join("|")).expect("it is well formed")
@@ -39,9 +39,16 @@ fn first_of_a_module(stack: &[String]) -> Option<&str> {
 fn of_report(report: &Report) -> String {
     let heading = general(report.heading());
     match first_of_a_module(&report.frames()).map(general) {
-        Some(place) if !heading.contains(&place) => format!("{heading} in {place}"),
-        _ => heading,
+        Some(place) if heading.contains(&place) => heading,
+        Some(place) => format!("{heading} in {place}"),
+        // Its code has gone, and with it the name of the function.
+        None if is_timer_without_code(&report.text()) => "a timer outlives its module".into(),
+        None => heading,
     }
+}
+
+fn is_timer_without_code(report: &str) -> bool {
+    report.contains("RIP: 0010:0xffff") && report.contains("call_timer_fn+")
 }
 
 fn place_of(task: &Task) -> String {
@@ -144,6 +151,23 @@ mod tests {
              Call Trace:\n <TASK>\n ? guess+0x1/0x2 [other]\n {caller}+0x{process}/0x900 [driver]\n </TASK>\n\
              ---[ end trace 0000000000000000 ]---\n"
         )
+    }
+
+    #[test]
+    fn a_timer_that_calls_an_unloaded_module_has_one_signature_on_every_kernel() {
+        let signature = |heading: &str, address: &str| {
+            let text = format!(
+                "{heading}\nRIP: 0010:{address}\nCall Trace:\n ? call_timer_fn+0x28/0x120\n\
+                 Modules linked in: ib_core [last unloaded: driver]\n---[ end trace 0 ]---\n"
+            );
+            of_report(&KernelLog::from_iter(text.lines()).reports[0])
+        };
+        for heading in
+            ["Oops: int3: 0000 [#1] SMP", "BUG: unable to handle page fault for address: 1"]
+        {
+            assert_eq!(signature(heading, "0xffffffffc04df451"), "a timer outlives its module");
+            assert_ne!(signature(heading, "memcpy+0x1/0x2"), "a timer outlives its module");
+        }
     }
 
     #[test]

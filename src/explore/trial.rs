@@ -1,11 +1,11 @@
 //! One trial of a search: what it adds to the scenario.
 
-use super::mishaps::{Family, Mishap};
+use super::finding::Trigger;
+use super::mishaps::Mishap;
 use scenario::write;
 use serde::{Deserialize, Serialize};
 use sim::NodeSpec;
 use sim::faults::FaultSpec;
-use std::collections::BTreeSet;
 
 /// How many mishaps a trial may have.
 pub const MOST_MISHAPS: usize = 3;
@@ -26,10 +26,8 @@ impl Trial {
         self.mishaps.iter().flat_map(|mishap| &mishap.faults)
     }
 
-    /// Its families that make a symptom another defect.
-    pub fn causes(&self) -> BTreeSet<Family> {
-        let families = self.mishaps.iter().map(|mishap| mishap.family);
-        families.filter(|family| family.is_a_cause_apart()).collect()
+    pub fn trigger(&self) -> Trigger {
+        Trigger::of(self.mishaps.iter().map(|mishap| mishap.family))
     }
 
     /// All that it adds, in one line.
