@@ -41,8 +41,8 @@ const OF_CXGB4: &[Known] = &[
 const OF_IRDMA: &[Known] = &[
     Known { scenario: "teardown-syn-filtered-x722", takes: Takes::Ordinary, sign: "irdma_destroy_qp [" },
     Known { scenario: "defect-irdma-refused-rts", takes: REFUSAL, sign: "irdma_destroy_qp [" },
-    Known { scenario: "defect-irdma-reset-leak", takes: DEATH, sign: "uverbs_destroy_ufile_hw [" },
-    Known { scenario: "defect-irdma-reset-leak", takes: DEATH, sign: "rdma_restrack_clean [" },
+    Known { scenario: "defect-irdma-reset-leak", takes: LOSS, sign: "uverbs_destroy_ufile_hw [" },
+    Known { scenario: "defect-irdma-reset-leak", takes: LOSS, sign: "rdma_restrack_clean [" },
     Known { scenario: "defect-irdma-reset-oops", takes: DEATH, sign: " in _ib_modify_qp [" },
     Known { scenario: "defect-irdma-reset-oops-connecting", takes: DEATH, sign: " in irdma_send_reset [" },
     Known { scenario: "defect-irdma-closed-twice", takes: REMOVAL, sign: "i40iw_close [" },

@@ -1,7 +1,8 @@
 //! Chooses each next trial, by what the earlier ones have reached.
 //!
 //! Single mishaps wait in lanes, one for each family at each phase. Every lane is served once, and
-//! from then on the one that has found the most for its time. A trial that was new is kept, and varied.
+//! then the one that has found the most for its time. Later each gets a share in proportion to that.
+//! A trial that was new is kept, and varied.
 
 use super::census::{Phase, Place};
 use super::mishaps::{Family, Mishap, Repertoire};
@@ -22,6 +23,8 @@ const VARY_EVERY: u64 = 4;
 const MOST_DRAWS: usize = 1000;
 /// Most of a driver's failure paths are for connections that end.
 const ENDING_WEIGHT: f64 = 3.0;
+/// For so many mishaps the best lane takes all. In a long search it would starve the others.
+const GREEDY_MISHAPS: u32 = 150;
 const LONGEST_HOLD_MS: u64 = 3000;
 
 /// What a trial has reached that none had before.
@@ -205,10 +208,12 @@ impl Strategy {
 
     /// The lane with the best claim, of those whose next mishap `suits`.
     fn best_lane(&self, suits: impl Fn(&Mishap) -> bool) -> Option<(Phase, Family)> {
+        let served: u32 = self.lanes.values().map(|lane| lane.served).sum();
         let claim = |((phase, family), lane): (&(Phase, Family), &Lane)| {
             let weight = if *family == Family::Ending { ENDING_WEIGHT } else { 1.0 };
-            let promise =
-                weight * (1.0 + lane.gain).max(0.1) / (1.0 + f64::from(lane.served) + lane.excess);
+            let cost = 1.0 + f64::from(lane.served) + lane.excess;
+            let rate = weight * (1.0 + lane.gain).max(0.1) / cost;
+            let promise = if served < GREEDY_MISHAPS { rate } else { rate / cost };
             ((*phase, *family), if lane.served == 0 { f64::INFINITY } else { promise })
         };
         let open = self.lanes.iter().filter(|(_, lane)| lane.waiting.front().is_some_and(&suits));
@@ -391,6 +396,19 @@ mod tests {
             *counts.entry(family.unwrap_or(Family::Delay)).or_default() += 1;
         }
         assert!(counts[&Family::Reset] > 5 * counts[&Family::Death], "{counts:?}");
+    }
+
+    #[test]
+    fn a_family_that_always_finds_a_little_starves_no_other() {
+        let mut strategy = strategy();
+        for _ in 0..600 {
+            let trial = strategy.next().unwrap();
+            let ends = trial.mishaps.iter().any(|mishap| mishap.family == Family::Ending);
+            strategy.learn(&trial, &trial, if ends { News::Order } else { News::Nothing }, 1.0);
+        }
+        for (lane, (served, waiting)) in strategy.progress() {
+            assert!(served >= 3 || waiting == 0, "{lane:?}: {served}");
+        }
     }
 
     #[test]
