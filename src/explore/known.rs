@@ -21,6 +21,9 @@ struct Known {
 }
 
 const LOSS: Takes = Takes::OneOf(&[Family::Death, Family::Removal, Family::Reset]);
+/// A refusal can ask for a reset.
+const LOSS_OR_REFUSAL: Takes =
+    Takes::OneOf(&[Family::Death, Family::Removal, Family::Reset, Family::Refusal]);
 const DEATH: Takes = Takes::OneOf(&[Family::Death]);
 const REMOVAL: Takes = Takes::OneOf(&[Family::Removal]);
 const RESET: Takes = Takes::OneOf(&[Family::Reset]);
@@ -34,6 +37,8 @@ const OF_CXGB4: &[Known] = &[
     Known { scenario: "defect-fatal-at-unload", takes: LOSS, sign: "__queue_work in t4_" },
     Known { scenario: "defect-cm-id-after-free", takes: Takes::Anything, sign: "c4iw_fill_res_cm_id_entry" },
     Known { scenario: "defect-timer-after-reset", takes: Takes::Ordinary, sign: "a timer outlives its module" },
+    Known { scenario: "defect-nvme-drain", takes: Takes::Anything, sign: "__ib_drain_sq [" },
+    Known { scenario: "defect-nvme-fatal-at-unload", takes: DEATH, sign: "dereference, address: in c4iw_dealloc [" },
     Known { scenario: "defect-pci-reset-unload", takes: RESET, sign: "remove_proc_entry in free_some_resources [" },
 ];
 
@@ -41,11 +46,25 @@ const OF_CXGB4: &[Known] = &[
 const OF_IRDMA: &[Known] = &[
     Known { scenario: "teardown-syn-filtered-x722", takes: Takes::Ordinary, sign: "irdma_destroy_qp [" },
     Known { scenario: "defect-irdma-refused-rts", takes: REFUSAL, sign: "irdma_destroy_qp [" },
-    Known { scenario: "defect-irdma-reset-leak", takes: LOSS, sign: "uverbs_destroy_ufile_hw [" },
-    Known { scenario: "defect-irdma-reset-leak", takes: LOSS, sign: "rdma_restrack_clean [" },
-    Known { scenario: "defect-irdma-reset-oops", takes: DEATH, sign: " in _ib_modify_qp [" },
+    Known { scenario: "defect-irdma-reset-leak", takes: LOSS_OR_REFUSAL, sign: "uverbs_destroy_ufile_hw [" },
+    Known { scenario: "defect-irdma-reset-leak", takes: LOSS_OR_REFUSAL, sign: "rdma_restrack_clean [" },
+    Known { scenario: "defect-irdma-reset-oops", takes: LOSS, sign: " in _ib_modify_qp [" },
+    Known { scenario: "defect-irdma-reset-oops", takes: LOSS, sign: " in irdma_qp_rem_ref [" },
     Known { scenario: "defect-irdma-reset-oops-connecting", takes: DEATH, sign: " in irdma_send_reset [" },
     Known { scenario: "defect-irdma-closed-twice", takes: REMOVAL, sign: "i40iw_close [" },
+];
+
+#[rustfmt::skip]
+const OF_SIW: &[Known] = &[
+    Known { scenario: "defect-siw-no-rtr", takes: Takes::Ordinary, sign: "iwcm.c:! in cm_work_handler [" },
+    Known { scenario: "defect-siw-early-fin", takes: Takes::Ordinary, sign: " in siw_destroy_listen [" },
+];
+
+/// They are the same on any card.
+#[rustfmt::skip]
+const OF_NVME: &[Known] = &[
+    Known { scenario: "defect-nvme-removal-frees-cq", takes: LOSS, sign: "ib_cq_pool_cleanup [" },
+    Known { scenario: "defect-nvme-removal-hangs", takes: LOSS, sign: "stuck in nvme_rdma_setup_io_queues [" },
 ];
 
 /// The defects of the drivers of the node that a signature begins with.
@@ -55,7 +74,8 @@ fn of_node(signature: &str, nodes: &[NodeSpec]) -> &'static [Known] {
     match node.and_then(NodeSpec::model).map(|model| model.name) {
         Some("chelsio-t5") => OF_CXGB4,
         Some("intel-x722") => OF_IRDMA,
-        _ => &[],
+        Some(_) => &[],
+        None => OF_SIW,
     }
 }
 
@@ -70,7 +90,7 @@ pub fn name_of(defect: &Defect, nodes: &[NodeSpec]) -> Option<&'static str> {
                 Takes::OneOf(families) => families.iter().any(|family| causes.contains(family)),
             }
     };
-    of_node(&defect.signature, nodes).iter().find(is_it).map(|known| known.scenario)
+    of_node(&defect.signature, nodes).iter().chain(OF_NVME).find(is_it).map(|known| known.scenario)
 }
 
 #[cfg(test)]
@@ -95,7 +115,7 @@ mod tests {
     #[test]
     fn each_is_bundled_and_in_the_manual() {
         let manual = std::fs::read_to_string("docs/defects.md").unwrap();
-        for known in OF_CXGB4.iter().chain(OF_IRDMA) {
+        for known in [OF_CXGB4, OF_IRDMA, OF_SIW, OF_NVME].into_iter().flatten() {
             assert!(
                 scenario::Source::find_one(known.scenario.as_ref()).is_ok(),
                 "{}",

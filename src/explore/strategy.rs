@@ -73,8 +73,10 @@ pub struct Strategy {
 }
 
 /// How far from the driver's own choices a message is. What the network does comes first.
-fn depth(boundary: Boundary) -> u8 {
+fn depth(boundary: Boundary, is_at_a_peer: bool) -> u8 {
     match boundary {
+        // The driver has not heard of it yet, and so is as it was at the message before.
+        Boundary::StreamRx | Boundary::WireRx if !is_at_a_peer => 2,
         Boundary::StreamRx | Boundary::StreamTx | Boundary::WireRx | Boundary::WireTx => 0,
         Boundary::Event | Boundary::Command => 1,
         Boundary::Reply | Boundary::Cqe => 2,
@@ -93,12 +95,11 @@ impl Strategy {
     ) -> Strategy {
         let mut ranked = Vec::new();
         for place in &places {
-            let depth = repertoire.point(place).map_or(0, |point| depth(point.boundary));
+            let is_peer = repertoire.is_peer(place.at.node);
+            let depth = repertoire.point(place).map_or(0, |point| depth(point.boundary, is_peer));
             let is_chaff = place.at.on.ends_with(".frame") || place.at.on.ends_with(".arp");
-            let distance = usize::from(depth)
-                + place.rank
-                + usize::from(!repertoire.is_peer(place.at.node))
-                + 3 * usize::from(is_chaff);
+            let distance =
+                usize::from(depth) + place.rank + usize::from(!is_peer) + 3 * usize::from(is_chaff);
             let mut earlier: BTreeMap<Family, usize> = BTreeMap::new();
             for mishap in repertoire.at(place) {
                 let earlier = earlier.entry(mishap.family).or_default();
