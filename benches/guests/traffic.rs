@@ -75,7 +75,10 @@ fn perftest(setup: &Setup, link: Link, mtu: u16) -> Result<[f64; 3]> {
         Link::SiwOnOurPort | Link::SiwOnQemusSocket => (200, ""),
     };
     let bandwidth = |verb| (format!("ib_{verb}_bw -s 65536 -n {count}"), 4);
-    let tests = [bandwidth("write"), bandwidth("read"), ("ib_send_lat -s 64 -n 500".into(), 5)];
+    // perftest asks for more inline bytes than irdma has.
+    let inline = if matches!(link, Link::X722) { " -I 0" } else { "" };
+    let latency = (format!("ib_send_lat -s 64 -n 500{inline}"), 5);
+    let tests = [bandwidth("write"), bandwidth("read"), latency];
     let mut scripts = [first_line; 2].map(String::from);
     for (port, (command, column)) in (20_000..).zip(tests.iter().cycle().take(3 * rounds())) {
         scripts[0] += &format!(
