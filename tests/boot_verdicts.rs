@@ -85,10 +85,10 @@ fn a_guest_that_runs_out_of_memory_at_boot_says_so() {
     let folder = TempDir::new().unwrap();
     fs::write(folder.path().join("s.toml"), guest_and_server("memory = '64M'", "")).unwrap();
     let refusal = said(rnicsim().args(["run", "s.toml"]).current_dir(&folder)).err;
-    // What its files need leaves too little for the driver's jumbo buffers.
+    // It gets just what its files need, and 48 MiB of that go to huge pages.
     let least = refusal.split("its files need ").nth(1).unwrap().trim();
-    let keys = format!("memory = '{least}'");
-    let reasons = Run::of_text(&format!("mtu = 9000\n{}", guest_and_server(&keys, ""))).failed();
+    let keys = format!("memory = '{least}'\nappend = 'hugepages=24'");
+    let reasons = Run::of_text(&guest_and_server(&keys, "")).failed();
     assert_has(
         &reasons,
         &["guest `client` ", "it ran out of memory (OOM), so give it more `memory`"],
