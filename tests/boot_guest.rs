@@ -130,3 +130,16 @@ fn the_second_tutorial() {
         assert!(followed.out.lines().any(|printed| printed == line), "{line}\n{}", followed.out);
     }
 }
+
+#[test]
+fn the_t5_has_one_queue_until_a_script_runs_tc() {
+    let script = r#"run = '''
+set -e
+/usr/sbin/tc qdisc show dev eth0 | cut -d ' ' -f 2 | tr '\n' ,
+tc qdisc show dev eth0 root | cut -d ' ' -f 2
+tc qdisc add dev eth0 root bfifo
+rping -c -a 192.0.2.2 -C 1
+'''
+expect.output = "^pfifo,mq""#;
+    Run::of_text(&guest_and_server(script, "")).passed();
+}
