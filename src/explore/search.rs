@@ -194,16 +194,14 @@ impl<'a> Search<'a> {
         }
         let has_time = self.start.elapsed() < self.options.budget;
         let nodes = &self.bench.scenario.topology.spec.nodes;
+        let is_known = |suspect: &Suspect| super::known::name_of(&suspect.defect, nodes).is_some();
         let is_urgent = |job: &Job| {
-            self.options.first
-                && matches!(job, Job::Examine(suspect) if super::known::name_of(&suspect.defect, nodes).is_none())
+            self.options.first && matches!(job, Job::Examine(suspect) if !is_known(suspect))
         };
         let is_due = !has_time || state.examining * EXAMINING_SHARE <= state.busy;
         // What is known can wait for the end.
-        let can_wait = |job: &Job| {
-            has_time
-                && matches!(job, Job::Examine(suspect) if super::known::name_of(&suspect.defect, nodes).is_some())
-        };
+        let can_wait =
+            |job: &Job| has_time && matches!(job, Job::Examine(suspect) if is_known(suspect));
         if let Some(job) =
             state.waiting.pop_front_if(|job| is_urgent(job) || is_due && !can_wait(job))
         {
