@@ -11,12 +11,27 @@ use std::path::{Path, PathBuf};
 
 const BUILT_FRAGMENT: &str = include_str!("built.config");
 /// Part of the entries' names. Raise it when a change of the fragments is worth a new build to every user.
-const REVISION: u32 = 2;
+const REVISION: u32 = 3;
 const SOURCE: &str = "linux-source";
 /// About how many files a build compiles, for its progress bar.
 const OBJECTS: u64 = 2000;
 /// What stays of a build beside its top files and its modules: enough to build modules, and to read the drivers.
 const KEPT: [&str; 5] = ["arch/x86", "include", "scripts", "tools/objtool", "drivers/infiniband"];
+/// The code of the other checks, and of the stacks that they take. It is most of what a debug kernel runs, so it is built
+/// for speed and without KASAN. A lock, timer or work in freed memory is still reported, by the code that calls these.
+const CHECKERS: [&str; 9] = [
+    "lockdep",
+    "trace_preemptirq",
+    "update",
+    "debugobjects",
+    "kmemleak",
+    "stacktrace",
+    "unwind_frame",
+    "dumpstack_64",
+    "extable",
+];
+/// Emulated, a call costs more than most functions do.
+const FOR_SPEED: &str = "-O2 -finline-limit=1000 -fno-partial-inlining";
 
 /// A kernel with sanitizers, lock checks and fault injection.
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +60,7 @@ impl DebugKernel {
         let root = setup.cache.ensure_slow(&name, &what, |root, step| {
             let folder = self.fetch(setup, &work)?;
             self.configure(setup, &folder)?;
+            shrink_stack_table(&folder)?;
             build(setup, &folder, step)?;
             for path in tree::walk(&folder) {
                 if is_kept(&path) && folder.join(&path).is_file() {
@@ -94,9 +110,20 @@ impl DebugKernel {
     }
 }
 
+/// With KASAN the table of stacks has its largest size, 16 MiB of pointers, and no option makes it smaller. To follow
+/// those would take a quarter of each scan for leaks. A smaller table only has longer chains.
+fn shrink_stack_table(folder: &Path) -> Result<()> {
+    let path = folder.join("lib/stackdepot.c");
+    let source = tree::read_text(&path)?;
+    tree::write(&path, source.replace("_ORDER_MAX 20", "_ORDER_MAX 15"))
+}
+
 fn build(setup: &Setup, folder: &Path, step: &Step) -> Result<()> {
     let is_object = |path: &&PathBuf| path.extension().is_some_and(|ending| ending == "o");
     let compiled = || tree::walk(folder).iter().filter(is_object).count() as u64;
     let mut make = kbuild::make_whole(setup, folder)?;
+    for file in CHECKERS {
+        make.args([format!("KASAN_SANITIZE_{file}.o=n"), format!("CFLAGS_{file}.o={FOR_SPEED}")]);
+    }
     step.count(OBJECTS, compiled, || run(make.args(["--silent", "bzImage", "modules"])))
 }
