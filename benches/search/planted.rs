@@ -22,7 +22,7 @@ fn is_of(plant: &Plant, finding: &Value, module: &str) -> bool {
     if finding["reproduced"] == 0 || !run("guest.console").contains(MADE) {
         return false;
     }
-    let text = fs::read_to_string(file).unwrap().replace(&plant.parameter(), "planted=0");
+    let text = fs::read_to_string(file).unwrap().replace(&plant.switch(), ":");
     let control = Run::of_text_with(&text, &["--module", module]);
     let count = |result: &Value| result["reasons"].as_array().map_or(0, Vec::len);
     count(&control.result) < count(&serde_json::from_str(&run("result.json")).unwrap())
@@ -30,12 +30,13 @@ fn is_of(plant: &Plant, finding: &Value, module: &str) -> bool {
 
 fn search(options: &Options, plant: &Plant, module: &str, budget: Duration) -> Option<Found> {
     let folder = options.folder(plant.name);
-    let card = "card = \"chelsio-t5\"\n";
-    let armed = format!("{card}module-args.iw_cxgb4 = \"{}\"\n", plant.parameter());
+    // In the script, and not in `module-args`, so that all searches start from the same snapshots.
+    let script = "run = '''\n";
+    let armed = format!("{script}{}\n", plant.switch());
     let scenario = folder.join("rping.toml");
     fs::write(
         &scenario,
-        fs::read_to_string(repo("scenarios/rping.toml")).unwrap().replace(card, &armed),
+        fs::read_to_string(repo("scenarios/rping.toml")).unwrap().replace(script, &armed),
     )
     .unwrap();
     // For each trial, when it ended. A finding that is not the mistake's ends a command, and the next goes on.

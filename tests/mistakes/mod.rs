@@ -116,8 +116,14 @@ impl Plant {
     }
 
     /// The module's parameter that makes it.
-    pub fn parameter(&self) -> String {
+    fn parameter(&self) -> String {
         format!("planted={}", self.number())
+    }
+
+    /// A line of a script that does the same.
+    #[allow(dead_code, reason = "the search's benchmark uses it")]
+    pub fn switch(&self) -> String {
+        format!("echo {} >/sys/module/iw_cxgb4/parameters/planted", self.number())
     }
 
     /// Where its statement is in `source`.
@@ -148,7 +154,7 @@ fn plant_all(source: &str) -> String {
     }
     format!(
         "static int made(int mistake);\n{edited}\n\
-         static int planted;\nmodule_param(planted, int, 0);\n\
+         static int planted;\nmodule_param(planted, int, 0644);\n\
          static int made(int mistake) {{ return planted == mistake && printk(KERN_INFO \"{MADE}\\n\"); }}\n"
     )
 }
