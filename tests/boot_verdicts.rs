@@ -32,6 +32,7 @@ fn real_reports_fail_a_run_after_dmesg_n_1_and_only_those_that_are_expected_are_
         echo 16384 >/proc/sys/kernel/tainted
         echo '<7>forbidden' >/dev/kmsg'''
         expect.kernel-log = ["refcount_t: addition on 0", "ib_uverbs"]
+        expect.known-reports = ["scheduling while atomic", "never reported"]
         expect.no-kernel-log = ["^forbid+en", "never printed"]"#
     );
     let run = Run::of_text_with(&guest_and_server(&keys, ""), &["--module", &provoke::module()]);
@@ -40,18 +41,20 @@ fn real_reports_fail_a_run_after_dmesg_n_1_and_only_those_that_are_expected_are_
         &reasons,
         &[
             "client: the kernel reports: WARNING: CPU: 0 PID: ",
-            "client: the kernel reports: BUG: scheduling while atomic",
             "client: the kernel reports: BUG: KFENCE: use-after-free read",
             "client: the kernel reports: INFO: task sh:",
             "its flag L tells of a soft lock-up, which its log does not have",
             "client: `expect.no-kernel-log`: `^forbid+en` matches `forbidden`",
         ],
     );
-    assert!(!reasons.contains("refcount") && !reasons.contains("never printed"), "{reasons}");
+    for harmless in ["refcount", "while atomic", "never printed", "never reported"] {
+        assert!(!reasons.contains(harmless), "{reasons}");
+    }
     assert_has(
         &run.said.out,
         &[
             "`refcount_t: addition on 0` of `expect.kernel-log` excuses it: refcount_t: addition on 0",
+            "of `expect.known-reports` excuses it: BUG: scheduling while atomic",
             "the kernel ignored a module's parameter: iw_cxgb4: unknown parameter 'no_such_thing'",
             "the kernel shows no parameter `ipv6.disabel`",
         ],

@@ -60,7 +60,7 @@ fn spell(place: &Place) -> String {
 pub fn name_address(line: &mut String, sections: &[Section], modules: &[(String, PathBuf)]) {
     let named = || {
         let (before, digits) = line.rsplit_once(" 0x")?;
-        let is_frame = before.trim().is_empty() || before.ends_with(">]");
+        let is_frame = matches!(before.trim(), "" | "kmemleak:") || before.ends_with(">]");
         let address = u64::from_str_radix(digits, 16).ok().filter(|_| is_frame)?;
         let below = sections.iter().filter(|section| section.address <= address);
         let section = below.max_by_key(|section| section.address)?;

@@ -96,6 +96,16 @@ fn each_kind_that_no_stock_kernel_has_is_a_report() {
 }
 
 #[test]
+fn the_number_of_leaks_is_a_report_unless_each_has_its_own() {
+    let object = "kmemleak: unreferenced object 0xffff8880 (size 32):\nkmemleak:   backtrace:\n";
+    let count = |count| format!("kmemleak: {count} new suspected memory leaks (see a file)\n");
+    let kinds = |log: String| Vec::from_iter(read(&log).reports.iter().map(|one| one.is_leak()));
+    assert_eq!(kinds(object.repeat(2) + &count(2)), [true, true]);
+    assert_eq!(kinds(object.repeat(2) + &count(3)), [true, true, false]);
+    assert_eq!(kinds(object.repeat(2) + &count(2) + &count(1)), [true, true, false]);
+}
+
+#[test]
 fn advice_and_ordinary_errors_are_no_reports() {
     let log = "Spectre V2 : WARNING: Unprivileged eBPF is enabled\n\
                INFO: lockdep is turned off.\n\

@@ -116,6 +116,8 @@ pub struct Expectations {
     pub no_output: Vec<Regex>,
     pub kernel_log: Vec<Regex>,
     pub no_kernel_log: Vec<Regex>,
+    /// Of the kernel's reports that may come, and need not.
+    pub known_reports: Vec<Regex>,
     pub hang: Option<Regex>,
     pub violations: Vec<ViolationKind>,
 }

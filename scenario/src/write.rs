@@ -24,8 +24,11 @@ pub fn finding(scenario: &Scenario) -> String {
     scenario.record = Some(DEFAULT_RECORD_LIMIT);
     scenario.expected_trace.clear();
     for expect in &mut scenario.expectations {
-        let Expectations { kernel_log, hang, violations, .. } = std::mem::take(expect);
-        *expect = Expectations { kernel_log, hang, violations, ..Expectations::default() };
+        let Expectations { kernel_log, known_reports, hang, violations, .. } =
+            std::mem::take(expect);
+        // The finding's faults may keep such a report from coming, and that must not fail it.
+        let known_reports = [kernel_log, known_reports].concat();
+        *expect = Expectations { known_reports, hang, violations, ..Expectations::default() };
     }
     whole(&scenario)
 }

@@ -55,8 +55,12 @@ pub fn excuse<'a>(
     report: &kernel_log::Report,
 ) -> Option<(&'static str, &'a Regex)> {
     let text = report.text();
-    if let Some(regex) = expect.kernel_log.iter().find(|regex| regex.is_match(&text)) {
-        return Some(("kernel-log", regex));
+    for (key, patterns) in
+        [("kernel-log", &expect.kernel_log), ("known-reports", &expect.known_reports)]
+    {
+        if let Some(regex) = patterns.iter().find(|regex| regex.is_match(&text)) {
+            return Some((key, regex));
+        }
     }
     // A task that is expected to hang is reported by the kernel too, if the run is long enough.
     match &expect.hang {
@@ -87,6 +91,8 @@ struct Text<'a> {
     key: &'static str,
     /// A match in any of them counts.
     forms: Vec<&'a str>,
+    /// Parts of it that say more than it does, and in which a match counts too.
+    excerpts: Vec<String>,
     is_cut: bool,
 }
 
@@ -95,17 +101,23 @@ impl Text<'_> {
         let key = self.key;
         let mut fail = |failure, line| findings.fail_beside(failure, key == "kernel-log", line);
         let kept = format!("the first {} MiB, which is all that is kept", MAX_TEXT >> 20);
-        let find =
-            |regex: &Regex| self.forms.iter().find_map(|form| Some((form, regex.find(form)?)));
+        // What matches, and the index of its line if that is known.
+        let find = |regex: &Regex| {
+            let mut in_forms = self.forms.iter().filter_map(|form| {
+                let found = regex.find(form)?;
+                Some((found.as_str(), Some(form[..found.start()].matches('\n').count())))
+            });
+            let mut in_excerpts =
+                self.excerpts.iter().filter_map(|text| Some((regex.find(text)?.as_str(), None)));
+            in_forms.next().or_else(|| in_excerpts.next())
+        };
         for regex in wanted.iter().filter(|regex| find(regex).is_none()) {
             let place = if self.is_cut { format!(" in {kept}") } else { String::new() };
             fail(format!("`expect.{key}`: nothing matches `{regex}`{place}"), None);
         }
         for regex in forbidden {
-            if let Some((form, found)) = find(regex) {
-                let line = form[..found.start()].matches('\n').count();
-                let found = found.as_str();
-                fail(format!("`expect.no-{key}`: `{regex}` matches `{found:.200}`"), Some(line));
+            if let Some((found, line)) = find(regex) {
+                fail(format!("`expect.no-{key}`: `{regex}` matches `{found:.200}`"), line);
             } else if self.is_cut {
                 fail(format!("`expect.no-{key}`: `{regex}` was checked only in {kept}"), None);
             }
@@ -189,14 +201,24 @@ impl Evidence<'_> {
                 .notes
                 .push("it was killed, so `expect.no-output` covers only the time before".into());
         }
-        let output =
-            Text { key: "output", forms: vec![self.output], is_cut: self.outcome.is_output_cut };
+        let output = Text {
+            key: "output",
+            forms: vec![self.output],
+            excerpts: Vec::new(),
+            is_cut: self.outcome.is_output_cut,
+        };
         output.check(&expect.output, &expect.no_output, findings);
         if !expect.kernel_log.is_empty() || !expect.no_kernel_log.is_empty() {
             // `^WARNING` is to match behind a time stamp.
             let messages = log.messages();
-            let text =
-                Text { key: "kernel-log", forms: vec![&log.text, &messages], is_cut: log.is_cut };
+            // Only the reports have the names of an unloaded module's functions.
+            let excerpts = log.reports.iter().map(kernel_log::Report::text).collect();
+            let text = Text {
+                key: "kernel-log",
+                forms: vec![&log.text, &messages],
+                excerpts,
+                is_cut: log.is_cut,
+            };
             text.check(&expect.kernel_log, &expect.no_kernel_log, findings);
         }
         let failures = &mut findings.failures;

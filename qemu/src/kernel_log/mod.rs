@@ -37,6 +37,15 @@ pub struct KernelLog {
     pub ignored_parameters: Vec<String>,
     /// For each caller, its report that has not ended.
     open: BTreeMap<String, usize>,
+    /// How many objects kmemleak has reported since it last gave their number.
+    leaks_named: usize,
+}
+
+/// The number with which kmemleak ends a scan.
+fn leaks_counted(message: &str) -> Option<usize> {
+    let (count, _) =
+        message.strip_prefix("kmemleak: ")?.split_once(" new suspected memory leak")?;
+    count.parse().ok()
 }
 
 impl KernelLog {
@@ -65,6 +74,12 @@ impl KernelLog {
             }
         }
         let Some(opening) = opening else { return };
+        // The number says no more than the objects' own reports, and could not be excused with them.
+        if let Some(count) = leaks_counted(line.message)
+            && count <= std::mem::take(&mut self.leaks_named)
+        {
+            return;
+        }
         if self.reports.len() >= MAX_REPORTS {
             self.further_reports += 1;
         } else if opening.role == Role::Consequence
@@ -72,8 +87,10 @@ impl KernelLog {
         {
             cause.is_fatal = true;
         } else {
+            let report = Report::begin(line, opening);
+            self.leaks_named += usize::from(report.is_leak());
             self.open.insert(line.caller.into(), self.reports.len());
-            self.reports.push(Report::begin(line, opening));
+            self.reports.push(report);
         }
     }
 
@@ -85,6 +102,13 @@ impl KernelLog {
     /// The report with which the kernel panicked.
     pub fn fatal_report(&self) -> Option<&Report> {
         self.reports.iter().find(|report| report.is_fatal)
+    }
+
+    /// Whether the kernel has run out of memory.
+    pub fn tells_of_no_memory(&self) -> bool {
+        ["invoked oom-killer", "Out of memory", "deadlocked on memory", "Initramfs unp"]
+            .iter()
+            .any(|sign| self.text.contains(sign))
     }
 
     /// The letter and meaning of each flag in `tainted` that tells of a report which the log lacks.

@@ -211,6 +211,11 @@ impl Report {
         self.taints & taint::OOPS != 0
     }
 
+    /// Whether it is kmemleak's, of one object.
+    pub fn is_leak(&self) -> bool {
+        self.heading().trim_start_matches("kmemleak: ").starts_with("unreferenced object ")
+    }
+
     /// The functions of its stacks that the unwinder is sure of.
     pub fn frames(&self) -> Vec<String> {
         let is_frame = |line: &&String| line.contains("+0x") && !line.contains("? ");

@@ -104,10 +104,7 @@ impl Session {
     }
 
     pub(super) fn memory_advice(&self, index: usize) -> String {
-        let signs =
-            ["invoked oom-killer", "Out of memory", "deadlocked on memory", "Initramfs unp"];
-        let log = &self.nodes[self.guests[index].spec.node].kernel_log;
-        if signs.iter().any(|sign| log.text.contains(sign)) {
+        if self.nodes[self.guests[index].spec.node].kernel_log.tells_of_no_memory() {
             "; it ran out of memory (OOM), so give it more `memory`".into()
         } else {
             String::new()

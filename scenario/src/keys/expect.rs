@@ -49,6 +49,11 @@ pub fn declare(
         table
             .key("no-kernel-log", patterns(Subject::Lines), about)
             .or(Vec::new(), &mut expect.no_kernel_log)?;
+        let about =
+            "Regular expressions for the kernel's reports that are no failure, and need not come";
+        table
+            .key("known-reports", patterns(Subject::Lines), about)
+            .or(Vec::new(), &mut expect.known_reports)?;
         let about = "A regular expression that must match the stack of a stuck task";
         table
             .key("hang", context.patterns.form(Subject::Lines), about)

@@ -41,6 +41,7 @@ expect.output = ["a"]
 expect.no-output = ["b"]
 expect.kernel-log = ["c"]
 expect.no-kernel-log = ["d"]
+expect.known-reports = ["f"]
 expect.hang = "e"
 expect.violations = ["leak"]
 

@@ -2,7 +2,8 @@
 
 use crate::{CLIENT, GUEST, accepted, assert_refused};
 
-const NODE_KEYS: [&str; 5] = ["output", "no-output", "kernel-log", "no-kernel-log", "hang"];
+const NODE_KEYS: [&str; 6] =
+    ["output", "no-output", "kernel-log", "no-kernel-log", "known-reports", "hang"];
 
 /// A scenario for each key that takes a pattern.
 fn everywhere(pattern: &str) -> Vec<String> {
