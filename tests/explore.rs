@@ -79,6 +79,7 @@ fn a_search_that_boots_writes_a_finding_that_fails_again_with_its_text_and_its_c
         letter.starts_with("Subject: [BUG] WARNING") && letter.ends_with(&read("finding-1.toml")),
         "{letter}"
     );
+    assert!(read("finding-1.toml").contains("known-reports"));
     assert!(read("finding-1/client.console").contains("slub_debug=FZP"));
     assert!(read("summary.html").contains("c4iw_connect"));
     let again = Run::new(out.join("finding-1.toml"));

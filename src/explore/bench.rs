@@ -58,6 +58,7 @@ pub struct Outcome {
     pub real_time: Duration,
     /// How long the scripts took, by the guests' clock.
     script_time: Duration,
+    lacked_memory: bool,
 }
 
 pub struct Bench<'a> {
@@ -68,6 +69,8 @@ pub struct Bench<'a> {
     pub fallible: Vec<usize>,
     /// The real time of a trial that adds nothing.
     pub plain_time: Option<Duration>,
+    /// The signatures of the memory that such a trial leaks. Every trial has them, and none is to blame.
+    pub usual_leaks: Vec<String>,
 }
 
 fn shorten_driver_timers(guest: &mut GuestSpec) {
@@ -135,7 +138,7 @@ impl<'a> Bench<'a> {
         for fault in &mut scenario.topology.spec.faults {
             fault.expect_seen = Some(ExpectedCount::Any);
         }
-        let memories = Prepared::of(&scenario, setup)?.memories();
+        let memories = Prepared::of(&scenario, setup)?.lean_memories();
         let mut fallible = Vec::new();
         for guest in &mut scenario.topology.guests {
             let kernel = setup.kernel(&guest.kernel, &guest.base)?;
@@ -144,16 +147,15 @@ impl<'a> Bench<'a> {
                 fallible.push(guest.node);
             }
         }
-        // Each trial fills all memory with poison, so a guest gets more for its checks only if it needs that.
+        // Each trial poisons or scans all memory, so a guest gets more for its checks only if it needs that.
         let mut lean = scenario.clone();
         for (guest, memory) in lean.topology.guests.iter_mut().zip(memories) {
             guest.memory = Some(memory);
         }
-        let mut bench = Bench { setup, scenario: lean, fallible, plain_time: None };
+        let mut bench =
+            Bench { setup, scenario: lean, fallible, plain_time: None, usual_leaks: Vec::new() };
         let plain = match bench.run(&Trial::default(), Manner::Quick) {
-            Ok(plain) if plain.signatures.is_empty() && plain.script_time < scenario.timeout => {
-                plain
-            }
+            Ok(plain) if !plain.lacked_memory && plain.script_time < scenario.timeout => plain,
             _ => {
                 bench.scenario = scenario;
                 bench.run(&Trial::default(), Manner::Quick)?
@@ -169,6 +171,8 @@ impl<'a> Bench<'a> {
             Duration::from_secs((plain.script_time * 2 + GRACE).as_secs_f64().round() as u64);
         limit(&mut bench.scenario, span);
         bench.plain_time = Some(plain.real_time);
+        bench.usual_leaks.clone_from(&plain.signatures);
+        bench.usual_leaks.retain(|signature| symptoms::leak_pattern(signature).is_some());
         Ok((bench, plain))
     }
 
@@ -186,6 +190,19 @@ impl<'a> Bench<'a> {
             Manner::Quick => {}
             Manner::Patient => scenario.settle = PATIENT_SETTLE,
             Manner::ByRealClock => scenario.topology.clock = Clock::Real,
+        }
+        scenario
+    }
+
+    /// A trial's scenario that fails for `signature`, and not for what every trial leaks.
+    pub fn as_finding(&self, trial: &Trial, manner: Manner, signature: &str) -> Scenario {
+        let mut scenario = self.as_scenario(trial, manner);
+        let others = self.usual_leaks.iter().filter(|leak| *leak != signature);
+        for (name, pattern) in others.filter_map(|leak| symptoms::leak_pattern(leak)) {
+            let nodes = &scenario.topology.spec.nodes;
+            if let Some(node) = nodes.iter().position(|node| node.name == name) {
+                scenario.expectations[node].known_reports.push(pattern);
+            }
         }
         scenario
     }
@@ -229,8 +246,12 @@ impl<'a> Bench<'a> {
         }
         happened.mishaps.retain(|mishap| !mishap.faults.is_empty());
         let census = census.take();
+        let mut signatures = symptoms::find(&mut session, &ending, &scenario.expectations);
+        if *trial != Trial::default() {
+            signatures.retain(|signature| !self.usual_leaks.contains(signature));
+        }
         Ok(Outcome {
-            signatures: symptoms::find(&mut session, &ending, &scenario.expectations),
+            signatures,
             happened,
             places: census.places(),
             orders: census.orders(),
@@ -238,6 +259,7 @@ impl<'a> Bench<'a> {
             is_too_slow,
             real_time,
             script_time,
+            lacked_memory: session.nodes.iter().any(|node| node.kernel_log.tells_of_no_memory()),
         })
     }
 }

@@ -65,6 +65,9 @@ pub struct Place {
     /// A fault that triggers at it, and does nothing.
     pub at: FaultSpec,
     pub phase: Phase,
+    /// How often the connect phase has begun: where connections follow each other, the number of its own.
+    #[serde(default)]
+    pub connects: usize,
     /// How many places of its kind come before it.
     pub rank: usize,
     /// How many messages of its kind the run had.
@@ -103,6 +106,7 @@ pub struct Census {
     phase: Phase,
     /// How often the phase has changed.
     stretch: usize,
+    connects: usize,
     kinds: Vec<Kind>,
     /// How many frames each node has received, and how many it has sent.
     frames: BTreeMap<(usize, bool), u64>,
@@ -127,6 +131,7 @@ impl Census {
         if self.phase != phase {
             self.phase = phase;
             self.stretch += 1;
+            self.connects += usize::from(phase == Phase::Connect);
         }
     }
 
@@ -192,6 +197,7 @@ impl Census {
                 ..FaultSpec::new(node, &on, Action::Pass)
             },
             phase: self.phase,
+            connects: self.connects,
             rank: kind.places.len(),
             count: 0,
             has_connection: conn.is_some() || is_on_wire && point.name != "arp",

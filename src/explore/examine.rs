@@ -88,11 +88,12 @@ impl Suspect {
         bench: &Bench,
         file: impl FnOnce() -> PathBuf,
     ) -> Result<Option<Finding>> {
-        let known = known::name_of(&self.defect, &bench.scenario.topology.spec.nodes);
-        let of = if known.is_some() { 1 } else { REPEATS };
+        let name_of = |defect: &Defect| known::name_of(defect, &bench.scenario.topology.spec.nodes);
+        let is_known = name_of(&self.defect).is_some();
+        let of = if is_known { 1 } else { REPEATS };
         let (mut reproduced, mut runs) = (0, 0);
         // By the real clock, such patience would take minutes.
-        if known.is_none()
+        if !is_known
             && is_stuck(&self.defect.signature)
             && self.manner == Manner::Quick
             && bench.is_in_lockstep()
@@ -119,7 +120,7 @@ impl Suspect {
             reproduced,
             of,
             file: file.display().to_string(),
-            known: known.map(String::from),
+            known: name_of(&self.defect).map(String::from),
         };
         self.publish(&mut finding, bench, &file)?;
         Ok((!is_interrupted()).then_some(finding))
@@ -127,7 +128,7 @@ impl Suspect {
 
     /// The last repeat is that of the scenario's file, as a user would run it.
     fn publish(&self, finding: &mut Finding, bench: &Bench, file: &Path) -> Result<()> {
-        let mut scenario = bench.as_scenario(&self.trial, self.manner);
+        let mut scenario = bench.as_finding(&self.trial, self.manner, &self.defect.signature);
         scenario.description = format!("{}\nFound by `rnicsim explore`.", self.defect.signature);
         let text = scenario::write::finding(&scenario);
         write(file, &text)?;
@@ -159,7 +160,8 @@ mod tests {
     #[test]
     fn shrinking_ends_at_one_fault_at_the_first_message() {
         let at = |nth, action| FaultSpec { nth, ..FaultSpec::new(0, "irq", action) };
-        let mishap = |faults| Mishap { family: Family::Death, phase: Phase::Close, faults };
+        let mishap =
+            |faults| Mishap { family: Family::Death, phase: Phase::Close, connects: 1, faults };
         let hold = Action::HoldFor(std::time::Duration::from_secs(1));
         let mishaps = vec![
             mishap(vec![at(1, Action::Unplug)]),

@@ -37,6 +37,7 @@ const OF_CXGB4: &[Known] = &[
     Known { scenario: "defect-fatal-at-unload", takes: LOSS, sign: "__queue_work in t4_" },
     Known { scenario: "defect-cm-id-after-free", takes: Takes::Anything, sign: "c4iw_fill_res_cm_id_entry" },
     Known { scenario: "defect-timer-after-reset", takes: Takes::Ordinary, sign: "a timer outlives its module" },
+    Known { scenario: "defect-srq-table-leak", takes: Takes::Anything, sign: "from c4iw_id_table_alloc in c4iw_init_resource" },
     Known { scenario: "defect-nvme-drain", takes: Takes::Anything, sign: "__ib_drain_sq [" },
     Known { scenario: "defect-nvme-fatal-at-unload", takes: DEATH, sign: "dereference, address: in c4iw_dealloc [" },
     Known { scenario: "defect-pci-reset-unload", takes: RESET, sign: "remove_proc_entry in free_some_resources [" },

@@ -69,7 +69,21 @@ impl Family {
 pub struct Mishap {
     pub family: Family,
     pub phase: Phase,
+    /// As in its [`Place`].
+    #[serde(default)]
+    pub connects: usize,
     pub faults: Vec<FaultSpec>,
+}
+
+impl Mishap {
+    /// Whether the program and the card go on behind it, to the next connection.
+    pub fn is_of_one_connection(&self) -> bool {
+        let ends_more = matches!(
+            self.family,
+            Family::Application | Family::Death | Family::Removal | Family::Reset
+        );
+        !ends_more && !matches!(self.phase, Phase::SetUp | Phase::Unload)
+    }
 }
 
 /// Knows which mishaps the nodes of a scenario can have.
@@ -78,6 +92,8 @@ pub struct Repertoire {
     guests: Vec<usize>,
     /// The guests whose kernels can make an allocation fail.
     fallible: Vec<usize>,
+    /// Whether the guests have more than one processor between them.
+    pub has_rivals: bool,
 }
 
 /// Gathers the mishaps at one place, each family's most telling first.
@@ -97,7 +113,8 @@ impl Choices<'_> {
     }
 
     fn add<const N: usize>(&mut self, family: Family, faults: [FaultSpec; N]) {
-        self.found.push(Mishap { family, phase: self.place.phase, faults: faults.into() });
+        let Place { phase, connects, .. } = *self.place;
+        self.found.push(Mishap { family, phase, connects, faults: faults.into() });
     }
 
     fn add_each<const N: usize>(&mut self, family: Family, actions: [Action; N]) {
@@ -238,7 +255,8 @@ fn extremes(field: &Field, seen: u64, limits: &[u64]) -> Vec<u64> {
 impl Repertoire {
     pub fn new(topology: &Topology, fallible: Vec<usize>) -> Repertoire {
         let guests = topology.guests.iter().map(|guest| guest.node).collect();
-        Repertoire { nodes: topology.spec.nodes.clone(), guests, fallible }
+        let has_rivals = topology.guests.iter().map(|guest| guest.cpus).sum::<u32>() > 1;
+        Repertoire { nodes: topology.spec.nodes.clone(), guests, fallible, has_rivals }
     }
 
     pub fn is_peer(&self, node: usize) -> bool {
@@ -299,7 +317,8 @@ mod tests {
     /// Those at each point of a guest's card, with fields that the card could refuse.
     fn all_of(model: &'static devmodel::Model) -> Vec<Mishap> {
         let nodes = vec![NodeSpec::new("card", NodeKind::Card(model.name.into()))];
-        let repertoire = Repertoire { nodes, guests: vec![0], fallible: vec![0] };
+        let repertoire =
+            Repertoire { nodes, guests: vec![0], fallible: vec![0], has_rivals: false };
         let mut all = Vec::new();
         for point in sim::faults::points(&repertoire.nodes[0]) {
             let mut numbers = vec![Some(0); point.fields.len()];
@@ -313,6 +332,7 @@ mod tests {
             let place = Place {
                 at,
                 phase,
+                connects: 0,
                 rank: 0,
                 count: 1,
                 has_connection: true,

@@ -11,6 +11,7 @@ mod journal;
 mod known;
 mod letter;
 mod mishaps;
+mod ranking;
 mod search;
 mod strategy;
 mod summary;

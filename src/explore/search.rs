@@ -103,7 +103,7 @@ impl<'a> Search<'a> {
         bench: &'a Bench,
         journal: &'a Journal,
         options: &'a Explore,
-        plain: Outcome,
+        mut plain: Outcome,
     ) -> Search<'a> {
         let topology = &bench.scenario.topology;
         let (entries, findings) = (journal.trials(), journal.findings());
@@ -133,6 +133,11 @@ impl<'a> Search<'a> {
             last_progress: Instant::now(),
             error: None,
         };
+        // One of these, which may be known, must not hide another.
+        for leak in &bench.usual_leaks {
+            state.suspect(std::slice::from_ref(leak), &plain.happened, Manner::Quick);
+        }
+        plain.signatures.retain(|signature| !bench.usual_leaks.contains(signature));
         state.news(&plain, Manner::Quick);
         for entry in entries {
             // An interruption may have come before its examination.

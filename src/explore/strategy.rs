@@ -6,9 +6,9 @@
 
 use super::census::{Phase, Place};
 use super::mishaps::{Family, Mishap, Repertoire};
+use super::ranking;
 use super::trial::{MOST_MISHAPS, Trial};
 use crate::cli::Shard;
-use firmware::gate::Boundary;
 use rand_core::RngCore;
 use rand_pcg::Pcg32;
 use serde::{Deserialize, Serialize};
@@ -25,6 +25,8 @@ const MOST_DRAWS: usize = 1000;
 const ENDING_WEIGHT: f64 = 3.0;
 /// For so many mishaps the best lane takes all. In a long search it would starve the others.
 const GREEDY_MISHAPS: u32 = 150;
+/// How far down a lane a mishap is sought that can share a trial with another.
+const LOOK_AHEAD: usize = 12;
 const LONGEST_HOLD_MS: u64 = 3000;
 
 /// What a trial has reached that none had before.
@@ -72,18 +74,6 @@ pub struct Strategy {
     dice: Pcg32,
 }
 
-/// How far from the driver's own choices a message is. What the network does comes first.
-fn depth(boundary: Boundary, is_at_a_peer: bool) -> u8 {
-    match boundary {
-        // The driver has not heard of it yet, and so is as it was at the message before.
-        Boundary::StreamRx | Boundary::WireRx if !is_at_a_peer => 2,
-        Boundary::StreamRx | Boundary::StreamTx | Boundary::WireRx | Boundary::WireTx => 0,
-        Boundary::Event | Boundary::Command => 1,
-        Boundary::Reply | Boundary::Cqe => 2,
-        Boundary::Doorbell | Boundary::Irq => 3,
-    }
-}
-
 impl Strategy {
     /// `places` are those of the scenario as it is.
     pub fn new(
@@ -93,23 +83,8 @@ impl Strategy {
         shard: Option<Shard>,
         seed: u64,
     ) -> Strategy {
-        let mut ranked = Vec::new();
-        for place in &places {
-            let is_peer = repertoire.is_peer(place.at.node);
-            let depth = repertoire.point(place).map_or(0, |point| depth(point.boundary, is_peer));
-            let is_chaff = place.at.on.ends_with(".frame") || place.at.on.ends_with(".arp");
-            let distance =
-                usize::from(depth) + place.rank + usize::from(!is_peer) + 3 * usize::from(is_chaff);
-            let mut earlier: BTreeMap<Family, usize> = BTreeMap::new();
-            for mishap in repertoire.at(place) {
-                let earlier = earlier.entry(mishap.family).or_default();
-                ranked.push((3 * distance + *earlier, mishap));
-                *earlier += 1;
-            }
-        }
-        ranked.sort_by_key(|(rank, _)| *rank);
         let mut lanes: BTreeMap<_, Lane> = BTreeMap::new();
-        for (_, mishap) in ranked {
+        for mishap in ranking::in_order(&repertoire, &places) {
             lanes.entry((mishap.phase, mishap.family)).or_default().waiting.push_back(mishap);
         }
         Strategy {
@@ -143,7 +118,8 @@ impl Strategy {
         self.titles.insert(title);
         for mishap in &happened.mishaps {
             if let Some(lane) = self.lanes.get_mut(&(mishap.phase, mishap.family))
-                && let Some(place) = lane.waiting.iter().position(|waiting| waiting == mishap)
+                && let Some(place) =
+                    lane.waiting.iter().position(|waiting| waiting.faults == mishap.faults)
             {
                 lane.waiting.remove(place);
                 lane.served += 1;
@@ -207,46 +183,55 @@ impl Strategy {
         Some(trial)
     }
 
-    /// The lane with the best claim, of those whose next mishap `suits`.
-    fn best_lane(&self, suits: impl Fn(&Mishap) -> bool) -> Option<(Phase, Family)> {
+    /// The lane with the best claim, and the place in it of the first mishap that `suits`.
+    fn best(&self, suits: impl Fn(&Mishap) -> bool) -> Option<((Phase, Family), usize)> {
         let served: u32 = self.lanes.values().map(|lane| lane.served).sum();
-        let claim = |((phase, family), lane): (&(Phase, Family), &Lane)| {
-            let weight = if *family == Family::Ending { ENDING_WEIGHT } else { 1.0 };
+        let claim = |family: Family, lane: &Lane| {
+            let weight = if family == Family::Ending { ENDING_WEIGHT } else { 1.0 };
             let cost = 1.0 + f64::from(lane.served) + lane.excess;
             let rate = weight * (1.0 + lane.gain).max(0.1) / cost;
             let promise = if served < GREEDY_MISHAPS { rate } else { rate / cost };
-            ((*phase, *family), if lane.served == 0 { f64::INFINITY } else { promise })
+            if lane.served == 0 { f64::INFINITY } else { promise }
         };
-        let open = self.lanes.iter().filter(|(_, lane)| lane.waiting.front().is_some_and(&suits));
+        let open = self.lanes.iter().filter_map(|(key, lane)| {
+            let place = lane.waiting.iter().take(LOOK_AHEAD).position(&suits)?;
+            Some(((*key, place), claim(key.1, lane)))
+        });
         // Of equal claims, the last counts.
-        open.map(claim).rev().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(key, _)| key)
+        open.rev().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(choice, _)| choice)
     }
 
-    fn take(&mut self, key: (Phase, Family)) -> Option<Mishap> {
-        let mishap = self.lanes.get_mut(&key)?.waiting.pop_front()?;
+    fn take(&mut self, (key, place): ((Phase, Family), usize)) -> Option<Mishap> {
+        let mishap = self.lanes.get_mut(&key)?.waiting.remove(place)?;
         let is_open = self.is_open(&Trial::of(mishap.clone()));
         self.lanes.get_mut(&key)?.served += u32::from(is_open);
         is_open.then_some(mishap)
     }
 
-    /// Whether two mishaps are at different peers, so that one trial can show what each does.
+    /// Whether two mishaps are of different connections, so that one trial can show what each does.
     fn are_apart(&self, first: &Mishap, second: &Mishap) -> bool {
-        let (first, second) = (first.faults[0].node, second.faults[0].node);
-        first != second && self.repertoire.is_peer(first) && self.repertoire.is_peer(second)
+        let is_at_a_peer = |mishap: &Mishap| self.repertoire.is_peer(mishap.faults[0].node);
+        if is_at_a_peer(first) && is_at_a_peer(second) {
+            return first.faults[0].node != second.faults[0].node;
+        }
+        first.is_of_one_connection()
+            && second.is_of_one_connection()
+            && first.connects != second.connects
     }
 
     fn sweep(&mut self) -> Option<Trial> {
         let first = loop {
-            if let Some(mishap) = self.take(self.best_lane(|_| true)?) {
+            if let Some(mishap) = self.take(self.best(|_| true)?) {
                 break mishap;
             }
         };
         let with =
             |second: &Mishap| Trial { mishaps: vec![first.clone(), second.clone()], seed: None };
-        let lane =
-            self.best_lane(|second| self.are_apart(&first, second) && self.is_open(&with(second)));
+        let choice =
+            self.best(|second| self.are_apart(&first, second) && self.is_open(&with(second)));
         Some(
-            lane.and_then(|lane| self.take(lane))
+            choice
+                .and_then(|choice| self.take(choice))
                 .map_or(Trial::of(first.clone()), |second| with(&second)),
         )
     }
@@ -261,7 +246,10 @@ impl Strategy {
             let parent = self.draw(self.kept.len()).max(self.draw(self.kept.len()));
             let mut trial = self.kept[parent].trial.clone();
             match self.draw(8) {
-                0 => trial.seed = Some(self.dice.next_u32().into()),
+                // With one processor a seed changes little.
+                0 if self.repertoire.has_rivals || self.draw(4) == 0 => {
+                    trial.seed = Some(self.dice.next_u32().into())
+                }
                 1 => self.shift(&mut trial),
                 _ => {
                     if trial.mishaps.len() == MOST_MISHAPS {
@@ -326,7 +314,7 @@ impl News {
         match self {
             News::OldDefect => -0.5,
             News::Nothing => 0.0,
-            News::Order => 0.5,
+            News::Order => 0.2,
             News::Code | News::Defect => 1.0,
         }
     }
@@ -356,6 +344,7 @@ mod tests {
                             ..FaultSpec::new(index, &point.to_string(), Action::Pass)
                         },
                         phase,
+                        connects: nth as usize / 3,
                         rank: 0,
                         count: 6,
                         has_connection: true,
@@ -379,6 +368,35 @@ mod tests {
             .flat_map(|trial| &trial.mishaps)
             .map(|mishap| (mishap.family, mishap.phase));
         assert_eq!(sampled.collect::<BTreeSet<_>>().len(), lanes);
+    }
+
+    #[test]
+    fn mishaps_share_a_trial_only_if_neither_can_keep_the_other_from_happening() {
+        let mut strategy = strategy();
+        let trials: Vec<_> = (0..200).filter_map(|_| strategy.sweep()).collect();
+        let pairs = trials.iter().filter_map(|trial| trial.mishaps.first_chunk::<2>());
+        let is_at_the_guest = |mishap: &Mishap| mishap.faults[0].node == 0;
+        let (with_guest, of_peers): (Vec<_>, Vec<_>) =
+            pairs.partition(|pair| pair.iter().any(is_at_the_guest));
+        assert!(!with_guest.is_empty() && !of_peers.is_empty());
+        for [first, second] in of_peers {
+            assert_ne!(first.faults[0].node, second.faults[0].node);
+        }
+        for [first, second] in with_guest {
+            assert_ne!(first.connects, second.connects);
+            assert!(![first.family, second.family].contains(&Family::Death));
+        }
+    }
+
+    #[test]
+    fn a_peer_ends_a_connection_in_each_way_before_it_repeats_one_at_another_message() {
+        let strategy = strategy();
+        let lane = &strategy.lanes[&(Phase::Handshake, Family::Ending)];
+        let deeds = lane.waiting.iter().take(8).map(|mishap| {
+            let faults = mishap.faults.iter();
+            format!("{:?}", Vec::from_iter(faults.map(|one| (one.node, &one.action, one.delay))))
+        });
+        assert_eq!(deeds.collect::<BTreeSet<_>>().len(), 8);
     }
 
     #[test]

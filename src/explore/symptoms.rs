@@ -11,6 +11,10 @@ use std::sync::LazyLock;
 const SLEEPING: [&str; 6] =
     ["schedule", "wait_for_co", "msleep", "mutex_lock", "__flush_work", "down"];
 const STUCK: &str = "stuck in ";
+const LEAKED: &str = "leak: memory from ";
+const CALLED_BY: &str = " in ";
+/// How many of a module's functions tell one leak from another, and how many of the kernel's, whose first are its allocator.
+const LEAK_DEPTH: (usize, usize) = (2, 5);
 
 /// Whether a signature is that of a stuck task.
 pub fn is_stuck(signature: &str) -> bool {
@@ -36,7 +40,31 @@ fn first_of_a_module(stack: &[String]) -> Option<&str> {
     stack.iter().find_map(|frame| Some(OF_A_MODULE.find(frame)?.as_str()))
 }
 
+/// By where it was allocated.
+fn of_leak(report: &Report) -> String {
+    let frames = report.frames();
+    let mut telling: Vec<_> = frames.iter().filter(|frame| frame.contains(" [")).collect();
+    telling.truncate(LEAK_DEPTH.0);
+    if telling.is_empty() {
+        telling.extend(frames.iter().take(LEAK_DEPTH.1));
+    }
+    let functions =
+        telling.iter().filter_map(|frame| frame.split(['+', '.']).next()?.rsplit(' ').next());
+    format!("{LEAKED}{}", Vec::from_iter(functions).join(CALLED_BY))
+}
+
+/// For a signature of leaked memory, its node and a pattern for its reports.
+pub fn leak_pattern(signature: &str) -> Option<(&str, Regex)> {
+    let (node, what) = signature.split_once(": ")?;
+    let functions = what.strip_prefix(LEAKED)?.split(CALLED_BY);
+    let frames = functions.map(|function| format!(".* {}[.+]", regex::escape(function)));
+    Some((node, Regex::new(&format!("(?s)unreferenced object{}", String::from_iter(frames))).ok()?))
+}
+
 fn of_report(report: &Report) -> String {
+    if report.is_leak() && !report.frames().is_empty() {
+        return of_leak(report);
+    }
     let heading = general(report.heading());
     match first_of_a_module(&report.frames()).map(general) {
         Some(place) if heading.contains(&place) => heading,
@@ -168,6 +196,28 @@ mod tests {
             assert_eq!(signature(heading, "0xffffffffc04df451"), "a timer outlives its module");
             assert_ne!(signature(heading, "memcpy+0x1/0x2"), "a timer outlives its module");
         }
+    }
+
+    #[test]
+    fn a_leak_goes_by_two_functions_and_its_pattern_excuses_no_other() {
+        let leak = |caller: &str| {
+            let text = format!(
+                "kmemleak: unreferenced object 0xffff8880 (size 32):\nkmemleak:   backtrace (crc 0):\n\
+                 kmemleak:     kmalloc+0x1/0x2\nkmemleak:     table.isra.0+0x1/0x2 [driver]\n\
+                 kmemleak:     {caller}+0x1/0x2 [driver]\nkmemleak:     probe+0x1/0x2 [driver]\n"
+            );
+            KernelLog::from_iter(text.lines()).reports.remove(0)
+        };
+        let signature = format!("guest: {}", of_report(&leak("open")));
+        assert_eq!(signature, "guest: leak: memory from table in open");
+        let (node, pattern) = leak_pattern(&signature).unwrap();
+        let expect = Expectations { known_reports: vec![pattern], ..Default::default() };
+        let is_excused = |caller| excuse(&expect, &leak(caller)).is_some();
+        assert_eq!(
+            (node, ["open", "reopen", "opened"].map(is_excused)),
+            ("guest", [true, false, false])
+        );
+        assert!(leak_pattern("guest: leak: the card keeps a tid of `command.open`").is_none());
     }
 
     #[test]

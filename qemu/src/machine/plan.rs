@@ -71,16 +71,20 @@ pub struct Ingredients {
     pub(crate) memory: u64,
 }
 
+/// In MiB, for an initramfs of `image` MiB and a kernel with no guards.
+fn usual_memory(image: u64) -> u64 {
+    DEFAULT_MEMORY.max(DEFAULT_MEMORY / 2 + image * MEMORY_PER_IMAGE).next_multiple_of(MEMORY_STEP)
+}
+
 /// In MiB and with its disk, for an initramfs of `image` MiB.
 fn memory(guest: &GuestSpec, kernel: &Kernel, image: u64) -> Result<u64> {
     let mut least = image * MEMORY_PER_IMAGE / 2 + 96;
     if guest.disk.is_some() {
         least = least.max(DISK_START + image + 32);
     }
-    let ample = DEFAULT_MEMORY.max(DEFAULT_MEMORY / 2 + image * MEMORY_PER_IMAGE);
     let has_guards = kernel.has("KASAN") || guest.append.contains("slub_debug");
-    let ample = if has_guards { ample + GUARD_MEMORY } else { ample };
-    let memory = guest.memory.unwrap_or(ample.next_multiple_of(MEMORY_STEP));
+    let ample = usual_memory(image) + if has_guards { GUARD_MEMORY } else { 0 };
+    let memory = guest.memory.unwrap_or(ample);
     if memory < least {
         return Err(Error::Input(format!(
             "node `{}` has {memory} MiB of `memory`, and its files need {least} MiB",
@@ -254,6 +258,11 @@ impl Plan {
             emulator,
             bootable,
         })
+    }
+
+    /// Its `memory` in MiB, with none added for guards.
+    pub fn lean_memory(&self) -> u64 {
+        self.guest.memory.unwrap_or(usual_memory(self.image.size >> 20))
     }
 
     /// Where the guest's disk is in its memory.

@@ -84,9 +84,9 @@ pub struct Session {
 }
 
 impl Prepared {
-    /// What each guest gets as its `memory`, in MiB.
-    pub fn memories(&self) -> Vec<u64> {
-        self.0.iter().map(|plan| plan.ingredients.memory - plan.guest.disk.unwrap_or(0)).collect()
+    /// What each guest would get as its `memory`, in MiB, but for its kernel's checks.
+    pub fn lean_memories(&self) -> Vec<u64> {
+        self.0.iter().map(Plan::lean_memory).collect()
     }
 
     /// Does the set-up. Bad input shows here, before any guest boots.
