@@ -15,6 +15,9 @@ use std::process::Command;
 use std::time::Duration;
 use support::{Said, rnicsim, said};
 
+/// With this `explore` refuses a scenario.
+const FAILS_BY_ITSELF: &str = "only a scenario that passes can be explored";
+
 #[derive(Parser)]
 struct Options {
     #[command(subcommand)]
@@ -69,7 +72,7 @@ impl Options {
             .args(["--kernel", &self.kernel]);
         command.arg(format!("--budget={}ms", budget.as_millis())).args(more);
         let said = said(command.args(self.jobs.iter().flat_map(|jobs| ["--jobs", jobs])));
-        assert!(said.status <= 1, "{said:?}");
+        assert!(said.status <= 1 || said.err.contains(FAILS_BY_ITSELF), "{said:?}");
         said
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::mistakes::{self, LATER, MADE, MISTAKES, Plant};
 use crate::support::{Run, repo};
-use crate::{Options, first_showing, lines};
+use crate::{FAILS_BY_ITSELF, Options, first_showing, lines};
 use serde_json::Value;
 use std::fs;
 use std::path::Path;
@@ -34,17 +34,24 @@ fn search(options: &Options, plant: &Plant, module: &str, budget: Duration) -> O
     let script = "run = '''\n";
     let armed = format!("{script}{}\n", plant.switch());
     let scenario = folder.join("rping.toml");
-    fs::write(
-        &scenario,
-        fs::read_to_string(repo("scenarios/rping.toml")).unwrap().replace(script, &armed),
-    )
-    .unwrap();
+    let text = fs::read_to_string(repo("scenarios/rping.toml")).unwrap().replace(script, &armed);
+    // Some mistakes hang it with no fault, which would take minutes to see.
+    fs::write(&scenario, format!("timeout = '25s'\n{text}")).unwrap();
     // For each trial, when it ended. A finding that is not the mistake's ends a command, and the next goes on.
     let (mut ends, mut judged): (Vec<f64>, _) = (Vec::new(), 0);
     loop {
         let spent = ends.last().copied().unwrap_or(0.0);
         let left = budget.checked_sub(Duration::from_secs_f64(spent))?;
-        options.explore(&scenario, &folder, left, &["--first", "--module", module]);
+        let said = options.explore(&scenario, &folder, left, &["--first", "--module", module]);
+        if said.err.contains(FAILS_BY_ITSELF) {
+            let log = fs::read_to_string(folder.join("baseline/guest.console")).unwrap();
+            assert!(log.contains(MADE), "{said:?}");
+            return Some(Found {
+                seconds: 0.0,
+                trial: 0,
+                signature: "rping fails with no fault".into(),
+            });
+        }
         let trials = lines(&folder.join("trials.jsonl"));
         let findings = lines(&folder.join("findings.jsonl"));
         let new =
@@ -53,7 +60,10 @@ fn search(options: &Options, plant: &Plant, module: &str, budget: Duration) -> O
         if let Some(finding) =
             findings[judged..].iter().find(|finding| is_of(plant, finding, module))
         {
-            let trial = first_showing(&trials, finding).map_or(0, |(number, _)| number);
+            let has_faults = finding["is_ordinary"] == true || finding["causes"][0].is_string();
+            // What only the real clock has shown is in no trial's line, and counts as found at the end.
+            let otherwise = if has_faults { trials.len() } else { 0 };
+            let trial = first_showing(&trials, finding).map_or(otherwise, |(number, _)| number);
             let seconds = ends[..trial].last().copied().unwrap_or(0.0);
             return Some(Found {
                 seconds,

@@ -77,6 +77,9 @@ pub struct Place {
     pub numbers: Vec<Option<u64>>,
     /// Whether it came after a fault had triggered.
     pub is_aftermath: bool,
+    /// How many messages of any kind came before it.
+    #[serde(default)]
+    pub turn: u64,
 }
 
 /// The fields of a message whose values have names. They tell messages at one point apart.
@@ -107,6 +110,7 @@ pub struct Census {
     /// How often the phase has changed.
     stretch: usize,
     connects: usize,
+    turn: u64,
     kinds: Vec<Kind>,
     /// How many frames each node has received, and how many it has sent.
     frames: BTreeMap<(usize, bool), u64>,
@@ -203,7 +207,9 @@ impl Census {
             has_connection: conn.is_some() || is_on_wire && point.name != "arp",
             numbers: crossing.values.iter().map(number).collect(),
             is_aftermath: self.is_aftermath,
+            turn: self.turn,
         };
+        self.turn += 1;
         if kind.places.len() < 2 || kind.stretch != self.stretch && kind.places.len() < MOST_PLACES
         {
             kind.places.push(place);

@@ -338,6 +338,7 @@ mod tests {
                 has_connection: true,
                 numbers,
                 is_aftermath: false,
+                turn: 0,
             };
             all.extend(repertoire.at(&place));
         }

@@ -252,6 +252,9 @@ impl<'a> Search<'a> {
         if news.is_worth_keeping() {
             let kept = Kept { trial: outcome.happened, places: outcome.places };
             self.journal.add_kept(&kept)?;
+            if news == News::Code {
+                state.strategy.plan_sequel(&kept);
+            }
             state.strategy.keep(kept);
         }
         Ok(())

@@ -13,7 +13,7 @@ use rand_core::RngCore;
 use rand_pcg::Pcg32;
 use serde::{Deserialize, Serialize};
 use sim::NodeSpec;
-use sim::faults::Action;
+use sim::faults::{Action, Order};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
@@ -68,6 +68,8 @@ pub struct Strategy {
     again: VecDeque<Mishap>,
     /// The first is the scenario as it is.
     kept: Vec<Kept>,
+    /// Variations that come before those by chance, the last one first.
+    sequels: Vec<Trial>,
     /// Of the trials that have been handed out.
     titles: BTreeSet<String>,
     turn: u64,
@@ -93,6 +95,7 @@ impl Strategy {
             shard,
             lanes,
             again: VecDeque::new(),
+            sequels: Vec::new(),
             kept: vec![Kept { trial: Trial::default(), places }],
             titles: BTreeSet::new(),
             turn: 0,
@@ -130,6 +133,30 @@ impl Strategy {
 
     pub fn keep(&mut self, kept: Kept) {
         self.kept.push(kept);
+    }
+
+    fn is_usual(&self, place: &Place) -> bool {
+        let mut usual = self.kept[0].places.iter();
+        usual.any(|usual| (usual.at.node, &usual.at.on) == (place.at.node, &place.at.on))
+    }
+
+    /// Plans a trial that has ended a connection again, with the program killed at the driver's last answer to that.
+    /// The unload then follows at once, and not when a timer that was left running has fired without harm.
+    pub fn plan_sequel(&mut self, kept: &Kept) {
+        let mishaps = &kept.trial.mishaps;
+        if mishaps.len() == MOST_MISHAPS || mishaps.iter().all(|one| one.family != Family::Ending) {
+            return;
+        }
+        let answers = kept.places.iter().filter(|place| {
+            place.at.on.starts_with("command.")
+                && place.phase != Phase::Unload
+                && !self.is_usual(place)
+        });
+        let Some(last) = answers.max_by_key(|place| place.turn) else { return };
+        let is_a_kill = |mishap: &Mishap| matches!(&mishap.faults[..], [only] if only.action == Action::Guest(Order::Kill));
+        if let Some(kill) = self.repertoire.at(last).into_iter().find(is_a_kill) {
+            self.sequels.push(Trial { mishaps: [&mishaps[..], &[kill]].concat(), ..kept.trial });
+        }
     }
 
     /// Takes what came of `trial`: the mishaps of it that `happened`, and how many plain trials it `cost`.
@@ -173,7 +200,7 @@ impl Strategy {
             self.lanes.values().all(|lane| lane.served > 0 || lane.waiting.is_empty());
         let mut trial = None;
         if has_sampled && self.turn.is_multiple_of(VARY_EVERY) {
-            trial = self.vary();
+            trial = self.sequels.pop().filter(|trial| self.is_open(trial)).or_else(|| self.vary());
         }
         while has_sampled && trial.is_none() && !self.again.is_empty() {
             trial = self.again.pop_front().map(Trial::of).filter(|trial| self.is_open(trial));
@@ -271,15 +298,11 @@ impl Strategy {
     /// One at a message of a kept trial: mostly at one that its mishaps have brought about.
     fn draw_mishap(&mut self, parent: usize) -> Option<Mishap> {
         let wish = self.draw(4);
-        let is_usual = |place: &Place| {
-            let mut usual = self.kept[0].places.iter();
-            usual.any(|usual| (usual.at.node, &usual.at.on) == (place.at.node, &place.at.on))
-        };
         let all = &self.kept[parent].places;
         let suits = |place: &&Place| match wish {
             0 => true,
             1 => place.is_aftermath && place.phase != Phase::Unload,
-            _ => !is_usual(place),
+            _ => !self.is_usual(place),
         };
         let mut places: Vec<_> = all.iter().filter(suits).cloned().collect();
         let index = self.draw(places.len());
@@ -350,6 +373,7 @@ mod tests {
                         has_connection: true,
                         numbers: vec![Some(1); point.fields.len()],
                         is_aftermath: false,
+                        turn: 0,
                     });
                 }
             }
@@ -397,6 +421,22 @@ mod tests {
             format!("{:?}", Vec::from_iter(faults.map(|one| (one.node, &one.action, one.delay))))
         });
         assert_eq!(deeds.collect::<BTreeSet<_>>().len(), 8);
+    }
+
+    #[test]
+    fn an_ending_is_tried_again_with_a_kill_at_the_last_command_that_it_has_brought_about() {
+        let mut strategy = strategy();
+        let ending = strategy.lanes[&(Phase::Handshake, Family::Ending)].waiting[0].clone();
+        let mut places = strategy.kept[0].places.clone();
+        strategy.kept[0].places.retain(|place| place.at.on != "command.abort-rpl");
+        (0..).zip(&mut places).for_each(|(turn, place)| place.turn = turn);
+        strategy.plan_sequel(&Kept { trial: Trial::default(), places: places.clone() });
+        strategy.plan_sequel(&Kept { trial: Trial::of(ending.clone()), places });
+        let [sequel] = &strategy.sequels.clone()[..] else { panic!("{:?}", strategy.sequels) };
+        let [first, kill] = &sequel.mishaps[..] else { panic!("{sequel:?}") };
+        assert_eq!((first, kill.phase), (&ending, Phase::Close));
+        assert_eq!(kill.faults[0].on, "command.abort-rpl");
+        assert!((0..100).any(|_| strategy.next().as_ref() == Some(sequel)));
     }
 
     #[test]
