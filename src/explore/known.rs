@@ -2,6 +2,7 @@
 
 use super::finding::Defect;
 use super::mishaps::Family;
+use super::symptoms::is_stuck;
 use sim::NodeSpec;
 
 /// Which mishaps bring a defect about.
@@ -16,7 +17,7 @@ struct Known {
     /// The bundled scenario that shows it.
     scenario: &'static str,
     takes: Takes,
-    /// A part of its signature.
+    /// A part of its signature. A debug kernel inlines less, and may need an entry of its own.
     sign: &'static str,
 }
 
@@ -33,15 +34,19 @@ const REFUSAL: Takes = Takes::OneOf(&[Family::Refusal]);
 const OF_CXGB4: &[Known] = &[
     Known { scenario: "defect-fatal-with-half-open", takes: LOSS, sign: "stuck in c4iw_dealloc [" },
     Known { scenario: "defect-fatal-while-connecting", takes: LOSS, sign: "stuck in cma_remove_one [" },
+    Known { scenario: "defect-fatal-while-connecting", takes: LOSS, sign: "stuck in cma_process_remove [" },
+    Known { scenario: "defect-fatal-while-aborting", takes: DEATH, sign: "stuck in ib_uverbs_remove_one [" },
     Known { scenario: "defect-fatal-while-connecting", takes: LOSS, sign: "stuck in c4iw_destroy_qp [" },
-    Known { scenario: "defect-abort-keeps-reference", takes: DEATH, sign: "stuck in ib_uverbs_remove_one [" },
     Known { scenario: "defect-fatal-at-unload", takes: LOSS, sign: "__queue_work in t4_" },
     Known { scenario: "defect-cm-id-after-free", takes: Takes::Anything, sign: "c4iw_fill_res_cm_id_entry" },
     Known { scenario: "defect-timer-after-reset", takes: Takes::Ordinary, sign: "a timer outlives its module" },
-    Known { scenario: "defect-srq-table-leak", takes: Takes::Anything, sign: "from c4iw_id_table_alloc in c4iw_init_resource" },
+    Known { scenario: "defect-leak-srq-table", takes: Takes::Anything, sign: "from c4iw_id_table_alloc in c4iw_init_resource" },
+    Known { scenario: "defect-leak-listener", takes: Takes::Anything, sign: "from alloc_ep in c4iw_create_listen" },
+    Known { scenario: "defect-leak-request", takes: Takes::Ordinary, sign: "from c4iw_uld_rx_handler in " },
     Known { scenario: "defect-nvme-drain", takes: Takes::Anything, sign: "__ib_drain_sq [" },
     Known { scenario: "defect-nvme-fatal-at-unload", takes: DEATH, sign: "dereference, address: in c4iw_dealloc [" },
-    Known { scenario: "defect-pci-reset-unload", takes: RESET, sign: "remove_proc_entry in free_some_resources [" },
+    Known { scenario: "defect-pci-reset-unload", takes: RESET, sign: "remove_proc_entry in " },
+    Known { scenario: "defect-pci-reset-unload", takes: RESET, sign: "adap_init0" },
 ];
 
 #[rustfmt::skip]
@@ -84,8 +89,11 @@ fn of_node(signature: &str, nodes: &[NodeSpec]) -> &'static [Known] {
 /// The bundled scenario that shows `defect`, if there is one.
 pub fn name_of(defect: &Defect, nodes: &[NodeSpec]) -> Option<&'static str> {
     let causes = &defect.trigger.causes;
+    // Of tasks that wait for each other, any may come first.
+    let piled_up = defect.also.iter().filter(|also| is_stuck(also) && is_stuck(&defect.signature));
+    let signatures: Vec<_> = piled_up.chain([&defect.signature]).collect();
     let is_it = |known: &&Known| {
-        defect.signature.contains(known.sign)
+        signatures.iter().any(|signature| signature.contains(known.sign))
             && match known.takes {
                 Takes::Anything => true,
                 Takes::Ordinary => causes.is_empty(),
@@ -112,6 +120,18 @@ mod tests {
         assert_eq!(name("intel-x722", Family::Refusal), Some("defect-irdma-refused-rts"));
         assert_eq!(name("intel-x722", Family::Advice), None);
         assert_eq!(name("chelsio-t5", Family::Ending), None);
+    }
+
+    #[test]
+    fn a_hang_is_known_by_any_of_its_tasks_and_a_report_only_by_itself() {
+        let name = |signature: &str| {
+            let also = vec!["guest: stuck in c4iw_dealloc [iw_cxgb4]".into()];
+            let trigger = Trigger::of([Family::Death].into_iter());
+            let nodes = [NodeSpec::new("guest", sim::NodeKind::Card("chelsio-t5".into()))];
+            name_of(&Defect { signature: signature.into(), also, trigger }, &nodes)
+        };
+        assert_eq!(name("guest: stuck in other [rdma_cm]"), Some("defect-fatal-with-half-open"));
+        assert_eq!(name("guest: WARNING: at other [rdma_cm]"), None);
     }
 
     #[test]

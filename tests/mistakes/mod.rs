@@ -81,7 +81,7 @@ pub const LATER: &[(Plant, bool)] = &[
     (Plant { name: "locked-after-failed-accept", place: ("c4iw_accept_cr", "mutex_unlock", 2), edit: Edit::Omit }, true),
     (Plant { name: "locked-after-late-advice", place: ("peer_abort", "mutex_unlock", 1), edit: Edit::Omit }, true),
     (Plant { name: "stid-stays-in-table", place: ("c4iw_create_listen", "xa_erase_irq", 1), edit: Edit::Omit }, true),
-    (Plant { name: "id-kept-after-failed-listen", place: ("c4iw_create_listen", "deref_cm_id", 1), edit: Edit::Omit }, true),
+    (Plant { name: "id-kept-after-failed-listen", place: ("c4iw_create_listen", "deref_cm_id", 1), edit: Edit::Omit }, false),
     (Plant { name: "listener-kept-after-reset", place: ("peer_abort", "c4iw_put_ep", 1), edit: Edit::Omit }, false),
 ];
 
