@@ -110,6 +110,11 @@ pub fn table(options: &Options, names: &[String]) {
                 None => println!("{:<34} {:>7}", plant.name, "missed"),
             }
         }
-        println!("{set}: {found} of {sought} found in {} each", humantime::format_duration(budget));
+        if sought > 0 {
+            println!(
+                "{set}: {found} of {sought} found in {} each",
+                humantime::format_duration(budget)
+            );
+        }
     }
 }

@@ -2,8 +2,10 @@
 
 use crate::Options;
 use crate::support::{rnicsim, said};
-use std::collections::BTreeMap;
+use regex::Regex;
+use std::collections::BTreeSet;
 use std::fs;
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 /// These are for connections that the firmware opens, which the driver uses only on a T4.
@@ -16,16 +18,24 @@ const NOT_FOR_A_T5: [&str; 6] = [
     "send_fw_pass_open_req",
 ];
 
-/// Adds what the tracefile in `folder` says of each function of `cm.c`.
-fn add(functions: &mut BTreeMap<String, bool>, folder: &Path) {
+/// Adds the lines of `cm.c` that have run, by the tracefile in `folder`.
+fn add(lines: &mut BTreeSet<usize>, folder: &Path) {
     let text = fs::read_to_string(folder.join("coverage.info")).unwrap_or_default();
     for record in text.split("end_of_record").filter(|record| record.contains("/hw/cxgb4/cm.c\n")) {
-        for (count, name) in
-            record.lines().filter_map(|line| line.strip_prefix("FNDA:")?.split_once(','))
-        {
-            *functions.entry(name.into()).or_default() |= count != "0";
-        }
+        let ran = record.lines().filter_map(|line| line.strip_prefix("DA:")?.strip_suffix(",1"));
+        lines.extend(ran.map(|number| number.parse::<usize>().unwrap()));
     }
+}
+
+/// Each function of `source` with its lines, also one that the compiler has inlined everywhere.
+fn functions(source: &str) -> Vec<(&str, RangeInclusive<usize>)> {
+    let definition = Regex::new(r"(?ms)^\w[^\n;=(]*?\b(\w+)\([^;{]*\)\n\{.*?\n\}").unwrap();
+    let line_of = |offset: usize| source[..offset].matches('\n').count() + 1;
+    let found = definition.captures_iter(source).map(|found| {
+        let (whole, name) = (found.get(0).unwrap(), found.get(1).unwrap());
+        (name.as_str(), line_of(whole.start())..=line_of(whole.end()))
+    });
+    found.collect()
 }
 
 pub fn measure(options: &Options) {
@@ -43,13 +53,15 @@ pub fn measure(options: &Options) {
     assert!(ran.status <= 1, "{ran:?}");
     options.explore("rping".as_ref(), &search, options.budget_or(20), &["--module", &module]);
 
-    let mut functions = BTreeMap::new();
+    let mut lines = BTreeSet::new();
     for folder in fs::read_dir(runs).unwrap().flatten().map(|entry| entry.path()).chain([search]) {
-        add(&mut functions, &folder);
+        add(&mut lines, &folder);
     }
-    functions.retain(|name, _| name != "made" && !NOT_FOR_A_T5.contains(&name.as_str()));
-    let never: Vec<_> =
-        functions.iter().filter(|(_, reached)| !**reached).map(|(name, _)| name.as_str()).collect();
+    let source = fs::read_to_string(Path::new(&module).with_file_name("cm.c")).unwrap();
+    let mut functions = functions(&source);
+    functions.retain(|(name, _)| !NOT_FOR_A_T5.contains(name));
+    let never = functions.iter().filter(|(_, own)| lines.range(own.clone()).next().is_none());
+    let never: Vec<_> = never.map(|(name, _)| *name).collect();
     println!(
         "{} of {} functions reached; never: {}",
         functions.len() - never.len(),
