@@ -73,6 +73,10 @@ fn a_search_that_boots_writes_a_finding_that_fails_again_with_its_text_and_its_c
         [&3.into(), &3.into(), &Value::Null]
     );
 
+    let trials = lines(&out.join("trials.jsonl"));
+    let first = trials.iter().position(|trial| trial["findings"][0] == finding["signature"]);
+    assert_eq!(finding["trial"], first.unwrap() + 1);
+
     let read = |name| fs::read_to_string(out.join(name)).unwrap();
     let letter = read("finding-1.txt");
     assert!(

@@ -83,12 +83,9 @@ fn lines(path: &Path) -> Vec<Value> {
     text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
 }
 
-/// The trial that first showed a finding's signature, and its number from 1.
-fn first_showing<'a>(trials: &'a [Value], finding: &Value) -> Option<(usize, &'a Value)> {
-    let shows = |trial: &Value| {
-        trial["findings"].as_array().is_some_and(|all| all.contains(&finding["signature"]))
-    };
-    (1..).zip(trials).find(|(_, trial)| shows(trial))
+/// How many trials had ended when a finding first showed.
+fn trials_until(finding: &Value) -> usize {
+    finding["trial"].as_u64().unwrap() as usize
 }
 
 fn rate(options: &Options, baseline: &Path) {
@@ -110,7 +107,8 @@ fn stock(options: &Options) {
     let trials = lines(&folder.join("trials.jsonl"));
     println!("{:>7} {:>6}  {:<32} signature", "seconds", "trial", "known as");
     for finding in lines(&folder.join("findings.jsonl")) {
-        let (number, trial) = first_showing(&trials, &finding).unwrap_or((0, &Value::Null));
+        let number = trials_until(&finding);
+        let trial = trials[..number].last().unwrap_or(&Value::Null);
         let (seconds, known) =
             (trial["seconds"].as_f64().unwrap_or(0.0), finding["known"].as_str());
         println!(

@@ -2,7 +2,7 @@
 
 use crate::mistakes::{self, LATER, MADE, MISTAKES, Plant};
 use crate::support::{Run, repo};
-use crate::{FAILS_BY_ITSELF, Options, first_showing, lines};
+use crate::{FAILS_BY_ITSELF, Options, lines, trials_until};
 use serde_json::Value;
 use std::fs;
 use std::path::Path;
@@ -60,10 +60,7 @@ fn search(options: &Options, plant: &Plant, module: &str, budget: Duration) -> O
         if let Some(finding) =
             findings[judged..].iter().find(|finding| is_of(plant, finding, module))
         {
-            let has_faults = finding["is_ordinary"] == true || finding["causes"][0].is_string();
-            // What only the real clock has shown is in no trial's line, and counts as found at the end.
-            let otherwise = if has_faults { trials.len() } else { 0 };
-            let trial = first_showing(&trials, finding).map_or(otherwise, |(number, _)| number);
+            let trial = trials_until(finding);
             let seconds = ends[..trial].last().copied().unwrap_or(0.0);
             return Some(Found {
                 seconds,

@@ -23,6 +23,8 @@ pub struct Suspect {
     pub defect: Defect,
     pub trial: Trial,
     pub manner: Manner,
+    /// How many trials had ended when it showed.
+    pub number: usize,
 }
 
 /// Each trial that is one step plainer than `trial`.
@@ -117,6 +119,7 @@ impl Suspect {
         let mut finding = Finding {
             faults: self.trial.title(&bench.scenario.topology.spec.nodes),
             defect: self.defect.clone(),
+            trial: self.number,
             reproduced,
             of,
             file: file.display().to_string(),

@@ -46,6 +46,9 @@ pub struct Finding {
     #[serde(flatten)]
     pub defect: Defect,
     pub faults: String,
+    /// The line of `trials.jsonl` at which it first showed, from 1. It is 0 for the scenario as it is.
+    #[serde(default)]
+    pub trial: usize,
     pub reproduced: u32,
     pub of: u32,
     /// Its scenario.

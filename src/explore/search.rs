@@ -68,7 +68,7 @@ impl State {
         };
         self.seen.push(defect.clone());
         let is_known = super::known::name_of(&defect, &self.nodes).is_some();
-        let job = Job::Examine(Suspect { defect, trial: trial.clone(), manner });
+        let job = Job::Examine(Suspect { defect, trial: trial.clone(), manner, number: self.done });
         if is_known {
             self.waiting.push_back(job)
         } else {
@@ -124,7 +124,7 @@ impl<'a> Search<'a> {
             findings,
             waiting: VecDeque::new(),
             tried: 0,
-            done: entries.len(),
+            done: 0,
             too_slow: 0,
             slow_retries: 0,
             busy: Duration::ZERO,
@@ -140,6 +140,7 @@ impl<'a> Search<'a> {
         plain.signatures.retain(|signature| !bench.usual_leaks.contains(signature));
         state.news(&plain, Manner::Quick);
         for entry in entries {
+            state.done += 1;
             // An interruption may have come before its examination.
             if entry.news == News::Defect {
                 state.suspect(&entry.findings, &entry.happened, Manner::Quick);
@@ -222,6 +223,7 @@ impl<'a> Search<'a> {
             return Ok(());
         }
         let mut state = self.state();
+        state.done += usize::from(manner == Manner::Quick);
         let news = state.news(&outcome, manner);
         if manner != Manner::Quick {
             return Ok(());
@@ -230,7 +232,6 @@ impl<'a> Search<'a> {
             self.bench.plain_time.map_or(1.0, |plain| outcome.real_time.div_duration_f64(plain));
         state.strategy.learn(trial, &outcome.happened, news, cost);
         state.tried += 1;
-        state.done += 1;
         state.trial_time = self.start.elapsed();
         state.too_slow += usize::from(outcome.is_too_slow);
         // A driver polls a card that has gone. With a sound one it has no reason to.

@@ -110,6 +110,7 @@ mod tests {
         let nasty = || "\"><img src=x onerror=1>".to_owned();
         let defect = Defect { signature: nasty(), ..Defect::default() };
         let finding = Finding {
+            trial: 1,
             defect,
             faults: nasty(),
             reproduced: 1,
