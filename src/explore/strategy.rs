@@ -9,6 +9,7 @@ use super::mishaps::{Family, Mishap, Repertoire};
 use super::ranking;
 use super::trial::{MOST_MISHAPS, Trial};
 use crate::cli::Shard;
+use firmware::gate::Boundary;
 use rand_core::RngCore;
 use rand_pcg::Pcg32;
 use serde::{Deserialize, Serialize};
@@ -148,7 +149,7 @@ impl Strategy {
             return;
         }
         let answers = kept.places.iter().filter(|place| {
-            place.at.on.starts_with("command.")
+            self.repertoire.point(place).is_some_and(|point| point.boundary == Boundary::Command)
                 && place.phase != Phase::Unload
                 && !self.is_usual(place)
         });
