@@ -30,9 +30,10 @@ fn real_reports_fail_a_run_after_dmesg_n_1_and_only_those_that_are_expected_are_
         echo 1 >/proc/sys/kernel/hung_task_timeout_secs; act hang
         echo 0 >/proc/sys/kernel/hung_task_timeout_secs
         echo 16384 >/proc/sys/kernel/tainted
-        echo '<7>forbidden' >/dev/kmsg'''
+        echo '<7>forbidden' >/dev/kmsg
+        echo 'BUG: an old friend' >/dev/kmsg'''
         expect.kernel-log = ["refcount_t: addition on 0", "ib_uverbs"]
-        expect.known-reports = ["scheduling while atomic", "never reported"]
+        expect.known-reports = ["old friend", "never reported"]
         expect.no-kernel-log = ["^forbid+en", "never printed"]"#
     );
     let run = Run::of_text_with(&guest_and_server(&keys, ""), &["--module", &provoke::module()]);
@@ -41,20 +42,21 @@ fn real_reports_fail_a_run_after_dmesg_n_1_and_only_those_that_are_expected_are_
         &reasons,
         &[
             "client: the kernel reports: WARNING: CPU: 0 PID: ",
+            "client: the kernel reports: BUG: scheduling while atomic",
             "client: the kernel reports: BUG: KFENCE: use-after-free read",
             "client: the kernel reports: INFO: task sh:",
             "its flag L tells of a soft lock-up, which its log does not have",
             "client: `expect.no-kernel-log`: `^forbid+en` matches `forbidden`",
         ],
     );
-    for harmless in ["refcount", "while atomic", "never printed", "never reported"] {
+    for harmless in ["refcount", "old friend", "never printed", "never reported"] {
         assert!(!reasons.contains(harmless), "{reasons}");
     }
     assert_has(
         &run.said.out,
         &[
             "`refcount_t: addition on 0` of `expect.kernel-log` excuses it: refcount_t: addition on 0",
-            "of `expect.known-reports` excuses it: BUG: scheduling while atomic",
+            "of `expect.known-reports` excuses it: BUG: an old friend",
             "the kernel ignored a module's parameter: iw_cxgb4: unknown parameter 'no_such_thing'",
             "the kernel shows no parameter `ipv6.disabel`",
         ],
