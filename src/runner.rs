@@ -14,7 +14,7 @@ use setup::Setup;
 use std::cell::RefCell;
 use std::path::Path;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// Where runs get their folders without `--out`.
 pub const DEFAULT_FOLDER: &str = "rnicsim-out";
@@ -31,7 +31,7 @@ pub struct Judged {
     pub saved: Result<()>,
 }
 
-/// What the command line adds to a scenario.
+/// What a command adds to a scenario.
 #[derive(Default)]
 pub struct Extras {
     /// Which run of a series this is, from 1.
@@ -39,6 +39,8 @@ pub struct Extras {
     /// A command that would repeat the run, if that turns out to be possible.
     pub command: Option<String>,
     pub gdb: Option<Place>,
+    /// Lowers lock-step's limit of real time for all that follows the boot.
+    pub real_limit: Option<Duration>,
 }
 
 /// Runs a scenario and writes its files. The scenario's kernel may be missing: then it is skipped.
@@ -48,7 +50,7 @@ pub fn run_one(
     folder: &Folder,
     extras: Extras,
 ) -> Result<Judged> {
-    let Extras { repeat, command, gdb } = extras;
+    let Extras { repeat, command, gdb, real_limit } = extras;
     let mut scenario = scenario.clone();
     let notes = repeat::fall_back(&mut scenario, setup)?.into_iter().collect();
     let scenario = &scenario;
@@ -59,7 +61,7 @@ pub fn run_one(
     let rows = match Prepared::of(scenario, setup) {
         Ok(prepared) => {
             folder.begin(&scenario.topology)?;
-            play(scenario, setup, prepared, gdb, &mut report)?
+            play(scenario, setup, prepared, gdb, real_limit, &mut report)?
         }
         Err(Error::NoKernel(why)) => {
             folder.begin(&scenario.topology)?;
@@ -79,6 +81,7 @@ fn play(
     setup: &Setup,
     prepared: Prepared,
     gdb: Option<Place>,
+    real_limit: Option<Duration>,
     report: &mut Report,
 ) -> Result<Rows> {
     if !scenario.topology.guests.is_empty() {
@@ -101,6 +104,9 @@ fn play(
     if started {
         if let Some(trap) = &trap {
             trap.borrow().arm(&mut session, &report.folder)?;
+        }
+        if let Some((lockstep, limit)) = session.live.lockstep().zip(real_limit) {
+            lockstep.shorten_real_limit(limit);
         }
         ending = session.run(scenario.timeout)?;
         ending = session.conclude(ending, scenario.settle, scenario.audit)?;

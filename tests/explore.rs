@@ -65,7 +65,7 @@ fn a_search_that_boots_writes_a_finding_that_fails_again_with_its_text_and_its_c
     let (scenario, out) = (folder.path().join("fragile.toml"), folder.path().join("out"));
     fs::write(&scenario, guest_and_server(FRAGILE, "")).unwrap();
     let said = explore(&scenario, &out, &["--first", "--jobs", "1"]);
-    assert_eq!(said.status, 1, "{said:?}");
+    assert!(said.status == 1 && !said.err.contains("no added fault"), "{said:?}");
     let [finding] = &lines(&out.join("findings.jsonl"))[..] else { panic!("{said:?}") };
     assert!(finding["signature"].as_str().unwrap().ends_with(" failed [fragile]"), "{finding}");
     assert_eq!(
@@ -92,6 +92,22 @@ fn a_search_that_boots_writes_a_finding_that_fails_again_with_its_text_and_its_c
             && again.result["reasons"].as_array().unwrap().len() == 1
     );
     assert_eq!(again.result["audited"], true);
+}
+
+#[test]
+fn a_guest_that_boots_gets_the_memory_that_it_needs_and_a_script_that_fails_all_the_same_is_named()
+{
+    let folder = TempDir::new().unwrap();
+    let (scenario, out) = (folder.path().join("s.toml"), folder.path().join("out"));
+    // With `slub_debug` it has 1 GiB, and a search tries half of that first.
+    let keys = r#"append = "slub_debug=FZP"
+run = '''
+awk '/MemTotal/ { exit $2 < 600000 }' /proc/meminfo || exit 5
+[ "$(cat /sys/module/iw_cxgb4/parameters/ep_timeout_secs)" = 60 ] || exit 6
+'''"#;
+    fs::write(&scenario, guest_and_server(keys, "")).unwrap();
+    let said = explore(&scenario, &out, &["--budget", "0s"]);
+    assert!(said.err.contains("node `client` exits with 6 even with no added fault"), "{said:?}");
 }
 
 #[test]

@@ -15,7 +15,15 @@ struct Found {
     signature: String,
 }
 
+/// A run's reasons to fail, without the numbers and addresses in them.
+fn reasons(result: &Value) -> Vec<String> {
+    let number = regex::Regex::new(r"\w*[0-9]\w*").unwrap();
+    let all = result["reasons"].as_array().into_iter().flatten();
+    all.map(|reason| number.replace_all(reason.as_str().unwrap(), "").into()).collect()
+}
+
 /// Whether the mistake was made in a finding's run, and its scenario does not fail so without.
+/// It may fail otherwise, for a defect of the stock driver's on the same path.
 fn is_of(plant: &Plant, finding: &Value, module: &str) -> bool {
     let file = Path::new(finding["file"].as_str().unwrap());
     let run = |name| fs::read_to_string(file.with_extension("").join(name)).unwrap_or_default();
@@ -24,8 +32,10 @@ fn is_of(plant: &Plant, finding: &Value, module: &str) -> bool {
     }
     let text = fs::read_to_string(file).unwrap().replace(&plant.switch(), ":");
     let control = Run::of_text_with(&text, &["--module", module]);
-    let count = |result: &Value| result["reasons"].as_array().map_or(0, Vec::len);
-    count(&control.result) < count(&serde_json::from_str(&run("result.json")).unwrap())
+    let with = reasons(&serde_json::from_str(&run("result.json")).unwrap());
+    let without = reasons(&control.result);
+    let count = |all: &[String], reason| all.iter().filter(|other| *other == reason).count();
+    with.iter().any(|reason| count(&without, reason) < count(&with, reason))
 }
 
 fn search(options: &Options, plant: &Plant, module: &str, budget: Duration) -> Option<Found> {

@@ -7,7 +7,7 @@ use super::trial::Trial;
 use error::{Error, Result};
 use firmware::time::Timer;
 use qemu::coverage::Coverage;
-use qemu::session::{Ending, Prepared, Session};
+use qemu::session::{Ending, Exit, Prepared, Session};
 use scenario::{Clock, Scenario};
 use setup::{GuestSpec, Kernel, Nic, Setup};
 use sim::faults::{Action, ExpectedCount, FaultSpec};
@@ -59,6 +59,8 @@ pub struct Outcome {
     /// How long the scripts took, by the guests' clock.
     script_time: Duration,
     lacked_memory: bool,
+    /// The first node that has exited otherwise than the scenario expects, in words.
+    pub wrong_exit: Option<String>,
 }
 
 pub struct Bench<'a> {
@@ -130,6 +132,17 @@ fn limit(scenario: &mut Scenario, span: Duration) {
     scenario.timeout = span + SETTLE;
 }
 
+fn wrong_exit(scenario: &Scenario, session: &Session) -> Option<String> {
+    for (index, node) in scenario.topology.spec.nodes.iter().enumerate() {
+        if let Some(Exit::Status(status)) = session.nodes[index].exit
+            && scenario.expectations[index].exit.is_some_and(|wanted| wanted != status)
+        {
+            return Some(format!("node `{}` exits with {status}", node.name));
+        }
+    }
+    None
+}
+
 impl<'a> Bench<'a> {
     /// Runs the scenario with no added fault, to learn how long it takes. Also gives what came of that.
     pub fn new(scenario: &Scenario, setup: &'a Setup) -> Result<(Bench<'a>, Outcome)> {
@@ -154,8 +167,14 @@ impl<'a> Bench<'a> {
         }
         let mut bench =
             Bench { setup, scenario: lean, fallible, plain_time: None, usual_leaks: Vec::new() };
+        // A program that is refused memory leaves nothing in the kernel's log.
+        let has_enough = |plain: &Outcome| {
+            !plain.lacked_memory
+                && plain.wrong_exit.is_none()
+                && plain.script_time < scenario.timeout
+        };
         let plain = match bench.run(&Trial::default(), Manner::Quick) {
-            Ok(plain) if !plain.lacked_memory && plain.script_time < scenario.timeout => plain,
+            Ok(plain) if has_enough(&plain) => plain,
             _ => {
                 bench.scenario = scenario;
                 bench.run(&Trial::default(), Manner::Quick)?
@@ -172,12 +191,18 @@ impl<'a> Bench<'a> {
         limit(&mut bench.scenario, span);
         bench.plain_time = Some(plain.real_time);
         bench.usual_leaks.clone_from(&plain.signatures);
-        bench.usual_leaks.retain(|signature| symptoms::leak_pattern(signature).is_some());
+        bench.usual_leaks.retain(|signature| symptoms::is_leaked_memory(signature));
         Ok((bench, plain))
     }
 
     pub fn is_in_lockstep(&self) -> bool {
         self.scenario.topology.clock == Clock::Lockstep && self.scenario.topology.is_live()
+    }
+
+    /// The real time after which a trial is given up, if it ever is.
+    pub fn patience(&self, manner: Manner) -> Option<Duration> {
+        let plain = self.plain_time.filter(|_| manner == Manner::Quick && self.is_in_lockstep())?;
+        Some(Duration::from_secs((plain * PATIENCE).as_secs()).max(LEAST_PATIENCE))
     }
 
     /// The trial as a scenario of its own.
@@ -220,8 +245,7 @@ impl<'a> Bench<'a> {
             return Err(Error::Machine(why));
         }
         let (real_start, start) = (Instant::now(), session.live.now());
-        let patience = self.plain_time.map(|plain| (plain * PATIENCE).max(LEAST_PATIENCE));
-        let patience = patience.filter(|_| manner == Manner::Quick && self.is_in_lockstep());
+        let patience = self.patience(manner);
         if let Some((lockstep, patience)) = session.live.lockstep().zip(patience) {
             lockstep.shorten_real_limit(patience);
         }
@@ -259,6 +283,7 @@ impl<'a> Bench<'a> {
             is_too_slow,
             real_time,
             script_time,
+            wrong_exit: wrong_exit(&scenario, &session),
             lacked_memory: session.nodes.iter().any(|node| node.kernel_log.tells_of_no_memory()),
         })
     }

@@ -23,6 +23,8 @@ pub struct Suspect {
     pub defect: Defect,
     pub trial: Trial,
     pub manner: Manner,
+    /// Whether the trial was given up behind the defect, as its guest kept busy.
+    pub is_too_slow: bool,
     /// How many trials had ended when it showed.
     pub number: usize,
 }
@@ -68,6 +70,7 @@ impl Suspect {
             self.defect.also.retain(|other| *other != self.defect.signature);
             self.defect.trigger = outcome.happened.trigger();
             self.trial = outcome.happened;
+            self.is_too_slow = outcome.is_too_slow;
         }
         Ok(shows)
     }
@@ -141,7 +144,8 @@ impl Suspect {
         }
         let flags = letter::flags(&written, bench.setup);
         let command = format!("rnicsim run {}{flags}", shell_word(&finding.file));
-        let extras = Extras { command: Some(command), ..Extras::default() };
+        let real_limit = bench.patience(self.manner).filter(|_| self.is_too_slow);
+        let extras = Extras { command: Some(command), real_limit, ..Extras::default() };
         let judged =
             run_one(&written, bench.setup, &Folder::lock(&file.with_extension(""))?, extras)?;
         judged.saved?;

@@ -1,8 +1,8 @@
 //! The defects of stock drivers that `docs/defects.md` describes.
 
-use super::finding::Defect;
+use super::finding::{Defect, Trigger};
 use super::mishaps::Family;
-use super::symptoms::is_stuck;
+use super::symptoms::{is_leaked_memory, is_stuck};
 use sim::NodeSpec;
 
 /// Which mishaps bring a defect about.
@@ -29,6 +29,7 @@ const DEATH: Takes = Takes::OneOf(&[Family::Death]);
 const REMOVAL: Takes = Takes::OneOf(&[Family::Removal]);
 const RESET: Takes = Takes::OneOf(&[Family::Reset]);
 const REFUSAL: Takes = Takes::OneOf(&[Family::Refusal]);
+const ALLOCATION: Takes = Takes::OneOf(&[Family::Allocation]);
 
 #[rustfmt::skip]
 const OF_CXGB4: &[Known] = &[
@@ -43,6 +44,7 @@ const OF_CXGB4: &[Known] = &[
     Known { scenario: "defect-leak-srq-table", takes: Takes::Anything, sign: "from c4iw_id_table_alloc in c4iw_init_resource" },
     Known { scenario: "defect-leak-listener", takes: Takes::Anything, sign: "from alloc_ep in c4iw_create_listen" },
     Known { scenario: "defect-leak-request", takes: Takes::Ordinary, sign: "from c4iw_uld_rx_handler in " },
+    Known { scenario: "defect-listener-after-free", takes: ALLOCATION, sign: "device.c: c4iw_dealloc [" },
     Known { scenario: "defect-nvme-drain", takes: Takes::Anything, sign: "__ib_drain_sq [" },
     Known { scenario: "defect-nvme-fatal-at-unload", takes: DEATH, sign: "dereference, address: in c4iw_dealloc [" },
     Known { scenario: "defect-pci-reset-unload", takes: RESET, sign: "remove_proc_entry in " },
@@ -74,6 +76,12 @@ const OF_NVME: &[Known] = &[
     Known { scenario: "defect-nvme-removal-hangs", takes: LOSS, sign: "stuck in nvme_rdma_setup_io_queues [" },
 ];
 
+/// The signs of known leaks, each with that of further memory which leaks with it.
+const LEAKED_ALONG: [(&str, &str); 2] = [
+    ("from alloc_ep in c4iw_create_listen", "from c4iw_alloc_wr_wait in alloc_ep"),
+    ("adap_init0", " in t4_uld_mem_alloc"),
+];
+
 /// The defects of the drivers of the node that a signature begins with.
 fn of_node(signature: &str, nodes: &[NodeSpec]) -> &'static [Known] {
     let name = signature.split_once(": ").map(|(name, _)| name);
@@ -103,10 +111,35 @@ pub fn name_of(defect: &Defect, nodes: &[NodeSpec]) -> Option<&'static str> {
     of_node(&defect.signature, nodes).iter().chain(OF_NVME).find(is_it).map(|known| known.scenario)
 }
 
+/// A run's signatures with leaked memory last, and what is known of that at the very end.
+/// A defect goes by its first signature, and a new one must not pass for a known leak that came with it.
+pub fn with_leaks_last(
+    signatures: &[String],
+    trigger: &Trigger,
+    nodes: &[NodeSpec],
+) -> Vec<String> {
+    let has = |sign: &str| signatures.iter().any(|signature| signature.contains(sign));
+    let rank = |signature: &String| {
+        let alone =
+            Defect { signature: signature.clone(), also: Vec::new(), trigger: trigger.clone() };
+        if !is_leaked_memory(signature) {
+            0
+        } else if LEAKED_ALONG.iter().any(|(leak, along)| has(leak) && signature.contains(along)) {
+            3
+        } else if name_of(&alone, nodes).is_some() {
+            2
+        } else {
+            1
+        }
+    };
+    let mut sorted = signatures.to_vec();
+    sorted.sort_by_key(rank);
+    sorted
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::explore::finding::Trigger;
 
     #[test]
     fn a_signature_is_known_only_on_its_card_and_with_its_trigger() {
@@ -132,6 +165,23 @@ mod tests {
         };
         assert_eq!(name("guest: stuck in other [rdma_cm]"), Some("defect-fatal-with-half-open"));
         assert_eq!(name("guest: WARNING: at other [rdma_cm]"), None);
+    }
+
+    #[test]
+    fn a_known_leak_lends_its_name_to_nothing_else_in_its_run() {
+        let first = |signatures: &[&str]| {
+            let signatures = Vec::from_iter(signatures.iter().map(|what| format!("guest: {what}")));
+            let trigger = Trigger::of([Family::Ending].into_iter());
+            let nodes = [NodeSpec::new("guest", sim::NodeKind::Card("chelsio-t5".into()))];
+            with_leaks_last(&signatures, &trigger, &nodes)[0].replace("guest: ", "")
+        };
+        let known = "leak: memory from alloc_ep in c4iw_create_listen";
+        let along = "leak: memory from c4iw_alloc_wr_wait in alloc_ep";
+        let (other, tid) = ("leak: memory from a in b", "leak: the card keeps a tid of `open`");
+        assert_eq!(first(&[along, known]), known);
+        assert_eq!(first(&[known, along, other]), other);
+        assert_eq!(first(&[known, other, tid]), tid);
+        assert_eq!(first(&["leak: memory from c4iw_uld_rx_handler in a", along]), along);
     }
 
     #[test]

@@ -140,6 +140,12 @@ pub fn explore(options: &Explore, setup: &Setup) -> Result<Status> {
     check_that_it_passes(&scenario, setup, &folder.join("baseline"))?;
     choose_means(&mut scenario, options.clock, setup)?;
     let (bench, plain) = Bench::new(&scenario, setup)?;
+    if let Some(exit) = &plain.wrong_exit {
+        tell!(
+            "note: with the search's short timers and checks, {} even with no added fault, so trials may reach little",
+            one_line(exit)
+        );
+    }
     let threads = options.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
     let state = Search::new(&bench, &journal, options, plain).run(threads)?;
     conclude(&scenario, &state, &folder)

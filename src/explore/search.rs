@@ -4,8 +4,10 @@ use super::bench::{Bench, Manner, Outcome};
 use super::examine::Suspect;
 use super::finding::{Defect, Finding};
 use super::journal::{Entry, Journal, Reached};
+use super::known;
 use super::mishaps::Repertoire;
 use super::strategy::{Kept, News, Strategy};
+use super::symptoms::is_leaked_memory;
 use super::trial::Trial;
 use crate::cli::Explore;
 use error::{Error, Result};
@@ -62,13 +64,26 @@ pub struct Search<'a> {
 
 impl State {
     /// Queues what is new among the symptoms of a run, and says whether there was any.
-    fn suspect(&mut self, signatures: &[String], trial: &Trial, manner: Manner) -> bool {
-        let Some(defect) = Defect::new_among(signatures, trial.trigger(), self.seen.iter()) else {
+    fn suspect(
+        &mut self,
+        signatures: &[String],
+        trial: &Trial,
+        manner: Manner,
+        is_too_slow: bool,
+    ) -> bool {
+        let signatures = known::with_leaks_last(signatures, &trial.trigger(), &self.nodes);
+        let Some(defect) = Defect::new_among(&signatures, trial.trigger(), self.seen.iter()) else {
             return false;
         };
         self.seen.push(defect.clone());
-        let is_known = super::known::name_of(&defect, &self.nodes).is_some();
-        let job = Job::Examine(Suspect { defect, trial: trial.clone(), manner, number: self.done });
+        let is_known = known::name_of(&defect, &self.nodes).is_some();
+        let job = Job::Examine(Suspect {
+            defect,
+            trial: trial.clone(),
+            manner,
+            is_too_slow,
+            number: self.done,
+        });
         if is_known {
             self.waiting.push_back(job)
         } else {
@@ -81,10 +96,13 @@ impl State {
         let has_new_code = self.reached.code.add(&outcome.coverage) > 0;
         let orders = self.reached.orders.len();
         self.reached.orders.extend(outcome.orders.iter().cloned());
-        if self.suspect(&outcome.signatures, &outcome.happened, manner) {
-            News::Defect
-        } else if !outcome.signatures.is_empty() {
-            News::OldDefect
+        let is_new =
+            self.suspect(&outcome.signatures, &outcome.happened, manner, outcome.is_too_slow);
+        let is_disturbed = !outcome.signatures.iter().all(|signature| is_leaked_memory(signature));
+        if is_disturbed {
+            if is_new { News::Defect } else { News::OldDefect }
+        } else if is_new {
+            News::Leak
         } else if outcome.is_too_slow {
             News::Nothing
         } else if has_new_code {
@@ -135,19 +153,23 @@ impl<'a> Search<'a> {
         };
         // One of these, which may be known, must not hide another.
         for leak in &bench.usual_leaks {
-            state.suspect(std::slice::from_ref(leak), &plain.happened, Manner::Quick);
+            state.suspect(std::slice::from_ref(leak), &plain.happened, Manner::Quick, false);
         }
         plain.signatures.retain(|signature| !bench.usual_leaks.contains(signature));
         state.news(&plain, Manner::Quick);
+        for kept in journal.kept() {
+            let is_its_entry = |entry: &&Entry| entry.happened == kept.trial;
+            let news = entries.iter().find(is_its_entry).map_or(News::Order, |entry| entry.news);
+            state.strategy.keep(kept, news);
+        }
         for entry in entries {
             state.done += 1;
             // An interruption may have come before its examination.
-            if entry.news == News::Defect {
-                state.suspect(&entry.findings, &entry.happened, Manner::Quick);
+            if matches!(entry.news, News::Defect | News::Leak) {
+                state.suspect(&entry.findings, &entry.happened, Manner::Quick, entry.too_slow);
             }
             state.strategy.recall(entry.faults, &entry.happened, entry.news);
         }
-        journal.kept().into_iter().for_each(|kept| state.strategy.keep(kept));
         tell!(
             "{} single mishaps to try, and variations of those that reach something new; {} trials are done already",
             state.strategy.waiting(),
@@ -200,7 +222,7 @@ impl<'a> Search<'a> {
         }
         let has_time = self.start.elapsed() < self.options.budget;
         let nodes = &self.bench.scenario.topology.spec.nodes;
-        let is_known = |suspect: &Suspect| super::known::name_of(&suspect.defect, nodes).is_some();
+        let is_known = |suspect: &Suspect| known::name_of(&suspect.defect, nodes).is_some();
         let is_urgent = |job: &Job| {
             self.options.first && matches!(job, Job::Examine(suspect) if !is_known(suspect))
         };
@@ -253,10 +275,7 @@ impl<'a> Search<'a> {
         if news.is_worth_keeping() {
             let kept = Kept { trial: outcome.happened, places: outcome.places };
             self.journal.add_kept(&kept)?;
-            if news == News::Code {
-                state.strategy.plan_sequel(&kept);
-            }
-            state.strategy.keep(kept);
+            state.strategy.keep(kept, news);
         }
         Ok(())
     }

@@ -40,6 +40,8 @@ pub enum News {
     OldDefect,
     Order,
     Code,
+    /// A defect that only leaks memory. A leak that was found before counts for nothing.
+    Leak,
     Defect,
 }
 
@@ -132,7 +134,11 @@ impl Strategy {
         }
     }
 
-    pub fn keep(&mut self, kept: Kept) {
+    /// Takes a trial to vary, of this search or an earlier one, with what was new in it.
+    pub fn keep(&mut self, kept: Kept, news: News) {
+        if matches!(news, News::Code | News::Leak) {
+            self.plan_sequel(&kept);
+        }
         self.kept.push(kept);
     }
 
@@ -143,7 +149,7 @@ impl Strategy {
 
     /// Plans a trial that has ended a connection again, with the program killed at the driver's last answer to that.
     /// The unload then follows at once, and not when a timer that was left running has fired without harm.
-    pub fn plan_sequel(&mut self, kept: &Kept) {
+    fn plan_sequel(&mut self, kept: &Kept) {
         let mishaps = &kept.trial.mishaps;
         if mishaps.len() == MOST_MISHAPS || mishaps.iter().all(|one| one.family != Family::Ending) {
             return;
@@ -201,7 +207,7 @@ impl Strategy {
             self.lanes.values().all(|lane| lane.served > 0 || lane.waiting.is_empty());
         let mut trial = None;
         if has_sampled && self.turn.is_multiple_of(VARY_EVERY) {
-            trial = self.sequels.pop().filter(|trial| self.is_open(trial)).or_else(|| self.vary());
+            trial = self.next_sequel().or_else(|| self.vary());
         }
         while has_sampled && trial.is_none() && !self.again.is_empty() {
             trial = self.again.pop_front().map(Trial::of).filter(|trial| self.is_open(trial));
@@ -209,6 +215,16 @@ impl Strategy {
         let trial = trial.or_else(|| self.sweep()).or_else(|| self.vary())?;
         self.titles.insert(trial.title(&self.nodes));
         Some(trial)
+    }
+
+    /// An earlier search may have run any number of them.
+    fn next_sequel(&mut self) -> Option<Trial> {
+        while let Some(sequel) = self.sequels.pop() {
+            if self.is_open(&sequel) {
+                return Some(sequel);
+            }
+        }
+        None
     }
 
     /// The lane with the best claim, and the place in it of the first mishap that `suits`.
@@ -339,13 +355,13 @@ impl News {
             News::OldDefect => -0.5,
             News::Nothing => 0.0,
             News::Order => 0.2,
-            News::Code | News::Defect => 1.0,
+            News::Code | News::Leak | News::Defect => 1.0,
         }
     }
 
-    /// Whether a trial with it is worth varying. Each variation of a defect would show the defect.
+    /// Whether a trial with it is worth varying. Each variation of a defect would end in it, unless it only leaks.
     pub fn is_worth_keeping(self) -> bool {
-        matches!(self, News::Order | News::Code)
+        matches!(self, News::Order | News::Code | News::Leak)
     }
 }
 
@@ -431,13 +447,19 @@ mod tests {
         let mut places = strategy.kept[0].places.clone();
         strategy.kept[0].places.retain(|place| place.at.on != "command.abort-rpl");
         (0..).zip(&mut places).for_each(|(turn, place)| place.turn = turn);
-        strategy.plan_sequel(&Kept { trial: Trial::default(), places: places.clone() });
-        strategy.plan_sequel(&Kept { trial: Trial::of(ending.clone()), places });
+        let kept = |trial| Kept { trial, places: places.clone() };
+        strategy.keep(kept(Trial::default()), News::Code);
+        strategy.keep(kept(Trial::of(ending.clone())), News::Order);
+        strategy.keep(kept(Trial::of(ending.clone())), News::Code);
         let [sequel] = &strategy.sequels.clone()[..] else { panic!("{:?}", strategy.sequels) };
         let [first, kill] = &sequel.mishaps[..] else { panic!("{sequel:?}") };
         assert_eq!((first, kill.phase), (&ending, Phase::Close));
         assert_eq!(kill.faults[0].on, "command.abort-rpl");
         assert!((0..100).any(|_| strategy.next().as_ref() == Some(sequel)));
+
+        let open = Trial { seed: Some(1), ..sequel.clone() };
+        strategy.sequels = vec![open.clone(), sequel.clone()];
+        assert_eq!(strategy.next_sequel(), Some(open), "one that has run takes no turn");
     }
 
     #[test]
@@ -477,8 +499,8 @@ mod tests {
         let mut trials = Vec::new();
         for _ in 0..60 {
             let trial = strategy.vary().unwrap();
-            strategy
-                .keep(Kept { trial: trial.clone(), places: strategy.kept[0].places[..50].into() });
+            let places = strategy.kept[0].places[..50].into();
+            strategy.keep(Kept { trial: trial.clone(), places }, News::Order);
             trials.push(trial);
         }
         assert_eq!(trials.iter().map(|trial| trial.mishaps.len()).max(), Some(MOST_MISHAPS));

@@ -21,6 +21,11 @@ pub fn is_stuck(signature: &str) -> bool {
     signature.split_once(": ").is_some_and(|(_, what)| what.starts_with(STUCK))
 }
 
+/// Whether a signature is that of leaked memory, which disturbs nothing else in its run.
+pub fn is_leaked_memory(signature: &str) -> bool {
+    signature.split_once(": ").is_some_and(|(_, what)| what.starts_with(LEAKED))
+}
+
 /// Without what differs from run to run: numbers, addresses, offsets and the name of the task.
 fn general(text: &str) -> String {
     static VARYING: LazyLock<Regex> = LazyLock::new(|| {

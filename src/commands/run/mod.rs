@@ -179,6 +179,7 @@ fn run_job(
         repeat: job.repeat,
         command: Some(repeat::command(&scenario, options, setup)),
         gdb: gdb_place(options),
+        real_limit: None,
     };
     match job.repeat {
         None => run_one(&scenario, setup, folder, extras),
