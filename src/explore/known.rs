@@ -45,6 +45,7 @@ const OF_CXGB4: &[Known] = &[
     Known { scenario: "defect-leak-listener", takes: Takes::Anything, sign: "from alloc_ep in c4iw_create_listen" },
     Known { scenario: "defect-leak-request", takes: Takes::Ordinary, sign: "from c4iw_uld_rx_handler in " },
     Known { scenario: "defect-listener-after-free", takes: ALLOCATION, sign: "device.c: c4iw_dealloc [" },
+    Known { scenario: "defect-listener-after-free", takes: ALLOCATION, sign: "device.c: at c4iw_dealloc [" },
     Known { scenario: "defect-nvme-drain", takes: Takes::Anything, sign: "__ib_drain_sq [" },
     Known { scenario: "defect-nvme-fatal-at-unload", takes: DEATH, sign: "dereference, address: in c4iw_dealloc [" },
     Known { scenario: "defect-pci-reset-unload", takes: RESET, sign: "remove_proc_entry in " },
@@ -67,6 +68,8 @@ const OF_IRDMA: &[Known] = &[
 const OF_SIW: &[Known] = &[
     Known { scenario: "defect-siw-no-rtr", takes: Takes::Ordinary, sign: "iwcm.c:! in cm_work_handler [" },
     Known { scenario: "defect-siw-early-fin", takes: Takes::Ordinary, sign: " in siw_destroy_listen [" },
+    Known { scenario: "defect-siw-timer-after-unload", takes: Takes::Ordinary, sign: "delayed_work_timer_fn" },
+    Known { scenario: "defect-siw-timer-after-unload", takes: Takes::Ordinary, sign: "workqueue: cannot queue" },
 ];
 
 /// They are the same on any card.
