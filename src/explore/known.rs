@@ -39,6 +39,7 @@ const OF_CXGB4: &[Known] = &[
     Known { scenario: "defect-fatal-while-aborting", takes: DEATH, sign: "stuck in ib_uverbs_remove_one [" },
     Known { scenario: "defect-fatal-while-connecting", takes: LOSS, sign: "stuck in c4iw_destroy_qp [" },
     Known { scenario: "defect-fatal-at-unload", takes: LOSS, sign: "__queue_work in t4_" },
+    Known { scenario: "defect-fatal-lock-order", takes: DEATH, sign: "circular locking dependency detected in __ib_unregister_device [" },
     Known { scenario: "defect-cm-id-after-free", takes: Takes::Anything, sign: "c4iw_fill_res_cm_id_entry" },
     Known { scenario: "defect-timer-after-reset", takes: Takes::Ordinary, sign: "a timer outlives its module" },
     Known { scenario: "defect-leak-srq-table", takes: Takes::Anything, sign: "from c4iw_id_table_alloc in c4iw_init_resource" },
