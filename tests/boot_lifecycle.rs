@@ -145,11 +145,9 @@ fn the_shell_has_a_terminal_a_peer_and_the_current_folder() {
             .current_dir(&folder),
     );
     shell.out_until("/mnt # ");
-    shell.type_line(
-        "cat greeting; rping -c -a 192.0.2.2 -C 1 -v >result; echo sleep$((0))ing; sleep 1000",
-    );
+    // One process prints and then waits. A Ctrl-C that comes while a shell starts it can be lost.
+    shell.type_line("rping -c -a 192.0.2.2 -C 1 -v >result; cat greeting -");
     shell.out_until("hello from outside");
-    shell.out_until("sleep0ing");
     shell.type_line("\x03");
     shell.out_until("/mnt # ");
     shell.type_line("exit 0");
