@@ -29,6 +29,53 @@ fn verbs_and_each_kind_of_program() {
     Run::new(folder.path().join("programs.toml")).passed_untainted();
 }
 
+/// Gives the version `$V` to one input of each kind, and leaves every file with the same time.
+const MAKE_INPUTS: &str = r#"
+    code() { echo "int $1(void) { return $V; }" >$1.c; }
+    object() { code $1; cc -c -fPIC $1.c; rm $1.c; }
+    archive() { object $1; rm -f $2; ar rcs $2 $1.o; rm $1.o; }
+    mkdir -p early late include
+    archive whole libwhole.a
+    object plain
+    object scripted; echo 'INPUT(scripted.o)' >script.ld
+    code second
+    [ $V = 1 ] && place=late || place=early; archive searched $place/libsearched.a
+    echo "-DRESPONSE=$V" >response; echo "--defsym=defined=$V" >linker-response
+    echo '#define HEADER' $V >include/header.h
+    printf $V >blob
+    cat >inputs.c <<'END'
+#include <stdio.h>
+#include "header.h"
+int whole(void), plain(void), scripted(void), second(void), searched(void);
+extern char blob, defined;
+asm(".pushsection .rodata; blob: .incbin \"blob\"; .popsection");
+int main(void) {
+    printf("%d%d%d%d%d", whole(), plain(), scripted(), second(), searched());
+    printf("%d%d%c%ld\n", RESPONSE, HEADER, blob, (long)&defined);
+}
+END
+    find . -type f -exec touch -d @1 {} +
+"#;
+
+#[test]
+fn a_program_has_what_its_inputs_are_now_and_the_same_inputs_give_the_same_bytes() {
+    let folder = TempDir::new().unwrap();
+    let keys = "programs = 'inputs.c'\nrun = 'inputs; md5sum /usr/local/bin/inputs'\n\
+                program-flags = '-no-pie -fno-pie -Wl,--whole-archive,libwhole.a,--no-whole-archive plain.o \
+                script.ld second.c -Learly -Llate -lsearched @response -Wl,@linker-response -Iinclude'";
+    let scenario = folder.path().join("inputs.toml");
+    std::fs::write(&scenario, guest_and_server(keys, "")).unwrap();
+    let outputs = ["1", "2", "2"].map(|version| {
+        let mut shell = Command::new("sh");
+        let made = said(shell.args(["-ec", MAKE_INPUTS]).env("V", version).current_dir(&folder));
+        assert_eq!(made.status, 0, "{made:?}");
+        let output = Run::new(&scenario).passed().file("client.out");
+        assert!(output.starts_with(&version.repeat(9)), "{output}");
+        output
+    });
+    assert_eq!(outputs[1], outputs[2]);
+}
+
 #[test]
 fn verbs_after_error() {
     Run::new("verbs-after-error").passed_untainted();

@@ -8,6 +8,10 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+/// The coarsest step of a file system's clock. A second change within one leaves the file's times as they were.
+const TICK: Duration = Duration::from_secs(2);
 
 /// Of the files, one behind the other.
 pub fn of_files(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<String> {
@@ -32,6 +36,10 @@ pub fn of_bytes(bytes: impl AsRef<[u8]>) -> String {
 /// Of a large file that seldom changes. The cache remembers it for as long as the file is untouched.
 pub fn of_large_file(cache: &Cache, path: &Path) -> Result<String> {
     let file = path.metadata().machine(format_args!("read {}", path.display()))?;
+    let changed = UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
+    if SystemTime::now() < changed + TICK {
+        return of_files([path]);
+    }
     let state = (file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec());
     let name = format!("digest-{:.32}", of_bytes(format!("{state:?}")));
     let make =
@@ -49,4 +57,24 @@ pub fn of_qemu(setup: &Setup) -> Result<String> {
     words
         .rfind(|word| word.is_file())
         .map_or(Ok(String::new()), |file| of_large_file(&setup.cache, file))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_digest_of_a_file_that_has_come_to_rest_is_kept() {
+        let folder = tempfile::TempDir::new().unwrap();
+        let (cache, path) = (Cache { root: folder.path().into() }, folder.path().join("kernel"));
+        let start = SystemTime::now();
+        for content in ["old", "new"] {
+            fs::write(&path, content).unwrap();
+            assert_eq!(of_large_file(&cache, &path).unwrap(), of_bytes(content));
+        }
+        assert!(cache.entries().is_empty() || start.elapsed().unwrap() > TICK / 2);
+        cache.clear().unwrap();
+        of_large_file(&cache, "/bin/sh".as_ref()).unwrap();
+        assert_eq!(cache.entries().len(), 1);
+    }
 }

@@ -4,7 +4,8 @@ use crate::progress::{self, Step};
 use crate::tree;
 use error::{Context, Error, Result};
 use std::fs::{self, File};
-use std::io;
+use std::hash::{DefaultHasher, Hasher};
+use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -45,9 +46,28 @@ pub(crate) fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> Stri
 
 /// A short name that changes when the file does.
 pub(crate) fn fingerprint(path: &Path) -> Result<String> {
-    let file = path.metadata().input(format_args!("read {}", path.display()))?;
-    let state = format!("{} {}.{}", file.len(), file.mtime(), file.mtime_nsec());
+    let doing = format!("read {}", path.display());
+    let state = if path.iter().any(|folder| folder == ENTRIES) {
+        // An entry is never changed, though it may be made again.
+        let file = path.metadata().input(&doing)?;
+        format!("{} {}.{}", file.len(), file.mtime(), file.mtime_nsec())
+    } else {
+        // A reproducible build or `cp -p` gives new content the old time.
+        hash_content(path).input(&doing)?.to_string()
+    };
     Ok(digest([path.as_os_str().as_encoded_bytes(), state.as_bytes()]))
+}
+
+/// Much faster than [`digest`]. Another release of Rust may give another number, which only costs an entry.
+fn hash_content(path: &Path) -> io::Result<u64> {
+    let mut file = BufReader::with_capacity(1 << 20, File::open(path)?);
+    let mut hasher = DefaultHasher::new();
+    while let bytes @ [_, ..] = file.fill_buf()? {
+        hasher.write(bytes);
+        let len = bytes.len();
+        file.consume(len);
+    }
+    Ok(hasher.finish())
 }
 
 impl Cache {
@@ -95,15 +115,34 @@ impl Cache {
         if entry.is_dir() {
             return Ok(entry);
         }
-        let partial = self.path(&format!("{name}{PARTIAL}"));
-        let _ = fs::remove_dir_all(&partial);
-        fs::create_dir(&partial).machine(format_args!("create {}", partial.display()))?;
+        let partial = self.begin(name)?;
         let made = make(&partial)
             .and_then(|()| fs::rename(&partial, &entry).machine("finish a cache entry"));
         if made.is_err() {
             let _ = fs::remove_dir_all(&partial);
         }
         made.map(|()| entry)
+    }
+
+    /// An empty folder in which to make `name`, whose lock the caller has.
+    fn begin(&self, name: &str) -> Result<PathBuf> {
+        let partial = self.path(&format!("{name}{PARTIAL}"));
+        let _ = fs::remove_dir_all(&partial);
+        fs::create_dir(&partial).machine(format_args!("create {}", partial.display()))?;
+        Ok(partial)
+    }
+
+    /// Lends `work` an empty folder, and keeps nothing of it. The same `name` gets the same path.
+    pub(crate) fn scratch<T>(
+        &self,
+        name: &str,
+        work: impl FnOnce(&Path) -> Result<T>,
+    ) -> Result<T> {
+        let _lock = self.lock(name)?;
+        let folder = self.begin(name)?;
+        let result = work(&folder);
+        let _ = fs::remove_dir_all(&folder);
+        result
     }
 
     /// As [`Cache::ensure`], for an entry that takes so long to make that the user is told `what` goes on.
@@ -166,6 +205,20 @@ mod tests {
     use super::*;
     use std::sync::Barrier;
     use std::sync::atomic::{AtomicU32, Ordering};
+
+    #[test]
+    fn a_users_file_goes_by_its_content_and_not_by_its_length_and_time() {
+        let folder = tempfile::TempDir::new().unwrap();
+        let path = folder.path().join("bzImage");
+        let with = |content, seconds| {
+            tree::write(&path, content).unwrap();
+            let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds);
+            File::open(&path).unwrap().set_modified(time).unwrap();
+            fingerprint(&path).unwrap()
+        };
+        assert_ne!(with("old", 1), with("new", 1));
+        assert_eq!(with("old", 1), with("old", 2));
+    }
 
     #[test]
     fn first_runs_at_once_make_an_entry_once_and_a_failed_or_killed_one_leaves_none() {

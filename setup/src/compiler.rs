@@ -1,16 +1,21 @@
 //! Compiles for guests, with the compiler of their own Debian release.
 
-use crate::cache::{digest, fingerprint};
+use crate::cache::digest;
 use crate::debian::{PREVIOUS, RELEASE};
-use crate::process::{output, run};
+use crate::process::run;
 use crate::{Setup, tools, tree};
 use error::{Context, Result};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 
 const PACKAGES: &[&str] = &["gcc", "libc6-dev", "libibverbs-dev", "librdmacm-dev"];
 /// In a system root that has more packages: a line with `-lNAME` for each of their libraries.
 const LINK_FLAGS: &str = "link-flags";
+
+/// What this process has built, by gcc's command. So all trials of a search have one program, and one build.
+static BUILT: Mutex<BTreeMap<String, Vec<u8>>> = Mutex::new(BTreeMap::new());
 
 /// gcc, with the headers and libraries that it sees.
 pub struct Compiler {
@@ -56,34 +61,22 @@ impl Compiler {
     }
 
     /// Compiles and links one C file. `flags` follow it, and may name more.
+    ///
+    /// No later command reuses the program: only a build can tell all that it would read.
     pub fn compile(&self, setup: &Setup, source: &Path, flags: &[&str]) -> Result<Vec<u8>> {
         let doing = format!("compile {}", source.display());
-        let source = std::path::absolute(source).input(&doing)?;
-        // Keyed by the preprocessed text, so that a changed header counts.
-        let text = output(self.gcc(&source, flags).args(["-E", "-P"])).input(&doing)?;
-        let mut key = vec![digest([text]), digest(flags), self.system_root.display().to_string()];
-        for file in self.linked_files(flags) {
-            key.push(fingerprint(&file)?);
+        let mut gcc = self.gcc(&std::path::absolute(source).input(&doing)?, flags);
+        let key = format!("{:?}", gcc.args(&self.libraries));
+        let mut built = BUILT.lock().expect("set-up does not panic");
+        if let Some(program) = built.get(&key) {
+            return Ok(program.clone());
         }
-        let entry = setup.cache.ensure(&format!("program-{}", digest(key)), |entry| {
-            let mut gcc = self.gcc(&source, flags);
-            run(gcc.args(&self.libraries).arg("-o").arg(entry.join("program"))).input(&doing)
+        let program = setup.cache.scratch(&format!("program-{}", digest([&key])), |folder| {
+            run(gcc.arg("-o").arg(folder.join("program"))).input(&doing)?;
+            tree::read(&folder.join("program"))
         })?;
-        tree::read(&entry.join("program"))
-    }
-
-    /// The user's files that `flags` can hand the linker: those that they name, and the archives in `-L` folders.
-    fn linked_files(&self, flags: &[&str]) -> Vec<PathBuf> {
-        let mut files = Vec::new();
-        for flag in flags {
-            let path = self.folder.join(flag.trim_start_matches("-L"));
-            let inside = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-            files.extend(inside.filter(|file| file.extension().is_some_and(|end| end == "a")));
-            files.push(path);
-        }
-        files.retain(|file| file.is_file());
-        files.sort();
-        files
+        built.insert(key, program.clone());
+        Ok(program)
     }
 }
 

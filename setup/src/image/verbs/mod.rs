@@ -19,6 +19,7 @@ const FILES: [(&str, &str); 8] = [
     ("values.c", include_str!("values.c")),
     ("verbs.h", include_str!("verbs.h")),
 ];
+const FLAGS: [&str; 4] = ["-D_GNU_SOURCE", "-O1", "-s", "-Werror"];
 /// A larger file is no script.
 const MAX_SCRIPT: u64 = 1 << 20;
 
@@ -44,9 +45,9 @@ fn is_named_in(script: &str) -> bool {
 }
 
 pub fn program(setup: &Setup) -> Result<Vec<u8>> {
-    let name = format!("verbs-{}", digest(FILES.map(|(_, text)| text)));
+    let name = format!("verbs-{}", digest(FILES.iter().map(|(_, text)| text).chain(&FLAGS)));
     let entry = setup.cache.ensure_slow(&name, "building the command `verbs`", |entry, _| {
-        let mut flags = vec!["-D_GNU_SOURCE", "-O1", "-s", "-Werror"];
+        let mut flags = FLAGS.to_vec();
         for (file, text) in FILES {
             tree::write(&entry.join(file), text)?;
             flags.extend((file != MAIN && file.ends_with(".c")).then_some(file));
