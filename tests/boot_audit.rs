@@ -39,6 +39,11 @@ fn a_leaked_tid_is_a_note_and_fails_an_audit_as_does_a_timer_that_outlives_the_d
     let plain = Run::with(leak.armed(folder.path()), &["--module", &module]).passed();
     let note = "guest: a connection has ended and was never released: tid 1, made by `command.act-open-req` at ";
     assert!(plain.said.out.contains(note), "{}", plain.said.out);
+    // The driver waits this out, and so has no excuse.
+    let held = fault("guest", "command.ri-res", "hold", "for = '400ms'");
+    let scenario = std::fs::read_to_string(leak.armed(folder.path())).unwrap() + &held;
+    let reasons = Run::of_text_with(&scenario, &["--audit", "--module", &module]).failed();
+    assert!(reasons.contains("audit: the card still holds tid"), "{reasons}");
     for mistake in [leak, Mistake::named("timer-runs-on-after-reset")] {
         assert_eq!(misjudges(mistake, &module, folder.path()), None);
     }
@@ -69,6 +74,20 @@ fn a_kernel_user_is_named_and_keeps_the_driver_loaded() {
         "client: audit: kernel users still hold the card (provoke), so the driver stays loaded";
     assert!(run.said.out.contains(note), "{}", run.said.out);
     assert!(run.messages("client", "command.bye").is_empty());
+}
+
+#[test]
+fn a_driver_that_a_fault_has_made_time_out_is_not_blamed_for_what_it_leaves() {
+    let keys =
+        "module-args.iw_cxgb4 = 'ep_timeout_secs=2'\nrun = 'rping -c -a 192.0.2.2 -C 1; true'";
+    for hold in ["for = '63s'", "match.op = 'reset'; for = '70s'", "nth = 2; until = 'never'"] {
+        let held = fault("client", "command.ri-res", "hold", hold);
+        let scenario = format!("clock = 'lockstep'\n{}", guest_and_server(keys, &held));
+        let run = Run::of_text_with(&scenario, &["--audit"]).passed();
+        let note = "the driver is not blamed for what is left: \
+                    fault 1 held `command.ri-res`, and the driver timed out";
+        assert!(run.said.out.contains(note), "{hold}: {}", run.said.out);
+    }
 }
 
 #[test]

@@ -9,11 +9,13 @@ pub mod chelsio;
 mod model;
 pub mod refusal;
 mod tally;
+mod waits;
 pub mod x722;
 
 pub use model::{Feature, Limit, Linux, Model, Refusable, Settings};
 
 use firmware::gate::{Point, Value};
+use firmware::time::Time;
 use firmware::{ConnId, Env, Node};
 
 /// Every kind of card. The first is the one to use where none is named.
@@ -51,6 +53,8 @@ pub trait Card: Node {
     fn take_reset(&mut self) -> Option<OwnReset> {
         None
     }
+    /// When the driver gives up on the oldest answer that it waits for. That may have passed.
+    fn driver_time_out(&self) -> Option<Time>;
     /// The next message, or change of INTx. The slot drops a kind that the driver has not enabled,
     /// but sends any MSI-X vector as MSI's only one.
     fn next_interrupt(&mut self) -> Option<pci::Interrupt>;

@@ -26,6 +26,11 @@ impl Boundary {
     /// How many there are.
     pub const COUNT: usize = Boundary::Irq as usize + 1;
 
+    /// Whether it lies between a driver and its card.
+    pub fn is_inside_host(self) -> bool {
+        !matches!(self, Self::WireRx | Self::WireTx | Self::StreamRx | Self::StreamTx)
+    }
+
     /// What the names of its points begin with.
     pub fn prefix(self) -> &'static str {
         match self {
@@ -211,6 +216,8 @@ pub trait Gate {
     fn note(&mut self, note: Note, conn: Option<ConnId>, text: fmt::Arguments);
     /// Reports that the driver has broken its contract.
     fn violation(&mut self, kind: ViolationKind, text: fmt::Arguments);
+    /// The driver is a new one, or has done what it would not do after a time-out.
+    fn driver_goes_on(&mut self) {}
     /// The engine has a new connection. Faults pick connections by their addresses.
     fn connection_added(&mut self, _conn: ConnId, _flow: Flow) {}
     /// The engine has forgotten a connection. Messages about it may still be on their way.

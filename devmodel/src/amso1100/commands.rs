@@ -8,12 +8,17 @@ use super::qps::Qps;
 use super::ram::Ram;
 use super::ring::write_word;
 use crate::refusal::Refusal;
+use crate::waits::Waits;
 use firmware::gate::{Lane, Raw};
 use firmware::layout::Layout;
+use firmware::time::Time;
 use firmware::{ConnId, Env};
+use std::time::Duration;
 
 /// Verbs taken from the ring that may wait at the gate.
 const MAX_WAITING: usize = 1024;
+/// How long `iw_c2` waits for a reply.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Commands {
@@ -22,6 +27,8 @@ pub struct Commands {
     consumer: u16,
     /// Where the driver reads `consumer`, from `INIT` until `TERM`.
     word: Option<u64>,
+    /// For the verbs whose replies the driver has not taken.
+    pub waits: Waits,
 }
 
 /// The first or the last verb of a driver.
@@ -34,6 +41,10 @@ pub enum Lifecycle {
 
 fn slot(index: u16) -> u64 {
     REQUEST_SLOTS + u64::from(index) * SLOT_SIZE as u64
+}
+
+fn is_awaited(verb: &Header) -> bool {
+    verb.context != 0 && points::of_reply(verb.id).is_some()
 }
 
 fn conn_named_by(id: u8, bytes: &[u8], qps: &Qps) -> Option<ConnId> {
@@ -77,6 +88,7 @@ impl Commands {
                 if was_running {
                     *self = Commands::default();
                 }
+                env.gate.driver_goes_on();
                 self.consumer = 0;
                 self.producer = producer;
                 Some(Lifecycle::Load { was_running })
@@ -89,7 +101,13 @@ impl Commands {
                 Some(Lifecycle::Unload { served_all })
             }
             _ => {
-                self.producer = producer;
+                while self.producer != producer {
+                    let header = Header::parse(&ram.copy(slot(self.producer), Header::SIZE));
+                    if header.is_some_and(|header| is_awaited(&header)) {
+                        self.waits.begin(env.now);
+                    }
+                    self.producer = (self.producer + 1) % SLOTS;
+                }
                 None
             }
         }
@@ -115,6 +133,11 @@ impl Commands {
         {
             write_word(word, self.consumer, env);
         }
+    }
+
+    /// When the driver gives up on the oldest reply that it has not taken.
+    pub fn time_out(&self) -> Option<Time> {
+        self.waits.time_out(PATIENCE)
     }
 
     pub fn has_unfetched(&self) -> bool {

@@ -248,6 +248,10 @@ impl Card for Amso {
         }
     }
 
+    fn driver_time_out(&self) -> Option<Time> {
+        self.rdma.driver_time_out()
+    }
+
     fn next_interrupt(&mut self) -> Option<Interrupt> {
         self.registers.next_level().map(Interrupt::Intx)
     }

@@ -57,11 +57,12 @@ impl Queue {
         self.has_sent(ticket) && self.unconsumed.front().is_none_or(|first| ticket < *first)
     }
 
-    pub fn consume_to(&mut self, index: u16) -> Checked {
-        if let Some(ring) = &mut self.ring {
-            self.unconsumed.drain(..usize::from(ring.consume_to(index)?));
-        }
-        Ok(())
+    /// Says how many messages the driver has taken with that.
+    pub fn consume_to(&mut self, index: u16) -> Checked<u16> {
+        let Some(ring) = &mut self.ring else { return Ok(0) };
+        let taken = ring.consume_to(index)?;
+        self.unconsumed.drain(..usize::from(taken));
+        Ok(taken)
     }
 
     /// Writes the first message, if it may go. False if it may not.

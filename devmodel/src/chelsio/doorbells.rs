@@ -54,7 +54,8 @@ impl Doorbells<'_> {
                 if RDMA_QUEUES.contains(&id.0) {
                     self.cqs.update(id, gts, &mut self.rings.ingress);
                 } else {
-                    self.rings.ingress.update(id, gts);
+                    let answers = self.rings.ingress.update(id, gts);
+                    self.rings.egress.awaited.answers_taken(answers);
                 }
             }
         }

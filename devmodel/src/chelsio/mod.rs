@@ -25,7 +25,7 @@ use firmware::engine::Engine;
 use firmware::gate::{Point, Value};
 use firmware::net::{Frame, Mac};
 use firmware::snapshot::Snapshot;
-use firmware::time::{Time, Timer};
+use firmware::time::{Time, Timer, earliest};
 use firmware::{ConnId, Env, Node};
 use mailbox::{Commands, Mailbox};
 use offload::Offload;
@@ -246,6 +246,10 @@ impl Card for T5 {
             DOORBELL_BAR => doorbells.write(offset, bytes, env),
             _ => {}
         }
+    }
+
+    fn driver_time_out(&self) -> Option<Time> {
+        earliest(self.mailbox.time_out, self.rings.egress.awaited.time_out())
     }
 
     fn next_interrupt(&mut self) -> Option<Interrupt> {

@@ -183,6 +183,10 @@ impl Card for X722 {
         self.untold_reset.take()
     }
 
+    fn driver_time_out(&self) -> Option<Time> {
+        self.rdma.driver_time_out()
+    }
+
     fn next_interrupt(&mut self) -> Option<Interrupt> {
         while let Some(signal) = self.rdma.next_signal() {
             self.interrupts.signal(Source::Engine(signal));

@@ -173,12 +173,7 @@ impl Rule {
             }
             _ => (None, Vec::new()),
         };
-        let inside_host = point.is_some_and(|point| {
-            !matches!(
-                point.boundary,
-                Boundary::WireRx | Boundary::WireTx | Boundary::StreamRx | Boundary::StreamTx
-            )
-        });
+        let inside_host = point.is_some_and(|point| point.boundary.is_inside_host());
         let breaks_contract = match (&spec.action, event.zip(node.model())) {
             (_, Some((event, model))) => !(model.is_advice)(event, &set),
             (Action::Drop | Action::Edit(_), _) => inside_host,

@@ -1,6 +1,6 @@
 //! What becomes of a message when a rule triggers on it.
 
-use super::{Gates, Hold, Job, Subject, Until};
+use super::{Dropped, Gates, Hold, Job, Subject, Until};
 use crate::faults::{Action, FaultSpec, NoEffect};
 use crate::trace::EventKind;
 use firmware::engine::Intervention;
@@ -48,6 +48,10 @@ impl Gates {
                 _ => Ok(()),
             };
             decision = self.decide(index, &spec, point.boundary);
+            if decision == Some(Decision::Drop) && point.boundary.is_inside_host() {
+                let dropped = Dropped { rule: index, point, at: self.now };
+                self.dropped.entry(spec.node).or_insert(dropped);
+            }
         }
         if !spec.action.needs_world() {
             self.rules[index].has_fired(effect);

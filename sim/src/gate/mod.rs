@@ -16,7 +16,7 @@ use crate::faults::{FaultError, FaultSpec, Rule, Trigger};
 use crate::spec::{NodeSpec, Spec};
 use crate::trace::{EventKind, Trace};
 use firmware::ConnId;
-use firmware::gate::{Boundary, Decision, HoldId, Message, ViolationKind};
+use firmware::gate::{Boundary, Decision, HoldId, Message, Point, ViolationKind};
 use firmware::net::{Flow, Frame};
 use firmware::time::Time;
 use rand_core::RngCore;
@@ -77,6 +77,13 @@ pub struct Hold {
     pub since: Time,
 }
 
+/// A message that a fault has dropped between a driver and its card.
+pub struct Dropped {
+    pub rule: usize,
+    pub point: &'static Point,
+    pub at: Time,
+}
+
 #[derive(Default)]
 struct Watch {
     /// The rules at each boundary, in the file's order.
@@ -109,6 +116,10 @@ pub struct Gates {
     pub violation_counts: BTreeMap<(usize, ViolationKind), u64>,
     /// The nodes whose drivers are not to blame now.
     pub excused: BTreeMap<usize, Excused>,
+    /// The first of each card.
+    pub dropped: BTreeMap<usize, Dropped>,
+    /// The nodes whose drivers a fault has made time out, each with that in words.
+    pub timed_out: BTreeMap<usize, String>,
 }
 
 impl Gates {

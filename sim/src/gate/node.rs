@@ -49,8 +49,17 @@ impl Gate for NodeGate<'_> {
         self.gates.flows[self.node].remove(conn);
     }
 
+    fn driver_goes_on(&mut self) {
+        self.gates.timed_out.remove(&self.node);
+    }
+
     fn violation(&mut self, kind: ViolationKind, text: fmt::Arguments) {
         let (node, time) = (self.node, self.gates.now);
+        if kind == ViolationKind::Leak
+            && let Some(cause) = self.gates.timed_out.get(&node).cloned()
+        {
+            return self.note(Note::State, None, format_args!("{text}; {cause}"));
+        }
         if let Some(excused) = self.gates.excused.get_mut(&node)
             && excused.excuse.covers(kind)
         {

@@ -51,6 +51,7 @@ impl World {
     fn release(&mut self, hold: HoldId, outside: &mut dyn Outside) {
         let frame = self.held_frames.remove(&hold);
         let Some(node) = self.gates.holds.get(&hold).map(|hold| hold.node) else { return };
+        self.notice_time_out(node);
         let in_sniffer = self.stations[node].sniffer.as_ref().is_some_and(|own| own.holds(hold));
         self.gates.release(hold, frame.is_none() && !in_sniffer);
         match frame {

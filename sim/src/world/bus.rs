@@ -105,6 +105,8 @@ impl World {
                 slot.card.set_link(up)
             }
             self.gates.holds.retain(|_, hold| hold.node != node);
+            self.gates.dropped.remove(&node);
+            self.gates.timed_out.remove(&node);
             self.gates
                 .trace
                 .add(self.gates.now, Some(node), None, || EventKind::State("reset".into()));

@@ -14,7 +14,9 @@ impl World {
         let effect = if spec.action == Action::LinkDown {
             self.set_link(spec.node, false)
         } else {
-            change(&mut self.stations[spec.node].stalled, true, NoEffect::Stalled)
+            let station = &mut self.stations[spec.node];
+            change(&mut station.stalled, true, NoEffect::Stalled)
+                .map(|()| station.stalled_since = self.gates.now)
         };
         if !self.gates.is_lasting(spec.node, &spec.action) {
             effect?;
@@ -33,6 +35,7 @@ impl World {
     }
 
     pub(super) fn resume(&mut self, node: usize) -> Result<(), NoEffect> {
+        self.notice_time_out(node);
         self.gates.cancel_ends(node, &Action::Stall);
         self.gates.release_all(|hold| hold.node == node && hold.until == Until::Resume);
         change(&mut self.stations[node].stalled, false, NoEffect::NotStalled)

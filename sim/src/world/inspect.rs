@@ -78,10 +78,18 @@ impl World {
         if let Some(condition) = self.stations[node].hindrance() {
             return Some(condition.into());
         }
-        let mut holds = self.gates.holds.iter();
-        let (_, hold) =
-            holds.find(|(id, hold)| hold.node == node && !self.held_frames.contains_key(id))?;
-        Some(describe(hold, self.now()))
+        let timed_out = self.gates.timed_out.get(&node).cloned();
+        timed_out
+            .or_else(|| self.cause_of_time_out(node))
+            .or_else(|| Some(describe(self.holds_inside(node).next()?, self.now())))
+    }
+
+    /// The messages that faults hold at a node, but for frames.
+    pub(super) fn holds_inside(&self, node: usize) -> impl Iterator<Item = &Hold> {
+        let holds = self.gates.holds.iter();
+        holds
+            .filter(move |(id, hold)| hold.node == node && !self.held_frames.contains_key(id))
+            .map(|(_, hold)| hold)
     }
 
     /// All that a node has, and what it owes.

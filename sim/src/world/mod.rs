@@ -6,6 +6,7 @@ mod connections;
 mod end;
 mod frames;
 mod inspect;
+mod time_out;
 
 use crate::cables::Cables;
 use crate::faults::FaultSpec;
@@ -196,6 +197,7 @@ impl World {
         outside: &mut dyn Outside,
         act: impl FnOnce(&mut Station, &mut Env) -> R,
     ) -> R {
+        self.notice_time_out(node);
         let now = self.gates.now;
         let mut frames = std::mem::take(&mut self.frames);
         let station = &mut self.stations[node];

@@ -12,6 +12,7 @@ mod reset;
 mod seeded;
 mod socket;
 mod t5;
+mod time_outs;
 mod verbs;
 mod x722;
 

@@ -33,6 +33,10 @@ impl Rdma {
             }
         };
         let Answer { mut body, result, withheld, after, behind, ends, awaits_close } = answer;
+        // No fault is the cause of that time-out.
+        if withheld {
+            self.commands.waits.end();
+        }
         let mut raw = None;
         if let Some(point) = points::of_reply(id)
             && context != 0

@@ -106,10 +106,15 @@ impl Rdma {
             ("reply queue", REPLY_CONTROL, &mut self.outbox.replies),
             ("event queue", EVENT_CONTROL, &mut self.outbox.events),
         ] {
-            if touches(written, control + INDEX, Index::SIZE)
-                && let Err(refusal) = queue.consume_to(ram.get::<Index>(control + INDEX).value)
-            {
-                refusal.report(name, env.gate);
+            if !touches(written, control + INDEX, Index::SIZE) {
+                continue;
+            }
+            match queue.consume_to(ram.get::<Index>(control + INDEX).value) {
+                Ok(taken) if control == REPLY_CONTROL => {
+                    (0..taken).for_each(|_| _ = self.commands.waits.end())
+                }
+                Ok(_) => {}
+                Err(refusal) => refusal.report(name, env.gate),
             }
         }
         self.cqs.ram_written(written, ram, env);
@@ -214,6 +219,10 @@ impl Rdma {
                 }
             }
         }
+    }
+
+    pub fn driver_time_out(&self) -> Option<Time> {
+        self.commands.time_out()
     }
 
     pub fn retry_held(&mut self) {

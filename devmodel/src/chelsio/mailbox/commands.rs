@@ -34,7 +34,7 @@ impl Commands<'_> {
         match bytes[0] {
             HELLO => {
                 self.restart(env);
-                self.offload.forget_leftovers();
+                self.new_driver(env);
                 // "Initialised" spares the driver its firmware file and all chip set-up.
                 bytes[Header::SIZE..].fill(0);
                 Hello { init: true, mbmaster: OUR_FUNCTION }.store(bytes);
@@ -45,7 +45,7 @@ impl Commands<'_> {
             }
             RESET => {
                 self.restart(env);
-                self.offload.forget_leftovers();
+                self.new_driver(env);
             }
             CAPS_CONFIG if header.read => {
                 CapsConfig { niccaps: 1, ofldcaps: 1, rdmacaps: 3 }.store(bytes)
@@ -67,7 +67,7 @@ impl Commands<'_> {
             IQ if header.free => self.free_ingress(parse(bytes)?)?,
             IQ if header.alloc => return self.allocate_ingress(bytes),
             EQ_ETH | EQ_CTRL | EQ_OFLD if header.free => self.free_egress(parse(bytes)?, env)?,
-            EQ_ETH | EQ_CTRL | EQ_OFLD if header.alloc => return self.allocate_egress(bytes),
+            EQ_ETH | EQ_CTRL | EQ_OFLD if header.alloc => return self.allocate_egress(bytes, env),
             VI if header.alloc => Vi { viid: VIID, mac: self.mac, rsssize: RSS_SIZE }.store(bytes),
             VI_MAC if parse::<ViMac>(bytes)?.entry_type == 0 => {
                 self.set_filters(&mut bytes[Header::SIZE..])?
@@ -93,6 +93,13 @@ impl Commands<'_> {
         self.offload.engine.set_mac(self.mac);
         *self.rings = Rings::default();
         self.port.enabled = false;
+    }
+
+    /// It does not answer for the last one, and does not have that one's excuse.
+    fn new_driver(&mut self, env: &mut Env) {
+        self.offload.forget_leftovers();
+        self.rings.egress.awaited = Default::default();
+        env.gate.driver_goes_on();
     }
 
     fn set_filters(&mut self, filters: &mut [u8]) -> Checked {
@@ -140,7 +147,7 @@ impl Commands<'_> {
         Ok(())
     }
 
-    fn allocate_egress(&mut self, bytes: &mut [u8]) -> Checked<u8> {
+    fn allocate_egress(&mut self, bytes: &mut [u8], env: &mut Env) -> Checked<u8> {
         let command: EqCmd = parse(bytes)?;
         let updates = command.iqid;
         let kind = match bytes[0] {
@@ -148,13 +155,12 @@ impl Commands<'_> {
             EQ_CTRL => Kind::Control { updates, replies: command.cmpliqid },
             _ => Kind::Offload { updates },
         };
-        let egress = &mut self.rings.egress;
         // The RDMA driver is being loaded.
-        if matches!(kind, Kind::Offload { .. }) && !egress.has_offload_rings() {
-            self.offload.forget_leftovers();
+        if matches!(kind, Kind::Offload { .. }) && !self.rings.egress.has_offload_rings() {
+            self.new_driver(env);
         }
         let ring = Ring::new(kind, command.eqaddr, command.eqsize)?;
-        let Some(id) = egress.allocate(ring) else { return Ok(ENOMEM) };
+        let Some(id) = self.rings.egress.allocate(ring) else { return Ok(ENOMEM) };
         EqCmd { eqid: id, physeqid: id, ..command }.store(bytes);
         Ok(0)
     }

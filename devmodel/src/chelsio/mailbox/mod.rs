@@ -11,6 +11,11 @@ use super::abi::points;
 use crate::refusal::Refusal;
 use firmware::Env;
 use firmware::gate::{Lane, Raw};
+use firmware::time::Time;
+use std::time::Duration;
+
+/// How long `cxgb4` waits for a reply before it takes the firmware for dead.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 const OWNER: u32 = 0b11;
 const OWNER_FIRMWARE: u32 = 1;
@@ -23,6 +28,8 @@ pub struct Mailbox {
     control: u32,
     commands: Lane<Raw>,
     replies: Lane<Raw>,
+    /// When the driver gives up on the command that has no reply yet.
+    pub time_out: Option<Time>,
 }
 
 /// The registers hold each big-endian word of 64 bits as a number.
@@ -50,6 +57,7 @@ impl Mailbox {
         let point = exchange.map_or(&points::UNKNOWN, |exchange| &exchange.command);
         if self.commands.is_empty() && self.replies.is_empty() {
             self.commands.push(Raw::new(point, bytes));
+            self.time_out = Some(env.now + PATIENCE);
         } else {
             Refusal::wrong_state("the mailbox's last command is not answered yet")
                 .report(point, env.gate);
@@ -66,6 +74,7 @@ impl Mailbox {
                 *word = u32::from_le_bytes(*bytes);
             }
             self.control = OWNER_DRIVER | MESSAGE_VALID;
+            self.time_out = None;
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Egress queues: doorbells in the order of their arrival, and the requests that they announce.
 
+use super::awaited::Awaited;
 use super::ring::{Kind, Ring};
 use crate::chelsio::abi::cpl::SgeEgrUpdate;
 use crate::chelsio::abi::limits::{EGRESS_QUEUES, RDMA_QUEUES};
@@ -61,6 +62,7 @@ pub struct Egress {
     active: VecDeque<Eq>,
     /// Rings with a request at the gate.
     held: BTreeSet<Eq>,
+    pub awaited: Awaited,
 }
 
 fn stale(id: Eq) -> Refusal {
@@ -131,7 +133,11 @@ impl Egress {
             let text = format_args!("doorbell: {MAX_DOORBELLS} are waiting already");
             return env.gate.violation(ViolationKind::DoorbellOverrun, text);
         }
-        let queue = self.kind(qid).map_or(queue_kind::NONE, Kind::code);
+        let kind = self.kind(qid);
+        if let Some(kind) = kind {
+            self.awaited.doorbell_rung(kind, env.now);
+        }
+        let queue = kind.map_or(queue_kind::NONE, Kind::code);
         self.doorbells.push(Raw::new(&points::DOORBELL, Doorbell { queue, qid, pidx }.to_vec()));
     }
 
@@ -174,6 +180,7 @@ impl Egress {
     fn answer(&mut self, doorbell: &[u8]) -> Checked<Served> {
         let Doorbell { qid, pidx, .. } = parse(doorbell)?;
         let ring = &mut self.queues.get_mut(&qid).ok_or_else(|| stale(qid))?.ring;
+        self.awaited.doorbell_passed(ring.kind);
         if matches!(ring.kind, Kind::Retired) {
             return Ok(Served::Busy);
         }
@@ -200,6 +207,7 @@ impl Egress {
         if let Some((bytes, slots)) = queue.ring.fetch(env) {
             let conn = conn_of(kind, &bytes);
             let raw = Raw::new(kind.point_of(&bytes), bytes).on(conn);
+            self.awaited.fetched(kind, &raw, env);
             queue.fetched.push(Fetched { raw, slots });
         }
         let Some((Fetched { raw, slots }, decision)) = queue.fetched.cross(env.gate) else {

@@ -1,5 +1,6 @@
 //! Ingress queues: how messages reach the driver. A full ring or an empty free list makes them wait.
 
+use super::awaited::is_answer;
 use super::egress::Egress;
 use super::message::Cpl;
 use super::producer::Producer;
@@ -40,6 +41,8 @@ struct Queue {
     replies: Lane<Cpl>,
     /// What has passed the gate, and waits for room.
     backlog: VecDeque<Entry>,
+    /// The numbers of the unread entries that the driver waits for.
+    answers: VecDeque<u64>,
 }
 
 #[derive(Default)]
@@ -70,6 +73,7 @@ impl Ingress {
             events: Lane::default(),
             replies: Lane::default(),
             backlog: VecDeque::new(),
+            answers: VecDeque::new(),
         };
         self.queues.insert(id, queue);
         if command.iqasynch {
@@ -91,13 +95,15 @@ impl Ingress {
         if self.queues.contains_key(&id) { Ok(id) } else { Err(stale(id)) }
     }
 
-    /// The driver gives entries back, and may arm the queue.
-    pub fn update(&mut self, id: Iq, gts: Gts) {
-        if let Some(queue) = self.queues.get_mut(&id) {
-            queue.ring.give_back(gts.cidxinc);
-            queue.armed |= gts.timerreg != sge::NO_ARMING;
-            self.wake(id);
-        }
+    /// The driver gives entries back, and may arm the queue. Returns how many of them it had waited for.
+    pub fn update(&mut self, id: Iq, gts: Gts) -> usize {
+        let Some(queue) = self.queues.get_mut(&id) else { return 0 };
+        queue.ring.give_back(gts.cidxinc);
+        queue.armed |= gts.timerreg != sge::NO_ARMING;
+        let taken = queue.answers.partition_point(|entry| *entry < queue.ring.consumed);
+        queue.answers.drain(..taken);
+        self.wake(id);
+        taken
     }
 
     pub(super) fn wake(&mut self, id: Iq) {
@@ -196,6 +202,9 @@ impl Queue {
                     None => return,
                 },
             };
+            if matches!(next, Entry::Message(message) if is_answer(message.raw.point)) {
+                self.answers.push_back(self.ring.written);
+            }
             self.backlog.pop_front();
             self.ring.write(entry, env);
         }

@@ -1,5 +1,6 @@
 //! The rings in guest memory over which requests come in and messages go out.
 
+mod awaited;
 mod egress;
 mod gather;
 mod ingress;

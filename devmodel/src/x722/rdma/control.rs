@@ -6,9 +6,15 @@ use super::abi::register::{STATUS_ERROR, TAIL_ERROR};
 use super::hmc::fetch;
 use super::ring::{Place, Ring};
 use crate::refusal::{Checked, Refusal, within};
+use crate::waits::Waits;
 use firmware::gate::{Decision, Lane, Raw};
 use firmware::layout::Layout;
+use firmware::time::Time;
 use firmware::{ConnId, Env, message_in_field};
+use std::time::Duration;
+
+/// The least that `irdma` waits for an answer. It counts sleeps, which a coarse tick makes longer.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// A command that the card has read.
 pub struct Command {
@@ -38,6 +44,7 @@ struct Queue {
     /// A command has been carried out, and its answer has not crossed the gate.
     is_answering: bool,
     replies: Lane<Raw>,
+    waits: Waits,
 }
 
 /// The control QP, with its registers.
@@ -67,18 +74,25 @@ impl Control {
             commands: Lane::default(),
             is_answering: false,
             replies: Lane::default(),
+            waits: Waits::default(),
         });
         self.status = 1;
         Ok(())
     }
 
     /// The doorbell. A driver that has not heard of a reset yet rings it with no control QP.
-    pub fn ring(&mut self, head: u32) -> Checked {
+    pub fn ring(&mut self, head: u32, env: &mut Env) -> Checked {
         let Some(queue) = &mut self.queue else { return Ok(()) };
         if head >= queue.ring.entries {
             let entries = queue.ring.entries;
             return Err(Refusal::overrun(format_args!("index {head} is rung, of {entries}")));
         }
+        // After a time-out the driver sends no more commands.
+        if queue.waits.is_empty() {
+            env.gate.driver_goes_on();
+        }
+        let added = (head + queue.ring.entries - queue.head) % queue.ring.entries;
+        (0..added).for_each(|_| queue.waits.begin(env.now));
         queue.head = head;
         self.tail &= !TAIL_ERROR;
         Ok(())
@@ -143,12 +157,18 @@ impl Control {
         let (raw, decision) = queue.replies.cross(env.gate)?;
         queue.is_answering = false;
         let reply = Reply::parse(&raw.bytes).filter(|_| decision == Decision::Pass)?;
+        queue.waits.end();
         self.tail = queue.ring.index;
         if reply.error {
             self.tail |= TAIL_ERROR;
             self.error_codes = u32::from(reply.major) << 16 | u32::from(reply.minor);
         }
         Some(raw)
+    }
+
+    /// When the driver gives up on the oldest command that has no answer.
+    pub fn time_out(&self) -> Option<Time> {
+        self.queue.as_ref()?.waits.time_out(PATIENCE)
     }
 
     /// Whether a command can be read now.

@@ -161,6 +161,10 @@ impl Rdma {
     }
 
     /// The gate has opened or released a message.
+    pub fn driver_time_out(&self) -> Option<Time> {
+        self.control.time_out()
+    }
+
     pub fn retry_held(&mut self) {
         self.engine.retry_held();
         self.cqs.retry_held();

@@ -67,7 +67,7 @@ impl Rdma {
             Name::AcknowledgeCq => self.cqs.acknowledge(CqId(value)),
             Name::EventsRead => self.aeq.give_back(value),
             Name::ControlDoorbell => {
-                if let Err(refusal) = self.control.ring(value) {
+                if let Err(refusal) = self.control.ring(value, env) {
                     refusal.report("the control QP's doorbell", env.gate);
                 }
             }
