@@ -28,27 +28,37 @@ fn bundled_failures() {
     }
 }
 
-/// What takes a fix out of Debian's source: the scenario, a file, its text, and what replaces that.
+/// What takes a fix out of Debian's source: the scenario, a file, its text, what replaces that,
+/// and what the account of the failure then says.
 /// `UNFIXED` stands for whether the module's parameter `unfixed` is the row's number, from 1.
-const FIXES: &[[&str; 4]] = &[
-    ["irdma-slow-server", "cm.c", "IRDMA_DEFAULT_RETRANS", "(UNFIXED ? 8 : IRDMA_DEFAULT_RETRANS)"],
+const FIXES: &[[&str; 5]] = &[
+    [
+        "irdma-slow-server",
+        "cm.c",
+        "IRDMA_DEFAULT_RETRANS",
+        "(UNFIXED ? 8 : IRDMA_DEFAULT_RETRANS)",
+        "RDMA_CM_EVENT_REJECTED, error -104",
+    ],
     [
         "irdma-drain-after-refusal",
         "verbs.c",
         "if (dont_wait)",
         "if (dont_wait && UNFIXED && !iwqp->cm_id) {} else if (dont_wait)",
+        "a: 0 succeeded, 0 flushed, 0 failed",
     ],
     [
         "irdma-nfs-reset",
         "utils.c",
         "irdma_comp_handler(iwqp->iwscq)",
         "irdma_comp_handler(UNFIXED ? iwqp->iwrcq : iwqp->iwscq)",
+        "is stuck in __ib_drain_sq",
     ],
     [
         "irdma-no-event-queue",
         "hw.c",
         "cceq_create(&iwceq->sc_ceq, 0)",
         "cceq_create(&iwceq->sc_ceq, UNFIXED ? (uintptr_t)&rf->cqp.sc_cqp : 0)",
+        "RIP: 0010:irdma_free_pending_cqp_request",
     ],
 ];
 
@@ -63,7 +73,7 @@ fn each_public_failure_comes_back_without_its_fix() {
         fs::write(&path, edit(fs::read_to_string(&path).unwrap())).unwrap();
     };
     change("main.c", &|text| text + "int unfixed;\nmodule_param(unfixed, int, 0);\n");
-    for (number, [_, file, old, new]) in (1..).zip(FIXES) {
+    for (number, [_, file, old, new, _]) in (1..).zip(FIXES) {
         change(file, &|text| {
             assert!(text.contains(old), "{file} has no `{old}` any more");
             let new = new.replace("UNFIXED", &format!("(unfixed == {number})"));
@@ -73,7 +83,7 @@ fn each_public_failure_comes_back_without_its_fix() {
     let made = said(rnicsim().args(["kernel", "make"]).arg(&driver));
     assert_eq!(made.status, 0, "{made:?}");
     let module = driver.join("irdma.ko").display().to_string();
-    for (number, [name, ..]) in (1..).zip(FIXES) {
+    for (number, [name, .., symptom]) in (1..).zip(FIXES) {
         let scenario = said(rnicsim().args(["list", name])).out;
         let run = |unfixed: u32| {
             let node = format!("[node.client]\nmodule-args.irdma = \"unfixed={unfixed}\"\n");
@@ -81,6 +91,8 @@ fn each_public_failure_comes_back_without_its_fix() {
             Run::of_text_with(&scenario.replace("[node.client]\n", &node), &["--module", &module])
         };
         run(0).passed();
-        run(number).failed();
+        let unfixed = run(number);
+        unfixed.failed();
+        assert!(unfixed.said.out.contains(symptom), "{name}: {}", unfixed.said.out);
     }
 }

@@ -12,7 +12,7 @@ mod tally;
 mod waits;
 pub mod x722;
 
-pub use model::{Feature, Limit, Linux, Model, Refusable, Settings};
+pub use model::{Advice, Feature, Limit, Linux, Model, Reads, Refusable, Settings};
 
 use firmware::gate::{Point, Value};
 use firmware::time::Time;

@@ -3,7 +3,7 @@
 use crate::{Card, Fields};
 use firmware::cm::Offer;
 use firmware::engine::Config;
-use firmware::gate::Point;
+use firmware::gate::{Point, Value};
 use firmware::layout::{Field, Names};
 use firmware::time::Timer;
 use std::collections::BTreeMap;
@@ -29,6 +29,8 @@ pub struct Model {
     pub firmwares: &'static [(&'static str, &'static [Timer])],
     /// What it can be made to have less of.
     pub limits: &'static [Limit],
+    /// How many Reads a QP may have outstanding.
+    pub reads: Reads,
     /// What its firmware can be made to have or lack.
     pub features: &'static [Feature],
     /// The commands that a real card may answer with an error, however right they are.
@@ -37,9 +39,7 @@ pub struct Model {
     pub mpa: Option<(Offer, u8)>,
     /// Whether its firmware has a way to report its own death.
     pub reports_death: bool,
-    /// Whether a real card may send this event at any time.
-    pub is_advice: fn(&Point, &Fields) -> bool,
-    /// Such events, for a search to try.
+    /// The events that a real card may send at any time. Any other that a fault raises breaks its contract.
     pub advice: &'static [Advice],
     /// What a guest needs for it.
     pub linux: Linux,
@@ -56,6 +56,19 @@ impl Model {
     /// The feature that scenarios call `features.NAME`.
     pub fn feature(&self, name: &str) -> Option<&'static Feature> {
         self.features.iter().find(|feature| feature.name == name)
+    }
+
+    /// Whether a real card may send this event at any time.
+    pub fn is_advice(&self, event: &Point, fields: &Fields) -> bool {
+        self.advice.iter().any(|advice| advice.is(event, fields))
+    }
+
+    /// The greatest IRD and ORD of a card with the `chosen` limits.
+    pub fn most_reads(&self, chosen: &BTreeMap<String, u64>) -> [u64; 2] {
+        match self.reads {
+            Reads::Limit(limit) => [limit.value(chosen); 2],
+            Reads::Fixed { ird, ord } => [ird, ord],
+        }
     }
 
     /// How the command at `point` can be refused, if it can.
@@ -76,6 +89,25 @@ pub struct Limit {
     pub range: RangeInclusive<u64>,
     /// What the card has unless a scenario chooses.
     pub default: u64,
+}
+
+impl Limit {
+    /// Its value among the `chosen` limits, which is always within its range.
+    fn value(&self, chosen: &BTreeMap<String, u64>) -> u64 {
+        match chosen.get(self.name) {
+            Some(&chosen) => chosen.clamp(*self.range.start(), *self.range.end()),
+            None => self.default,
+        }
+    }
+}
+
+/// Where a card's greatest IRD and ORD come from.
+#[derive(Debug)]
+pub enum Reads {
+    /// One of its limits is both.
+    Limit(&'static Limit),
+    /// Its driver fixes them.
+    Fixed { ird: u64, ord: u64 },
 }
 
 /// Something that a driver asks the firmware about, and uses only if it is there.
@@ -100,15 +132,30 @@ pub struct Refusable {
     pub errors: Names,
 }
 
-/// An event that ends nothing, and a point at which a real card could send it.
+/// An event that a real card may send at any time.
 #[derive(Debug)]
 pub struct Advice {
-    /// The point, such as "tx.syn".
-    pub at: &'static str,
+    /// Its point without `event.`, such as "abort-req-rss".
     pub event: &'static str,
-    /// The field that makes it advice, and its value.
-    pub field: &'static str,
-    pub value: u64,
+    /// The field that makes it advice, if one does, and values that the driver treats alike.
+    pub field: Option<(&'static str, RangeInclusive<u64>)>,
+    /// The points at which a search tries it, such as "tx.syn".
+    pub at: &'static [&'static str],
+    /// Whether the driver answers it with a reset of the card. Otherwise it ends nothing.
+    pub resets: bool,
+}
+
+impl Advice {
+    fn is(&self, event: &Point, fields: &Fields) -> bool {
+        event.name == self.event
+            && match (&self.field, fields) {
+                (None, []) => true,
+                (Some((name, values)), [(field, Value::Number(value))]) => {
+                    event.fields[*field].name() == *name && values.contains(value)
+                }
+                _ => false,
+            }
+    }
 }
 
 /// What a guest needs for a card.
@@ -153,10 +200,7 @@ pub struct Settings {
 impl Settings {
     /// The value of `limit`, which is always within its range.
     pub fn limit(&self, limit: &Limit) -> u64 {
-        match self.limits.get(limit.name) {
-            Some(&chosen) => chosen.clamp(*limit.range.start(), *limit.range.end()),
-            None => limit.default,
-        }
+        limit.value(&self.limits)
     }
 
     /// Whether the firmware has `feature`.

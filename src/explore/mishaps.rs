@@ -9,6 +9,7 @@ use scenario::Topology;
 use serde::{Deserialize, Serialize};
 use sim::faults::{Action, FaultSpec, Order, Rule};
 use sim::{NodeKind, NodeSpec};
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 /// The drivers' and the cards' timers in a search, so that no trial need wait for 60 s.
@@ -212,9 +213,13 @@ impl Choices<'_> {
                 }
             }
         }
-        for advice in model.advice.iter().filter(|advice| advice.at == self.place.at.on) {
-            let set = vec![(advice.field.into(), Value::Number(advice.value))];
-            self.add_each(Family::Advice, [Action::Raise { event: advice.event.into(), set }]);
+        for advice in model.advice.iter().filter(|advice| advice.at.contains(&&*self.place.at.on)) {
+            let first = |(field, values): &(&str, RangeInclusive<u64>)| {
+                (field.to_string(), Value::Number(*values.start()))
+            };
+            let set = advice.field.iter().map(first).collect();
+            let family = if advice.resets { Family::Reset } else { Family::Advice };
+            self.add_each(family, [Action::Raise { event: advice.event.into(), set }]);
         }
         self.add_each(Family::Death, [Action::Fatal]);
         self.add_each(Family::Removal, [Action::Unplug]);
@@ -271,11 +276,8 @@ impl Repertoire {
 
     /// How many Reads each card takes at once.
     fn read_limits(&self) -> Vec<u64> {
-        let limit = |node: &NodeSpec| {
-            let limit = node.model()?.limit("reads")?;
-            Some(node.limits.get(limit.name).copied().unwrap_or(limit.default))
-        };
-        self.nodes.iter().filter_map(limit).collect()
+        let limits = |node: &NodeSpec| Some(node.model()?.most_reads(&node.limits));
+        self.nodes.iter().filter_map(limits).flatten().collect()
     }
 
     /// All that can go wrong at `place`, and keeps the card's contract.
@@ -359,8 +361,16 @@ mod tests {
                     assert!(has(refusable.point, action), "{} {error}", refusable.point);
                 }
             }
-            let advice = all.iter().filter(|mishap| mishap.family == Family::Advice);
-            assert_eq!(advice.count(), model.advice.len(), "{}", model.name);
+            let raised = all.iter().filter_map(|mishap| match &mishap.faults[..] {
+                [FaultSpec { action: Action::Raise { event, .. }, .. }] => Some(event.as_str()),
+                _ => None,
+            });
+            let listed = model.advice.iter().flat_map(|advice| vec![advice.event; advice.at.len()]);
+            let [mut raised, mut listed] = [Vec::from_iter(raised), Vec::from_iter(listed)];
+            raised.sort();
+            listed.sort();
+            assert_eq!(raised, listed, "{}", model.name);
+            assert!(model.advice.iter().all(|advice| !advice.at.is_empty()), "{}", model.name);
             let families: BTreeSet<_> = all.iter().map(|mishap| mishap.family).collect();
             assert_eq!(families.contains(&Family::Death), model.reports_death);
             for family in [Family::Removal, Family::Reset, Family::Application, Family::Allocation]
@@ -368,6 +378,32 @@ mod tests {
                 assert!(families.contains(&family), "{} {family:?}", model.name);
             }
         }
+    }
+
+    #[test]
+    fn the_cards_that_have_advice_get_it_and_one_that_asks_for_a_reset_counts_as_one() {
+        for (card, advice, resets) in
+            [("chelsio-t5", 5, 0), ("amso1100", 0, 0), ("intel-x722", 7, 2)]
+        {
+            let mut all = all_of(devmodel::model(card).unwrap());
+            all.retain(|mishap| matches!(mishap.faults[0].action, Action::Raise { .. }));
+            let count = |family| all.iter().filter(|mishap| mishap.family == family).count();
+            assert_eq!((count(Family::Advice), count(Family::Reset)), (advice, resets), "{card}");
+        }
+    }
+
+    #[test]
+    fn each_card_has_its_read_limits_tried() {
+        let limits = |card: &str, chosen: Option<u64>| {
+            let mut node = NodeSpec::new("card", NodeKind::Card(card.into()));
+            node.limits.extend(chosen.map(|reads| ("reads".into(), reads)));
+            let (nodes, guests) = (vec![node], vec![0]);
+            Repertoire { nodes, guests, fallible: Vec::new(), has_rivals: false }.read_limits()
+        };
+        assert_eq!(limits("chelsio-t5", None), [32, 32]);
+        assert_eq!(limits("chelsio-t5", Some(4)), [4, 4]);
+        assert_eq!(limits("amso1100", None), [128, 128]);
+        assert_eq!(limits("intel-x722", None), [63, 127]);
     }
 
     #[test]

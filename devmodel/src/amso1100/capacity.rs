@@ -21,7 +21,7 @@ const QUEUE_DEPTH: Limit =
     limit("queue-depth", "Requests in a send or receive queue", 1, limits::QUEUE_DEPTH as u64);
 const CQ_DEPTH: Limit =
     limit("cq-depth", "Entries in a completion queue", 1, limits::CQ_DEPTH as u64);
-const READS: Limit = limit("reads", "A QP's ORD and IRD", 1, limits::READS as u64);
+pub const READS: Limit = limit("reads", "A QP's ORD and IRD", 1, limits::READS as u64);
 
 pub const LIMITS: &[Limit] =
     &[CONNECTIONS, LISTENERS, QPS, CQS, PDS, REGIONS, PAGES, QUEUE_DEPTH, CQ_DEPTH, READS];

@@ -26,7 +26,7 @@ mod ring;
 mod rnic;
 mod work_queue;
 
-use crate::{Card, Fields, Linux, Model, Settings};
+use crate::{Card, Fields, Linux, Model, Reads, Settings};
 use abi::window::{self, BootBlock, EVENT_CONTROL, REPLY_CONTROL, REQUEST_CONTROL, WINDOW};
 use abi::{Index, points};
 use ethernet::Ethernet;
@@ -82,11 +82,11 @@ pub static MODEL: Model = Model {
     timers: &Timer::ALL,
     firmwares: &[("fixed", &[]), ("2006", &[Timer::Connect, Timer::MpaRequest, Timer::MpaReply])],
     limits: capacity::LIMITS,
+    reads: Reads::Limit(&capacity::READS),
     features: &[],
     refusable: capacity::REFUSABLE,
     mpa: Some((Offer { revision: Some(1), crc: None, markers: None }, 1)),
     reports_death: false,
-    is_advice: |_, _| false,
     advice: &[],
     linux: Linux {
         kernel: Some("iw_c2"),

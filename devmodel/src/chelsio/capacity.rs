@@ -39,7 +39,7 @@ const PAGES: Limit = limit(
     SHORTEST_PAGE_LIST,
     size(PBL_MEMORY) / PAGE_ADDRESS as u32,
 );
-const READS: Limit = limit("reads", "Reads outstanding on a QP, each way", 1, READS_PER_QP);
+pub const READS: Limit = limit("reads", "Reads outstanding on a QP, each way", 1, READS_PER_QP);
 const IRD: Limit = limit("ird", "The sum of all connected QPs' IRDs", 0, READS_PER_QP * TIDS);
 
 pub const LIMITS: &[Limit] =

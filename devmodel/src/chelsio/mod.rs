@@ -16,13 +16,12 @@ mod registers;
 mod rings;
 mod statistics;
 
-use crate::model::Advice;
-use crate::{Card, Fields, Linux, Model, Settings};
+use crate::{Advice, Card, Fields, Linux, Model, Reads, Settings};
 use abi::{cpl, limits, points};
 use capacity::Capacity;
 use doorbells::Doorbells;
 use firmware::engine::Engine;
-use firmware::gate::{Point, Value};
+use firmware::gate::Point;
 use firmware::net::{Frame, Mac};
 use firmware::snapshot::Snapshot;
 use firmware::time::{Time, Timer, earliest};
@@ -80,17 +79,14 @@ pub static MODEL: Model = Model {
     timers: &[Timer::Connect, Timer::Close, Timer::Retransmit],
     firmwares: &[],
     limits: capacity::LIMITS,
+    reads: Reads::Limit(&capacity::READS),
     features: capacity::FEATURES,
     refusable: refusable::REFUSABLE,
     mpa: None,
     reports_death: true,
-    is_advice,
     advice: &[
-        retransmitting("tx.syn", "act-open-rpl"),
-        retransmitting("tx.mpa-request", "abort-req-rss"),
-        retransmitting("tx.mpa-reply", "abort-req-rss"),
-        retransmitting("tx.fpdu", "abort-req-rss"),
-        retransmitting("tx.fin", "abort-req-rss"),
+        retransmitting("act-open-rpl", &["tx.syn"]),
+        retransmitting("abort-req-rss", &["tx.mpa-request", "tx.mpa-reply", "tx.fpdu", "tx.fin"]),
     ],
     linux: Linux {
         kernel: None,
@@ -110,18 +106,9 @@ pub static MODEL: Model = Model {
 };
 
 /// The advice that what was sent `at` a point has had to be sent again, many times.
-const fn retransmitting(at: &'static str, event: &'static str) -> Advice {
-    Advice { at, event, field: cpl::Status::status.name(), value: *cpl::NEGATIVE_ADVICE.start() }
-}
-
-fn is_advice(point: &Point, fields: &Fields) -> bool {
-    let advises = |(field, value): &(usize, Value)| {
-        point.fields[*field].name() == cpl::Status::status.name()
-            && matches!(value, Value::Number(status) if cpl::NEGATIVE_ADVICE.contains(status))
-    };
-    matches!(point.name, "act-open-rpl" | "abort-req-rss")
-        && fields.iter().all(advises)
-        && !fields.is_empty()
+const fn retransmitting(event: &'static str, at: &'static [&'static str]) -> Advice {
+    let field = Some((cpl::Status::status.name(), cpl::NEGATIVE_ADVICE));
+    Advice { event, field, at, resets: false }
 }
 
 struct T5 {

@@ -1,12 +1,12 @@
 //! What the rest of the program knows of the card.
 
-use super::abi::register::cause;
+use super::abi::register::{CardError, cause};
 use super::abi::{REGISTER_BAR, VECTORS, admin, points};
 use super::rdma::abi::control::{Apbvt, Qhash, Qp, error, state};
+use super::rdma::abi::events::{Aeqe, code};
 use super::registers::BAR_SIZE;
 use super::{X722, rdma};
-use crate::{Fields, Linux, Model, Refusable};
-use firmware::gate::{Point, Value};
+use crate::{Advice, Linux, Model, Reads, Refusable};
 use firmware::layout::{Field, Names};
 use firmware::time::Timer;
 use pci::{Bar, Function, Msix};
@@ -38,12 +38,12 @@ pub const MODEL: Model = Model {
     timers: &[Timer::Retransmit],
     firmwares: &[],
     limits: rdma::LIMITS,
+    reads: Reads::Fixed { ird: 63, ord: 127 },
     features: &[],
     refusable: REFUSABLE,
     mpa: None,
     reports_death: true,
-    is_advice,
-    advice: &[],
+    advice: ADVICE,
     linux: Linux {
         kernel: None,
         modules: &[("i40e", "I40E"), ("irdma", "INFINIBAND_IRDMA")],
@@ -59,13 +59,26 @@ pub const MODEL: Model = Model {
     build: |settings| Box::new(X722::new(&settings)),
 };
 
-fn is_advice(point: &Point, fields: &Fields) -> bool {
-    // A card may say again how its link is, and a bit of its memory may flip.
-    let ecc_error = [(0, Value::Number(cause::ECC_ERROR.into()))];
-    (std::ptr::eq(point, &points::LINK_STATUS) && fields.is_empty())
-        || (std::ptr::eq(point, &points::CARD_ERROR) && *fields == ecc_error)
-        || rdma::is_advice(point, fields)
+/// An asynchronous event that `irdma` takes note of, and does nothing about.
+const fn harmless(code: u16, at: &'static [&'static str]) -> Advice {
+    let field = Some((Aeqe::code.name(), code as u64..=code as u64));
+    Advice { event: "ae", field, at, resets: false }
 }
+
+/// The asynchronous events are about a QP, so their points come after the hand-over.
+const ADVICE: &[Advice] = &[
+    harmless(code::DOUBT_REACHABILITY, &["tx.fpdu", "tx.fin"]),
+    harmless(code::RESOURCE_EXHAUSTION, &["rx.fpdu"]),
+    harmless(code::RESET_NOT_SENT, &["rx.fin", "rx.rst"]),
+    // A card may say again how its link is, and a bit of its memory may flip.
+    Advice { event: "link-status", field: None, at: &["tx.syn", "tx.fpdu"], resets: false },
+    Advice {
+        event: "card-error",
+        field: Some((CardError::cause.name(), cause::ECC_ERROR as u64..=cause::ECC_ERROR as u64)),
+        at: &["tx.syn", "tx.fpdu"],
+        resets: true,
+    },
+];
 
 const fn any(point: &'static str, errors: Names) -> Refusable {
     Refusable { point, only: &[], errors }

@@ -175,7 +175,7 @@ impl Rule {
         };
         let inside_host = point.is_some_and(|point| point.boundary.is_inside_host());
         let breaks_contract = match (&spec.action, event.zip(node.model())) {
-            (_, Some((event, model))) => !(model.is_advice)(event, &set),
+            (_, Some((event, model))) => !model.is_advice(event, &set),
             (Action::Drop | Action::Edit(_), _) => inside_host,
             // It keeps its message, as `hold` does.
             (Action::Connection(Intervention::Mute), _) if spec.end.is_some() => false,

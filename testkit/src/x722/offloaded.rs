@@ -6,7 +6,7 @@ use super::ring::Ring;
 use super::{Timer, X722};
 use crate::verbs::{Error, Event, Result};
 use devmodel::x722::rdma::abi::control::{self, NO_FIN, NO_TERMINATE, QpContext, op, state};
-use devmodel::x722::rdma::abi::events::{ADVICE, Aeqe, code, source};
+use devmodel::x722::rdma::abi::events::{Aeqe, code, source};
 use devmodel::x722::rdma::abi::register;
 use devmodel::x722::rdma::abi::work::{FirstWqe, UNIT};
 use firmware::layout::Layout;
@@ -120,7 +120,7 @@ impl X722 {
             return Ok(());
         };
         match event.code {
-            advice if ADVICE.contains(&advice) => Ok(()),
+            code::DOUBT_REACHABILITY | code::RESOURCE_EXHAUSTION | code::RESET_NOT_SENT => Ok(()),
             code::FIN_RECEIVED => self.wind_down(id, state::CLOSING, 0),
             code::CLOSE_COMPLETE
             | code::CONNECTION_RESET

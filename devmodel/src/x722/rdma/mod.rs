@@ -21,14 +21,14 @@ pub use capacity::LIMITS;
 
 use super::interrupts::Signal;
 use crate::{Fields, Settings};
-use abi::events::{ADVICE, Aeqe, Notification};
+use abi::events::{Aeqe, Notification};
 use abi::points::{AE, CEQ};
 use aeq::Aeq;
 use capacity::Capacity;
 use control::Control;
 use cqs::Cqs;
 use firmware::engine::Engine;
-use firmware::gate::{Message, Point, Raw, Value};
+use firmware::gate::{Message, Point, Raw};
 use firmware::layout::Layout;
 use firmware::net::Frame;
 use firmware::snapshot::Snapshot;
@@ -51,13 +51,6 @@ pub const BULK: &[&str] = &[
     "command.local-invalidate",
     "event.ceq",
 ];
-
-/// Whether a real card may send this event at any time.
-pub fn is_advice(point: &Point, fields: &Fields) -> bool {
-    const CODE: usize = Aeqe::code.index_in(Aeqe::FIELDS);
-    let advises = |code: u64| ADVICE.iter().any(|&advice| u64::from(advice) == code);
-    std::ptr::eq(point, &AE) && matches!(*fields, [(CODE, Value::Number(code))] if advises(code))
-}
 
 /// All that the RDMA driver makes on the card.
 pub struct Rdma {

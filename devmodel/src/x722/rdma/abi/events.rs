@@ -61,10 +61,6 @@ codes! {
     QP_CATASTROPHIC = 0x700 "lce-qp-catastrophic",
 }
 
-/// The events that end nothing.
-pub const ADVICE: [u16; 3] =
-    [code::DOUBT_REACHABILITY, code::RESOURCE_EXHAUSTION, code::RESET_NOT_SENT];
-
 /// What the card was working on. The driver ignores most errors that have no source.
 pub mod source {
     pub const NONE: u8 = 0;
