@@ -4,6 +4,7 @@ mod mistakes;
 mod provoke;
 mod support;
 
+use mistakes::losses::{self, CXGB4, IRDMA, Symptom};
 use mistakes::{MADE, MISTAKES, Mistake};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -112,5 +113,26 @@ fn every_planted_mistake_that_leaves_a_trace_fails_and_no_scenario_fails_without
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     for control in MISTAKES.iter().map(Mistake::control).collect::<BTreeSet<_>>() {
         passes_audit(&control);
+    }
+}
+
+#[test]
+#[ignore = "it builds irdma, which takes minutes"]
+fn each_mistake_that_needs_a_loss_shows_with_one_and_none_without() {
+    for driver in [&CXGB4, &IRDMA] {
+        let folder = TempDir::new().unwrap();
+        let module = driver.build("stock", folder.path());
+        let options = ["--clock", "lockstep", "--audit", "--module", &module];
+        let plain = Run::of_text_with(&driver.armed(losses::ALL), &options).passed();
+        assert!(!plain.file("guest.console").contains(MADE));
+        for loss in driver.losses() {
+            let lost = fault("guest", "tx.fpdu", loss.shown_by, "nth = 3");
+            let scenario = format!("timeout = '25s'\n{}{lost}", driver.armed(loss.number()));
+            let run = Run::of_text_with(&scenario, &options);
+            run.failed();
+            let shown = if loss.symptom == Symptom::Hang { "stuck" } else { "reports" };
+            assert!(loss.is_named_in(&run.node("guest")[shown].to_string()), "{}", run.said.out);
+            assert!(run.file("guest.console").contains(MADE), "{}", loss.name);
+        }
     }
 }

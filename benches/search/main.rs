@@ -1,5 +1,6 @@
 //! What `explore` finds by itself, and how fast. `docs/explore.md` says how to run each group.
 
+mod losses;
 #[path = "../../tests/mistakes/mod.rs"]
 #[allow(dead_code, reason = "the audit's tests use the rest")]
 mod mistakes;
@@ -41,6 +42,8 @@ struct Options {
 enum Group {
     /// Search for each planted mistake, or for those that are named (the default)
     Mistakes { names: Vec<String> },
+    /// What the triage makes of each mistake that needs a death, removal or reset, or of those that are named
+    Losses { names: Vec<String> },
     /// Trials an hour, beside those of another build of rnicsim
     Rate { baseline: PathBuf },
     /// Search the stock driver, and say when each defect first showed
@@ -124,6 +127,7 @@ fn main() {
     match &options.group {
         None => planted::table(&options, &[]),
         Some(Group::Mistakes { names }) => planted::table(&options, names),
+        Some(Group::Losses { names }) => losses::table(&options, names),
         Some(Group::Rate { baseline }) => rate(&options, baseline),
         Some(Group::Stock) => stock(&options),
         Some(Group::Reach) => reach::measure(&options),

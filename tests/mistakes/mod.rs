@@ -2,6 +2,8 @@
 //!
 //! One module has them all, and its parameter `planted` says which is made.
 
+pub mod losses;
+
 use crate::support::{repo, rnicsim, said};
 use std::fs;
 use std::ops::Range;
