@@ -20,7 +20,7 @@ Examples:
   rnicsim shell                      a prompt in a guest whose card is up
   rnicsim list                       bundled scenarios, cards and fault points
 
-Exit status: 0 all passed, 1 a scenario failed, 2 bad input or usage, 3 this machine lacks something."
+Exit status: 0 all passed, 1 a scenario failed, 2 bad input or usage, 3 this machine lacks something or a scenario was skipped."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -147,8 +147,8 @@ pub struct GuestOptions {
 
 #[derive(Args)]
 pub struct Run {
-    /// Files, folders or bundled names; `quick` and `slow` are the two bundled sets
-    #[arg(value_name = "SCENARIO", default_value = "dead-peer")]
+    /// Files, folders, bundled names, or the sets `quick`, `slow` and `amso1100` [default: dead-peer]
+    #[arg(value_name = "SCENARIO")]
     pub scenarios: Vec<PathBuf>,
     /// Where the files go; with several runs, one folder each below it [default: rnicsim-out/NAME]
     #[arg(long, value_name = "DIR")]
@@ -173,6 +173,9 @@ pub struct Run {
     /// Say which functions of the guests' modules were reached, and write lcov where lines are known
     #[arg(long)]
     pub coverage: bool,
+    /// Exit with 0 though scenarios were skipped for want of their card's kernel, if the others passed
+    #[arg(long)]
+    pub allow_skip: bool,
     /// For `git bisect run`: exit with 125 if the scenarios could not be tested
     #[arg(long)]
     pub bisect: bool,
@@ -188,7 +191,7 @@ pub struct Run {
     /// Run so many scenarios at once
     #[arg(long, short, value_name = "N", default_value = "1")]
     pub jobs: NonZeroUsize,
-    /// Run each scenario so many times, and count the flaky ones
+    /// Run each scenario so many times, and count the flaky ones. Where runs repeat, each has the next seed
     #[arg(long, value_name = "N", default_value = "1")]
     pub repeat: NonZeroUsize,
 }
@@ -297,7 +300,7 @@ pub struct Explore {
     /// Run so many trials at once [default: one for each core]
     #[arg(long, short, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
-    /// The trials' clock [default: lockstep, where that works]
+    /// The trials' clock [default: lockstep, or real if that does not work and the scenario does not ask for it]
     #[arg(long, value_parser = clock())]
     pub clock: Option<Clock>,
     #[command(flatten)]
@@ -433,6 +436,11 @@ impl Run {
     /// The clock that every scenario must have.
     pub fn clock(&self) -> Option<Clock> {
         if self.gdb.is_some() { Some(Clock::Lockstep) } else { self.clock }
+    }
+
+    /// Only a first try, which names no scenario and no clock, may do without its lock-step.
+    pub fn may_fall_back(&self) -> bool {
+        self.scenarios.is_empty() && self.clock().is_none() && self.seeds.is_none()
     }
 }
 

@@ -16,14 +16,9 @@ impl TraceMatcher {
         TraceMatcher { patterns: patterns.to_vec(), matched: 0, line: String::new() }
     }
 
-    /// Names the first pattern that no event has matched.
-    pub fn failure(&self) -> Option<String> {
-        let missing = self.patterns.get(self.matched)?;
-        let mut failure = format!("`expect.trace`: no line matches `{missing}`");
-        if let Some(before) = self.patterns[..self.matched].last() {
-            failure += &format!(" after the one for `{before}`");
-        }
-        Some(failure)
+    /// How many of the patterns have had their line.
+    pub fn matched(&self) -> usize {
+        self.matched
     }
 }
 

@@ -66,15 +66,14 @@ fn the_timers_of_a_driver_that_the_script_has_unloaded_are_still_waited_out() {
 }
 
 #[test]
-fn a_kernel_user_is_named_and_keeps_the_driver_loaded() {
-    let keys = "module-args.iw_cxgb4 = 'ep_timeout_secs=2'\n\
-                run = 'echo register-twice >/sys/module/provoke/parameters/act'";
-    let scenario = format!("audit = true\n{}", guest_and_server(keys, ""));
-    let run = Run::of_text_with(&scenario, &["--module", &provoke::module()]).passed();
-    let note =
-        "client: audit: kernel users still hold the card (provoke), so the driver stays loaded";
-    assert!(run.said.out.contains(note), "{}", run.said.out);
-    assert!(run.messages("client", "command.bye").is_empty());
+fn a_kernel_user_must_let_go_of_the_card_for_the_audit() {
+    let scenario =
+        |keys| format!("audit = true\nclock = 'lockstep'\n{}", guest_and_server(keys, ""));
+    let run = Run::of_text(&scenario("modules = 'rds_rdma'")).passed();
+    assert!(run.result["audited"] == true && run.messages("client", "command.bye").len() == 1);
+    let keeps = scenario("run = 'echo register-twice >/sys/module/provoke/parameters/act'");
+    let reasons = Run::of_text_with(&keeps, &["--module", &provoke::module()]).failed();
+    assert!(reasons.contains("audit: the driver's unload did not end"), "{reasons}");
 }
 
 #[test]

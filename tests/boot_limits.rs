@@ -118,9 +118,11 @@ fn an_expected_panic_excuses_the_guests_end_and_no_expectation() {
         Run::of_command(&mut stand_in_with(&TempDir::new().unwrap(), &agent(script, ""), keys))
     };
     let expected = run("expect.kernel-log = 'NULL pointer'").passed();
-    assert!(expected.said.out.contains("note: that ended the run before `client` ended"));
+    assert!(expected.said.out.contains("note: client: its kernel panicked, and the run went on"));
     let with_status = run("expect.kernel-log = 'NULL pointer'\nexpect.exit = 0");
-    assert_eq!(with_status.failed(), "client: it did not end, and `expect.exit` is 0\n");
+    assert_eq!(with_status.failed(), "client: it was killed, and `expect.exit` is 0\n");
+    let known = run("expect.known-reports = 'NULL pointer'");
+    assert_eq!(known.failed(), "guest `client` has stopped: its kernel panicked\n");
     assert!(run("").failed().contains("the kernel reports: BUG: kernel NULL pointer dereference"));
 }
 

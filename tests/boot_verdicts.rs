@@ -21,7 +21,7 @@ fn real_reports_fail_a_run_after_dmesg_n_1_and_only_those_that_are_expected_are_
     let keys = format!(
         r#"
         module-args.iw_cxgb4 = "no_such_thing=1"
-        module-args.ipv6 = "autoconf=1 disabel=1"
+        module-args.ipv6 = "autoconf=1"
         run = '''
         {ACT}
         dmesg -n 1
@@ -47,6 +47,7 @@ fn real_reports_fail_a_run_after_dmesg_n_1_and_only_those_that_are_expected_are_
             "client: the kernel reports: INFO: task sh:",
             "its flag L tells of a soft lock-up, which its log does not have",
             "client: `expect.no-kernel-log`: `^forbid+en` matches `forbidden`",
+            "client: the kernel ignored a module's parameter: iw_cxgb4: unknown parameter 'no_such_thing'",
         ],
     );
     for harmless in ["refcount", "old friend", "never printed", "never reported"] {
@@ -57,13 +58,59 @@ fn real_reports_fail_a_run_after_dmesg_n_1_and_only_those_that_are_expected_are_
         &[
             "`refcount_t: addition on 0` of `expect.kernel-log` excuses it: refcount_t: addition on 0",
             "of `expect.known-reports` excuses it: BUG: an old friend",
-            "the kernel ignored a module's parameter: iw_cxgb4: unknown parameter 'no_such_thing'",
-            "the kernel shows no parameter `ipv6.disabel`",
         ],
     );
     assert!(!run.said.out.contains("ipv6.autoconf"));
     // Bad page, warning, an outside and unsigned module, and the soft lock-up.
     assert_eq!(run.node("client")["tainted"], 32 + 512 + 4096 + 8192 + 16384);
+}
+
+#[test]
+fn a_quiet_kernel_still_reports() {
+    let keys = "run = \"echo '<4>BUG: heard' >/dev/kmsg\"";
+    let run = Run::of_text_with(&guest_and_server(keys, ""), &["--append", "quiet"]);
+    assert_eq!(run.failed(), "client: the kernel reports: BUG: heard\n");
+    assert!(run.file("client.console").contains("Linux version"));
+}
+
+#[test]
+fn a_parameter_that_a_built_in_module_lacks_is_refused() {
+    let folder = TempDir::new().unwrap();
+    let keys = "module-args.ipv6 = 'disabel=1'";
+    fs::write(folder.path().join("s.toml"), guest_and_server(keys, "")).unwrap();
+    let refusal = said(rnicsim().args(["run", "s.toml"]).current_dir(&folder));
+    assert!(refusal.status == 2 && refusal.err.contains("`ipv6.disable`"), "{refusal:?}");
+}
+
+#[test]
+fn a_module_that_no_guest_has_a_use_for_is_refused() {
+    let setup = setup::Setup::new(Default::default()).unwrap();
+    let kernel = setup.kernel(setup::STOCK, "".as_ref()).unwrap();
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("peers.toml"), two_peers("", "")).unwrap();
+    let keys = "run = 'modprobe nvme-rdma'";
+    fs::write(folder.path().join("nvme.toml"), guest_and_server(keys, "")).unwrap();
+    // Only the peers are run, and the other scenario is another shard's.
+    for (name, other, status) in [
+        ("iw_cxgb4", "rping", 0),
+        ("iw_cxgb4", "rping-x722", 2),
+        ("i40e", "rping", 2),
+        ("iw_cm", "rping-x722", 0),
+        ("nvme_rdma", "rping", 2),
+        ("nvme_rdma", "nvme.toml", 0),
+    ] {
+        let is_it =
+            |path: &&std::path::PathBuf| setup::module_name(path).is_some_and(|own| own == name);
+        let module = kernel.module_files().find(is_it).unwrap();
+        let mut run = rnicsim();
+        run.args(["run", "peers.toml", other, "--shard", "1/2", "--module"]).arg(module);
+        let said = said(run.current_dir(&folder));
+        assert_eq!(
+            (said.status, said.err.contains("would not be tested")),
+            (status, status == 2),
+            "{name} {other}: {said:?}"
+        );
+    }
 }
 
 #[test]

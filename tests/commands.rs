@@ -18,8 +18,11 @@ fn suite() -> TempDir {
             .replace("node.client", &format!("node.\"{NASTY}\"")),
     )
     .unwrap();
-    fs::write(folder.path().join("c.toml"), guest_and_server("kernel = \"not-added\"", ""))
-        .unwrap();
+    fs::write(
+        folder.path().join("c.toml"),
+        guest_and_server("", "").replace("chelsio-t5", "amso1100"),
+    )
+    .unwrap();
     folder
 }
 
@@ -27,7 +30,14 @@ fn suite() -> TempDir {
 fn the_exit_status_tells_pass_failure_bad_input_and_nothing_run() {
     let folder = suite();
     for (arguments, status) in [
-        (&["a.toml", "c.toml"][..], 0),
+        (&["a.toml"][..], 0),
+        (&["a.toml", "c.toml"], 3),
+        (&["a.toml", "c.toml", "--allow-skip"], 0),
+        (&["c.toml", "--allow-skip"], 3),
+        (&["quick", "--kernel", "linux-nxet"], 2),
+        (&["a.toml", "--kernel", "linux-nxet"], 2),
+        (&["c.toml", "--kernel", "iw_c2"], 2),
+        (&["a.toml", "--module", "iw_cxgb4.ko"], 2),
         (&["."], 1),
         (&["a.toml", "d.toml"], 2),
         (&["c.toml"], 3),
@@ -40,8 +50,10 @@ fn the_exit_status_tells_pass_failure_bad_input_and_nothing_run() {
         );
     }
     assert!(
-        run_in(&folder, &["run", "c.toml"]).out.contains("run `rnicsim kernel add not-added PATH`")
+        run_in(&folder, &["run", "c.toml"]).out.contains("run `rnicsim kernel add iw_c2 PATH`")
     );
+    fs::write(folder.path().join("d.toml"), guest_and_server("kernel = 'linux-nxet'", "")).unwrap();
+    assert_eq!(run_in(&folder, &["run", "a.toml", "d.toml", "--allow-skip"]).status, 2);
     assert!(run_in(&folder, &["run", "dead-pear"]).err.contains("did you mean `dead-peer`?"));
 }
 

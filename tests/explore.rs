@@ -63,7 +63,9 @@ expect.kernel-log = "always""#;
 fn a_search_that_boots_writes_a_finding_that_fails_again_with_its_text_and_its_coverage() {
     let folder = TempDir::new().unwrap();
     let (scenario, out) = (folder.path().join("fragile.toml"), folder.path().join("out"));
-    fs::write(&scenario, guest_and_server(FRAGILE, "")).unwrap();
+    let keys = format!("{FRAGILE}\nfiles = {{ '/built' = 'built' }}");
+    fs::write(&scenario, guest_and_server(&keys, "")).unwrap();
+    fs::write(folder.path().join("built"), "1").unwrap();
     let said = explore(&scenario, &out, &["--first", "--jobs", "1"]);
     assert!(said.status == 1 && !said.err.contains("no added fault"), "{said:?}");
     let [finding] = &lines(&out.join("findings.jsonl"))[..] else { panic!("{said:?}") };
@@ -92,6 +94,10 @@ fn a_search_that_boots_writes_a_finding_that_fails_again_with_its_text_and_its_c
             && again.result["reasons"].as_array().unwrap().len() == 1
     );
     assert_eq!(again.result["audited"], true);
+
+    fs::write(folder.path().join("built"), "2").unwrap();
+    let rebuilt = explore(&scenario, &out, &["--budget", "0s"]);
+    assert!(rebuilt.err.contains("starts anew, as it differs in `guests`"), "{rebuilt:?}");
 }
 
 #[test]
@@ -158,13 +164,107 @@ fn a_search_goes_on_after_an_interruption_and_shards_part_the_trials() {
     search_until("two", 50, &["--shard", "2/2"]);
     let two = trials("two");
     assert!(trials("one").iter().all(|faults| !two.contains(faults)));
+}
 
-    fs::write(&scenario, two_peers("count = 2", "")).unwrap();
+/// Built-in peers, for which any reset is a finding.
+fn folder_with_a_touchy_server() -> TempDir {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("s.toml"), two_peers("", "expect.no-output = 'reset'")).unwrap();
+    folder
+}
+
+#[test]
+fn what_a_scenario_forbids_is_a_finding_and_a_search_of_anything_else_starts_anew_and_keeps_it() {
+    let folder = folder_with_a_touchy_server();
+    let (scenario, out) = (folder.path().join("s.toml"), folder.path().join("out"));
+    assert_eq!(explore(&scenario, &out, &["--first", "--jobs", "1"]).status, 1);
+    let [finding] = &lines(&out.join("findings.jsonl"))[..] else { panic!("not one finding") };
+    assert_eq!(finding["signature"], "server: `expect.no-output`: `reset` matches");
+    assert!(Run::new(out.join("finding-1.toml")).failed().contains("`reset` matches"));
+    let text = fs::read_to_string(out.join("finding-1.toml")).unwrap();
+
+    let again = explore(&scenario, &out, &["--budget", "0s"]);
+    assert!(again.status == 1 && !again.err.contains("anew"), "{again:?}");
+    fs::write(&scenario, two_peers("", "")).unwrap();
+    let mended = explore(&scenario, &out, &["--budget", "100ms"]);
+    assert!(mended.status == 0 && mended.err.contains("differs in `scenario`"), "{mended:?}");
+    assert!(mended.err.contains("; 0 trials are done already"), "{mended:?}");
+    assert_eq!(lines(&out.join("earlier-findings.jsonl")), std::slice::from_ref(finding));
+    assert_eq!(fs::read_to_string(out.join("finding-1.toml")).unwrap(), text);
+    assert!(fs::read_to_string(out.join("summary.html")).unwrap().contains("finding-1.toml"));
+}
+
+#[test]
+fn the_findings_of_release_0_2_are_kept() {
+    let folder = folder_with_a_touchy_server();
+    let out = folder.path().join("out");
+    fs::create_dir_all(out.join("baseline")).unwrap();
+    let finding = r#"{"signature":"guest: stuck in f [m]","also":[],"causes":["death"],"is_ordinary":false,"faults":"do = \"fatal\"","trial":7,"reproduced":3,"of":3,"file":"out/finding-1.toml","known":null}"#;
+    let trial = r#"{"faults":"do = \"fatal\"","findings":[]}"#;
+    for (name, text) in [
+        ("subject.txt", &two_peers("", "")[..]),
+        ("trials.jsonl", trial),
+        ("findings.jsonl", finding),
+        ("finding-1.toml", "# as it was"),
+        ("summary.html", ""),
+    ] {
+        fs::write(out.join(name), text).unwrap();
+    }
+    let said = explore(&folder.path().join("s.toml"), &out, &["--first", "--jobs", "1"]);
     assert!(
-        explore(&scenario, &folder.path().join("all"), &[])
-            .err
-            .contains("holds the search of another scenario")
+        said.err.contains("another release") && said.out.contains("finding-2.toml"),
+        "{said:?}"
     );
+    let read = |name| fs::read_to_string(out.join(name)).unwrap();
+    assert_eq!(
+        (read("earlier-findings.jsonl").trim(), &read("finding-1.toml")[..]),
+        (finding, "# as it was")
+    );
+    assert!(read("summary.html").contains("stuck in f [m]"));
+}
+
+#[test]
+fn a_search_overwrites_no_file_that_is_not_its_own() {
+    let refused = [
+        "summary.html",
+        "reached.json",
+        "trials.jsonl",
+        "findings.jsonl",
+        "search.json",
+        "baseline",
+    ];
+    let passed_by =
+        ["subject.txt", "finding-1.toml", "finding-1.txt", "finding-1", "coverage.json"];
+    for name in refused.iter().chain(&passed_by) {
+        let folder = folder_with_a_touchy_server();
+        fs::write(folder.path().join(name), "my own").unwrap();
+        let said =
+            explore(&folder.path().join("s.toml"), folder.path(), &["--first", "--jobs", "1"]);
+        assert_eq!(said.status, if refused.contains(name) { 2 } else { 1 }, "{name}: {said:?}");
+        assert_eq!(fs::read_to_string(folder.path().join(name)).unwrap(), "my own");
+    }
+}
+
+#[test]
+fn a_search_that_boots_shows_a_suspect_at_once_and_counts_only_repeats_of_its_symptom() {
+    let folder = TempDir::new().unwrap();
+    let (scenario, out) = (folder.path().join("fragile.toml"), folder.path().join("out"));
+    // By the real clock no two runs have the same random numbers, and so none has another's warning.
+    let fickle =
+        FRAGILE.replace("warn failed", "warn failed_$(tr -dc g-z </dev/urandom | head -c 9)");
+    fs::write(&scenario, guest_and_server(&fickle, "")).unwrap();
+    let arguments = ["--clock", "real", "--first", "--jobs", "1"];
+    let mut search = Child::start(
+        rnicsim().arg("explore").arg(&scenario).arg("--out").arg(&out).args(arguments),
+    );
+    search.out_until("Suspect: client: WARNING");
+    let summary = || fs::read_to_string(out.join("summary.html")).unwrap();
+    eventually(|| summary().contains("1 suspects to examine").then_some(()));
+    drop(search);
+    assert!(summary().contains("failed_") && !summary().contains("0 findings"), "{}", summary());
+
+    let said = explore(&scenario, &out, &arguments);
+    assert!(said.status == 1 && said.out.contains("reproduced 0 of 3 times"), "{said:?}");
 }
 
 #[test]

@@ -58,6 +58,10 @@ fn at(on: &str, action: Action) -> FaultSpec {
     FaultSpec::new(SERVER, on, action)
 }
 
+fn need_not_act(fault: FaultSpec) -> FaultSpec {
+    FaultSpec { expect_seen: Some(ExpectedCount::Any), ..fault }
+}
+
 fn edit(on: &str, fields: &[(&str, u64)]) -> FaultSpec {
     at(
         on,
@@ -85,8 +89,8 @@ fn a_fault_has_fired_only_once_its_delay_has_passed() {
 
     world.handle(Input::Advance(Time::ZERO + 2 * SECOND), &mut printed);
     let after = world.review_faults();
-    assert_eq!((world.rules()[0].fired, after.failures.len()), (1, 0));
-    assert!(after.notes[0].ends_with("changed nothing: there was no open connection"));
+    assert_eq!((world.rules()[0].fired, after.failures.len()), (1, 1));
+    assert!(after.failures[0].ends_with("changed nothing: there was no open connection"));
 
     for (count, failures) in [(ExpectedCount::Any, 0), (ExpectedCount::Exactly(1), 1)] {
         assert_eq!(
@@ -109,7 +113,7 @@ fn actions_that_were_still_to_come_are_counted() {
 }
 
 #[test]
-fn a_fault_that_changes_nothing_is_noted_with_the_reason() {
+fn a_fault_that_changes_nothing_is_noted_with_the_reason_and_fails_if_it_has_missed_its_aim() {
     let start = |action| at("start", action);
     let of_card = |action| FaultSpec::new(2, "start", action);
     let twice = |fault: FaultSpec| vec![fault.clone(), fault];
@@ -141,11 +145,15 @@ fn a_fault_that_changes_nothing_is_noted_with_the_reason() {
         (twice(of_card(Action::Vanish)), "the card had left the bus"),
         (vec![of_card(Action::Vanish), of_card(raise)], "the card had left the bus"),
     ] {
-        let Review { failures, mut notes } = review(&faults);
+        let failed = review(&faults).failures;
+        let Review { failures, mut notes } =
+            review(&Vec::from_iter(faults.iter().cloned().map(need_not_act)));
         notes.retain(|note| !note.contains("contract"));
         assert!(failures.is_empty() && notes.len() == 1, "{why}: {failures:?} {notes:?}");
         assert!(notes[0].starts_with(&format!("fault {} (", faults.len())), "{notes:?}");
         assert!(notes[0].ends_with(&format!(") changed nothing: {why}")), "{notes:?}");
+        let has_missed = why.contains("no field") || why.contains("no open connection");
+        assert_eq!(failed, if has_missed { notes } else { Vec::new() });
     }
 }
 
@@ -200,7 +208,7 @@ fn a_mark_that_nobody_set_is_named() {
     let optional = |fault| FaultSpec { expect_seen: Some(ExpectedCount::Exactly(0)), ..fault };
     for (fault, how) in [
         (
-            optional(FaultSpec { after: Some("nosuch".into()), ..at("rx.fpdu", Action::Pass) }),
+            need_not_act(FaultSpec { after: Some("nosuch".into()), ..at("rx.fpdu", Action::Pass) }),
             "counts only after",
         ),
         (optional(at("mark.nosuch", Action::Die)), "waits for"),

@@ -93,11 +93,26 @@ fn gdb_is_refused_where_it_has_nothing_to_stop() {
 }
 
 #[test]
-fn lockstep_that_is_insisted_on_refuses_a_tap_port() {
+fn a_run_or_a_search_that_cannot_have_its_lock_step_names_the_cure() {
     let folder = TempDir::new().unwrap();
-    fs::write(folder.path().join("tap.toml"), two_peers("", "[node.uplink]\ntap = 'tap0'\n"))
-        .unwrap();
-    let refusal = run_in(&folder, &["run", "tap.toml", "--clock", "lockstep"]);
-    assert_eq!(refusal.status, 3, "{refusal:?}");
-    assert!(refusal.err.contains("cannot run in lock-step: a TAP port"), "{refusal:?}");
+    let tap = two_peers("", "[node.uplink]\ntap = 'tap0'\n");
+    fs::write(folder.path().join("asks.toml"), format!("clock = 'lockstep'\n{tap}")).unwrap();
+    fs::write(folder.path().join("tap.toml"), tap).unwrap();
+    for command in ["run", "explore"] {
+        for arguments in [&["tap.toml", "--clock", "lockstep"][..], &["asks.toml"]] {
+            let refusal = run_in(&folder, &[&[command], arguments].concat());
+            assert_eq!(refusal.status, 3, "{refusal:?}");
+            assert!(refusal.err.contains("cannot run in lock-step: a TAP port"), "{refusal:?}");
+            assert!(refusal.err.contains("--clock real"), "{refusal:?}");
+        }
+    }
+}
+
+#[test]
+fn each_repeat_of_a_run_that_would_come_out_the_same_has_the_next_seed() {
+    let folder = folder_with_a_gamble();
+    let arguments = ["run", "my gamble.toml", "--repeat", "12", "--seed", "3", "--out", "out"];
+    assert!(run_in(&folder, &arguments).out.contains("flaky: my gamble failed"));
+    let result = fs::read_to_string(folder.path().join("out/12/result.json")).unwrap();
+    assert!(result.contains("\"seed\": 14,"), "{result}");
 }

@@ -90,3 +90,19 @@ fn a_time_out_says_what_a_client_was_waiting_for() {
     let run = Run::of_text(&two_peers("timers.mpa-reply = 'never'", &mute));
     assert!(run.said.out.contains("timer `mpa-reply` is never"), "{}", run.said.out);
 }
+
+#[test]
+fn a_count_that_never_began_is_not_taken_for_zero() {
+    let faults = fault("server", "rx.syn", "pass", "after = 'never'; expect.seen = 0")
+        + &fault("server", "rx.rst", "pass", "mark = 'never'; match.seq = 7; expect.seen = 'any'");
+    let reasons = Run::of_text(&two_peers("", &faults)).failed();
+    assert!(reasons.ends_with("has counted nothing: nobody set the mark `never`\n"), "{reasons}");
+}
+
+#[test]
+fn the_echo_of_an_earlier_ping_does_not_pass_for_a_lost_one() {
+    let lost = fault("client", "rx.fpdu", "drop", "match.opcode = 'write'; nth = 2");
+    let run = Run::of_text(&two_peers("count = 3\nsize = 8", &lost));
+    assert!(run.failed().starts_with("client: it exited with"));
+    assert!(run.file("client.out").contains("data mismatch"));
+}

@@ -11,7 +11,7 @@ pub enum Error {
     Input(String),
     /// This machine lacks something, or something on it failed.
     Machine(String),
-    /// A kernel has not been added. Scenarios that need it are skipped.
+    /// The kernel that a card needs has not been added. Scenarios that need it are skipped.
     NoKernel(String),
 }
 

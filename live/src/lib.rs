@@ -211,7 +211,7 @@ impl Live {
 
     fn check_memory(&mut self) {
         if let Some(complaint) = self.memory.complaint() {
-            self.wiring.notify(Notice::OverLimit(complaint));
+            self.wiring.notify(Notice::OverMemory(complaint));
         }
     }
 

@@ -63,8 +63,10 @@ pub enum Notice {
     Detached(usize, Option<String>),
     /// Something that the user should hear of this node.
     Warning(usize, String),
-    /// The process takes more memory or real time than it may, and the run must end.
-    OverLimit(String),
+    /// The process takes more memory than it may, and the run must end.
+    OverMemory(String),
+    /// The same, of real time.
+    OverTime(String),
     /// A descriptor that the owner watches is readable.
     Ready(Watch),
 }

@@ -69,6 +69,9 @@ pub(crate) fn virtio_net_by_datagrams(socket: RawFd, mac: Mac, mtu: u16) -> Vec<
     ["-netdev", &netdev, "-device", &device].map(String::from).into()
 }
 
+/// The date at which a run in lock-step begins, since 1970. It is that of `-rtc` below.
+pub(crate) const LOCKSTEP_DATE: std::time::Duration = std::time::Duration::from_secs(1_767_225_600);
+
 /// An instruction takes 2 ns, and neither the date nor a random number comes from the host.
 pub(crate) fn lockstep(plugin: &str, socket: RawFd) -> Vec<String> {
     let options = [

@@ -11,17 +11,19 @@ use tar::{Archive, Entry, EntryType};
 pub struct Allowance {
     bytes: u64,
     entries: u64,
+    /// A file has found no room on the host.
+    pub is_disk_full: bool,
 }
 
 impl Allowance {
-    pub const FULL: Allowance = Allowance { bytes: 1 << 30, entries: 1 << 16 };
+    pub const FULL: Allowance = Allowance { bytes: 1 << 30, entries: 1 << 16, is_disk_full: false };
 
     fn spend(&mut self, bytes: u64) -> io::Result<()> {
         let over = |what| io::Error::other(format!("a guest may send {what} in all"));
         let entries =
             self.entries.checked_sub(1).ok_or_else(|| over("65,536 files and folders"))?;
         let bytes = self.bytes.checked_sub(bytes).ok_or_else(|| over("1 GiB"))?;
-        *self = Allowance { bytes, entries };
+        *self = Allowance { bytes, entries, ..*self };
         Ok(())
     }
 }
@@ -90,6 +92,7 @@ pub fn unpack(stream: impl Read, folder: &Path, allowance: &mut Allowance) -> Ve
                     .trim_start_matches('/')
                     .escape_debug()
                     .to_string();
+                allowance.is_disk_full |= error.kind() == io::ErrorKind::StorageFull;
                 problems.push(format!("/{name:.200}: {error}"));
             }
             if was_spent {
@@ -157,7 +160,11 @@ mod tests {
         let folder = tempfile::TempDir::new().unwrap();
         let file = |name, text| (name, EntryType::Regular, text);
         let bytes = archive(&[file("a", "1234"), file("b", "12"), file("c", "1"), file("d", "")]);
-        let problems = unpack(&bytes[..], folder.path(), &mut Allowance { bytes: 5, entries: 2 });
+        let problems = unpack(
+            &bytes[..],
+            folder.path(),
+            &mut Allowance { bytes: 5, entries: 2, ..Allowance::FULL },
+        );
         assert_eq!(problems.len(), 3, "{problems:?}");
         assert!(problems[0].starts_with("/b: a guest may send 1 GiB"), "{problems:?}");
         assert!(problems[1].starts_with("/d: a guest may send 65,536"), "{problems:?}");

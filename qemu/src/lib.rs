@@ -15,3 +15,5 @@ mod parcels;
 pub mod session;
 mod snapshot;
 mod source_lines;
+
+pub use machine::Ingredients;

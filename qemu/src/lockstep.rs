@@ -73,7 +73,9 @@ fn probe(emulator: &Emulator) -> Result<Tally> {
         }
         while let Some(notice) = live.next_notice() {
             match notice {
-                Notice::OverLimit(_) => return Err(Error::Machine("hangs with the plugin".into())),
+                Notice::OverTime(_) | Notice::OverMemory(_) => {
+                    return Err(Error::Machine("hangs with the plugin".into()));
+                }
                 Notice::Ready(watch) if machine.channel_of(watch) == Some(Channel::Qemu) => {
                     let Some((_, mut lines)) = machine.receive(Channel::Qemu) else {
                         return Err(Error::Machine(format!("ends with the plugin ({last_words})")));

@@ -1,6 +1,6 @@
 //! Finding reports in kernel logs. Those in `logs/` are what guests really printed.
 
-use rnicsim_qemu::kernel_log::{KernelLog, MAX_REPORTS, MAX_TEXT};
+use rnicsim_qemu::kernel_log::{Class, KernelLog, MAX_REPORTS, MAX_TEXT};
 
 fn read(text: &str) -> KernelLog {
     text.lines().collect()
@@ -25,7 +25,7 @@ fn assert_reports(text: &str, beginnings: &[&str], tainted: u64) {
             assert!(report.text().starts_with(beginning), "{}", report.text());
             assert!(!report.text().contains("ib_uverbs"), "it has the modules: {}", report.text());
         }
-        assert_eq!(log.unexplained_taints(tainted), []);
+        assert_eq!(log.unexplained_taints(0, tainted), []);
     }
 }
 
@@ -90,6 +90,13 @@ fn each_kind_that_no_stock_kernel_has_is_a_report() {
         "unregister_netdevice: waiting for eth0 to become free. Usage count = 2",
         "rping invoked oom-killer: gfp_mask=0x140cca(GFP_HIGHUSER_MOVABLE), order=0",
         "** 12 printk messages dropped **",
+        "sysfs: cannot create duplicate filename '/class/infiniband/cxgb4_0'",
+        "cxgb4 0000:01:00.0 eth0: hw csum failure",
+        "softirq: huh, entered softirq 3 NET_RX 00000000deadbeef with preempt_count 00000100",
+        "iounmap: bad address 00000000deadbeef",
+        "cxgb4 0000:01:00.0: dma_pool_destroy queues busy",
+        "neighbour: Destroying alive neighbour 00000000deadbeef",
+        "rping: page allocation failure: order:4, mode:0x40cc0(GFP_KERNEL)",
     ] {
         assert_reports(&format!("[    3.000000] {line}\n"), &[line], 0);
     }
@@ -99,7 +106,9 @@ fn each_kind_that_no_stock_kernel_has_is_a_report() {
 fn the_number_of_leaks_is_a_report_unless_each_has_its_own() {
     let object = "kmemleak: unreferenced object 0xffff8880 (size 32):\nkmemleak:   backtrace:\n";
     let count = |count| format!("kmemleak: {count} new suspected memory leaks (see a file)\n");
-    let kinds = |log: String| Vec::from_iter(read(&log).reports.iter().map(|one| one.is_leak()));
+    let kinds = |log: String| {
+        Vec::from_iter(read(&log).reports.iter().map(|one| one.class() == Class::Leak))
+    };
     assert_eq!(kinds(object.repeat(2) + &count(2)), [true, true]);
     assert_eq!(kinds(object.repeat(2) + &count(3)), [true, true, false]);
     assert_eq!(kinds(object.repeat(2) + &count(2) + &count(1)), [true, true, false]);
@@ -133,7 +142,7 @@ fn a_report_has_neither_its_neighbour_nor_the_lines_behind_it() {
          [   12.0] eth0: link down\n\
          [   13.0][   T71] BUG: of one task\n\
          [   13.0][    C0] eth0: link down\n\
-         [   13.0][   T71] fourth\n",
+         [   13.0][   T71]  fourth+0x1/0x2\n",
     );
     let texts: Vec<_> = log.reports.iter().map(|report| report.text()).collect();
     assert_eq!(texts.len(), 5);
@@ -142,6 +151,89 @@ fn a_report_has_neither_its_neighbour_nor_the_lines_behind_it() {
         assert_eq!(holders, [only], "{word}");
     }
     assert!(texts.iter().all(|text| !text.contains("link down")), "{texts:#?}");
+}
+
+const STACK: &str = "CPU: 0 UID: 0 PID: 7 Comm: rping Not tainted 6.12.0 #1\n\
+                     Call Trace:\n <TASK>\n dump_stack_lvl+0x1/0x2\n culprit+0x1/0x2 [driver]\n </TASK>\n";
+
+#[test]
+fn a_line_that_comes_in_the_middle_of_a_report_is_not_its_own() {
+    for heading in [
+        "BUG: Bad rss-counter state mm:00000000c0ffee00",
+        "BUG: of a kind that nobody knows",
+        "BUG: sleeping function called from invalid context at a.c:1",
+        "BUG: KASAN: slab-use-after-free in f+0x1/0x2",
+        "BUG: kernel NULL pointer dereference, address: 0",
+        "WARNING: possible circular locking dependency detected",
+        "list_del corruption. prev->next should be 1",
+        "INFO: task a:1 blocked for more than 1 seconds.",
+        "------------[ cut here ]------------\nmessage\nWARNING: CPU: 0 PID: 1 at a.c:1 f+0x1/0x2",
+        "an ordinary line",
+    ] {
+        let log = read(&format!("{heading}\ncxgb4 0000:01:00.0 eth0: link up\n{STACK}"));
+        let texts = String::from_iter(log.reports.iter().map(|report| report.own_text()));
+        assert!(!texts.contains("link up") && texts.contains("culprit"), "{heading}:\n{texts}");
+    }
+}
+
+#[test]
+fn real_reports_have_no_line_that_is_not_their_own() {
+    for log in [include_str!("logs/6.12.log"), include_str!("logs/7.3.log")] {
+        for report in read(log).reports {
+            assert_eq!(report.own_text(), report.text());
+        }
+    }
+}
+
+#[test]
+fn a_stack_that_belongs_to_no_report_is_one() {
+    let log = read(&format!("my driver is unhappy\n{STACK}"));
+    let [report] = &log.reports[..] else { panic!("{log:#?}") };
+    assert_eq!(report.summary(), "a stack trace that belongs to no known report");
+    assert!(report.text().contains("unhappy") && report.task() == Some("rping"), "{report:#?}");
+    for (before, reports) in [
+        ("BUG: Bad rss-counter state mm:1\n".to_owned(), 2),
+        ("BUG: with no stack\nmy driver is unhappy\n".to_owned(), 2),
+        (format!("BUG: scheduling while atomic: a/1/0x2\n{STACK}"), 2),
+        (format!("INFO: task a:1 blocked for more than 1 seconds.\n{STACK}"), 2),
+        (format!("FAULT_INJECTION: forcing a failure.\n{STACK}"), 1),
+    ] {
+        assert_eq!(summaries(&format!("{before}{STACK}")).len(), reports, "{before}");
+    }
+}
+
+#[test]
+fn stacks_that_were_asked_for_or_that_follow_from_a_report_are_none() {
+    let tasks = format!("task:a state:D\n{STACK}task:b state:D\n{STACK}");
+    for (before, reports) in [
+        ("FAULT_INJECTION: forcing a failure.\nname failslab, interval 1, probability 100", 0),
+        ("sysrq: Show Blocked State", 0),
+        ("rcu: INFO: rcu_preempt detected stalls on CPUs/tasks:", 1),
+        ("Oops: 0000 [#1]\n---[ end trace 0 ]---\nKernel panic - not syncing: Fatal exception", 1),
+    ] {
+        assert_eq!(summaries(&format!("{before}\n{tasks}")).len(), reports, "{before}");
+    }
+}
+
+#[test]
+fn a_report_of_an_earlier_boot_takes_no_line_and_explains_no_taint() {
+    let mut log = read("WARNING: CPU: 0 PID: 1 at a.c:1 f+0x1/0x2");
+    log.note_reboot();
+    log.add(" g+0x1/0x2");
+    assert!(!log.reports[0].text().contains("g+0x1"));
+    assert_eq!([0, 1].map(|reboots| log.unexplained_taints(reboots, 512).len()), [0, 1]);
+}
+
+#[test]
+fn the_answer_to_our_nmi_is_no_panic() {
+    let mut log = read("BUG: earlier");
+    let start = log.text.len();
+    format!("Kernel panic - not syncing: NMI: Not continuing\n{STACK}")
+        .lines()
+        .for_each(|line| log.add(line));
+    assert!(log.take_answer_to_nmi(start).unwrap().text().contains("culprit"));
+    assert_eq!((&log.text[..], log.reports.len()), ("BUG: earlier\n", 1));
+    assert!(log.fatal_report().is_none());
 }
 
 #[test]
@@ -182,9 +274,9 @@ fn the_panic_behind_an_oops_is_no_report_of_its_own() {
 #[test]
 fn a_taint_is_explained_only_by_a_report_of_its_kind() {
     let kasan = read("BUG: KASAN: slab-out-of-bounds in f+0x1/0x2\n");
-    assert_eq!(kasan.unexplained_taints(32 + 512), [('W', "a warning")]);
+    assert_eq!(kasan.unexplained_taints(0, 32 + 512), [('W', "a warning")]);
     // An outside module that is not signed is no fault.
-    assert_eq!(read("").unexplained_taints(4096 + 8192), []);
+    assert_eq!(read("").unexplained_taints(0, 4096 + 8192), []);
 }
 
 #[test]

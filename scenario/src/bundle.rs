@@ -9,6 +9,18 @@ const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bundle.rs"))
 const SLOW_FOLDER: &str = "slow/";
 /// Variants that are in the slow set, though their file is not.
 const SLOW_VARIANTS: &[&str] = &["siw-lossy", "siw-no-crc", "siw-revision-1"];
+/// Those that need the AMSO1100's kernel, which set-up cannot fetch.
+const OF_AMSO1100: &[&str] = &[
+    "destroy-while-connecting",
+    "destroy-while-connecting-2006",
+    "interrupt-while-connected-amso1100",
+    "poll-after-destroy-amso1100",
+    "server-dies-before-accept",
+    "server-dies-before-accept-2006",
+    "silent-address",
+    "silent-address-2006",
+    "siw-amso1100",
+];
 const PROGRAMS_FOLDER: &str = "programs/";
 /// What a path begins with to name one of the bundled programs.
 pub const PREFIX: &str = "bundled:";
@@ -18,16 +30,18 @@ pub const PREFIX: &str = "bundled:";
 pub enum Set {
     Quick,
     Slow,
+    Amso1100,
 }
 
 impl Set {
-    pub const ALL: [Set; 2] = [Set::Quick, Set::Slow];
+    pub const ALL: [Set; 3] = [Set::Quick, Set::Slow, Set::Amso1100];
 
     /// What `run` takes for it.
     pub fn name(self) -> &'static str {
         match self {
             Set::Quick => "quick",
             Set::Slow => "slow",
+            Set::Amso1100 => "amso1100",
         }
     }
 }
@@ -41,9 +55,14 @@ pub fn scenarios() -> Result<Vec<(Source, Set)>> {
         };
         let file = Source::new(stem, &format!("bundled {path}"), Path::new(""), bytes)?;
         for source in (Source { is_bundled: true, ..file }).split()? {
-            let is_slow =
-                path.starts_with(SLOW_FOLDER) || SLOW_VARIANTS.contains(&&source.name[..]);
-            all.push((source, if is_slow { Set::Slow } else { Set::Quick }));
+            let set = if OF_AMSO1100.contains(&&source.name[..]) {
+                Set::Amso1100
+            } else if path.starts_with(SLOW_FOLDER) || SLOW_VARIANTS.contains(&&source.name[..]) {
+                Set::Slow
+            } else {
+                Set::Quick
+            };
+            all.push((source, set));
         }
     }
     // As if each had a file: the order decides which shard runs it.

@@ -149,8 +149,10 @@ fn collect(folder: &Path, seen: &mut BTreeSet<PathBuf>, into: &mut Vec<Found>) {
             }
         } else if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml")) {
             into.push(file(path));
-        } else if !path.exists() {
-            log::warn!("{} is a link to nothing, and is passed over", path.display());
+        } else if path.try_exists().is_ok_and(|exists| !exists) {
+            let why =
+                format!("{} is a link to nothing, and may have led to scenarios", path.display());
+            into.push(Err(Refused::at(path, Error::Input(why))));
         }
     }
 }

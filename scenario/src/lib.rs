@@ -127,6 +127,16 @@ impl Topology {
     pub fn is_live(&self) -> bool {
         !(self.guests.is_empty() && self.taps.is_empty())
     }
+
+    /// The name of the clock that its run goes by.
+    pub fn clock_name(&self) -> &'static str {
+        if self.is_live() { self.clock.name() } else { "virtual" }
+    }
+
+    /// Whether its run comes out the same each time, given its seed.
+    pub fn repeats(&self) -> bool {
+        !self.is_live() || self.clock == Clock::Lockstep
+    }
 }
 
 impl Scenario {

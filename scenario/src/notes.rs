@@ -1,4 +1,4 @@
-//! Expectations that can never fail. They give no wrong verdict, so they are noted and not refused.
+//! Expectations that can never fail. They are noted and not refused, and excuse nothing.
 
 use crate::Scenario;
 use regex::Regex;

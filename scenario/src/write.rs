@@ -1,6 +1,6 @@
 //! Writes scenarios as TOML. Defaults are left out, and paths are absolute.
 
-use crate::{DEFAULT_RECORD_LIMIT, Expectations, Scenario, Source, keys};
+use crate::{DEFAULT_RECORD_LIMIT, Scenario, keys};
 
 pub use crate::keys::fault::write as fault;
 
@@ -9,35 +9,17 @@ pub fn whole(scenario: &Scenario) -> String {
     keys::write(scenario)
 }
 
-/// The scenario as it runs, but recorded, and expecting nothing: only what fails any run fails it.
-pub fn document(scenario: &Scenario) -> String {
-    let mut scenario = scenario.clone();
-    scenario.record = Some(DEFAULT_RECORD_LIMIT);
-    scenario.expectations.fill(Expectations::default());
-    scenario.expected_trace.clear();
-    whole(&scenario)
-}
-
-/// The same, but the reports, hangs and violations that it expects are still excused.
+/// The scenario as it runs, but recorded, and asking for no output and no status. What it forbids still fails it, and
+/// the reports, hangs and violations that it expects are still excused.
 pub fn finding(scenario: &Scenario) -> String {
     let mut scenario = scenario.clone();
     scenario.record = Some(DEFAULT_RECORD_LIMIT);
     scenario.expected_trace.clear();
     for expect in &mut scenario.expectations {
-        let Expectations { kernel_log, known_reports, hang, violations, .. } =
-            std::mem::take(expect);
         // The finding's faults may keep such a report from coming, and that must not fail it.
-        let known_reports = [kernel_log, known_reports].concat();
-        *expect = Expectations { known_reports, hang, violations, ..Expectations::default() };
+        expect.known_reports.splice(..0, std::mem::take(&mut expect.kernel_log));
+        expect.output.clear();
+        (expect.exit, expect.exit_is_written) = (None, false);
     }
     whole(&scenario)
-}
-
-/// Whether `earlier` is the same scenario as `document`, which any release may have written.
-pub fn is_same_document(earlier: &str, document: &str) -> bool {
-    let source = Source::new("", "", "".as_ref(), earlier.as_bytes());
-    earlier == document
-        || source
-            .and_then(|source| source.parse())
-            .is_ok_and(|read| self::document(&read) == document)
 }

@@ -27,7 +27,7 @@ pub use shelf::Shelf;
 
 use cache::Cache;
 use debian::Debian;
-use error::Result;
+use error::{Error, Result};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -102,6 +102,22 @@ impl Setup {
     /// `choice` is a name, or else a path that starts at `base`.
     pub fn kernel(&self, choice: &str, base: &Path) -> Result<Kernel> {
         kernel::choose(self, choice, base)
+    }
+
+    /// Refuses a `--kernel` that does not exist. Nothing is fetched or built for that.
+    pub fn check_kernel(&self, choice: &str) -> Result<()> {
+        let is_ours = kernel::of_debian(choice).is_some()
+            || DEBUG_KERNELS.iter().any(|kernel| kernel.name == choice);
+        match (!is_ours).then(|| self.kernel(choice, "".as_ref())) {
+            Some(Err(Error::NoKernel(why))) => Err(Error::Input(why)),
+            Some(Err(error)) => Err(error),
+            None | Some(Ok(_)) => Ok(()),
+        }
+    }
+
+    /// Whether the module in `path` has anything to do in `guest`.
+    pub fn has_use_for(&self, guest: &GuestSpec, path: &Path) -> Result<bool> {
+        image::has_use_for(self, guest, path)
     }
 
     /// The file for QEMU's `-kernel`.

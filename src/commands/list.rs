@@ -74,6 +74,7 @@ pub fn list(name: Option<&str>) -> Result<()> {
     for (title, wanted) in [
         ("Bundled scenarios (`run quick` runs them all)", Set::Quick),
         ("\nSlow ones (`run slow`)", Set::Slow),
+        ("\nThose that need the kernel `iw_c2`, which you build (`run amso1100`)", Set::Amso1100),
     ] {
         let mut rows = Vec::new();
         for (source, _) in bundled.iter().filter(|entry| entry.1 == wanted) {

@@ -1,19 +1,26 @@
 //! `rnicsim serve`: a vfio-user or vhost-user back end for the user's own VM.
 
 use crate::cli::Serve;
+use crate::expect_trace::TraceMatcher;
+use crate::judge::judge;
+use crate::outcome::Outcome;
 use crate::repeat::shell_word;
 use crate::report::text::{one_line, printable};
 use crate::runner::destination;
 use crate::verdict::Report;
 use error::{Context, Error, Result};
+use firmware::time::Time;
 use live::vhost_user::VhostUser;
 use live::{DeviceSocket, Inherited, Live, Notice, TimeSource, is_interrupted};
 use qemu::arguments;
+use qemu::session::{Breakdown, Cause, Ending, Exit, NodeOutcome};
 use scenario::keys::card_name;
-use scenario::{Clock, Scenario, Source, keys};
+use scenario::{Clock, Expectations, Scenario, Source, keys};
 use setup::Nic;
 use sim::{Input, NodeKind, NodeSpec};
+use std::cell::RefCell;
 use std::hash::{BuildHasher, RandomState};
+use std::rc::Rc;
 
 const MEMORY: u64 = 1024;
 
@@ -107,26 +114,39 @@ pub fn serve(options: &Serve) -> Result<()> {
     let words = arguments::memory(MEMORY).into_iter().chain(link);
     let words: Vec<_> = words.map(|word| shell_word(&word)).collect();
     say!("{}", words.join(" "));
+    let matcher = Rc::new(RefCell::new(TraceMatcher::new(&scenario.expected_trace)));
+    live.observe(matcher.clone());
     live.input(Input::Start);
-    let ending = attend(&mut live, once);
-    let cut = live.close_files();
-    cut.iter().for_each(|file| tell!("{}", file.text));
-    let Some(folder) = &options.out else { return ending };
-    let mut report =
-        Report { seconds: live.now().0 as f64 / 1e9, ..Report::new(&scenario, folder) };
-    report.note_cut_files(cut);
-    report.note_world(&live.world);
-    if !report.violations.is_empty() {
-        report.fail("the driver broke its contract".into());
-    }
-    if let Err(error) = &ending {
-        report.fail(error.to_string());
-    }
-    ending.and(crate::report::save(&report, rows.take()))
+    let mut nodes = vec![NodeOutcome::default(); spec.nodes.len()];
+    let ending = attend(&mut live, once, &mut nodes)?;
+    let cut_files = live.close_files();
+    cut_files.iter().for_each(|file| tell!("{}", file.text));
+    let status = match &ending {
+        Ending::Broken(breakdown) => Err(Error::Machine(breakdown.text.clone())),
+        _ => Ok(()),
+    };
+    let Some(folder) = &options.out else { return status };
+    let outcome = Outcome {
+        cut_files,
+        trace_matched: matcher.borrow().matched(),
+        real_time: live.now().since(Time::ZERO),
+        ..Outcome::of_world(&mut live.world, nodes, ending)
+    };
+    let mut report = Report::new(&scenario, folder);
+    let judgement = judge(&without_script(scenario.clone()), &outcome);
+    report.fill_in(&scenario, outcome, &judgement);
+    status.and(crate::report::save(&report, rows.take()))
 }
 
-/// Serves until a signal comes, or with `once` until the client has gone.
-fn attend(live: &mut Live, once: bool) -> Result<()> {
+/// Of the user's own VM only the card is seen, and no audit is made.
+fn without_script(mut scenario: Scenario) -> Scenario {
+    let expect = &mut scenario.expectations[scenario.topology.guests[0].node];
+    *expect = Expectations { violations: expect.violations.clone(), ..Expectations::default() };
+    Scenario { audit: false, ..scenario }
+}
+
+/// Serves until a signal comes, or with `once` until the client has gone. `nodes` get what the peers have done.
+fn attend(live: &mut Live, once: bool, nodes: &mut [NodeOutcome]) -> Result<Ending> {
     let mut told = 0;
     while !is_interrupted() {
         while let Some(notice) = live.next_notice() {
@@ -140,14 +160,18 @@ fn attend(live: &mut Live, once: bool) -> Result<()> {
                         why.as_deref().unwrap_or("the client has gone, and the card is reset")
                     );
                     if once && live.world.spec().nodes[node].model().is_some() {
-                        return Ok(());
+                        return Ok(Ending::Finished);
                     }
                 }
                 Notice::Warning(node, text) => tell!("warning: {}: {text}", name(node)),
                 Notice::Print(node, text) => {
+                    nodes[node].keep_output(text.as_bytes());
                     printable(&text).lines().for_each(|line| tell!("{}: {line}", name(node)))
                 }
-                Notice::Exit(node, status) => tell!("{} exited with {status}", name(node)),
+                Notice::Exit(node, status) => {
+                    nodes[node].exit = Some(Exit::Status(status));
+                    tell!("{} exited with {status}", name(node))
+                }
                 Notice::Mark(mark) => tell!("The mark {} is set", one_line(&mark)),
                 Notice::Unplug(_) => tell!(
                     "A fault asks for the card's removal: in the guest, write 1 to its `remove` file in /sys/bus/pci/devices"
@@ -162,7 +186,9 @@ fn attend(live: &mut Live, once: bool) -> Result<()> {
                     "A fault asks for a reboot: the card of {} is silent until you reset its VM",
                     name(node)
                 ),
-                Notice::OverLimit(why) => return Err(Error::Machine(why)),
+                Notice::OverMemory(text) | Notice::OverTime(text) => {
+                    return Ok(Ending::Broken(Breakdown { cause: Cause::Memory, text }));
+                }
                 Notice::Ready(_) => {}
             }
         }
@@ -177,5 +203,5 @@ fn attend(live: &mut Live, once: bool) -> Result<()> {
         told = live.world.violations().len();
         live.turn(None)?;
     }
-    Ok(())
+    Ok(Ending::Finished)
 }

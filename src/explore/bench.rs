@@ -1,21 +1,26 @@
 //! Makes a scenario of each trial, and runs it.
 
 use super::census::{Census, Place};
+use super::finding::Sighting;
 use super::mishaps::TIMER;
-use super::symptoms;
-use super::trial::Trial;
+use super::signature::{Class, Signature, Waits};
+use super::trial::{Manner, Trial};
+use super::trigger::{Connections, Fate, Trigger};
+use crate::judge::{Kind, Symptom, judge};
+use crate::runner::{self, Settings};
 use error::{Error, Result};
 use firmware::time::Timer;
+use qemu::Ingredients;
 use qemu::coverage::Coverage;
-use qemu::session::{Ending, Exit, Prepared, Session};
+use qemu::session::{Cause, Ending, Exit, Prepared};
 use scenario::{Clock, Scenario};
 use setup::{GuestSpec, Kernel, Nic, Setup};
 use sim::faults::{Action, ExpectedCount, FaultSpec};
-use sim::{NodeKind, PeerKind};
+use sim::{NodeKind, NodeSpec, PeerKind};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// A peer outwaits the driver, so that it is the driver's time-outs that run.
 const PEER_TIMER: Duration = Duration::from_secs(3);
@@ -23,6 +28,8 @@ const PEER_TIMER: Duration = Duration::from_secs(3);
 const SETTLE: Duration = Duration::from_secs(4 * TIMER.as_secs());
 /// Longer than any wait of a driver's that no parameter shortens, such as 60 s for the firmware.
 const PATIENT_SETTLE: Duration = Duration::from_secs(100);
+/// A task that has been stuck for so long is taken to be so for ever. `irdma` gives a connect up after 340 s.
+const LONGEST_WAIT: Duration = Duration::from_secs(400);
 /// What the scripts get beyond twice their usual time: two timers may fire.
 const GRACE: Duration = Duration::from_secs(5);
 /// A trial in lock-step is given up once it has taken so many times the real time of a plain one.
@@ -35,26 +42,12 @@ const CHECKS: [(&str, &str); 3] = [
     ("KFENCE", "kfence.sample_interval=100"),
 ];
 
-/// How a trial is run.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Manner {
-    Quick,
-    /// A task counts as stuck only once every wait of the driver's has had its time.
-    Patient,
-    /// For a guest that spins, which in lock-step takes minutes.
-    ByRealClock,
-}
-
 /// What came of a trial.
 pub struct Outcome {
-    pub signatures: Vec<String>,
-    /// The trial without its faults that never fired.
-    pub happened: Trial,
+    pub sighting: Sighting,
     pub places: Vec<Place>,
     pub orders: BTreeSet<String>,
     pub coverage: Coverage,
-    /// It was given up for the real time that it took.
-    pub is_too_slow: bool,
     pub real_time: Duration,
     /// How long the scripts took, by the guests' clock.
     script_time: Duration,
@@ -71,8 +64,12 @@ pub struct Bench<'a> {
     pub fallible: Vec<usize>,
     /// The real time of a trial that adds nothing.
     pub plain_time: Option<Duration>,
-    /// The signatures of the memory that such a trial leaks. Every trial has them, and none is to blame.
-    pub usual_leaks: Vec<String>,
+    /// The memory that such a trial leaks. Every trial has that, and none is to blame.
+    usual_leaks: Vec<Signature>,
+    /// What becomes of the connections of such a trial.
+    usual_fates: BTreeSet<Fate>,
+    /// What the guests were made of at the start.
+    ingredients: Vec<Ingredients>,
 }
 
 fn shorten_driver_timers(guest: &mut GuestSpec) {
@@ -132,15 +129,13 @@ fn limit(scenario: &mut Scenario, span: Duration) {
     scenario.timeout = span + SETTLE;
 }
 
-fn wrong_exit(scenario: &Scenario, session: &Session) -> Option<String> {
-    for (index, node) in scenario.topology.spec.nodes.iter().enumerate() {
-        if let Some(Exit::Status(status)) = session.nodes[index].exit
-            && scenario.expectations[index].exit.is_some_and(|wanted| wanted != status)
-        {
-            return Some(format!("node `{}` exits with {status}", node.name));
-        }
-    }
-    None
+fn wrong_exit(symptom: &Symptom, scenario: &Scenario) -> Option<String> {
+    let Kind::Exit { exit: Some(Exit::Status(status)), .. } = symptom.kind else { return None };
+    Some(format!("node `{}` exits with {status}", scenario.topology.spec.nodes[symptom.node?].name))
+}
+
+fn is_given_up(symptom: &Symptom) -> bool {
+    matches!(&symptom.kind, Kind::Breakdown(breakdown) if breakdown.cause == Cause::RealTime)
 }
 
 impl<'a> Bench<'a> {
@@ -151,7 +146,8 @@ impl<'a> Bench<'a> {
         for fault in &mut scenario.topology.spec.faults {
             fault.expect_seen = Some(ExpectedCount::Any);
         }
-        let memories = Prepared::of(&scenario, setup)?.lean_memories();
+        let prepared = Prepared::of(&scenario, setup)?;
+        let memories = prepared.lean_memories();
         let mut fallible = Vec::new();
         for guest in &mut scenario.topology.guests {
             let kernel = setup.kernel(&guest.kernel, &guest.base)?;
@@ -165,15 +161,22 @@ impl<'a> Bench<'a> {
         for (guest, memory) in lean.topology.guests.iter_mut().zip(memories) {
             guest.memory = Some(memory);
         }
-        let mut bench =
-            Bench { setup, scenario: lean, fallible, plain_time: None, usual_leaks: Vec::new() };
+        let mut bench = Bench {
+            setup,
+            scenario: lean,
+            fallible,
+            plain_time: None,
+            usual_leaks: Vec::new(),
+            usual_fates: BTreeSet::new(),
+            ingredients: Vec::new(),
+        };
         // A program that is refused memory leaves nothing in the kernel's log.
         let has_enough = |plain: &Outcome| {
             !plain.lacked_memory
                 && plain.wrong_exit.is_none()
                 && plain.script_time < scenario.timeout
         };
-        let plain = match bench.run(&Trial::default(), Manner::Quick) {
+        let mut plain = match bench.run(&Trial::default(), Manner::Quick) {
             Ok(plain) if has_enough(&plain) => plain,
             _ => {
                 bench.scenario = scenario;
@@ -190,8 +193,10 @@ impl<'a> Bench<'a> {
             Duration::from_secs((plain.script_time * 2 + GRACE).as_secs_f64().round() as u64);
         limit(&mut bench.scenario, span);
         bench.plain_time = Some(plain.real_time);
-        bench.usual_leaks.clone_from(&plain.signatures);
-        bench.usual_leaks.retain(|signature| symptoms::is_leaked_memory(signature));
+        bench.usual_leaks.clone_from(&plain.sighting.signatures);
+        bench.usual_leaks.retain(|signature| signature.class == Class::Leak);
+        bench.usual_fates = std::mem::take(&mut plain.sighting.trigger.fates);
+        bench.ingredients = prepared.ingredients().cloned().collect();
         Ok((bench, plain))
     }
 
@@ -199,14 +204,39 @@ impl<'a> Bench<'a> {
         self.scenario.topology.clock == Clock::Lockstep && self.scenario.topology.is_live()
     }
 
+    pub fn nodes(&self) -> &[NodeSpec] {
+        &self.scenario.topology.spec.nodes
+    }
+
     /// The real time after which a trial is given up, if it ever is.
-    pub fn patience(&self, manner: Manner) -> Option<Duration> {
-        let plain = self.plain_time.filter(|_| manner == Manner::Quick && self.is_in_lockstep())?;
-        Some(Duration::from_secs((plain * PATIENCE).as_secs()).max(LEAST_PATIENCE))
+    fn patience(&self, manner: Manner) -> Option<Duration> {
+        let plain = self.plain_time.filter(|_| self.is_in_lockstep())?;
+        let quick = Duration::from_secs((plain * PATIENCE).as_secs()).max(LEAST_PATIENCE);
+        match manner {
+            Manner::Quick => Some(quick),
+            Manner::Patient => Some(quick * PATIENCE),
+            Manner::ByRealClock => None,
+        }
+    }
+
+    /// What a run needs beside its scenario.
+    pub fn settings<'b>(&self, manner: Manner) -> Settings<'b> {
+        let outwait = manner.outwaits().then_some(LONGEST_WAIT);
+        Settings { real_limit: self.patience(manner), outwait, ..Settings::default() }
+    }
+
+    /// The signatures of the `symptoms` of a run in this `manner`.
+    pub fn signatures(&self, symptoms: &[Symptom], manner: Manner) -> Vec<Signature> {
+        let waits = match manner {
+            Manner::Quick if symptoms.iter().any(is_given_up) => Waits::Unseen,
+            Manner::Quick | Manner::ByRealClock => Waits::Short,
+            Manner::Patient => Waits::Long,
+        };
+        Signature::of_run(symptoms, self.nodes(), waits)
     }
 
     /// The trial as a scenario of its own.
-    pub fn as_scenario(&self, trial: &Trial, manner: Manner) -> Scenario {
+    fn as_scenario(&self, trial: &Trial, manner: Manner) -> Scenario {
         let mut scenario = self.scenario.clone();
         let spec = &mut scenario.topology.spec;
         spec.faults.extend(trial.faults().cloned());
@@ -219,72 +249,81 @@ impl<'a> Bench<'a> {
         scenario
     }
 
-    /// A trial's scenario that fails for `signature`, and not for what every trial leaks.
-    pub fn as_finding(&self, trial: &Trial, manner: Manner, signature: &str) -> Scenario {
-        let mut scenario = self.as_scenario(trial, manner);
-        let others = self.usual_leaks.iter().filter(|leak| *leak != signature);
-        for (name, pattern) in others.filter_map(|leak| symptoms::leak_pattern(leak)) {
-            let nodes = &scenario.topology.spec.nodes;
-            if let Some(node) = nodes.iter().position(|node| node.name == name) {
+    /// The text of a scenario that fails for `signature` as `sighting` has, and not for what every trial leaks.
+    pub fn as_finding(&self, sighting: &Sighting, signature: &Signature) -> String {
+        let mut scenario = self.as_scenario(&sighting.trial, sighting.manner);
+        for leak in self.usual_leaks.iter().filter(|leak| !leak.is(signature)) {
+            if let Some((node, pattern)) = leak.node.zip(leak.leak_pattern()) {
                 scenario.expectations[node].known_reports.push(pattern);
             }
         }
-        scenario
+        scenario.description =
+            format!("{}\nFound by `rnicsim explore`.", signature.text(self.nodes()));
+        scenario::write::finding(&scenario)
+    }
+
+    /// The trials of one search must all be of the same kernel, modules and programs.
+    fn prepare(&self, scenario: &Scenario) -> Result<Prepared> {
+        let prepared = Prepared::of(scenario, self.setup)?;
+        if prepared.ingredients().zip(&self.ingredients).any(|(now, then)| !now.has_files_of(then))
+        {
+            return Err(Error::Input(
+                "a kernel, module, program or file of the guests' has changed during the search: the same command starts a new one".into(),
+            ));
+        }
+        Ok(prepared)
     }
 
     pub fn run(&self, trial: &Trial, manner: Manner) -> Result<Outcome> {
         let scenario = self.as_scenario(trial, manner);
-        let own_faults = self.scenario.topology.spec.faults.len();
-        let census = Rc::new(RefCell::new(Census::new(&scenario.topology.spec.nodes, own_faults)));
-        let mut session =
-            Session::start(&scenario.topology, Prepared::of(&scenario, self.setup)?, None, None)?;
-        session.live.world.start_tracing();
-        session.live.observe(census.clone());
-        let mut ending = session.boot()?;
-        if let Ending::Broken(why) = ending {
-            return Err(Error::Machine(why));
+        let (topology, own_faults) = (&scenario.topology, self.scenario.topology.spec.faults.len());
+        let census = Rc::new(RefCell::new(Census::new(self.nodes(), own_faults)));
+        let guests = topology.guests.iter().map(|guest| guest.node).collect();
+        let connections = Rc::new(RefCell::new(Connections::new(guests, &topology.spec.faults)));
+        let settings = Settings {
+            observers: vec![census.clone(), connections.clone()],
+            after_scripts: Some(&|| census.borrow_mut().begin_audit()),
+            ..self.settings(manner)
+        };
+        let outcome = runner::run(&scenario, self.prepare(&scenario)?, settings)?;
+        if let Ending::Broken(breakdown) = &outcome.ending
+            && (!outcome.has_started || breakdown.cause == Cause::Memory)
+        {
+            return Err(Error::Machine(breakdown.text.clone()));
         }
-        let (real_start, start) = (Instant::now(), session.live.now());
-        let patience = self.patience(manner);
-        if let Some((lockstep, patience)) = session.live.lockstep().zip(patience) {
-            lockstep.shorten_real_limit(patience);
-        }
-        ending = session.run(scenario.timeout)?;
-        let script_time = session.live.now().since(start);
-        census.borrow_mut().begin_audit();
-        ending = session.conclude(ending, scenario.settle, scenario.audit)?;
-        session.finish();
+        let symptoms = judge(&scenario, &outcome).symptoms;
 
-        let real_time = real_start.elapsed();
-        let is_too_slow = matches!(ending, Ending::Broken(_))
-            && patience.is_some_and(|patience| real_time >= patience);
-        if is_too_slow {
-            // What it has shown so far still counts, but for tasks that have not had their time.
-            ending = Ending::Interrupted;
-            session.nodes.iter_mut().for_each(|node| node.stuck.clear());
-        }
-        let mut fired = session.live.world.rules()[own_faults..].iter().map(|rule| rule.fired > 0);
+        let mut fired = outcome.faults[own_faults..].iter().map(|fault| fault["fired"] != 0);
         let mut happened = trial.clone();
         for mishap in &mut happened.mishaps {
             mishap.faults.retain(|_| fired.next().unwrap_or_default());
         }
         happened.mishaps.retain(|mishap| !mishap.faults.is_empty());
-        let census = census.take();
-        let mut signatures = symptoms::find(&mut session, &ending, &scenario.expectations);
+        let families = happened.mishaps.iter().map(|mishap| mishap.family);
+        let trigger = Trigger::new(families, &connections.take().fates() - &self.usual_fates);
+        let mut signatures = self.signatures(&symptoms, manner);
         if *trial != Trial::default() {
             signatures.retain(|signature| !self.usual_leaks.contains(signature));
         }
+        let is_too_slow = symptoms.iter().any(is_given_up);
+        let census = census.take();
         Ok(Outcome {
-            signatures,
-            happened,
+            sighting: Sighting {
+                trial: happened,
+                trigger,
+                signatures,
+                manner,
+                is_too_slow,
+                number: 0,
+                file: None,
+            },
             places: census.places(),
             orders: census.orders(),
-            coverage: session.coverage()?,
-            is_too_slow,
-            real_time,
-            script_time,
-            wrong_exit: wrong_exit(&scenario, &session),
-            lacked_memory: session.nodes.iter().any(|node| node.kernel_log.tells_of_no_memory()),
+            real_time: outcome.real_time_of_scripts,
+            script_time: outcome.script_time,
+            wrong_exit: symptoms.iter().find_map(|symptom| wrong_exit(symptom, &scenario)),
+            lacked_memory: outcome.nodes.iter().any(|node| node.kernel_log.tells_of_no_memory()),
+            coverage: outcome.coverage,
         })
     }
 }

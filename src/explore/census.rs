@@ -66,7 +66,6 @@ pub struct Place {
     pub at: FaultSpec,
     pub phase: Phase,
     /// How often the connect phase has begun: where connections follow each other, the number of its own.
-    #[serde(default)]
     pub connects: usize,
     /// How many places of its kind come before it.
     pub rank: usize,
@@ -78,7 +77,6 @@ pub struct Place {
     /// Whether it came after a fault had triggered.
     pub is_aftermath: bool,
     /// How many messages of any kind came before it.
-    #[serde(default)]
     pub turn: u64,
 }
 

@@ -1,32 +1,29 @@
-//! From a symptom to a finding: shrinks its trial, and sees whether it comes every time.
+//! From a suspect to a finding: follows its waits to their end, shrinks its trial, and sees whether it comes every time.
 
-use super::bench::{Bench, Manner};
-use super::finding::{Defect, Finding};
-use super::symptoms::is_stuck;
-use super::trial::Trial;
+use super::bench::Bench;
+use super::finding::{Finding, Repeats, Sighting};
+use super::journal::Journal;
+use super::signature::{Class, Signature};
+use super::triage::lasts_by_itself;
+use super::trial::{Manner, Trial};
 use super::{known, letter};
 use crate::repeat::shell_word;
 use crate::report::{Folder, write};
-use crate::runner::{Extras, run_one};
-use crate::verdict::Verdict;
+use crate::runner::{Extras, run_and_report};
 use error::Result;
 use live::is_interrupted;
 use sim::faults::Action;
-use std::path::{Path, PathBuf};
 
 /// How often a new defect is run again. One that is known is run once.
 const REPEATS: u32 = 3;
 
-/// A defect, with a trial that has shown it.
-#[derive(Clone)]
-pub struct Suspect {
-    pub defect: Defect,
-    pub trial: Trial,
-    pub manner: Manner,
-    /// Whether the trial was given up behind the defect, as its guest kept busy.
-    pub is_too_slow: bool,
-    /// How many trials had ended when it showed.
-    pub number: usize,
+/// What an examination has come to.
+pub enum Examined {
+    /// The suspect with its plainest trial, its files and its repeats.
+    Confirmed(Finding),
+    /// It is not what it seemed, as this run of it shows.
+    Otherwise(Sighting),
+    Interrupted,
 }
 
 /// Each trial that is one step plainer than `trial`.
@@ -57,104 +54,151 @@ fn plainer(trial: &Trial) -> Vec<Trial> {
     all
 }
 
-impl Suspect {
-    /// Becomes `trial`, if that shows the defect too.
-    fn try_as(&mut self, trial: &Trial, bench: &Bench) -> Result<bool> {
-        if is_interrupted() {
-            return Ok(false);
-        }
-        let outcome = bench.run(trial, self.manner)?;
-        let shows = outcome.signatures.contains(&self.defect.signature);
-        if shows {
-            self.defect.also = outcome.signatures;
-            self.defect.also.retain(|other| *other != self.defect.signature);
-            self.defect.trigger = outcome.happened.trigger();
-            self.trial = outcome.happened;
-            self.is_too_slow = outcome.is_too_slow;
-        }
-        Ok(shows)
+/// Leaves the fewest and plainest faults with which `run` still gives a sighting.
+fn shrink(
+    mut best: Sighting,
+    mut run: impl FnMut(&Trial) -> Result<Option<Sighting>>,
+) -> Result<Sighting> {
+    let mut tried = Vec::new();
+    while let Some(next) = plainer(&best.trial).into_iter().find(|next| !tried.contains(next)) {
+        best = run(&next)?.unwrap_or(best);
+        tried.push(next);
+    }
+    Ok(best)
+}
+
+/// A repeat counts only if it has the same symptom.
+fn shows(signatures: &[Signature], signature: &Signature) -> bool {
+    signatures.iter().any(|other| other.is(signature))
+}
+
+struct Examination<'a> {
+    suspect: &'a Finding,
+    bench: &'a Bench<'a>,
+}
+
+impl Examination<'_> {
+    fn run(&self, trial: &Trial, manner: Manner) -> Result<Sighting> {
+        let number = self.suspect.first.number;
+        Ok(Sighting { number, ..self.bench.run(trial, manner)?.sighting })
     }
 
-    /// Leaves the fewest and plainest faults that still show the defect.
-    pub fn shrink(&mut self, bench: &Bench) -> Result<()> {
-        let mut failed = Vec::new();
-        while let Some(next) = plainer(&self.trial).into_iter().find(|next| !failed.contains(next))
-        {
-            if !self.try_as(&next, bench)? {
-                failed.push(next);
+    fn shows(&self, sighting: &Sighting) -> bool {
+        shows(&sighting.signatures, &self.suspect.signature)
+    }
+
+    fn lasts(&self, patient: &Sighting) -> bool {
+        lasts_by_itself(&self.suspect.signature, patient, self.bench.nodes())
+    }
+
+    fn known_as(&self, sighting: &Sighting) -> Option<&str> {
+        let known = known::find(&self.suspect.signature, sighting, self.bench.nodes());
+        known.map(|known| known.scenario)
+    }
+
+    fn shrink(&self) -> Result<Sighting> {
+        let first = &self.suspect.first;
+        // Each such run takes long, and a known defect has its bundled scenario.
+        if first.manner != Manner::Quick && self.suspect.known.is_some() {
+            return Ok(first.clone());
+        }
+        let mut least = first.trial.mishaps.len();
+        shrink(first.clone(), |trial| {
+            if is_interrupted() {
+                return Ok(None);
             }
-        }
-        Ok(())
+            let sighting = self.run(trial, first.manner)?;
+            // At another message the same symptom may be another defect's.
+            let is_same = trial.mishaps.len() < least
+                || self.known_as(&sighting) == self.suspect.known.as_deref();
+            if !is_same || !self.shows(&sighting) {
+                return Ok(None);
+            }
+            least = trial.mishaps.len();
+            Ok(Some(sighting))
+        })
     }
 
-    /// Runs it again, and writes `file` and its neighbours. `None` if its tasks were slow, and not stuck.
-    pub fn confirm(
-        mut self,
-        bench: &Bench,
-        file: impl FnOnce() -> PathBuf,
-    ) -> Result<Option<Finding>> {
-        let name_of = |defect: &Defect| known::name_of(defect, &bench.scenario.topology.spec.nodes);
-        let is_known = name_of(&self.defect).is_some();
-        let of = if is_known { 1 } else { REPEATS };
-        let (mut reproduced, mut runs) = (0, 0);
-        // By the real clock, such patience would take minutes.
-        if !is_known
-            && is_stuck(&self.defect.signature)
-            && self.manner == Manner::Quick
-            && bench.is_in_lockstep()
-        {
-            self.manner = Manner::Patient;
-            let signatures = bench.run(&self.trial, self.manner)?.signatures;
-            let Some(first) = signatures.first() else { return Ok(None) };
-            // A task may have got further, and be stuck there.
-            if !signatures.contains(&self.defect.signature) {
-                self.defect.signature.clone_from(first);
+    /// Whether it is a wait that may yet end. By the real clock, to see that would take minutes.
+    fn must_be_outwaited(&self) -> bool {
+        let Finding { signature, known, first, .. } = self.suspect;
+        matches!(signature.class, Class::Stuck | Class::Unload)
+            && known.is_none()
+            && first.manner == Manner::Quick
+            && self.bench.is_in_lockstep()
+    }
+
+    fn examine(&self, journal: &Journal) -> Result<Examined> {
+        let mut patient = None;
+        if self.must_be_outwaited() {
+            let whole = self.run(&self.suspect.first.trial, Manner::Patient)?;
+            if !self.lasts(&whole) && !whole.is_too_slow {
+                return Ok(Examined::Otherwise(whole));
             }
-            (reproduced, runs) = (1, 1);
+            patient = Some(whole).filter(|whole| !whole.is_too_slow);
         }
-        for _ in runs + 1..of {
-            reproduced += u32::from(self.try_as(&self.trial.clone(), bench)?);
+        let mut best = self.shrink()?;
+        if self.known_as(&best) != self.suspect.known.as_deref() {
+            return Ok(Examined::Otherwise(best));
+        }
+        let of = if self.suspect.known.is_some() { 1 } else { REPEATS };
+        let mut repeats = Repeats { reproduced: 0, of };
+        let mut runs = 1;
+        if let Some(whole) = patient {
+            let is_shrunk = best.trial != whole.trial;
+            let shrunk = is_shrunk.then(|| self.run(&best.trial, Manner::Patient)).transpose()?;
+            // With fewer faults the wait may be one that ends.
+            best = shrunk.filter(|shrunk| self.lasts(shrunk)).unwrap_or(whole);
+            (repeats.reproduced, runs) = (1, 2);
+        }
+        for _ in runs..of {
+            let again = self.run(&best.trial, self.suspect.first.manner)?;
+            repeats.reproduced += u32::from(self.shows(&again));
         }
         if is_interrupted() {
-            return Ok(None);
+            return Ok(Examined::Interrupted);
         }
-        let file = file();
-        let mut finding = Finding {
-            faults: self.trial.title(&bench.scenario.topology.spec.nodes),
-            defect: self.defect.clone(),
-            trial: self.number,
-            reproduced,
-            of,
-            file: file.display().to_string(),
-            known: name_of(&self.defect).map(String::from),
-        };
-        self.publish(&mut finding, bench, &file)?;
-        Ok((!is_interrupted()).then_some(finding))
+        best.file = Some(journal.claim_finding()?);
+        let mut finding = Finding { first: best, ..self.suspect.clone() };
+        self.publish(&mut finding, repeats, journal)?;
+        Ok(Examined::Confirmed(finding))
     }
 
-    /// The last repeat is that of the scenario's file, as a user would run it.
-    fn publish(&self, finding: &mut Finding, bench: &Bench, file: &Path) -> Result<()> {
-        let mut scenario = bench.as_finding(&self.trial, self.manner, &self.defect.signature);
-        scenario.description = format!("{}\nFound by `rnicsim explore`.", self.defect.signature);
-        let text = scenario::write::finding(&scenario);
-        write(file, &text)?;
-        let mut written = scenario::Source::find_one(file)?.parse()?;
-        for (guest, searched) in written.topology.guests.iter_mut().zip(&scenario.topology.guests) {
+    /// Writes the finding's files. Its last repeat is that of its scenario's file, as a user would run it.
+    fn publish(
+        &self,
+        finding: &mut Finding,
+        mut repeats: Repeats,
+        journal: &Journal,
+    ) -> Result<()> {
+        let (bench, manner) = (self.bench, finding.first.manner);
+        let file = journal.folder.join(finding.first.file.as_deref().unwrap_or_default());
+        let text = bench.as_finding(&finding.first, &finding.signature);
+        write(&file, &text)?;
+        let mut written = scenario::Source::find_one(&file)?.parse()?;
+        let searched = &bench.scenario.topology.guests;
+        for (guest, searched) in written.topology.guests.iter_mut().zip(searched) {
             guest.module_files.clone_from(&searched.module_files);
         }
         let flags = letter::flags(&written, bench.setup);
-        let command = format!("rnicsim run {}{flags}", shell_word(&finding.file));
-        let real_limit = bench.patience(self.manner).filter(|_| self.is_too_slow);
-        let extras = Extras { command: Some(command), real_limit, ..Extras::default() };
+        let command = format!("rnicsim run {}{flags}", shell_word(&file.to_string_lossy()));
+        let extras = Extras { command: Some(command), ..Extras::default() };
+        let folder = Folder::lock(&file.with_extension(""))?;
         let judged =
-            run_one(&written, bench.setup, &Folder::lock(&file.with_extension(""))?, extras)?;
+            run_and_report(&written, bench.setup, &folder, extras, bench.settings(manner))?;
         judged.saved?;
-        finding.reproduced += u32::from(judged.report.verdict == Verdict::Fail);
-        write(
-            &file.with_extension("txt"),
-            letter::write(finding, &self.trial, &written, &text, &flags, &judged.report),
-        )
+        let signatures = bench.signatures(&judged.symptoms, manner);
+        repeats.reproduced += u32::from(shows(&signatures, &finding.signature));
+        finding.repeats = Some(repeats);
+        let listing = finding.listing(bench.nodes(), &journal.folder);
+        let letter = letter::write(finding, &listing, &written, &text, &flags, &judged.report);
+        write(&file.with_extension("txt"), letter)
     }
+}
+
+pub fn examine(suspect: &Finding, bench: &Bench, journal: &Journal) -> Result<Examined> {
+    let examined = Examination { suspect, bench }.examine(journal)?;
+    Ok(if is_interrupted() { Examined::Interrupted } else { examined })
 }
 
 #[cfg(test)]
@@ -165,7 +209,7 @@ mod tests {
     use sim::faults::FaultSpec;
 
     #[test]
-    fn shrinking_ends_at_one_fault_at_the_first_message() {
+    fn shrinking_ends_at_the_one_fault_that_is_needed_at_the_first_message() {
         let at = |nth, action| FaultSpec { nth, ..FaultSpec::new(0, "irq", action) };
         let mishap =
             |faults| Mishap { family: Family::Death, phase: Phase::Close, connects: 1, faults };
@@ -174,11 +218,11 @@ mod tests {
             mishap(vec![at(1, Action::Unplug)]),
             mishap(vec![at(3, Action::Fatal), at(3, hold)]),
         ];
-        let mut trial = Trial { mishaps, seed: Some(7) };
-        let shows = |trial: &Trial| trial.faults().any(|fault| fault.action == Action::Fatal);
-        while let Some(next) = plainer(&trial).into_iter().find(shows) {
-            trial = next;
-        }
-        assert_eq!(trial, Trial::of(mishap(vec![at(1, Action::Fatal)])));
+        let of = |trial: &Trial| Sighting { trial: trial.clone(), ..Sighting::default() };
+        let first = of(&Trial { mishaps, seed: Some(7) });
+        let is_fatal = |trial: &Trial| trial.faults().any(|fault| fault.action == Action::Fatal);
+        let shrunk = shrink(first.clone(), |trial| Ok(is_fatal(trial).then(|| of(trial)))).unwrap();
+        assert_eq!(shrunk.trial, Trial::of(mishap(vec![at(1, Action::Fatal)])));
+        assert_eq!(shrink(first.clone(), |_| Ok(None)).unwrap().trial, first.trial);
     }
 }

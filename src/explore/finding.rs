@@ -1,135 +1,136 @@
-//! A defect that a search has seen, and whether a later symptom is the same one again.
+//! A defect that a search has seen, with all its symptoms and all the ways in which it came about.
 
-use super::mishaps::Family;
-use super::symptoms::is_stuck;
+use super::signature::Signature;
+use super::trial::{Manner, Trial};
+use super::trigger::Trigger;
 use crate::report::text::one_line;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use sim::NodeSpec;
 
-/// What kinds of mishap a trial has.
+/// Of a finding's other triggers, on the terminal.
+const MOST_TRIGGERS_SHOWN: usize = 3;
+
+/// A run in which symptoms have shown.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Trigger {
-    /// The families that a driver has code of its own for.
-    #[serde(default)]
-    pub causes: BTreeSet<Family>,
-    /// Whether it has any other: what a peer, the network or a program does.
-    #[serde(default)]
-    pub is_ordinary: bool,
-}
-
-impl Trigger {
-    pub fn of(families: impl Iterator<Item = Family>) -> Trigger {
-        let (causes, others): (BTreeSet<_>, _) =
-            families.partition(|family| family.is_a_cause_apart());
-        Trigger { causes, is_ordinary: !others.is_empty() }
-    }
-
-    fn is_part_of(&self, other: &Trigger) -> bool {
-        self.causes.is_subset(&other.causes) && (other.is_ordinary || !self.is_ordinary)
-    }
-}
-
-/// What tells one defect from another.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Defect {
-    pub signature: String,
-    /// The other signatures of the same run.
-    #[serde(default)]
-    pub also: Vec<String>,
-    #[serde(flatten)]
+pub struct Sighting {
+    /// Without its faults that never fired.
+    pub trial: Trial,
     pub trigger: Trigger,
+    pub signatures: Vec<Signature>,
+    /// The line of `trials.jsonl` that it stems from, from 1. It is 0 for the scenario as it is.
+    pub number: usize,
+    pub manner: Manner,
+    /// Whether the run was given up, as its guest kept busy.
+    pub is_too_slow: bool,
+    /// The name of its scenario in the search's folder, once that is written.
+    pub file: Option<String>,
 }
 
-/// A line of `findings.jsonl`.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Finding {
-    #[serde(flatten)]
-    pub defect: Defect,
-    pub faults: String,
-    /// The line of `trials.jsonl` at which it first showed, from 1. It is 0 for the scenario as it is.
-    #[serde(default)]
-    pub trial: usize,
+/// How often a finding's symptom has come again, in how many runs.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Repeats {
     pub reproduced: u32,
     pub of: u32,
-    /// Its scenario.
-    pub file: String,
-    /// The bundled scenario that shows it, if it is a known defect of a stock driver.
-    #[serde(default)]
-    pub known: Option<String>,
 }
 
-impl Defect {
-    /// Whether it accounts for `signature` in a run that had `all` of them, and this `trigger`.
-    fn explains(&self, signature: &str, all: &[String], trigger: &Trigger) -> bool {
-        if !self.trigger.is_part_of(trigger) || !all.contains(&self.signature) {
-            return false;
-        }
-        // Tasks pile up behind one that is stuck.
-        self.signature == signature
-            || self.also.iter().any(|also| also == signature)
-            || is_stuck(&self.signature) && is_stuck(signature)
-    }
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub id: usize,
+    /// The symptom by which it goes.
+    pub signature: Signature,
+    /// Its other symptoms.
+    pub also: Vec<Signature>,
+    /// The bundled scenario that shows it, if it is a known defect of a stock driver.
+    pub known: Option<String>,
+    pub first: Sighting,
+    /// Those with other triggers. Each may be another defect with the same symptom.
+    pub others: Vec<Sighting>,
+    /// Until it has these, it has not been examined and is a suspect.
+    pub repeats: Option<Repeats>,
+}
 
-    /// The first of a run's `signatures` that none of `seen` accounts for.
-    pub fn new_among<'a>(
-        signatures: &[String],
-        trigger: Trigger,
-        seen: impl Iterator<Item = &'a Defect> + Clone,
-    ) -> Option<Defect> {
-        let is_new = |signature: &&String| {
-            !seen.clone().any(|seen| seen.explains(signature, signatures, &trigger))
-        };
-        let signature = signatures.iter().find(is_new)?.clone();
-        let also = signatures.iter().filter(|other| **other != signature).cloned().collect();
-        Some(Defect { signature, also, trigger })
-    }
+/// A finding in words. It is a line of `findings.jsonl`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Listing {
+    pub signature: String,
+    pub also: Vec<String>,
+    #[serde(flatten)]
+    pub first: Way,
+    pub reproduced: u32,
+    /// It is 0 for a suspect.
+    pub of: u32,
+    pub known: Option<String>,
+    pub other_triggers: Vec<Way>,
+}
+
+/// A sighting in words.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Way {
+    pub faults: String,
+    pub trial: usize,
+    /// Its scenario.
+    pub file: Option<String>,
 }
 
 impl Finding {
-    /// For the terminal.
-    pub fn describe(&self) -> String {
-        let known =
-            self.known.as_ref().map(|name| format!(" (known: `{name}`)")).unwrap_or_default();
-        format!(
-            "{}{known}\n  with {}\n  reproduced {} of {} times: {}",
-            one_line(&self.defect.signature),
-            one_line(&self.faults),
-            self.reproduced,
-            self.of,
-            one_line(&self.file)
-        )
+    /// Takes one more of its symptoms.
+    pub fn add_symptom(&mut self, signature: &Signature) {
+        if !self.signature.is(signature) && !self.also.iter().any(|also| also.is(signature)) {
+            self.also.push(signature.clone());
+        }
+    }
+
+    /// Takes one more run that has shown it, unless that had one of its triggers.
+    pub fn add_sighting(&mut self, sighting: &Sighting) {
+        let had = |own: &Sighting| own.trigger.is_part_of(&sighting.trigger);
+        if self.known.is_none() && !had(&self.first) && !self.others.iter().any(had) {
+            self.others.push(sighting.clone());
+        }
+    }
+
+    /// `folder` is the search's.
+    pub fn listing(&self, nodes: &[NodeSpec], folder: &std::path::Path) -> Listing {
+        let way = |sighting: &Sighting| Way {
+            faults: sighting.trial.title(nodes),
+            trial: sighting.number,
+            file: sighting.file.as_ref().map(|name| folder.join(name).display().to_string()),
+        };
+        Listing {
+            signature: self.signature.text(nodes),
+            also: self.also.iter().map(|also| also.text(nodes)).collect(),
+            first: way(&self.first),
+            reproduced: self.repeats.map_or(0, |repeats| repeats.reproduced),
+            of: self.repeats.map_or(0, |repeats| repeats.of),
+            known: self.known.clone(),
+            other_triggers: self.others.iter().map(way).collect(),
+        }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn new_among(signatures: &[&str], causes: &[Family], seen: &[Defect]) -> Option<Defect> {
-        let signatures: Vec<_> =
-            signatures.iter().map(|signature| format!("guest: {signature}")).collect();
-        Defect::new_among(&signatures, Trigger::of(causes.iter().copied()), seen.iter())
+impl Listing {
+    pub fn is_suspect(&self) -> bool {
+        self.of == 0
     }
 
-    #[test]
-    fn a_defect_hides_only_itself_and_what_came_with_it() {
-        let seen = [
-            new_among(&["warning", "leak"], &[], &[]).unwrap(),
-            new_among(&["stuck in a"], &[Family::Death], &[]).unwrap(),
-        ];
-        let new =
-            |signatures, causes| new_among(signatures, causes, &seen).map(|new| new.signature);
-        assert_eq!(new(&["warning", "leak"], &[Family::Reset]), None);
-        assert_eq!(new(&["stuck in b", "stuck in a"], &[Family::Death]), None);
-        assert_eq!(new(&["warning", "oops"], &[]).unwrap(), "guest: oops");
-        assert_eq!(new(&["leak"], &[]).unwrap(), "guest: leak");
-        assert_eq!(new(&["stuck in a"], &[]).unwrap(), "guest: stuck in a");
-    }
-
-    #[test]
-    fn a_hang_that_a_peer_causes_hides_none_that_a_refusal_causes_alone() {
-        let seen = [new_among(&["stuck in a"], &[Family::Ending], &[]).unwrap()];
-        assert!(new_among(&["stuck in a"], &[Family::Refusal], &seen).is_some());
-        assert!(new_among(&["stuck in a"], &[Family::Refusal, Family::Delay], &seen).is_none());
+    /// For the terminal.
+    pub fn describe(&self) -> String {
+        let known = self.known.as_ref().map(|name| format!(" (known: `{name}`)"));
+        let mut lines = vec![format!("{}{}", self.signature, known.unwrap_or_default())];
+        lines.extend(self.also.iter().map(|also| format!("  and {also}")));
+        lines.push(format!("  with {}", self.first.faults));
+        lines.push(match &self.first.file {
+            Some(file) => format!("  reproduced {} of {} times: {file}", self.reproduced, self.of),
+            None => format!("  seen in trial {}, and not examined yet", self.first.trial),
+        });
+        for way in self.other_triggers.iter().take(MOST_TRIGGERS_SHOWN) {
+            let file = way.file.as_ref().map(|file| format!(": {file}"));
+            lines.push(format!("  also with {}{}", way.faults, file.unwrap_or_default()));
+        }
+        if let Some(more @ 1..) = self.other_triggers.len().checked_sub(MOST_TRIGGERS_SHOWN) {
+            lines.push(format!("  also with {more} more triggers, which the summary has"));
+        }
+        Vec::from_iter(lines.iter().map(|line| one_line(line))).join("\n")
     }
 }

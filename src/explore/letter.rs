@@ -1,6 +1,6 @@
 //! A finding as a report to the driver's maintainer.
 
-use super::finding::Finding;
+use super::finding::{Finding, Listing};
 use super::mishaps::TIMER;
 use super::trial::Trial;
 use crate::repeat::shell_word;
@@ -131,16 +131,14 @@ fn evidence(report: &Report) -> String {
 /// `text` is that of the finding's scenario, and `report` tells of a run of it.
 pub fn write(
     finding: &Finding,
-    trial: &Trial,
+    listing: &Listing,
     scenario: &Scenario,
     text: &str,
     flags: &str,
     report: &Report,
 ) -> String {
     let nodes = &scenario.topology.spec.nodes;
-    let signature = &finding.defect.signature;
-    let what = signature.split_once(": ").map_or(signature.as_str(), |(_, what)| what);
-    let mut letter = format!("Subject: [BUG] {}\n\n", one_line(what));
+    let mut letter = format!("Subject: [BUG] {}\n\n", one_line(&finding.signature.title));
     if let Some(name) = &finding.known {
         letter += &format!("This looks like the known defect that `rnicsim run {name}` shows.\n\n");
     }
@@ -154,7 +152,7 @@ pub fn write(
         letter += &format!("  `{}`: Linux {kernel}; {card}\n", node.name);
     }
     letter += "\nWhat brings it about:\n\n";
-    letter += &indented(triggers(trial, nodes).iter().map(String::as_str));
+    letter += &indented(triggers(&finding.first.trial, nodes).iter().map(String::as_str));
     letter += &format!(
         "\nThe driver's and the card's time-outs are lowered to {} s. In the end the\n\
          programs are killed, and the driver is unloaded.\n\nWhat goes wrong:\n\n",
@@ -162,10 +160,10 @@ pub fn write(
     );
     letter += &indented(report.reasons.iter().flat_map(|reason| reason.lines()));
     letter += &evidence(report);
-    let file = Path::new(&finding.file).file_name().unwrap_or_default().to_string_lossy();
+    let file = finding.first.file.as_deref().unwrap_or_default();
     letter += &format!(
         "\nIt came in {} of {} further runs. To see it, save what follows as {file}, and run\n\n  rnicsim run {file}{flags}\n\n",
-        finding.reproduced, finding.of
+        listing.reproduced, listing.of
     );
     printable(&(letter + text))
 }

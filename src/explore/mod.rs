@@ -1,7 +1,8 @@
 //! `rnicsim explore`: makes things go wrong at each message of a passing scenario, and keeps what breaks the driver.
 //!
 //! The `census` of a run has the places, and `mishaps` what can happen at each. The `strategy` makes
-//! trials of those, the `bench` runs them, and what has `symptoms` is examined and becomes a `finding`.
+//! trials of those, and the `bench` runs them. The `triage` accounts for each symptom by its `signature` and its
+//! `trigger`. One that is new is a suspect, until it has been examined and is a `finding`.
 
 mod bench;
 mod census;
@@ -13,31 +14,36 @@ mod letter;
 mod mishaps;
 mod ranking;
 mod search;
+mod signature;
 mod strategy;
 mod summary;
-mod symptoms;
+mod triage;
 mod trial;
+mod trigger;
 
-use crate::Status;
 use crate::cli::Explore;
 use crate::report::text::{self, one_line};
-use crate::report::{self, Folder, coverage};
-use crate::runner::{DEFAULT_FOLDER, run_one};
+use crate::report::{Folder, coverage};
+use crate::runner::{DEFAULT_FOLDER, run_and_report};
 use crate::verdict::Verdict;
+use crate::{Status, preflight, repeat};
 use bench::Bench;
 use error::{Error, Result};
-use journal::Journal;
+use journal::{BASELINE, Journal};
 use live::is_interrupted;
-use qemu::session::file_name;
-use scenario::{Clock, DEFAULT_RECORD_LIMIT, Scenario, Source, write};
+use qemu::session::{Prepared, file_name};
+use scenario::{Clock, DEFAULT_RECORD_LIMIT, Scenario, Source};
 use search::{Search, State};
+use serde_json::Value;
 use setup::Setup;
 use std::path::Path;
+use summary::Summary;
 
 /// Runs the scenario as it is.
 fn check_that_it_passes(scenario: &Scenario, setup: &Setup, folder: &Path) -> Result<()> {
     let recorded = Scenario { record: Some(DEFAULT_RECORD_LIMIT), ..scenario.clone() };
-    let judged = run_one(&recorded, setup, &Folder::lock(folder)?, Default::default())?;
+    let folder = Folder::lock(folder)?;
+    let judged = run_and_report(&recorded, setup, &folder, Default::default(), Default::default())?;
     let report = judged.saved.map(|()| judged.report)?;
     match report.verdict {
         Verdict::Pass => Ok(()),
@@ -54,11 +60,9 @@ fn choose_means(scenario: &mut Scenario, clock: Option<Clock>, setup: &Setup) ->
     if scenario.topology.guests.is_empty() {
         return Ok(());
     }
-    if clock == Some(Clock::Lockstep) {
-        crate::repeat::require_lockstep(scenario, setup)?;
-    }
     scenario.topology.clock = clock.unwrap_or(Clock::Lockstep);
-    if let Some(note) = crate::repeat::fall_back(scenario, setup)? {
+    // Whoever has asked for lock-step has it by now.
+    if let Some(note) = preflight::fall_back(scenario, setup)? {
         tell!("note: {}", one_line(&note));
     }
     match qemu::lockstep::flaw(setup)? {
@@ -71,52 +75,40 @@ fn choose_means(scenario: &mut Scenario, clock: Option<Clock>, setup: &Setup) ->
     Ok(())
 }
 
-fn account(state: &State) -> String {
-    let mut text = match state.tried {
-        0 if is_interrupted() => "No trial was made before the interruption".into(),
-        0 if state.strategy.waiting() == 0 => {
-            "No trial was made: no message is left to try a fault at".into()
-        }
-        0 => "No trial was made within the budget".into(),
-        tried => {
-            let rate = tried as f64 * 3600.0 / state.trial_time.as_secs_f64();
-            format!("{tried} trials ({rate:.0} an hour)")
-        }
-    };
-    let known = state.findings.iter().filter(|finding| finding.known.is_some()).count();
-    text += &format!("; {} in all, {} findings", state.done, state.findings.len());
-    if known > 0 {
-        text += &format!(", {known} of them known");
-    }
-    if state.too_slow > 0 {
-        text += &format!("; {} trials were given up, as their guests kept busy", state.too_slow);
-    }
-    text
+/// All that the trials depend on: what any run does, and the modules that a script may ask for.
+fn depends_on(scenario: &Scenario, setup: &Setup) -> Result<Value> {
+    let prepared = Prepared::of(scenario, setup)?;
+    let mut all = repeat::depends_on(scenario, &prepared, setup)?;
+    all["clock"] = scenario.topology.clock_name().into();
+    all["modules"] = prepared.states_of_modules().into();
+    Ok(all)
 }
 
-fn conclude(scenario: &Scenario, state: &State, folder: &Path) -> Result<Status> {
-    let (account, tallies) = (account(state), state.reached.code.tally());
+fn conclude(bench: &Bench, state: &State, journal: &Journal) -> Result<Status> {
+    let (account, tallies) = (state.account(true), state.reached.code.tally());
+    let findings = search::listings(state, bench, journal);
     say!("{account}");
     for line in coverage::lines(&tallies) {
         say!("{line}");
     }
-    for finding in &state.findings {
+    for finding in &findings {
         say!("{}", finding.describe());
     }
-    coverage::save(&tallies, folder)?;
-    let page = summary::render(
-        &scenario.source.name,
-        &account,
-        &state.findings,
-        &state.strategy.progress(),
-        &tallies,
-    );
-    report::write(&folder.join(summary::PAGE), page)?;
+    coverage::save(&tallies, &journal.folder)?;
+    let summary = Summary {
+        name: &bench.scenario.source.name,
+        account: &account,
+        findings: &findings,
+        earlier: &journal.earlier_findings(),
+        progress: &state.strategy.progress(),
+        tallies: Some(&tallies),
+    };
+    journal.set_summary(&summary.render())?;
     say!(
         "The same command goes on from here. Summary: {}",
-        one_line(&folder.join(summary::PAGE).display().to_string())
+        one_line(&journal.folder.join(summary::PAGE).display().to_string())
     );
-    Ok(if !state.findings.is_empty() || is_interrupted() {
+    Ok(if !findings.is_empty() || is_interrupted() {
         Status::Failed
     } else if state.done == 0 {
         Status::Lacking
@@ -128,17 +120,21 @@ fn conclude(scenario: &Scenario, state: &State, folder: &Path) -> Result<Status>
 pub fn explore(options: &Explore, setup: &Setup) -> Result<Status> {
     let mut scenario = Source::find_one(&options.scenario)?.parse()?;
     options.guest.apply(&mut scenario);
-    if let Some(note) = crate::repeat::fall_back(&mut scenario, setup)? {
-        tell!("note: {}", one_line(&note));
-    }
+    preflight::check_options(&options.guest, &[&scenario], setup)?;
+    let mut asked_for = scenario.clone();
+    asked_for.topology.clock = options.clock.unwrap_or(scenario.topology.clock);
+    preflight::check_clock(&asked_for, setup)?;
+    // `--clock real` is the cure for a scenario that cannot have its lock-step.
+    preflight::fall_back(&mut scenario, setup)?;
+
     let folder = options.out.clone().unwrap_or_else(|| {
         Path::new(DEFAULT_FOLDER).join(file_name(&format!("{}-explore", scenario.source.name), ""))
     });
     let _lock = Folder::lock(&folder)?;
-    let subject = Scenario { topology: scenario.topology_on_disk(setup)?, ..scenario.clone() };
-    let journal = Journal::open(&folder, &write::document(&subject))?;
-    check_that_it_passes(&scenario, setup, &folder.join("baseline"))?;
+    let mut journal = Journal::open(&folder, !scenario.topology.guests.is_empty())?;
+    check_that_it_passes(&scenario, setup, &folder.join(BASELINE))?;
     choose_means(&mut scenario, options.clock, setup)?;
+    let depends_on = depends_on(&scenario, setup)?;
     let (bench, plain) = Bench::new(&scenario, setup)?;
     if let Some(exit) = &plain.wrong_exit {
         tell!(
@@ -146,7 +142,10 @@ pub fn explore(options: &Explore, setup: &Setup) -> Result<Status> {
             one_line(exit)
         );
     }
+    if let Some(why) = journal.begin(depends_on)? {
+        tell!("The search in this folder starts anew, as {why}. Its findings are kept");
+    }
     let threads = options.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
-    let state = Search::new(&bench, &journal, options, plain).run(threads)?;
-    conclude(&scenario, &state, &folder)
+    let state = Search::new(&bench, &journal, options, plain)?.run(threads)?;
+    conclude(&bench, &state, &journal)
 }

@@ -1,55 +1,53 @@
 //! Runs trials on several threads, and has their symptoms examined.
 
-use super::bench::{Bench, Manner, Outcome};
-use super::examine::Suspect;
-use super::finding::{Defect, Finding};
+use super::bench::{Bench, Outcome};
+use super::examine::{Examined, examine};
+use super::finding::{Finding, Listing, Sighting};
 use super::journal::{Entry, Journal, Reached};
-use super::known;
 use super::mishaps::Repertoire;
+use super::signature::Class;
 use super::strategy::{Kept, News, Strategy};
-use super::symptoms::is_leaked_memory;
-use super::trial::Trial;
+use super::summary::Summary;
+use super::triage::Triage;
+use super::trial::{Manner, Trial};
 use crate::cli::Explore;
+use crate::report::text::one_line;
+use crate::report::write;
 use error::{Error, Result};
 use live::is_interrupted;
-use sim::NodeSpec;
-use std::collections::VecDeque;
+use std::collections::BTreeSet;
 use std::io::{IsTerminal, Write};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 /// While the budget lasts, examining gets one part in so many of the time. The rest of it comes after.
 const EXAMINING_SHARE: u32 = 4;
-/// Of the trials that were too slow, so many are run by the real clock. Each may take minutes.
-const MOST_SLOW_RETRIES: usize = 3;
 const QUIET_PROGRESS: Duration = Duration::from_secs(60);
 
 enum Job {
-    Try(Trial, Manner),
-    Examine(Suspect),
+    Try(Trial),
+    /// A trial that was given up, by the real clock.
+    Retry(Sighting),
+    Examine(Finding),
 }
 
 /// What the threads share.
 pub struct State {
     pub strategy: Strategy,
-    nodes: Vec<NodeSpec>,
     pub reached: Reached,
-    pub findings: Vec<Finding>,
-    /// How many of those earlier commands have made.
-    earlier_findings: usize,
-    /// The defects that wait for their examination or have had it, whatever came of that.
-    seen: Vec<Defect>,
-    waiting: VecDeque<Job>,
+    pub triage: Triage,
+    /// The findings that are being examined or have been, by their ids.
+    taken: BTreeSet<usize>,
+    /// Whether this command has examined one that is new.
+    has_new: bool,
     /// Of this command, and of all in this folder.
-    pub tried: usize,
+    tried: usize,
     pub done: usize,
-    pub too_slow: usize,
-    slow_retries: usize,
     /// The threads' time, and the part of it that went to examining.
     busy: Duration,
     examining: Duration,
     /// Until the last trial ended.
-    pub trial_time: Duration,
+    trial_time: Duration,
     last_progress: Instant,
     error: Option<Error>,
 }
@@ -63,47 +61,54 @@ pub struct Search<'a> {
 }
 
 impl State {
-    /// Queues what is new among the symptoms of a run, and says whether there was any.
-    fn suspect(
-        &mut self,
-        signatures: &[String],
-        trial: &Trial,
-        manner: Manner,
-        is_too_slow: bool,
-    ) -> bool {
-        let signatures = known::with_leaks_last(signatures, &trial.trigger(), &self.nodes);
-        let Some(defect) = Defect::new_among(&signatures, trial.trigger(), self.seen.iter()) else {
-            return false;
-        };
-        self.seen.push(defect.clone());
-        let is_known = known::name_of(&defect, &self.nodes).is_some();
-        let job = Job::Examine(Suspect {
-            defect,
-            trial: trial.clone(),
-            manner,
-            is_too_slow,
-            number: self.done,
-        });
-        if is_known {
-            self.waiting.push_back(job)
-        } else {
-            self.waiting.push_front(job)
+    /// How many findings there are, and how many suspects.
+    fn counts(&self) -> String {
+        let findings = || self.triage.findings.iter().filter(|finding| finding.repeats.is_some());
+        let mut text = format!("{} findings", findings().count());
+        if let known @ 1.. = findings().filter(|finding| finding.known.is_some()).count() {
+            text += &format!(", {known} of them known");
         }
-        true
+        match self.triage.findings.len() - findings().count() {
+            0 => text,
+            suspects if findings().count() == 0 => format!("{suspects} suspects to examine"),
+            suspects => format!("{text}, and {suspects} suspects to examine"),
+        }
     }
 
-    fn news(&mut self, outcome: &Outcome, manner: Manner) -> News {
+    /// What the search has done so far, in a line.
+    pub fn account(&self, is_over: bool) -> String {
+        let text = match self.tried {
+            0 if !is_over => "No trial has been made yet".into(),
+            0 if is_interrupted() => "No trial was made before the interruption".into(),
+            0 if self.strategy.waiting() == 0 => {
+                "No trial was made: no message is left to try a fault at".into()
+            }
+            0 => "No trial was made within the budget".into(),
+            tried => {
+                let rate = tried as f64 * 3600.0 / self.trial_time.as_secs_f64();
+                format!("{tried} trials ({rate:.0} an hour)")
+            }
+        };
+        let text = format!("{text}; {} in all, {}", self.done, self.counts());
+        match self.triage.given_up.len() {
+            0 => text,
+            count => {
+                format!("{text}; {count} trials kept their guests busy, and await the real clock")
+            }
+        }
+    }
+
+    /// `fresh` has the ids of the findings that `outcome` is the first to show.
+    fn news(&mut self, outcome: &Outcome, fresh: &[usize]) -> News {
         let has_new_code = self.reached.code.add(&outcome.coverage) > 0;
         let orders = self.reached.orders.len();
         self.reached.orders.extend(outcome.orders.iter().cloned());
-        let is_new =
-            self.suspect(&outcome.signatures, &outcome.happened, manner, outcome.is_too_slow);
-        let is_disturbed = !outcome.signatures.iter().all(|signature| is_leaked_memory(signature));
-        if is_disturbed {
-            if is_new { News::Defect } else { News::OldDefect }
-        } else if is_new {
+        let Sighting { signatures, is_too_slow, .. } = &outcome.sighting;
+        if signatures.iter().any(|signature| signature.class != Class::Leak) {
+            if fresh.is_empty() { News::OldDefect } else { News::Defect }
+        } else if !fresh.is_empty() {
             News::Leak
-        } else if outcome.is_too_slow {
+        } else if *is_too_slow {
             News::Nothing
         } else if has_new_code {
             News::Code
@@ -113,6 +118,17 @@ impl State {
             News::Nothing
         }
     }
+
+    /// The next suspect that is known, or the next that is not.
+    fn examination(&mut self, is_known: bool) -> Option<Job> {
+        let waits =
+            |one: &&Finding| !self.taken.contains(&one.id) && one.known.is_some() == is_known;
+        // A wait takes longest to examine, and may come to nothing.
+        let suspects = self.triage.findings.iter().filter(waits);
+        let suspect = suspects.min_by_key(|one| one.signature.blocks())?.clone();
+        self.taken.insert(suspect.id);
+        Some(Job::Examine(suspect))
+    }
 }
 
 impl<'a> Search<'a> {
@@ -121,61 +137,48 @@ impl<'a> Search<'a> {
         bench: &'a Bench,
         journal: &'a Journal,
         options: &'a Explore,
-        mut plain: Outcome,
-    ) -> Search<'a> {
+        plain: Outcome,
+    ) -> Result<Search<'a>> {
         let topology = &bench.scenario.topology;
-        let (entries, findings) = (journal.trials(), journal.findings());
+        let (entries, triage) = (journal.trials(), journal.triage()?);
         let repertoire = Repertoire::new(topology, bench.fallible.clone());
         let seed = topology.spec.seed.wrapping_add(entries.len() as u64);
-        let mut state = State {
-            strategy: Strategy::new(
-                repertoire,
-                &topology.spec.nodes,
-                plain.places.clone(),
-                options.shard,
-                seed,
-            ),
-            nodes: topology.spec.nodes.clone(),
+        let mut strategy =
+            Strategy::new(repertoire, bench.nodes(), plain.places.clone(), options.shard, seed);
+        for kept in journal.kept() {
+            strategy.keep(kept);
+        }
+        let done = entries.len();
+        for entry in entries {
+            strategy.recall(entry.faults, &entry.happened, entry.news);
+        }
+        tell!(
+            "{} single mishaps to try, and variations of those that reach something new; {done} trials are done already",
+            strategy.waiting(),
+        );
+        let examined = triage.findings.iter().filter(|finding| finding.repeats.is_some());
+        let state = State {
+            strategy,
             reached: journal.reached(),
-            seen: findings.iter().map(|finding| finding.defect.clone()).collect(),
-            earlier_findings: findings.len(),
-            findings,
-            waiting: VecDeque::new(),
+            taken: examined.map(|finding| finding.id).collect(),
+            triage,
+            has_new: false,
             tried: 0,
-            done: 0,
-            too_slow: 0,
-            slow_retries: 0,
+            done,
             busy: Duration::ZERO,
             examining: Duration::ZERO,
             trial_time: Duration::ZERO,
             last_progress: Instant::now(),
             error: None,
         };
-        // One of these, which may be known, must not hide another.
-        for leak in &bench.usual_leaks {
-            state.suspect(std::slice::from_ref(leak), &plain.happened, Manner::Quick, false);
-        }
-        plain.signatures.retain(|signature| !bench.usual_leaks.contains(signature));
-        state.news(&plain, Manner::Quick);
-        for kept in journal.kept() {
-            let is_its_entry = |entry: &&Entry| entry.happened == kept.trial;
-            let news = entries.iter().find(is_its_entry).map_or(News::Order, |entry| entry.news);
-            state.strategy.keep(kept, news);
-        }
-        for entry in entries {
-            state.done += 1;
-            // An interruption may have come before its examination.
-            if matches!(entry.news, News::Defect | News::Leak) {
-                state.suspect(&entry.findings, &entry.happened, Manner::Quick, entry.too_slow);
-            }
-            state.strategy.recall(entry.faults, &entry.happened, entry.news);
-        }
-        tell!(
-            "{} single mishaps to try, and variations of those that reach something new; {} trials are done already",
-            state.strategy.waiting(),
-            state.done
-        );
-        Search { bench, journal, options, start: Instant::now(), state: Mutex::new(state) }
+        let search =
+            Search { bench, journal, options, start: Instant::now(), state: Mutex::new(state) };
+        let mut state = search.state();
+        let fresh = state.triage.add(&plain.sighting, bench.nodes());
+        state.news(&plain, &fresh);
+        search.save(&mut state, &fresh)?;
+        drop(state);
+        Ok(search)
     }
 
     /// Until the budget is spent, and all that was seen has been examined.
@@ -197,10 +200,11 @@ impl<'a> Search<'a> {
     fn work(&self) {
         while let Some(job) = self.next_job() {
             let start = Instant::now();
-            let is_examination = !matches!(job, Job::Try(_, Manner::Quick));
+            let is_examination = !matches!(job, Job::Try(_));
             let result = match job {
-                Job::Try(trial, manner) => self.try_out(&trial, manner),
-                Job::Examine(suspect) => self.examine(suspect),
+                Job::Try(trial) => self.try_out(&trial),
+                Job::Retry(sighting) => self.retry(&sighting),
+                Job::Examine(suspect) => self.examine(&suspect),
             };
             let mut state = self.state();
             state.busy += start.elapsed();
@@ -215,100 +219,142 @@ impl<'a> Search<'a> {
 
     fn next_job(&self) -> Option<Job> {
         let mut state = self.state();
-        let has_new =
-            state.findings[state.earlier_findings..].iter().any(|finding| finding.known.is_none());
-        if is_interrupted() || state.error.is_some() || self.options.first && has_new {
+        if is_interrupted() || state.error.is_some() || self.options.first && state.has_new {
             return None;
         }
         let has_time = self.start.elapsed() < self.options.budget;
-        let nodes = &self.bench.scenario.topology.spec.nodes;
-        let is_known = |suspect: &Suspect| known::name_of(&suspect.defect, nodes).is_some();
-        let is_urgent = |job: &Job| {
-            self.options.first && matches!(job, Job::Examine(suspect) if !is_known(suspect))
-        };
-        let is_due = !has_time || state.examining * EXAMINING_SHARE <= state.busy;
-        // What is known can wait for the end.
-        let can_wait =
-            |job: &Job| has_time && matches!(job, Job::Examine(suspect) if is_known(suspect));
-        if let Some(job) =
-            state.waiting.pop_front_if(|job| is_urgent(job) || is_due && !can_wait(job))
-        {
-            return Some(job);
+        let is_due = state.examining * EXAMINING_SHARE <= state.busy;
+        let retry = |state: &mut State| state.triage.next_given_up().map(Job::Retry);
+        let mut job = None;
+        if is_due || self.options.first {
+            job = state.examination(false);
         }
-        let trial = if has_time { state.strategy.next() } else { None };
-        trial.map(|trial| Job::Try(trial, Manner::Quick)).or_else(|| state.waiting.pop_front())
+        if is_due {
+            job = job.or_else(|| retry(&mut state));
+        }
+        if has_time {
+            job = job.or_else(|| state.strategy.next().map(Job::Try));
+        }
+        // What is known can wait for the end.
+        job.or_else(|| state.examination(false))
+            .or_else(|| retry(&mut state))
+            .or_else(|| state.examination(true))
     }
 
-    fn try_out(&self, trial: &Trial, manner: Manner) -> Result<()> {
-        let outcome = self.bench.run(trial, manner)?;
+    fn try_out(&self, trial: &Trial) -> Result<()> {
+        let mut outcome = self.bench.run(trial, Manner::Quick)?;
         if is_interrupted() {
             return Ok(());
         }
-        let mut state = self.state();
-        state.done += usize::from(manner == Manner::Quick);
-        let news = state.news(&outcome, manner);
-        if manner != Manner::Quick {
-            return Ok(());
-        }
+        let (mut state, nodes) = (self.state(), self.bench.nodes());
+        (state.tried, state.done) = (state.tried + 1, state.done + 1);
+        state.trial_time = self.start.elapsed();
+        outcome.sighting.number = state.done;
+        let sighting = &outcome.sighting;
+        let fresh = state.triage.add(sighting, nodes);
+        let news = state.news(&outcome, &fresh);
         let cost =
             self.bench.plain_time.map_or(1.0, |plain| outcome.real_time.div_duration_f64(plain));
-        state.strategy.learn(trial, &outcome.happened, news, cost);
-        state.tried += 1;
-        state.trial_time = self.start.elapsed();
-        state.too_slow += usize::from(outcome.is_too_slow);
-        // A driver polls a card that has gone. With a sound one it has no reason to.
-        if outcome.is_too_slow
-            && outcome.happened.trigger().causes.is_empty()
-            && state.slow_retries < MOST_SLOW_RETRIES
-        {
-            state.slow_retries += 1;
-            state.waiting.push_front(Job::Try(outcome.happened.clone(), Manner::ByRealClock));
+        state.strategy.learn(trial, &sighting.trial, news, cost);
+        // Before the trial is noted as done, so that no kill loses what it has shown.
+        if !sighting.signatures.is_empty() || sighting.is_too_slow {
+            self.save(&mut state, &fresh)?;
         }
         self.journal.add_trial(&Entry {
-            faults: trial.title(&self.bench.scenario.topology.spec.nodes),
-            findings: outcome.signatures,
+            faults: trial.title(nodes),
+            findings: sighting.signatures.iter().map(|signature| signature.text(nodes)).collect(),
             news,
             seconds: state.trial_time.as_secs_f64(),
-            too_slow: outcome.is_too_slow,
-            happened: outcome.happened.clone(),
+            too_slow: sighting.is_too_slow,
+            happened: sighting.trial.clone(),
         })?;
         if news.is_worth_keeping() {
-            let kept = Kept { trial: outcome.happened, places: outcome.places };
+            let kept = Kept { trial: outcome.sighting.trial, places: outcome.places, news };
             self.journal.add_kept(&kept)?;
-            state.strategy.keep(kept, news);
+            state.strategy.keep(kept);
         }
         Ok(())
     }
 
-    fn examine(&self, mut suspect: Suspect) -> Result<()> {
-        suspect.shrink(self.bench)?;
-        {
-            let mut state = self.state();
-            state.seen.push(suspect.defect.clone());
-            // Without what it did not need, it may be one that is found already.
-            let found = state.findings.iter().map(|finding| &finding.defect);
-            let Defect { signature, trigger, .. } = suspect.defect.clone();
-            if Defect::new_among(&[signature], trigger, found).is_none() {
-                return Ok(());
-            }
-        }
-        let Some(finding) = suspect.confirm(self.bench, || self.journal.next_file())? else {
+    fn retry(&self, given_up: &Sighting) -> Result<()> {
+        let outcome = self.bench.run(&given_up.trial, Manner::ByRealClock)?;
+        if is_interrupted() {
             return Ok(());
-        };
+        }
+        let sighting = Sighting { number: given_up.number, ..outcome.sighting };
         let mut state = self.state();
-        self.journal.add_finding(&finding)?;
-        say!("Found: {}", finding.describe());
-        state.findings.push(finding);
+        state.triage.note_retried(given_up);
+        let fresh = state.triage.add(&sighting, self.bench.nodes());
+        self.save(&mut state, &fresh)
+    }
+
+    fn examine(&self, suspect: &Finding) -> Result<()> {
+        let examined = examine(suspect, self.bench, self.journal)?;
+        let (mut state, nodes) = (self.state(), self.bench.nodes());
+        let fresh = match examined {
+            Examined::Interrupted => return Ok(()),
+            Examined::Otherwise(truth) => {
+                let (what, number) = (one_line(&suspect.signature.text(nodes)), truth.number);
+                say!(
+                    "No longer a suspect: {what}, in trial {number}. It ends, or is another defect's"
+                );
+                state.triage.revise(suspect.id, &truth, nodes)
+            }
+            Examined::Confirmed(finding) => {
+                state.has_new |= finding.known.is_none();
+                say!("Found: {}", finding.listing(nodes, &self.journal.folder).describe());
+                state.triage.confirm(finding, nodes)
+            }
+        };
+        self.save(&mut state, &fresh)
+    }
+
+    /// Names the `fresh` suspects, and stores all that has been found.
+    fn save(&self, state: &mut State, fresh: &[usize]) -> Result<()> {
+        for finding in &mut state.triage.findings {
+            if fresh.contains(&finding.id) {
+                let listing = finding.listing(self.bench.nodes(), &self.journal.folder);
+                say!("Suspect: {}", listing.describe());
+            }
+            self.write_other_triggers(finding)?;
+        }
+        let listings = listings(state, self.bench, self.journal);
+        self.journal.set_triage(&state.triage, &listings)?;
+        self.write_summary(state, &listings)
+    }
+
+    fn write_other_triggers(&self, finding: &mut Finding) -> Result<()> {
+        let Some(file) = &finding.first.file else { return Ok(()) };
+        for other in finding.others.iter_mut().filter(|other| other.file.is_none()) {
+            let text = self.bench.as_finding(other, &finding.signature);
+            write(
+                &self.journal.folder.join(other.file.insert(self.journal.claim_trigger(file)?)),
+                text,
+            )?;
+        }
         Ok(())
+    }
+
+    /// The coverage takes long to tally, and comes only at the end.
+    fn write_summary(&self, state: &State, findings: &[Listing]) -> Result<()> {
+        let summary = Summary {
+            name: &self.bench.scenario.source.name,
+            account: &format!("The search has not come to its end. {}", state.account(false)),
+            findings,
+            earlier: &self.journal.earlier_findings(),
+            progress: &state.strategy.progress(),
+            tallies: None,
+        };
+        self.journal.set_summary(&summary.render())
     }
 
     fn show_progress(&self, state: &mut State) -> Result<()> {
         let seconds = self.start.elapsed().as_secs();
-        let progress =
-            format!("{} trials in {seconds} s, {} findings", state.tried, state.findings.len());
+        let progress = format!("{} trials in {seconds} s, {}", state.tried, state.counts());
         let is_terminal = std::io::stderr().is_terminal();
         if is_terminal {
-            let _ = write!(std::io::stderr(), "{progress}\r");
+            // The line before may have been longer.
+            let _ = write!(std::io::stderr(), "{progress}\x1b[K\r");
         }
         if state.last_progress.elapsed() < QUIET_PROGRESS {
             return Ok(());
@@ -317,6 +363,13 @@ impl<'a> Search<'a> {
         if !is_terminal {
             tell!("{progress}");
         }
+        self.write_summary(state, &listings(state, self.bench, self.journal))?;
         self.journal.set_reached(&state.reached)
     }
+}
+
+/// Each finding and each suspect, in words.
+pub fn listings(state: &State, bench: &Bench, journal: &Journal) -> Vec<Listing> {
+    let listing = |finding: &Finding| finding.listing(bench.nodes(), &journal.folder);
+    state.triage.findings.iter().map(listing).collect()
 }

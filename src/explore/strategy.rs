@@ -50,6 +50,8 @@ pub enum News {
 pub struct Kept {
     pub trial: Trial,
     pub places: Vec<Place>,
+    /// What was new in it.
+    pub news: News,
 }
 
 #[derive(Default)]
@@ -99,7 +101,7 @@ impl Strategy {
             lanes,
             again: VecDeque::new(),
             sequels: Vec::new(),
-            kept: vec![Kept { trial: Trial::default(), places }],
+            kept: vec![Kept { trial: Trial::default(), places, news: News::Nothing }],
             titles: BTreeSet::new(),
             turn: 0,
             dice: Pcg32::new(seed, 0),
@@ -119,7 +121,7 @@ impl Strategy {
         self.lanes.iter().map(row).collect()
     }
 
-    /// Takes note of a trial of an earlier search. Only its title is known if an earlier release made it.
+    /// Takes note of a trial of an earlier search.
     pub fn recall(&mut self, title: String, happened: &Trial, news: News) {
         self.titles.insert(title);
         for mishap in &happened.mishaps {
@@ -134,9 +136,9 @@ impl Strategy {
         }
     }
 
-    /// Takes a trial to vary, of this search or an earlier one, with what was new in it.
-    pub fn keep(&mut self, kept: Kept, news: News) {
-        if matches!(news, News::Code | News::Leak) {
+    /// Takes a trial to vary, of this search or an earlier one.
+    pub fn keep(&mut self, kept: Kept) {
+        if matches!(kept.news, News::Code | News::Leak) {
             self.plan_sequel(&kept);
         }
         self.kept.push(kept);
@@ -447,10 +449,10 @@ mod tests {
         let mut places = strategy.kept[0].places.clone();
         strategy.kept[0].places.retain(|place| place.at.on != "command.abort-rpl");
         (0..).zip(&mut places).for_each(|(turn, place)| place.turn = turn);
-        let kept = |trial| Kept { trial, places: places.clone() };
-        strategy.keep(kept(Trial::default()), News::Code);
-        strategy.keep(kept(Trial::of(ending.clone())), News::Order);
-        strategy.keep(kept(Trial::of(ending.clone())), News::Code);
+        let kept = |trial, news| Kept { trial, places: places.clone(), news };
+        strategy.keep(kept(Trial::default(), News::Code));
+        strategy.keep(kept(Trial::of(ending.clone()), News::Order));
+        strategy.keep(kept(Trial::of(ending.clone()), News::Code));
         let [sequel] = &strategy.sequels.clone()[..] else { panic!("{:?}", strategy.sequels) };
         let [first, kill] = &sequel.mishaps[..] else { panic!("{sequel:?}") };
         assert_eq!((first, kill.phase), (&ending, Phase::Close));
@@ -500,7 +502,7 @@ mod tests {
         for _ in 0..60 {
             let trial = strategy.vary().unwrap();
             let places = strategy.kept[0].places[..50].into();
-            strategy.keep(Kept { trial: trial.clone(), places }, News::Order);
+            strategy.keep(Kept { trial: trial.clone(), places, news: News::Order });
             trials.push(trial);
         }
         assert_eq!(trials.iter().map(|trial| trial.mishaps.len()).max(), Some(MOST_MISHAPS));

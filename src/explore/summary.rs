@@ -1,7 +1,7 @@
 //! `summary.html`: a search's findings, what it has tried, and what it has reached.
 
 use super::census::Phase;
-use super::finding::Finding;
+use super::finding::{Listing, Way};
 use super::mishaps::Family;
 use qemu::coverage::ModuleTally;
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,28 +24,47 @@ fn row(tag: &str, cells: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     format!("<tr>{cells}</tr>\n")
 }
 
-fn findings_table(findings: &[Finding]) -> String {
+/// The faults of one trigger, with links to those files of its scenario that have these endings.
+fn way(way: &Way, links: &[(&str, &str)]) -> String {
+    let mut text = format!("<code>{}</code> (trial {})", escape(&way.faults), way.trial);
+    if let Some(stem) = way.file.as_ref().and_then(|file| Path::new(file).file_stem()) {
+        for (ending, what) in links {
+            text +=
+                &format!(" <a href=\"./{}{ending}\">{what}</a>", escape(&stem.to_string_lossy()));
+        }
+    }
+    text
+}
+
+/// `first`, with the `rest` below it. All are HTML.
+fn with_list(first: String, rest: impl Iterator<Item = String>) -> String {
+    match String::from_iter(rest.map(|item| format!("<li>{item}</li>"))) {
+        items if items.is_empty() => first,
+        items => format!("{first}<ul>{items}</ul>"),
+    }
+}
+
+fn findings_table(findings: &[Listing]) -> String {
     if findings.is_empty() {
         return "<p>None.</p>\n".into();
     }
-    let mut rows = row("th", ["Defect", "Known as", "With", "Reproduced", "Files"]);
+    let mut rows = row("th", ["Defect and its symptoms", "Known as", "Triggers", "Reproduced"]);
     let mut sorted: Vec<_> = findings.iter().collect();
     sorted.sort_by_key(|finding| finding.known.is_some());
     for finding in sorted {
-        let name =
-            escape(&Path::new(&finding.file).file_stem().unwrap_or_default().to_string_lossy());
         let links = [(".toml", "scenario"), (".txt", "text"), ("/report.html", "run")];
-        let links = links.map(|(ending, what)| format!("<a href=\"./{name}{ending}\">{what}</a>"));
-        rows += &row(
-            "td",
-            [
-                escape(&finding.defect.signature),
-                finding.known.as_deref().map_or("<strong>new</strong>".into(), escape),
-                format!("<code>{}</code>", escape(&finding.faults)),
-                format!("{} of {}", finding.reproduced, finding.of),
-                links.join(" "),
-            ],
-        );
+        let others = finding.other_triggers.iter().map(|other| way(other, &links[..1]));
+        let repeats = match finding.is_suspect() {
+            true => "A suspect: not examined yet".into(),
+            false => format!("{} of {}", finding.reproduced, finding.of),
+        };
+        let cells = [
+            with_list(escape(&finding.signature), finding.also.iter().map(|also| escape(also))),
+            finding.known.as_deref().map_or("<strong>new</strong>".into(), escape),
+            with_list(way(&finding.first, &links), others),
+            repeats,
+        ];
+        rows += &row("td", cells);
     }
     format!("<table>\n{rows}</table>\n")
 }
@@ -82,43 +101,59 @@ fn coverage_list(tallies: &[ModuleTally]) -> String {
     tallies.iter().map(module).collect()
 }
 
-pub fn render(
-    name: &str,
-    account: &str,
-    findings: &[Finding],
-    progress: &Progress,
-    tallies: &[ModuleTally],
-) -> String {
-    let body = format!(
-        "<h1>Search of {}</h1>\n<p>{}</p>\n<h2>Findings</h2>\n{}<h2>Trials</h2>\n{}<h2>Coverage</h2>\n{}",
-        escape(name),
-        escape(account),
-        findings_table(findings),
-        progress_table(progress),
-        coverage_list(tallies)
-    );
-    TEMPLATE.replacen("{body}", &body, 1)
+pub struct Summary<'a> {
+    /// The scenario's.
+    pub name: &'a str,
+    pub account: &'a str,
+    /// With the suspects.
+    pub findings: &'a [Listing],
+    /// The findings of the searches that were in the folder before.
+    pub earlier: &'a [Listing],
+    pub progress: &'a Progress,
+    /// `None` while the search runs.
+    pub tallies: Option<&'a [ModuleTally]>,
+}
+
+impl Summary<'_> {
+    pub fn render(&self) -> String {
+        let mut body = format!(
+            "<h1>Search of {}</h1>\n<p>{}</p>\n<h2>Findings</h2>\n{}<h2>Trials</h2>\n{}",
+            escape(self.name),
+            escape(self.account),
+            findings_table(self.findings),
+            progress_table(self.progress),
+        );
+        if let Some(tallies) = self.tallies {
+            body += &format!("<h2>Coverage</h2>\n{}", coverage_list(tallies));
+        }
+        if !self.earlier.is_empty() {
+            body +=
+                &format!("<h2>Findings of earlier searches</h2>\n{}", findings_table(self.earlier));
+        }
+        TEMPLATE.replacen("{body}", &body, 1)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::explore::finding::Defect;
 
     #[test]
     fn a_guests_text_stays_text() {
         let nasty = || "\"><img src=x onerror=1>".to_owned();
-        let defect = Defect { signature: nasty(), ..Defect::default() };
-        let finding = Finding {
-            trial: 1,
-            defect,
-            faults: nasty(),
-            reproduced: 1,
-            of: 1,
-            file: nasty(),
+        let way = Way { faults: nasty(), trial: 1, file: Some(nasty()) };
+        let findings = &[Listing {
+            signature: nasty(),
+            also: vec![nasty()],
+            first: way.clone(),
             known: Some(nasty()),
-        };
-        let page = render(&nasty(), &nasty(), &[finding], &Progress::new(), &[]);
+            other_triggers: vec![way],
+            ..Listing::default()
+        }];
+        let (name, progress) = (&nasty(), &Progress::new());
+        let summary =
+            Summary { name, account: name, findings, earlier: findings, progress, tallies: None };
+        let page = summary.render();
         assert!(page.contains("&lt;img") && !page.contains("<img"), "{page}");
     }
 }

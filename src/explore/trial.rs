@@ -1,6 +1,5 @@
-//! One trial of a search: what it adds to the scenario.
+//! One trial of a search: what it adds to the scenario, and how it is run.
 
-use super::finding::Trigger;
 use super::mishaps::Mishap;
 use scenario::write;
 use serde::{Deserialize, Serialize};
@@ -17,6 +16,25 @@ pub struct Trial {
     pub seed: Option<u64>,
 }
 
+/// How a trial is run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Manner {
+    #[default]
+    Quick,
+    /// Each wait is followed to its end, if it has one.
+    Patient,
+    /// For a guest that spins, which in lock-step takes minutes.
+    ByRealClock,
+}
+
+impl Manner {
+    /// Whether it tells a wait that ends from one that never does.
+    pub fn outwaits(self) -> bool {
+        self == Manner::Patient
+    }
+}
+
 impl Trial {
     pub fn of(mishap: Mishap) -> Trial {
         Trial { mishaps: vec![mishap], seed: None }
@@ -24,10 +42,6 @@ impl Trial {
 
     pub fn faults(&self) -> impl Iterator<Item = &FaultSpec> {
         self.mishaps.iter().flat_map(|mishap| &mishap.faults)
-    }
-
-    pub fn trigger(&self) -> Trigger {
-        Trigger::of(self.mishaps.iter().map(|mishap| mishap.family))
     }
 
     /// All that it adds, in one line.

@@ -3,7 +3,7 @@
 pub mod diff;
 
 use crate::cli::Run;
-use error::{Error, Result};
+use error::Result;
 use live::files::{CAPTURE, RECORDING, TRACE};
 use live::lockstep::TURNS;
 use qemu::digest;
@@ -14,31 +14,6 @@ use setup::Setup;
 use setup::agent::quote;
 use std::path::Path;
 
-/// For `--clock lockstep`, which has no fall-back.
-pub fn require_lockstep(scenario: &Scenario, setup: &Setup) -> Result<()> {
-    match qemu::lockstep::obstacle(&scenario.topology, setup)? {
-        Some(why) => {
-            Err(Error::Machine(format!("{} cannot run in lock-step: {why}", scenario.source.shown)))
-        }
-        None => Ok(()),
-    }
-}
-
-/// Gives a scenario that cannot have its lock-step the real clock, and then returns a line that says so.
-pub fn fall_back(scenario: &mut Scenario, setup: &Setup) -> Result<Option<String>> {
-    if scenario.topology.clock == Clock::Real {
-        return Ok(None);
-    }
-    let Some(why) = qemu::lockstep::obstacle(&scenario.topology, setup)? else { return Ok(None) };
-    scenario.topology.clock = Clock::Real;
-    Ok(Some(format!("this runs by the real clock, and not in lock-step: {why}")))
-}
-
-/// The name of the clock that a run of `topology` goes by.
-pub fn clock_name(topology: &Topology) -> &'static str {
-    if topology.is_live() { topology.clock.name() } else { "virtual" }
-}
-
 /// All that must be the same for a run in lock-step to repeat. Files are given by their SHA-256.
 pub fn depends_on(scenario: &Scenario, prepared: &Prepared, setup: &Setup) -> Result<Value> {
     let names = scenario.topology.guests.iter().map(|guest| guest.name.clone());
@@ -46,7 +21,7 @@ pub fn depends_on(scenario: &Scenario, prepared: &Prepared, setup: &Setup) -> Re
         names.zip(prepared.ingredients().map(|made_of| json!(made_of))).collect();
     Ok(json!({
         "rnicsim": digest::of_large_file(&setup.cache, "/proc/self/exe".as_ref())?,
-        "qemu": digest::of_qemu(setup)?,
+        "qemu": (!guests.is_empty()).then(|| digest::of_qemu(setup)).transpose()?,
         "scenario": digest::of_bytes(scenario.source.own_text()?),
         "seed": scenario.topology.spec.seed,
         "audit": scenario.audit,

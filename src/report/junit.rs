@@ -67,7 +67,16 @@ fn testcase(row: &Row, detail: Detail) -> String {
         Some(Verdict::Skip) => xml += &format!("<skipped message=\"{message}\"/>\n"),
         None => xml += &format!("<error message=\"{message}\">{account}</error>\n"),
     }
-    xml + &format!("<system-out>{output}</system-out>\n</testcase>\n")
+    xml += &format!("<system-out>{output}</system-out>\n");
+    // A failure has its notes in its account.
+    let passed = row.report.iter().filter(|report| report.verdict == Verdict::Pass);
+    let notes = String::from_iter(
+        passed.flat_map(|report| &report.notes).flat_map(|note| ["note: ", note, "\n"]),
+    );
+    if detail == Detail::Whole && !notes.is_empty() {
+        xml += &format!("<system-err>{}</system-err>\n", escape(&notes));
+    }
+    xml + "</testcase>\n"
 }
 
 fn document(rows: &[Row], detail: Detail) -> String {

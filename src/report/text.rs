@@ -96,10 +96,9 @@ pub fn details(report: &Report, brief: bool) -> Vec<String> {
             }
             let is_stuck = |task: &Task| node.stuck.iter().any(|stuck| stuck.thread == task.thread);
             for task in &node.stuck {
-                lines.push(format!(
-                    "  task {} ({}) is stuck, and cannot be killed:",
-                    task.name, task.thread
-                ));
+                let state = if task.state == 'R' { "runs without end" } else { "is stuck" };
+                let (name, thread) = (&task.name, task.thread);
+                lines.push(format!("  task {name} ({thread}) {state}, and cannot be killed:"));
                 lines.extend(stack(task, STACK_FRAMES));
             }
             lines.extend(node.waits_for.iter().map(|what| format!("  it waits for {what}")));

@@ -1,25 +1,23 @@
-//! Judges a run against what its scenario expects.
+//! A run's verdict, with all that explains it: the content of `result.json`.
 
 mod excerpt;
-mod node;
 
-pub use node::excuse;
-
-use crate::expect_trace::TraceMatcher;
+use crate::judge::{Judgement, Kind, MOST_NAMED, Symptom, Text};
+use crate::outcome::Outcome;
 use excerpt::Excerpt;
 use firmware::snapshot::{Allocation, Snapshot};
-use live::files::CutFile;
-use node::{Evidence, Findings, Unmet};
 use qemu::coverage::{Coverage, ModuleTally};
-use qemu::session::{Ending, Exit, Origin, Session, Task, file_name};
+use qemu::session::{Breakdown, Cause, Ending, Exit, Origin, Task, file_name};
 use scenario::Scenario;
 use serde::Serialize;
 use serde_json::{Value, json};
-use sim::{NodeKind, PeerKind};
+use sim::{NodeKind, NodeSpec};
 use std::path::{Path, PathBuf};
 
 /// Of a kernel's reports, how many `result.json` has whole.
 const MOST_REPORTS: usize = 3;
+/// Of a run's symptoms, how many it has.
+const MOST_SYMPTOMS: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -36,6 +34,8 @@ pub struct Report {
     pub description: String,
     pub verdict: Verdict,
     pub reasons: Vec<String>,
+    /// What the reasons are made from.
+    pub symptoms: Vec<Value>,
     /// What nodes have printed or logged, beside the expectations that it does not meet.
     pub excerpts: Vec<Excerpt>,
     /// What is worth knowing, and fails nothing.
@@ -54,15 +54,15 @@ pub struct Report {
     pub command: Option<String>,
     /// Real time, from the guests' start.
     pub seconds: f64,
-    /// Whether an audit came to its end.
+    /// Whether each boot of each guest has had its whole audit.
     pub audited: bool,
     pub versions: Versions,
     pub faults: Vec<Value>,
     pub violations: Vec<Value>,
     pub nodes: Vec<NodeReport>,
-    /// Whether the run got as far as its scripts.
+    /// Whether the run got as far as its scripts, and the host's memory did not end it.
     #[serde(skip)]
-    pub has_started: bool,
+    pub was_a_test: bool,
     /// With `--coverage`, what has run: as instructions, and as functions and lines.
     #[serde(skip)]
     pub coverage: Coverage,
@@ -119,11 +119,12 @@ impl Report {
             description: scenario.description.clone(),
             verdict: Verdict::Pass,
             reasons: Vec::new(),
+            symptoms: Vec::new(),
             excerpts: Vec::new(),
             notes: Vec::new(),
             seed: scenario.topology.spec.seed,
             repeat: None,
-            clock: crate::repeat::clock_name(&scenario.topology),
+            clock: scenario.topology.clock_name(),
             digest: None,
             depends_on: Value::Null,
             command: None,
@@ -133,7 +134,7 @@ impl Report {
             faults: Vec::new(),
             violations: Vec::new(),
             nodes: Vec::new(),
-            has_started: false,
+            was_a_test: false,
             coverage: Coverage::default(),
             tallies: Vec::new(),
             folder: folder.into(),
@@ -141,164 +142,96 @@ impl Report {
         }
     }
 
-    pub fn fail(&mut self, reason: String) {
-        self.verdict = Verdict::Fail;
-        self.reasons.push(reason);
-    }
-
-    pub fn note_cut_files(&mut self, files: Vec<CutFile>) {
-        for file in files {
+    /// Takes down a run, and what the judge has made of it.
+    pub fn fill_in(&mut self, scenario: &Scenario, outcome: Outcome, judgement: &Judgement) {
+        let nodes = &scenario.topology.spec.nodes;
+        let symptoms = &judgement.symptoms;
+        self.verdict = if symptoms.is_empty() { Verdict::Pass } else { Verdict::Fail };
+        self.reasons = reasons(symptoms, nodes);
+        for Symptom { node, boot, kind, task, frames } in symptoms.iter().take(MOST_SYMPTOMS) {
+            let (node, kind) = (node.map(|node| &nodes[node].name), kind.name());
+            self.symptoms.push(
+                json!({ "node": node, "boot": boot, "kind": kind, "task": task, "frames": frames }),
+            );
+        }
+        self.audited = judgement.is_audited;
+        self.seconds = outcome.real_time.as_secs_f64();
+        self.was_a_test = outcome.has_started
+            && !matches!(outcome.ending, Ending::Broken(Breakdown { cause: Cause::Memory, .. }));
+        for file in &outcome.cut_files {
             if file.has_failed {
                 self.unwritten.get_or_insert(file.text.clone());
             }
-            self.notes.push(file.text);
+            self.notes.push(file.text.clone());
         }
-    }
-
-    /// Takes down what the world has counted.
-    pub fn note_world(&mut self, world: &sim::World) {
-        self.faults = live::control::faults(world);
-        for violation in world.violations() {
+        self.notes.extend(outcome.notes.iter().chain(&judgement.notes).cloned());
+        for violation in &outcome.violations {
             self.violations.push(json!({
-                "node": world.spec().nodes[violation.node].name,
+                "node": nodes[violation.node].name,
                 "kind": violation.kind,
                 "seconds": violation.time.0 as f64 / 1e9,
                 "text": violation.text,
             }));
         }
-        self.notes.extend(world.review_faults().notes);
+        for excerpt in symptoms.iter().filter_map(|symptom| excerpt(symptom, nodes, &outcome)) {
+            excerpt.add_to(&mut self.excerpts);
+        }
+        let report_of = |(index, spec)| NodeReport::new(index, spec, &outcome, symptoms);
+        self.nodes = nodes.iter().enumerate().map(report_of).collect();
+        self.tallies = outcome.coverage.tally();
+        (self.faults, self.coverage) = (outcome.faults, outcome.coverage);
     }
+}
 
-    /// Judges a shell in the guest `node` by what fails any run, and by its status.
-    pub fn judge_shell(
-        &mut self,
-        scenario: &Scenario,
-        session: &mut Session,
-        ending: &Ending,
-        node: usize,
-    ) {
-        self.note_world(&session.live.world);
-        self.judge_ending(scenario, session, ending);
-        for index in 0..session.nodes.len() {
-            self.judge_node(scenario, session, index, false, false);
-        }
-        if let Some(Exit::Status(status)) = session.nodes[node].exit
-            && status != 0
-        {
-            self.fail(format!("the shell exited with {status}"));
-        }
-    }
-
-    /// `started` says whether the scripts were started.
-    pub fn judge(
-        &mut self,
-        scenario: &Scenario,
-        session: &mut Session,
-        ending: &Ending,
-        started: bool,
-        trace: &TraceMatcher,
-    ) {
-        self.note_world(&session.live.world);
-        self.judge_ending(scenario, session, ending);
-        self.has_started = started;
-        // A run that has failed before its scripts did not get to what it expects.
-        let is_complete =
-            *ending != Ending::Interrupted && (started || self.verdict == Verdict::Pass);
-        let has_rested = matches!(ending, Ending::Finished | Ending::TimedOut);
-        for index in 0..session.nodes.len() {
-            self.judge_node(scenario, session, index, is_complete, has_rested);
-        }
-        if is_complete {
-            let of_faults = session.live.world.review_faults().failures;
-            for failure in of_faults.into_iter().chain(trace.failure()) {
-                self.fail(failure);
-            }
-        }
-        self.note_what_was_not_done(scenario, ending);
-    }
-
-    fn judge_ending(&mut self, scenario: &Scenario, session: &Session, ending: &Ending) {
-        let names = |nodes: &[usize]| {
-            let name = |node: &usize| format!("`{}`", scenario.topology.spec.nodes[*node].name);
-            nodes.iter().map(name).collect::<Vec<_>>().join(", ")
-        };
-        // Whatever has happened since.
-        if !session.overdue().is_empty() {
-            self.fail(format!(
-                "the time-out of {} ran out before {} ended",
-                humantime::format_duration(scenario.timeout),
-                names(session.overdue())
+/// Of a node's reports, and of the things on its card, the first few are named and the rest are counted.
+fn reasons(symptoms: &[Symptom], nodes: &[NodeSpec]) -> Vec<String> {
+    let many = |symptom: &Symptom| match symptom.kind {
+        Kind::Report(_) => Some((symptom.node?, "reports of the kernel's")),
+        Kind::Left(_) | Kind::Unreleased(_) => Some((symptom.node?, "things on the card")),
+        _ => None,
+    };
+    let mut reasons = Vec::new();
+    for row in symptoms.chunk_by(|one, next| many(one).is_some() && many(one) == many(next)) {
+        reasons.extend(row.iter().take(MOST_NAMED).map(|symptom| symptom.reason(nodes)));
+        if let Some((node, what)) = many(&row[0]).filter(|_| row.len() > MOST_NAMED) {
+            reasons.push(format!(
+                "{}: and {} more {what}",
+                nodes[node].name,
+                row.len() - MOST_NAMED
             ));
         }
-        match ending {
-            Ending::Finished | Ending::TimedOut => {}
-            Ending::Interrupted => self.fail("the run was interrupted".into()),
-            Ending::Broken(why) if ended_by_expected_panic(scenario, session) => {
-                self.notes.push(why.clone());
-                let running = session.running_nodes();
-                if !running.is_empty() {
-                    self.notes.push(format!("that ended the run before {} ended", names(&running)));
-                }
-            }
-            Ending::Broken(why) => self.fail(why.clone()),
-        }
     }
+    reasons
+}
 
-    fn judge_node(
-        &mut self,
-        scenario: &Scenario,
-        session: &mut Session,
-        index: usize,
-        is_complete: bool,
-        has_rested: bool,
-    ) {
-        let name = &scenario.topology.spec.nodes[index].name;
-        let card = session.live.world.snapshot(index);
-        let hindrance = session.live.world.hindrance(index);
-        let (outcome, world) = (&session.nodes[index], &session.live.world);
-        let output = String::from_utf8_lossy(&outcome.output).into_owned();
-        let evidence = Evidence {
-            expect: &scenario.expectations[index],
-            outcome,
-            output: &output,
-            violations: world.violations().iter().filter(|each| each.node == index).collect(),
-            card: &card,
-            hindrance,
-        };
-        let mut findings = Findings::default();
-        evidence.find_surprises(&mut findings);
-        if has_rested {
-            evidence.find_leftovers(&mut findings);
-        }
-        if is_complete {
-            evidence.find_unmet(&mut findings);
-            findings.notes.extend(outcome.problems.iter().map(|text| format!("at boot: {text}")));
-        }
-        for Unmet { failure, in_kernel_log, line } in findings.unmet {
-            let (ending, text) = if in_kernel_log {
-                ("console", &outcome.kernel_log.text)
-            } else {
-                ("out", &output)
-            };
-            Excerpt::new(format!("{name}: {failure}"), file_name(name, ending), text, line)
-                .add_to(&mut self.excerpts);
-        }
-        for failure in findings.failures {
-            self.fail(format!("{name}: {failure}"));
-        }
-        self.notes.extend(findings.notes.iter().map(|note| format!("{name}: {note}")));
-        self.notes.extend(outcome.notes.iter().map(|note| format!("{name}: {note}")));
-        let reports = outcome
-            .kernel_log
-            .reports
-            .iter()
-            .filter(|report| excuse(evidence.expect, report).is_none());
-        let reports = reports
-            .take(MOST_REPORTS)
-            .map(|report| report.text().lines().map(String::from).collect());
+/// The text that explains a failed expectation.
+fn excerpt(symptom: &Symptom, nodes: &[NodeSpec], outcome: &Outcome) -> Option<Excerpt> {
+    let (text, line) = match symptom.kind {
+        Kind::Exit { .. } => (Text::Output, None),
+        Kind::Missing { text, .. } | Kind::Unchecked { text, .. } => (text, None),
+        Kind::Forbidden { text, line, .. } => (text, line),
+        _ => return None,
+    };
+    let (name, node) = (&nodes[symptom.node?].name, &outcome.nodes[symptom.node?]);
+    let (ending, content) = match text {
+        Text::Output => ("out", String::from_utf8_lossy(&node.output)),
+        Text::KernelLog => ("console", (&node.kernel_log.text).into()),
+    };
+    Some(Excerpt::new(symptom.reason(nodes), file_name(name, ending), &content, line))
+}
+
+impl NodeReport {
+    fn new(index: usize, spec: &NodeSpec, run: &Outcome, symptoms: &[Symptom]) -> NodeReport {
+        let (outcome, card) = (&run.nodes[index], &run.cards[index].state);
+        let own = symptoms.iter().filter(|symptom| symptom.node == Some(index));
+        let reports = own.filter_map(|symptom| match &symptom.kind {
+            Kind::Report(report) => Some(report.text().lines().map(String::from).collect()),
+            _ => None,
+        });
+        let stuck_earlier = outcome.crashes.iter().flat_map(|crash| &crash.stuck);
         let mut node = NodeReport {
-            reports: reports.collect(),
-            name: name.clone(),
+            reports: reports.take(MOST_REPORTS).collect(),
+            name: spec.name.clone(),
             kernel: outcome.kernel.clone(),
             accelerator: outcome.accelerator,
             started_from: outcome.origin,
@@ -308,61 +241,33 @@ impl Report {
                 Some(Exit::Killed) => "killed".into(),
                 None => Value::Null,
             },
-            overdue: session.overdue().contains(&index),
-            tainted: outcome.tainted,
-            stuck: outcome.stuck.clone(),
-            waits_for: waits_for(session, index),
+            overdue: run.overdue.contains(&index),
+            tainted: outcome.tainted.or(outcome.crashes.last().and_then(|crash| crash.tainted)),
+            stuck: stuck_earlier.chain(&outcome.stuck).cloned().collect(),
+            waits_for: waits_for(spec, &outcome.doing, &run.marks),
             doing: outcome.doing.clone(),
-            held: holdings(&card).into_iter().collect(),
-            owed: card.owed,
-            left: if outcome.unload.is_some() { card.allocations } else { Vec::new() },
-            output,
+            held: holdings(card).into_iter().collect(),
+            owed: card.owed.clone(),
+            left: if outcome.unload.is_some() { card.allocations.clone() } else { Vec::new() },
+            output: String::from_utf8_lossy(&outcome.output).into_owned(),
         };
         let stacks = node.stuck.iter_mut().chain(&mut node.doing).map(|task| &mut task.stack);
-        session.add_source_lines(index, stacks.chain(&mut node.reports).flatten());
-        self.nodes.push(node);
+        run.sources.annotate(index, stacks.chain(&mut node.reports).flatten());
+        node
     }
-
-    fn note_what_was_not_done(&mut self, scenario: &Scenario, ending: &Ending) {
-        self.notes.extend(scenario.notes());
-        let topology = &scenario.topology;
-        let is_client = |kind: &NodeKind| matches!(kind, NodeKind::Peer(peer) if peer.kind == PeerKind::RpingClient);
-        let has_client = topology.spec.nodes.iter().any(|node| is_client(&node.kind));
-        if !has_client && topology.guests.iter().all(|guest| guest.run.trim().is_empty()) {
-            self.notes.push("nothing runs: no guest has a script, and no peer is a client".into());
-        }
-        if !scenario.audit {
-            return;
-        }
-        if topology.guests.is_empty() {
-            self.notes.push("there was no audit: the scenario has no guest".into());
-        } else if *ending != Ending::Finished {
-            self.notes.push("the audit did not come to its end, as the run did not".into());
-        } else {
-            self.audited = true;
-        }
-    }
-}
-
-/// An expected oops may take its guest with it.
-fn ended_by_expected_panic(scenario: &Scenario, session: &Session) -> bool {
-    let Some(lost) = session.first_lost() else { return false };
-    let fatal = session.nodes[lost].kernel_log.fatal_report();
-    fatal.is_some_and(|report| node::excuse(&scenario.expectations[lost], report).is_some())
 }
 
 /// The marks and listeners that a node which has not ended is waiting for.
-fn waits_for(session: &Session, node: usize) -> Vec<String> {
-    let world = &session.live.world;
+fn waits_for(spec: &NodeSpec, doing: &[Task], marks: &[String]) -> Vec<String> {
     let unset = |mark: &str| format!("the mark `{mark}`, which nobody has set");
-    if let NodeKind::Peer(peer) = &world.spec().nodes[node].kind {
+    if let NodeKind::Peer(peer) = &spec.kind {
         return match &peer.after {
-            Some(mark) if world.marks().all(|set| set != mark) => vec![unset(mark)],
+            Some(mark) if !marks.contains(mark) => vec![unset(mark)],
             _ => Vec::new(),
         };
     }
     let mut waits = Vec::new();
-    for task in &session.nodes[node].doing {
+    for task in doing {
         match task.name.strip_prefix("/bin/sh /rnicsim/bin/").and_then(|call| call.split_once(' '))
         {
             Some(("wait-mark", mark)) => waits.push(unset(mark)),

@@ -95,6 +95,13 @@ static void spin(unsigned int seconds) {
     spin_unlock(&lock);
 }
 
+static void never_rest(struct work_struct *work) {
+    for (;;)
+        cond_resched();
+}
+
+static DECLARE_WORK(restless, never_rest);
+
 static int act(const char *what, const struct kernel_param *unused) {
     if (sysfs_streq(what, "register-twice")) {
         register_twice();
@@ -119,6 +126,8 @@ static int act(const char *what, const struct kernel_param *unused) {
     } else if (sysfs_streq(what, "spin-for-ever")) {
         local_irq_disable();
         spin(INT_MAX / HZ);
+    } else if (sysfs_streq(what, "spin-in-worker")) {
+        queue_work(system_unbound_wq, &restless);
     } else if (sysfs_streq(what, "list")) {
         damage_a_list();
     } else if (sysfs_streq(what, "null")) {

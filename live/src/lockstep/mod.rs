@@ -244,7 +244,7 @@ impl Lockstep {
     fn must_end(&mut self, wiring: &mut Wiring) -> bool {
         let is_late = self.real_start.elapsed() > self.real_limit;
         if is_late {
-            wiring.notify(Notice::OverLimit(format!(
+            wiring.notify(Notice::OverTime(format!(
                 "the guests in lock-step have used up their {} of real time, which is `--real-time-limit`",
                 humantime::format_duration(self.real_limit)
             )));

@@ -9,8 +9,7 @@ use setup::agent::Section;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::path::PathBuf;
 
 /// The instructions that have run, in one run or in many.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -22,14 +21,8 @@ pub struct Coverage {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Module {
     name: String,
-    /// When its file was written.
-    built: Option<SystemTime>,
     /// For each section of code, the offsets that have run.
     reached: BTreeMap<String, BTreeSet<u64>>,
-}
-
-fn built(path: &Path) -> Option<SystemTime> {
-    path.metadata().and_then(|file| file.modified()).ok()
 }
 
 /// The addresses that the plugin has written to `log`.
@@ -55,11 +48,10 @@ impl Coverage {
                 sections.iter().map(|next| next.address).filter(|next| *next > section.address);
             let code = section.address..next.min().unwrap_or(u64::MAX);
             let inside = addresses.iter().filter(|address| code.contains(address));
-            let module = coverage.modules.entry(path.clone()).or_insert_with(|| Module {
-                name: name.clone(),
-                built: built(path),
-                reached: BTreeMap::new(),
-            });
+            let module = coverage
+                .modules
+                .entry(path.clone())
+                .or_insert_with(|| Module { name: name.clone(), reached: BTreeMap::new() });
             module
                 .reached
                 .insert(section.name.clone(), inside.map(|address| address - code.start).collect());
@@ -71,11 +63,7 @@ impl Coverage {
     pub fn add(&mut self, other: &Coverage) -> usize {
         let mut new = 0;
         for (path, theirs) in &other.modules {
-            let blank = || Module {
-                name: theirs.name.clone(),
-                built: theirs.built,
-                reached: BTreeMap::new(),
-            };
+            let blank = || Module { name: theirs.name.clone(), reached: BTreeMap::new() };
             let ours = self.modules.entry(path.clone()).or_insert_with(blank);
             for (section, offsets) in &theirs.reached {
                 let known = ours.reached.entry(section.clone()).or_default();
@@ -83,11 +71,6 @@ impl Coverage {
             }
         }
         new
-    }
-
-    /// Drops the modules that have been built again since, as their code has moved.
-    pub fn forget_rebuilt(&mut self) {
-        self.modules.retain(|path, module| module.built == built(path));
     }
 
     /// Each module's functions and lines, in the order of the modules' names.

@@ -38,8 +38,14 @@ pub enum Role {
     Sanitizer,
     /// A heading whose report ends with its first stack.
     Heading,
+    /// A heading behind which the stacks of several tasks or processors may follow.
+    Stall,
     /// The same, of the hung task detector.
     HungTask,
+    /// A heading of no known format. Its report ends with its stack, or at a line that no report has.
+    Unknown,
+    /// It announces stacks that were asked for, and that tell of no fault.
+    Harmless,
     /// A report of one line.
     Single,
     /// A panic that the report before it has caused.
@@ -80,28 +86,40 @@ const OPENINGS: &[(&str, Role, u64)] = &[
     (r"^kmemleak: [0-9]+ new suspected memory leak", Role::Single, 0),
     (r"^(kmemleak: )?unreferenced object 0x", Role::Heading, 0),
     (r"^kmemleak: (Cannot insert|Found object by alias|Freeing unknown|Trying to color)", Role::Heading, 0),
-    (r" invoked oom-killer: ", Role::Heading, 0),
+    (r" invoked oom-killer: |: (page allocation failure|vmalloc error): ", Role::Heading, 0),
+    (r"^BUG: (Bad rss-counter state|non-zero (pgtables_bytes|nr_p[tm][ed]s))", Role::Single, 0),
+    (r"^iounmap: bad address ", Role::Heading, 0),
+    (r"dma_pool_(destroy .*busy$|free .*(bad dma|bad vaddr|already free)|alloc .*corrupted)", Role::Heading, 0),
     (r"^Initramfs unpacking failed", Role::Single, 0),
     (r"^mce: \[Hardware Error\]: (CPU [0-9]+: )?Machine [Cc]heck", Role::Single, taint::MACHINE_CHECK),
     // References.
     (r"^unregister_netdevice: waiting for ", Role::Single, 0),
     (r"^VFS: (Busy inodes after unmount|Close: file count is 0)", Role::Preface, 0),
     (r"^ref_tracker: .*(users at|already released)", Role::Preface, 0),
+    (r"^(neighbour: )?Destroying alive neighbour ", Role::Heading, 0),
+    (r"^(IPv4: )?Attempt to release (alive inet|TCP) socket|^dst_release: .*refcnt:-", Role::Single, 0),
+    // Misuse that the kernel tells of with no `WARN()`.
+    (r"^sysfs: cannot create duplicate filename ", Role::Preface, 0),
+    (r"^kobject.*: tried to (init an initialized|add an uninitialized) object", Role::Heading, 0),
+    (r": hw csum failure$", Role::Heading, 0),
+    (r"^(softirq: )?huh, entered softirq ", Role::Single, 0),
+    (r"^bad: scheduling from the idle thread", Role::Heading, 0),
     // What does not go on.
     (r"^INFO: task .* (blocked|can't die)( in I/O wait)? for more than ", Role::HungTask, 0),
     // Of a task with a line break in its name.
     (r"^INFO: task [^:]*$", Role::HungTask, 0),
-    (r"^(rcu: )?INFO: \S+ (self-)?detected (expedited )?stall", Role::Heading, 0),
-    (r"^((NMI )?watchdog: )?BUG: soft lockup", Role::Heading, taint::SOFT_LOCKUP),
-    (r"Watchdog detected hard LOCKUP", Role::Heading, 0),
+    (r"^(rcu: )?INFO: \S+ (self-)?detected (expedited )?stall", Role::Stall, 0),
+    (r"^((NMI )?watchdog: )?BUG: soft lockup", Role::Stall, taint::SOFT_LOCKUP),
+    (r"Watchdog detected hard LOCKUP", Role::Stall, 0),
     (r"NETDEV WATCHDOG: ", Role::Single, 0),
     (r"^irq ([0-9]+: nobody cared|event [0-9]+: bogus return value)", Role::Heading, 0),
     // Lockdep until Linux 4.11, and whatever else calls itself a bug.
     (r"^(\[ (INFO|BUG|ERR): |INFO: trying to register )", Role::Heading, 0),
     (r"^BUG: (scheduling while atomic|sleeping function|non-block)", Role::Heading, taint::WARNING),
-    (r"^(\w+: )?BUG:", Role::Heading, 0),
+    (r"^(\w+: )?BUG:", Role::Unknown, 0),
     // A report may have been among them.
     (r"^\*\* [0-9]+ printk messages dropped \*\*", Role::Single, 0),
+    (r"^FAULT_INJECTION: forcing a failure|^(sysrq: |SysRq : )+Show ", Role::Harmless, 0),
 ];
 
 /// How `message` begins a report, if it does.

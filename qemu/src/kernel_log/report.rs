@@ -2,8 +2,7 @@
 
 use super::line::Line;
 use super::openings::{Opening, Role, taint};
-use regex::Regex;
-use std::sync::LazyLock;
+use super::shapes::{self, STACK_START, is_of_a_report, is_of_a_stack};
 
 const MAX_LINES: usize = 400;
 /// A report is printed in one go, so a line that comes so many seconds later is not part of it.
@@ -11,11 +10,23 @@ const MAX_PAUSE: f64 = 2.0;
 /// Of the lines between a report's start and its heading.
 const MAX_MESSAGE_LINES: usize = 8;
 
-/// What a stack trace is made of: frames, and the registers of an interrupted context.
-static STACK_LINE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(\s|\[<|</?[A-Z#]+>|(R[A-Z0-9]{2}|Code|[CDFG]S|[CD]R[0-9]): )")
-        .expect("it is well formed")
-});
+/// The heading of a stack that has none.
+const STRAY_STACK: &str = "a stack trace that belongs to no known report";
+
+/// What a report tells of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// A task has died of it. What the kernel does after that proves nothing.
+    Oops,
+    /// A sanitizer has seen an access that would not always oops.
+    BadAccess,
+    /// The hung task detector has seen a task that has not run for long.
+    HungTask,
+    /// kmemleak has found an object to which nothing points.
+    Leak,
+    /// A `WARN()`, or any other.
+    Warning,
+}
 
 /// How far a report has got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +42,9 @@ enum Stage {
     UntilEndTrace,
     UntilRow,
     UntilStack,
-    InLastStack,
+    InStack,
+    /// Behind a stack of a report that may have more.
+    BetweenStacks,
     Ended,
 }
 
@@ -41,13 +54,16 @@ pub struct Report {
     /// The lines that say what happened, with the message first.
     summary: Vec<String>,
     lines: Vec<String>,
+    /// How many of those there were before a second task's stack, if it has one.
+    first_task_lines: Option<usize>,
+    role: Role,
     stage: Stage,
     last_seconds: Option<f64>,
     is_in_module_list: bool,
     /// The taint that it accounts for.
     pub(super) taints: u64,
-    /// It is the hung task detector's.
-    pub is_hung_task: bool,
+    /// How often its guest had started again before it.
+    pub reboots: u32,
     /// The kernel did not survive it.
     pub is_fatal: bool,
 }
@@ -62,21 +78,33 @@ impl Report {
             Role::Sanitizer => Stage::UntilRow,
             Role::Single => Stage::Ended,
             // With no `cut here`, a warning is lockdep's, which has no `end trace` either.
-            Role::Warning | Role::Heading | Role::HungTask => Stage::UntilStack,
-            Role::Panic | Role::Consequence => Stage::UntilStack,
+            Role::Warning | Role::Heading | Role::Stall | Role::HungTask => Stage::UntilStack,
+            Role::Unknown | Role::Harmless | Role::Panic | Role::Consequence => Stage::UntilStack,
         };
         let mut report = Report {
             summary: Vec::new(),
             lines: Vec::new(),
+            first_task_lines: None,
+            role: opening.role,
             stage,
             last_seconds: line.seconds,
             is_in_module_list: false,
             taints: opening.taints,
-            is_hung_task: opening.role == Role::HungTask,
+            reboots: 0,
             is_fatal: matches!(opening.role, Role::Panic | Role::Consequence),
         };
         if opening.role != Role::Cut {
             report.add_to_summary(line.message);
+        }
+        report
+    }
+
+    /// For the `line` that starts a stack outside any report. `before` has the last ordinary line, and those behind it.
+    pub(super) fn of_stray_stack(line: Line, before: &[String]) -> Report {
+        let opening = Opening { role: Role::Heading, taints: 0 };
+        let mut report = Report::begin(Line { message: STRAY_STACK, ..line }, opening);
+        for message in before.iter().map(String::as_str).chain([line.message]) {
+            report.take_plain(message);
         }
         report
     }
@@ -86,7 +114,6 @@ impl Report {
         let pause = line.seconds.zip(self.last_seconds).map(|(now, last)| now - last);
         let is_late = pause.is_some_and(|pause| pause > MAX_PAUSE);
         let is_taken = !is_late
-            && self.lines.len() < MAX_LINES
             && match opening {
                 Some(opening) => self.take_opening(line.message, opening),
                 None => self.take_plain(line.message),
@@ -117,7 +144,7 @@ impl Report {
                 self.lines.push(message.into());
             }
             // The message of a `WARN()`.
-            (Stage::Cut, Role::Preface | Role::Single | Role::Heading)
+            (Stage::Cut, Role::Preface | Role::Single | Role::Heading | Role::Unknown)
                 if self.summary.is_empty() =>
             {
                 self.add_to_summary(message)
@@ -133,8 +160,12 @@ impl Report {
         let is_early = self.lines.len() < MAX_MESSAGE_LINES;
         match self.stage {
             Stage::Ended => return false,
-            Stage::InLastStack if !STACK_LINE.is_match(message) => return false,
-            Stage::Prefaced if !is_early && !STACK_LINE.is_match(message) => return false,
+            Stage::InStack if is_of_a_stack(message) => {}
+            Stage::InStack | Stage::BetweenStacks => return self.take_behind_stack(message),
+            Stage::UntilStack if self.role == Role::Unknown && !is_of_a_report(message) => {
+                return false;
+            }
+            Stage::Prefaced if !is_early && !is_of_a_report(message) => return false,
             Stage::Cut if is_early && self.summary.is_empty() => {
                 self.add_to_summary(message);
                 return true;
@@ -147,15 +178,32 @@ impl Report {
                     return true;
                 }
             }
-            Stage::UntilStack if message.starts_with("Call Trace:") => {
-                self.stage = Stage::InLastStack
+            Stage::UntilStack | Stage::Prefaced if message.starts_with(STACK_START) => {
+                self.stage = Stage::InStack
             }
             Stage::UntilRow if message.starts_with("=====") => self.stage = Stage::Ended,
             _ if message.starts_with("---[ end") => self.stage = Stage::Ended,
             _ => {}
         }
         self.is_in_module_list = self.is_module_list(message);
-        if !self.is_in_module_list {
+        if !self.is_in_module_list && self.lines.len() < MAX_LINES {
+            self.lines.push(message.into());
+        }
+        true
+    }
+
+    fn take_behind_stack(&mut self, message: &str) -> bool {
+        let may_have_more = matches!(
+            self.role,
+            Role::Stall | Role::HungTask | Role::Harmless | Role::Panic | Role::Consequence
+        );
+        if !may_have_more || !is_of_a_report(message) || message.starts_with(STACK_START) {
+            return false;
+        }
+        self.first_task_lines.get_or_insert(self.lines.len());
+        let has_another = shapes::is_before_another_stack(message);
+        self.stage = if has_another { Stage::UntilStack } else { Stage::BetweenStacks };
+        if self.lines.len() < MAX_LINES {
             self.lines.push(message.into());
         }
         true
@@ -202,23 +250,51 @@ impl Report {
         self.lines.iter().flat_map(|line| [line, "\n"]).collect()
     }
 
+    /// The same, without the lines that others may have printed in between.
+    pub fn own_text(&self) -> String {
+        let is_own = |line: &&String| {
+            self.summary.iter().any(|part| part == line.trim())
+                || is_of_a_report(line)
+                || super::opening(line).is_some()
+        };
+        self.lines.iter().filter(is_own).flat_map(|line| [line, "\n"]).collect()
+    }
+
     pub(crate) fn lines_mut(&mut self) -> &mut [String] {
         &mut self.lines
     }
 
-    /// Whether a task has died of it. What the kernel does after that proves nothing.
-    pub fn is_oops(&self) -> bool {
-        self.taints & taint::OOPS != 0
+    pub fn class(&self) -> Class {
+        if self.taints & taint::OOPS != 0 {
+            Class::Oops
+        } else if self.role == Role::Sanitizer {
+            Class::BadAccess
+        } else if self.role == Role::HungTask {
+            Class::HungTask
+        } else if self
+            .heading()
+            .trim_start_matches("kmemleak: ")
+            .starts_with("unreferenced object ")
+        {
+            Class::Leak
+        } else {
+            Class::Warning
+        }
     }
 
-    /// Whether it is kmemleak's, of one object.
-    pub fn is_leak(&self) -> bool {
-        self.heading().trim_start_matches("kmemleak: ").starts_with("unreferenced object ")
+    /// The name of the task that it is about.
+    pub fn task(&self) -> Option<&str> {
+        if let Some(rest) = self.heading().strip_prefix("INFO: task ") {
+            return Some(rest.rsplit_once(':')?.0);
+        }
+        let (_, rest) = self.lines.iter().find_map(|line| line.split_once(" Comm: "))?;
+        rest.split(' ').next()
     }
 
-    /// The functions of its stacks that the unwinder is sure of.
+    /// The lines of its first task's stacks that the unwinder is sure of.
     pub fn frames(&self) -> Vec<String> {
         let is_frame = |line: &&String| line.contains("+0x") && !line.contains("? ");
-        self.lines.iter().filter(is_frame).map(|line| line.trim().to_owned()).collect()
+        let lines = &self.lines[..self.first_task_lines.unwrap_or(self.lines.len())];
+        lines.iter().filter(is_frame).map(|line| line.trim().to_owned()).collect()
     }
 }

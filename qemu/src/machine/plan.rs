@@ -71,6 +71,13 @@ pub struct Ingredients {
     pub(crate) memory: u64,
 }
 
+impl Ingredients {
+    /// Whether `other` is made of the same files.
+    pub fn has_files_of(&self, other: &Ingredients) -> bool {
+        (&self.kernel, &self.initramfs) == (&other.kernel, &other.initramfs)
+    }
+}
+
 /// In MiB, for an initramfs of `image` MiB and a kernel with no guards.
 fn usual_memory(image: u64) -> u64 {
     DEFAULT_MEMORY.max(DEFAULT_MEMORY / 2 + image * MEMORY_PER_IMAGE).next_multiple_of(MEMORY_STEP)
@@ -138,6 +145,12 @@ fn check_faults(guest: &GuestSpec, kernel: &Kernel, topology: &Topology) -> Resu
     Ok(())
 }
 
+/// Whether an argument of the kernel's would keep messages from the console.
+fn quietens(argument: &str) -> bool {
+    let level = argument.strip_prefix("loglevel=").and_then(|level| level.parse::<u32>().ok());
+    argument == "quiet" || level.is_some_and(|level| level < 7)
+}
+
 fn command_line(guest: &GuestSpec, kernel: &Kernel, clock: Clock) -> String {
     let mut line = KERNEL_ARGUMENTS.to_owned();
     for (module, parameters) in &guest.module_args {
@@ -168,6 +181,10 @@ fn command_line(guest: &GuestSpec, kernel: &Kernel, clock: Clock) -> String {
         line += " watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=120";
     }
     line.extend(guest.append.split_whitespace().flat_map(|argument| [" ", argument]));
+    // The verdict is made from the console, so that gets every report. The last level counts.
+    if guest.append.split_whitespace().any(quietens) {
+        line += " loglevel=7";
+    }
     line
 }
 

@@ -1,6 +1,7 @@
 //! What is done between the scripts' end and the verdict, so that nothing that went wrong is missed.
 
 use super::guest::Request;
+use super::spinning::Spinning;
 use super::{Ending, Session, Task};
 use error::Result;
 use std::time::Duration;
@@ -9,6 +10,8 @@ use std::time::Duration;
 const FIRST_SCAN_INTERVAL: Duration = Duration::from_millis(20);
 /// A task that sleeps in the last two scans, this far apart, is stuck.
 const LAST_SCAN_INTERVAL: Duration = Duration::from_millis(250);
+/// A thread that runs for less may only be busy.
+const LEAST_SPIN: Duration = Duration::from_secs(1);
 /// However short `settle` is.
 const LEAST_WAIT_FOR_FRAMES: Duration = Duration::from_secs(1);
 
@@ -96,9 +99,46 @@ impl Session {
         self.come_to_rest(span, Rest::NothingRuns)
     }
 
+    /// Waits until each stuck task has gone on, or has been where it is for `span`. Those that have gone on stay
+    /// among the stuck ones, and say so.
+    pub fn outwait(&mut self, span: Duration) -> Result<Ending> {
+        let mut end = None;
+        for guest in &self.guests {
+            let stuck = self.nodes[guest.spec.node].stuck.iter();
+            end = end.max(stuck.filter_map(|task| guest.sleepers.since(task)).max());
+        }
+        let Some(end) = end.map(|since| since + span) else { return Ok(Ending::Finished) };
+        let earlier = self.stuck_tasks();
+        // To wait so long beside one that spins would take hours in lock-step.
+        if earlier.iter().flatten().any(|task| task.state == 'R') {
+            return Ok(Ending::Finished);
+        }
+        let ending = self.come_to_rest(end.since(self.live.now()), Rest::NothingIsStuck);
+        self.keep_stuck(earlier);
+        finished!(ending);
+        self.await_kernel_logs()
+    }
+
+    /// Each node's.
+    pub(super) fn stuck_tasks(&self) -> Vec<Vec<Task>> {
+        self.nodes.iter().map(|node| node.stuck.clone()).collect()
+    }
+
+    /// Adds those of each node's `earlier` stuck tasks that have gone on since.
+    pub(super) fn keep_stuck(&mut self, earlier: Vec<Vec<Task>>) {
+        for (node, stuck) in self.nodes.iter_mut().zip(earlier) {
+            for task in stuck {
+                if node.stuck.iter().all(|other| !other.waits_as(&task)) {
+                    node.stuck.push(Task { has_gone_on: true, ..task });
+                }
+            }
+        }
+    }
+
     pub(super) fn come_to_rest(&mut self, span: Duration, rest: Rest) -> Result<Ending> {
         let end = self.live.now() + span;
         let mut asleep_before: Vec<Vec<u32>> = vec![Vec::new(); self.guests.len()];
+        let mut spinning = Spinning::default();
         // A task can be caught in a short sleep, or between two, so the last word is that of two scans.
         let (mut calm_scans, mut late_scans) = (0, 0);
         let mut interval = FIRST_SCAN_INTERVAL;
@@ -112,6 +152,12 @@ impl Session {
                 let again = asleep.clone().filter(|task| before.contains(&task.thread));
                 self.nodes[guest.spec.node].stuck = again.cloned().collect();
                 *before = asleep.map(|task| task.thread).collect();
+            }
+            spinning.update(&self.guests);
+            if late_scans == 2 && span >= LEAST_SPIN {
+                for (node, task) in spinning.tasks() {
+                    self.nodes[*node].stuck.push(task.clone());
+                }
             }
             let disturbs = |task: &Task| rest == Rest::NothingRuns || task.state == 'D';
             if self.guests.iter().flat_map(|guest| &guest.tasks).any(disturbs) {

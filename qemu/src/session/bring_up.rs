@@ -1,11 +1,11 @@
 //! Takes each guest from stage to stage, and hands it the files of each through its window.
 
 use super::guest::{Guest, Request};
-use super::{Ending, Phase, Session};
+use super::{Cause, Ending, Phase, Session};
 use crate::machine::Window;
 use error::{Error, Result};
 use setup::agent::Stage;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 /// A guest that says nothing for this long has hung.
 const BOOT_PATIENCE: Duration = Duration::from_secs(300);
@@ -16,7 +16,6 @@ impl Session {
         if let Some(ending) = self.failed_boot.take() {
             return Ok(ending);
         }
-        (0..self.guests.len()).for_each(|index| self.set_date(index));
         let ending = self.bring_to(Stage::Ready)?;
         for (index, guest) in self.guests.iter().enumerate() {
             let has_problems = !self.nodes[guest.spec.node].problems.is_empty();
@@ -25,15 +24,6 @@ impl Session {
             }
         }
         Ok(ending)
-    }
-
-    /// A snapshot has the date of its making.
-    pub(super) fn set_date(&mut self, index: usize) {
-        let guest = &mut self.guests[index];
-        if self.live.lockstep().is_none() && guest.stage.is_some() {
-            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-            guest.machine.tell(&format!("date {now}"));
-        }
     }
 
     /// Waits for the guests that are rebooting. Any that reboots from now on stays down.
@@ -62,10 +52,15 @@ impl Session {
 
     /// For a guest that has reached a stage, has taken a piece of its files, or has asked for more.
     pub(super) fn go_on(&mut self, index: usize) {
+        let Guest { stage, goal, pieces_sent, .. } = self.guests[index];
+        if (stage, goal, pieces_sent) == (Some(Stage::Loaded), Some(Stage::Ready), 0) {
+            self.give_date_and_seed(index);
+        }
         let guest = &mut self.guests[index];
         if let Err(error) = guest.go_on() {
             let why = format!("guest `{}` cannot be given its files: {error}", guest.spec.name);
-            self.broken.get_or_insert(why + &self.memory_advice(index));
+            let cause = Cause::Guest(guest.spec.node);
+            self.break_down(cause, why + &self.memory_advice(index));
         }
     }
 }

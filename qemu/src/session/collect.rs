@@ -25,7 +25,7 @@ impl Pieces<'_> {
             Ending::Finished => Ok(()),
             Ending::TimedOut => Err(io::Error::other("the guest does not send them")),
             Ending::Interrupted => Err(io::Error::other("the run was interrupted")),
-            Ending::Broken(why) => Err(io::Error::other(why)),
+            Ending::Broken(why) => Err(io::Error::other(why.text)),
         }
     }
 
@@ -68,14 +68,13 @@ impl Session {
         }
         for index in 0..self.guests.len() {
             if self.guests[index].life == Life::Running {
-                self.collect_from(index, "collect");
+                self.collect_from(index);
             }
         }
         self.broken = broken.or(self.broken.take());
     }
 
-    /// `command` is init's word for it.
-    pub(super) fn collect_from(&mut self, index: usize, command: &str) {
+    pub(super) fn collect_from(&mut self, index: usize) {
         let guest = &mut self.guests[index];
         let Some(folder) = self.folder.as_ref().filter(|_| !guest.spec.collect.is_empty()) else {
             return;
@@ -95,7 +94,7 @@ impl Session {
             Pieces { session: self, index, piece: Cursor::default(), has_ended: false };
         let problems = match pieces.await_guest(|guest| !guest.parcels.is_in_window) {
             Ok(()) => {
-                pieces.session.guests[index].machine.tell(command);
+                pieces.session.guests[index].machine.tell("collect");
                 collected::unpack(pieces, &folder, &mut allowance)
             }
             Err(error) => vec![format!("all: {error}")],

@@ -1,7 +1,7 @@
 //! Finds out why a guest has stopped, has hung or did not come up.
 
 use super::guest::{Life, Request};
-use super::{Session, Task};
+use super::{Breakdown, Cause, Session, Task};
 use crate::kernel_log::Line;
 use error::Result;
 use setup::process::last_lines;
@@ -10,6 +10,9 @@ use std::time::Duration;
 
 /// For a kernel to print its stack and stop.
 const NMI_PATIENCE: Duration = Duration::from_secs(5);
+/// For a reader of the kernel log's file.
+const NMI_NOTICE: &str =
+    "rnicsim: the guest has hung, and gets an NMI. The panic that follows only shows where it was";
 /// Of the kernel log, where it has no report that would say more.
 const QUOTED_LINES: usize = 5;
 
@@ -24,6 +27,9 @@ impl Session {
     pub(super) fn lost(&mut self, index: usize) {
         let status = self.guests[index].machine.stop();
         self.drain(index);
+        if self.take_expected_panic(index) {
+            return;
+        }
         let guest = &mut self.guests[index];
         guest.life = Life::Stopped;
         // QEMU takes SIGTERM for an orderly end.
@@ -31,9 +37,12 @@ impl Session {
             || guest.qemu_said.contains("terminating on signal");
         let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
         let log = &self.nodes[guest.spec.node].kernel_log;
+        let mut cause = Cause::Guest(guest.spec.node);
         let why = if log.fatal_report().is_some() {
+            cause = Cause::Panic(guest.spec.node);
             format!("its kernel panicked{}", self.memory_advice(index))
         } else if guest.qemu_failed && host_oom_kills() > self.oom_kills_before {
+            cause = Cause::Memory;
             format!("its QEMU ended ({status}), and the host's OOM killer has been at work")
         } else if guest.qemu_failed {
             format!("its QEMU ended ({status}){}", last_lines(&guest.qemu_said))
@@ -42,32 +51,30 @@ impl Session {
         } else {
             "it rebooted or powered off".into()
         };
-        if self.broken.is_none() {
-            let spec = &self.guests[index].spec;
-            self.broken = Some(format!("guest `{}` has stopped: {why}", spec.name));
-            self.first_lost = Some(spec.node);
-        }
+        let name = &self.guests[index].spec.name;
+        self.break_down(cause, format!("guest `{name}` has stopped: {why}"));
     }
 
     /// Says why a guest whose init has met problems is of no use.
-    pub(super) fn explain_problems(&self, index: usize) -> String {
+    pub(super) fn explain_problems(&self, index: usize) -> Breakdown {
         let guest = &self.guests[index];
-        format!(
+        let text = format!(
             "guest `{}` did not come up: {}{}{}",
             guest.spec.name,
             self.nodes[guest.spec.node].problems.join("; "),
             self.memory_advice(index),
             self.last_words(index)
-        )
+        );
+        Breakdown { cause: Cause::Guest(guest.spec.node), text }
     }
 
-    /// Says what a guest that did not answer was doing. This is the end of it.
+    /// Says what a guest that did not answer was doing. This is the end of the run.
     pub(super) fn explain_silence(
         &mut self,
         index: usize,
         request: Request,
         patience: Duration,
-    ) -> Result<String> {
+    ) -> Result<Breakdown> {
         let guest = &self.guests[index];
         let mut why = format!(
             "guest `{}` has hung: it did not {} within {} s",
@@ -81,24 +88,26 @@ impl Session {
             }
             why += &(self.memory_advice(index) + &self.last_words(index));
         }
+        let hang = Breakdown { cause: Cause::Hang(guest.spec.node), text: why };
         self.interrupt_processor(index)?;
-        Ok(why)
+        // In place of the guest's end, which the NMI has brought about.
+        Ok(self.broken.insert(hang).clone())
     }
 
     /// Init has told the kernel to panic at an NMI, which prints where the processor was.
     fn interrupt_processor(&mut self, index: usize) -> Result<()> {
+        let node = self.guests[index].spec.node;
+        let start = self.nodes[node].kernel_log.text.len();
+        self.write_kernel_line(node, NMI_NOTICE);
+        self.allow_panics(|_, _| false);
         self.guests[index].machine.inject_nmi();
         self.wait(NMI_PATIENCE, |_| false)?;
-        // It is the hang that has broken the run.
-        self.first_lost = None;
-        let node = &mut self.nodes[self.guests[index].spec.node];
-        let reports = &mut node.kernel_log.reports;
-        if let Some(panic) = reports.pop_if(|report| report.summary().contains("NMI: Not cont")) {
+        let node = &mut self.nodes[node];
+        if let Some(panic) = node.kernel_log.take_answer_to_nmi(start) {
             let mut stack = panic.frames();
             let handler = stack.iter().rposition(|frame| frame.contains("nmi"));
             stack.drain(..handler.map_or(0, |last| last + 1));
-            node.doing =
-                vec![Task { thread: 0, name: "[the processor]".into(), state: 'R', stack }];
+            node.doing = vec![Task::new(0, "[the processor]", 'R', stack)];
         }
         Ok(())
     }

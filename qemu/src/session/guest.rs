@@ -1,10 +1,13 @@
 //! A running guest: its QEMU, and what its agent has been asked and has answered.
 
+use super::fresh_start::Date;
 use super::outcome::Task;
+use super::sleepers::Sleepers;
 use crate::collected::Allowance;
 use crate::machine::{Machine, Plan, SymbolFiles, Window};
 use crate::parcels::Parcels;
 use crate::snapshot::Transcript;
+use firmware::time::Time;
 use setup::agent::{Section, Stage};
 use setup::{GuestSpec, Image};
 use sim::faults::Order;
@@ -26,7 +29,6 @@ pub enum Request {
     Stamp,
     /// Say how long the driver's timers take.
     Timers,
-    /// Unless kernel users hold the card.
     Unload,
     /// Have kmemleak, if the kernel has it, log what it finds.
     Leaks,
@@ -62,7 +64,7 @@ pub enum Life {
     Running,
     /// It has crashed, and its QEMU has yet to be ended.
     Doomed(Fate),
-    /// It is handing over its files for that.
+    /// It is being looked at, and is handing over its files, for that.
     Dying,
     Stopped,
 }
@@ -94,6 +96,13 @@ pub struct Guest {
     pub awaited: Vec<(String, u16)>,
     /// The answer to the last [`Request::Scan`] or [`Request::Describe`].
     pub tasks: Vec<Task>,
+    /// What has come of the next such answer.
+    pub listing: Vec<Task>,
+    pub sleepers: Sleepers,
+    /// All its programs have had SIGKILL.
+    pub was_killed: bool,
+    /// What its clock was last set to, in this boot or the one before.
+    pub date: Option<Date>,
     /// The answer to the last [`Request::Timers`].
     pub driver_timers: Duration,
     /// Where the modules that init has loaded are.
@@ -127,6 +136,10 @@ impl Guest {
             step: None,
             awaited: Vec::new(),
             tasks: Vec::new(),
+            listing: Vec::new(),
+            sleepers: Sleepers::default(),
+            was_killed: false,
+            date: None,
             driver_timers: Duration::ZERO,
             sections: Vec::new(),
             symbol_files: plan.symbol_files.clone(),
@@ -159,23 +172,19 @@ impl Guest {
             Request::Unload => self.machine.tell("unload"),
             Request::Leaks => self.machine.tell("leaks"),
         }
-        if matches!(request, Request::Scan | Request::Describe) {
-            self.tasks.clear();
-        }
         self.owed.push(request);
     }
 
     /// Passes on what a fault asks of it. The error says why that cannot be done.
     pub fn order(&mut self, order: Order) -> Result<(), &'static str> {
         let line = match order {
-            Order::Kill => "signal KILL".into(),
-            Order::Stop => "signal STOP".into(),
-            Order::Continue => "signal CONT".into(),
+            Order::Kill => format!("signal {} KILL", order.name()),
+            Order::Stop => format!("signal {} STOP", order.name()),
+            Order::Continue => format!("signal {} CONT", order.name()),
             Order::Reset => "reset".into(),
             Order::FailAllocation(nth) => {
-                let (start, end) = self.driver_code().ok_or(
-                    "no allocation was made to fail: the RDMA driver is not a loaded module",
-                )?;
+                let (start, end) =
+                    self.driver_code().ok_or("the RDMA driver is not a loaded module")?;
                 self.doomed_allocations += 1;
                 format!("fail-allocation {start:#x} {end:#x} {nth}")
             }
@@ -193,6 +202,17 @@ impl Guest {
             .find(|section| section.module == driver && section.name == ".text")?;
         let addresses = self.sections.iter().map(|section| section.address);
         Some((text.address, addresses.filter(|address| *address > text.address).min()?))
+    }
+
+    /// The agent has come to the end of a list of tasks.
+    pub fn end_listing(&mut self, now: Time) {
+        self.tasks = std::mem::take(&mut self.listing);
+        let is_list = |request: &&Request| matches!(request, Request::Scan | Request::Describe);
+        let Some(&request) = self.owed.iter().find(is_list) else { return };
+        self.answered(request);
+        if request == Request::Scan {
+            self.sleepers.update(&self.tasks, now);
+        }
     }
 
     pub fn owes(&self, request: Request) -> bool {

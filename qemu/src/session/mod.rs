@@ -6,17 +6,23 @@ mod bring_up;
 mod collect;
 mod crash;
 mod failure;
+mod fresh_start;
 mod guest;
 mod one_core;
 mod outcome;
+mod sleepers;
+mod spinning;
 mod start;
 mod symbols;
 mod watch;
 
 pub use collect::COLLECTED;
-pub use outcome::{Ending, Exit, NodeOutcome, Origin, Task, Unload, file_name};
+pub use outcome::{
+    Breakdown, Cause, Crash, Ending, Exit, NodeOutcome, Origin, Task, Unload, file_name,
+};
+pub use symbols::Sources;
 
-use crate::kernel_log::MAX_TEXT;
+use crate::kernel_log::{MAX_TEXT, Report};
 use crate::machine::{Ingredients, Plan, Purpose};
 use crate::snapshot::{Snapshot, Transcript};
 use crash::Spare;
@@ -37,6 +43,8 @@ use std::time::Duration;
 
 /// A guest that does not answer for this long has hung.
 const AGENT_PATIENCE: Duration = Duration::from_secs(30);
+
+type PanicTest = Box<dyn Fn(usize, &Report) -> bool>;
 
 /// Guests whose set-up is done.
 pub struct Prepared(Vec<Plan>);
@@ -71,10 +79,15 @@ pub struct Session {
     /// Scripts and clients that have not ended.
     running: usize,
     overdue: Vec<usize>,
-    broken: Option<String>,
+    broken: Option<Breakdown>,
+    /// A task that has not run for so long when its guest crashes is stuck.
+    stuck_after: Duration,
+    /// Whether a node's kernel is expected to die of a report.
+    expects_panic: PanicTest,
+    /// When the guests that may crash are scanned next.
+    next_scan: Option<Time>,
     /// How a boot for a snapshot has ended, if it came to none. Then no guest runs.
     failed_boot: Option<Ending>,
-    first_lost: Option<usize>,
     oom_kills_before: Option<u64>,
     /// Descriptors of the owner's that are readable.
     ready: Vec<Watch>,
@@ -99,6 +112,11 @@ impl Prepared {
     /// What each guest is made of.
     pub fn ingredients(&self) -> impl Iterator<Item = &Ingredients> {
         self.0.iter().map(|plan| &plan.ingredients)
+    }
+
+    /// For each guest, a name that changes with any module that its script could ask for.
+    pub fn states_of_modules(&self) -> Vec<String> {
+        self.0.iter().map(|plan| plan.kernel.state_of_modules()).collect()
     }
 
     /// Sets up all that a scenario's guests need.
@@ -158,8 +176,10 @@ impl Session {
             running: 0,
             overdue: Vec::new(),
             broken: None,
+            stuck_after: Duration::MAX,
+            expects_panic: Box::new(|_, _| false),
+            next_scan: None,
             failed_boot: None,
-            first_lost: None,
             oom_kills_before: failure::host_oom_kills(),
             ready: Vec::new(),
             modules_for_gdb: Vec::new(),
@@ -195,7 +215,8 @@ impl Session {
             } else if limit.is_some_and(|limit| limit <= self.live.now()) {
                 return Ok(Ending::TimedOut);
             }
-            self.live.turn(limit)?;
+            self.scan_those_that_may_crash();
+            self.live.turn(earliest(limit, self.next_scan))?;
         }
     }
 
@@ -219,9 +240,9 @@ impl Session {
         self.await_answers(request, AGENT_PATIENCE)
     }
 
-    /// The node of the guest whose end has broken the run, if one has.
-    pub fn first_lost(&self) -> Option<usize> {
-        self.first_lost
+    /// Ends the run, unless something else has.
+    fn break_down(&mut self, cause: Cause, text: String) {
+        self.broken.get_or_insert(Breakdown { cause, text });
     }
 
     /// Whether the node has a script or is a client, and has not ended.
@@ -302,6 +323,11 @@ impl Session {
         self.name_unloaded_frames();
         self.note_spared_allocations();
         let mut cut = self.live.close_files();
+        for guest in self.guests.iter().filter(|guest| guest.allowance.is_disk_full) {
+            let folder = file_name(&guest.spec.name, COLLECTED);
+            let text = format!("{folder} is not whole: the disk is full");
+            cut.push(CutFile { text, has_failed: true });
+        }
         for logs in self.logs.iter_mut().flatten() {
             cut.extend(logs.output.flush());
             cut.extend(logs.console.flush());

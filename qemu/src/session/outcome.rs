@@ -1,6 +1,6 @@
 //! What a run leaves to be judged.
 
-use crate::kernel_log::KernelLog;
+use crate::kernel_log::{KernelLog, MAX_TEXT};
 use serde::Serialize;
 use std::time::Duration;
 
@@ -10,8 +10,38 @@ pub enum Ending {
     Finished,
     TimedOut,
     Interrupted,
-    /// A guest or its QEMU has failed, in the way that this says.
-    Broken(String),
+    Broken(Breakdown),
+}
+
+/// Why a run could not go on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Breakdown {
+    pub cause: Cause,
+    pub text: String,
+}
+
+/// What has broken a run, with the guest's node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// Its kernel has panicked.
+    Panic(usize),
+    /// It answers no more.
+    Hang(usize),
+    /// It has stopped in another way, or did not come up.
+    Guest(usize),
+    /// The run has taken more real time than it may.
+    RealTime,
+    /// It has taken more memory than it may, or than the host has.
+    Memory,
+}
+
+impl Cause {
+    pub fn node(self) -> Option<usize> {
+        match self {
+            Cause::Panic(node) | Cause::Hang(node) | Cause::Guest(node) => Some(node),
+            Cause::RealTime | Cause::Memory => None,
+        }
+    }
 }
 
 /// How a script or a built-in client has ended.
@@ -29,6 +59,37 @@ pub struct Task {
     /// As `ps` has it: `R` runs, `S` sleeps, and `D` sleeps and cannot be interrupted.
     pub state: char,
     pub stack: Vec<String>,
+    /// How often it has gone to sleep, if its state is `D`.
+    #[serde(skip)]
+    pub sleeps: u64,
+    /// It is one of the kernel's own.
+    #[serde(skip)]
+    pub is_of_kernel: bool,
+    /// It was stuck, and was seen to go on later.
+    #[serde(skip)]
+    pub has_gone_on: bool,
+}
+
+impl Task {
+    pub fn new(thread: u32, name: &str, state: char, stack: Vec<String>) -> Task {
+        let name = name.into();
+        Task { thread, name, state, stack, sleeps: 0, is_of_kernel: false, has_gone_on: false }
+    }
+
+    /// Whether `other` is the same thread in the same place. One that runs is in no one place.
+    pub(super) fn waits_as(&self, other: &Task) -> bool {
+        (self.thread, self.state) == (other.thread, other.state)
+            && (self.state == 'R' || self.stack == other.stack)
+    }
+}
+
+/// What was seen of a boot that `die`, `reboot` or an expected panic has ended.
+#[derive(Clone, Debug, Default)]
+pub struct Crash {
+    /// Its script's, if that had ended by itself.
+    pub status: Option<i32>,
+    pub stuck: Vec<Task>,
+    pub tainted: Option<u64>,
 }
 
 /// What became of an audit's unload of the driver.
@@ -39,8 +100,8 @@ pub enum Unload {
     Failed(String),
     /// It had not ended after this long.
     Stuck(Duration),
-    /// It was not tried, as these modules still use the card.
-    HeldBy(Vec<String>),
+    /// The same, but it has ended since.
+    Late(Duration),
     /// It was not tried, as stuck tasks hold the driver.
     TasksStuck,
 }
@@ -64,7 +125,7 @@ pub struct NodeOutcome {
     pub kernel: Option<String>,
     pub accelerator: Option<&'static str>,
     pub origin: Option<Origin>,
-    /// The first [`MAX_TEXT`](crate::kernel_log::MAX_TEXT) bytes of what it printed.
+    /// The first [`MAX_TEXT`] bytes of what it printed.
     pub output: Vec<u8>,
     pub is_output_cut: bool,
     pub kernel_log: KernelLog,
@@ -72,12 +133,20 @@ pub struct NodeOutcome {
     pub stuck: Vec<Task>,
     /// Its threads at a time-out, each named by its command; or its processor, if it has hung.
     pub doing: Vec<Task>,
+    /// At a time-out, the local port of each connection that `siw` has accepted and does not read, and how much waits there.
+    pub unread_by_siw: Vec<(u16, u64)>,
     pub tainted: Option<u64>,
+    /// Its boots that have ended in mid-run, from the first.
+    pub crashes: Vec<Crash>,
+    /// Those that its init could not load.
+    pub modules_not_loaded: Vec<String>,
     /// What went wrong while the guest came up.
     pub problems: Vec<String>,
-    /// What a fault or the audit asked of its guest, and was not done.
-    pub notes: Vec<String>,
-    /// Those of `module-args` that a built-in module does not show.
+    /// What faults have asked of its guest and was not done, by their action and with the cause.
+    pub orders_not_done: Vec<(String, String)>,
+    /// What its audit has left out, each with the cause.
+    pub audit_gaps: Vec<String>,
+    /// Those of `module-args` that a built-in module does not have, or has and does not show.
     pub unknown_parameters: Vec<String>,
     /// How often it has started again.
     pub reboots: u32,
@@ -87,6 +156,17 @@ pub struct NodeOutcome {
     pub complaints: Vec<String>,
     /// If an audit got so far.
     pub unload: Option<Unload>,
+}
+
+impl NodeOutcome {
+    /// Takes what the node has printed, as far as there is room.
+    pub fn keep_output(&mut self, bytes: &[u8]) {
+        if (self.output.len() as u64) < MAX_TEXT {
+            self.output.extend_from_slice(bytes);
+        } else if !bytes.is_empty() {
+            self.is_output_cut = true;
+        }
+    }
 }
 
 /// `NAME.ENDING`, with whatever is special in a file's name written as `%XX`.

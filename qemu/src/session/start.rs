@@ -56,7 +56,6 @@ struct FailedBoot {
     ending: Ending,
     outcome: NodeOutcome,
     transcript: Transcript,
-    is_lost: bool,
     prologue: Option<Prologue>,
 }
 
@@ -167,7 +166,6 @@ impl Session {
             self.write_kernel_line(failed.node, line);
         }
         self.nodes[failed.node] = failed.outcome;
-        self.first_lost = failed.is_lost.then_some(failed.node);
         self.failed_boot = Some(failed.ending);
     }
 
@@ -324,8 +322,8 @@ fn make(world: &Topology, plan: &Plan, from: Option<Found>, stage: Stage) -> Att
     let outcome = std::mem::take(&mut session.nodes[node]);
     let ending = session.broken.take().filter(|_| has_arrived).map_or(ending, Ending::Broken);
     if ending != Ending::Finished {
-        let (is_lost, prologue) = (session.first_lost.is_some(), Prologue::read(&recording, node));
-        let failed = FailedBoot { node, ending, outcome, transcript, is_lost, prologue };
+        let prologue = Prologue::read(&recording, node);
+        let failed = FailedBoot { node, ending, outcome, transcript, prologue };
         return Err(Setback::Boot(failed.into()));
     }
     let (Some(stopped), Some(window)) = (stopped.transpose()?, guest.window.take()) else {

@@ -2,6 +2,7 @@
 
 use super::Session;
 use crate::coverage::{self, Coverage};
+use crate::machine::SymbolFiles;
 use crate::{binary, source_lines};
 use error::{Context, Result};
 use setup::process::memory_file;
@@ -27,6 +28,19 @@ fn copy_for_gdb(module: &Path) -> io::Result<(File, PathBuf)> {
     Ok((copy, path))
 }
 
+/// For each guest's node, the files that have its debug information.
+#[derive(Default)]
+pub struct Sources(Vec<(usize, SymbolFiles)>);
+
+impl Sources {
+    /// Puts file and line behind those of `lines` that are frames of the kernel of `node`.
+    pub fn annotate<'a>(&self, node: usize, lines: impl IntoIterator<Item = &'a mut String>) {
+        if let Some((_, files)) = self.0.iter().find(|(own, _)| *own == node) {
+            source_lines::annotate(lines, files.kernel.as_deref(), &files.modules);
+        }
+    }
+}
+
 impl Session {
     /// The code that has run in the guests that were to note it.
     pub fn coverage(&self) -> Result<Coverage> {
@@ -39,16 +53,9 @@ impl Session {
         Ok(all)
     }
 
-    /// Puts file and line behind those of `lines` that are frames of the kernel of `node`.
-    pub fn add_source_lines<'a>(
-        &self,
-        node: usize,
-        lines: impl IntoIterator<Item = &'a mut String>,
-    ) {
-        if let Some(guest) = self.guests.iter().find(|guest| guest.spec.node == node) {
-            let files = &guest.symbol_files;
-            source_lines::annotate(lines, files.kernel.as_deref(), &files.modules);
-        }
+    /// What it takes to find the guests' frames in their source.
+    pub fn sources(&self) -> Sources {
+        Sources(self.guests.iter().map(|one| (one.spec.node, one.symbol_files.clone())).collect())
     }
 
     /// A kernel prints bare addresses for a module that has been unloaded. This gives the reports their names.

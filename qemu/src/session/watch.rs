@@ -1,7 +1,7 @@
 //! Listens to the guests and to the world, and keeps each informed of the other.
 
 use super::guest::{Fate, Life, Request, STAMP};
-use super::{Ending, Exit, Session, Task, Unload};
+use super::{Cause, Ending, Exit, Session, Task, Unload};
 use crate::kernel_log::{Line, MAX_TEXT};
 use crate::machine::Channel;
 use crate::snapshot::Transcript;
@@ -37,12 +37,11 @@ impl Session {
                 Notice::Print(node, text) => self.keep_output(node, text.as_bytes()),
                 Notice::Exit(node, status) => self.ended(node, Exit::Status(status)),
                 Notice::Detached(node, Some(why)) => {
-                    _ = self.broken.get_or_insert(format!(
-                        "node `{}`: {why}",
-                        self.live.world.spec().nodes[node].name
-                    ))
+                    let name = &self.live.world.spec().nodes[node].name;
+                    self.break_down(Cause::Guest(node), format!("node `{name}`: {why}"))
                 }
-                Notice::OverLimit(why) => _ = self.broken.get_or_insert(why),
+                Notice::OverMemory(why) => self.break_down(Cause::Memory, why),
+                Notice::OverTime(why) => self.break_down(Cause::RealTime, why),
                 Notice::Warning(node, text) => {
                     log::warn!("{}: {text}", self.live.world.spec().nodes[node].name)
                 }
@@ -74,7 +73,7 @@ impl Session {
                 guest.order(order)
             });
         if let Err(why) = passed {
-            push_bounded(&mut self.nodes[node].notes, why.into());
+            push_bounded(&mut self.nodes[node].orders_not_done, (order.name().into(), why.into()));
         }
     }
 
@@ -93,7 +92,10 @@ impl Session {
             let failed = node.kernel_log.text.matches("FAULT_INJECTION: forcing a failure").count();
             if failed < guest.doomed_allocations {
                 let wanted = guest.doomed_allocations;
-                node.notes.push(format!("`fail-allocation` fired {wanted} times, and the kernel's log tells of {failed} failures"));
+                let why = format!(
+                    "it fired {wanted} times, and the kernel's log tells of {failed} failures"
+                );
+                node.orders_not_done.push((Order::FailAllocation(1).name().into(), why));
             }
         }
     }
@@ -119,12 +121,7 @@ impl Session {
         if let Some(logs) = &mut self.logs[node] {
             logs.output.write_now(&[bytes]);
         }
-        let outcome = &mut self.nodes[node];
-        if (outcome.output.len() as u64) < MAX_TEXT {
-            outcome.output.extend_from_slice(bytes);
-        } else if !bytes.is_empty() {
-            outcome.is_output_cut = true;
-        }
+        self.nodes[node].keep_output(bytes);
     }
 
     fn keep_kernel_line(&mut self, index: usize, line: &str) {
@@ -189,6 +186,10 @@ impl Session {
             return false;
         };
         if channel == Channel::Output {
+            // A guest that has crashed runs on only to be looked at.
+            if guest.life == Life::Dying {
+                return !bytes.is_empty();
+            }
             self.keep_output(node, &bytes);
         }
         for line in lines {
@@ -224,10 +225,14 @@ impl Session {
         let node = guest.spec.node;
         let outcome = &mut self.nodes[node];
         match said {
-            Said::Mark(_) | Said::Exit(_) if guest.life != Life::Running => {}
+            Said::Mark(_) | Said::Exit(_) | Said::Reboot | Said::PowerOff
+                if guest.life != Life::Running => {}
             Said::Step(command) => guest.step = Some(command),
             Said::Problem(text) => push_bounded(&mut outcome.problems, text),
-            Said::Note(text) => push_bounded(&mut outcome.notes, text),
+            Said::NotDone { action, why } => {
+                push_bounded(&mut outcome.orders_not_done, (action, why))
+            }
+            Said::NotAudited(why) => push_bounded(&mut outcome.audit_gaps, why),
             Said::LeaksScanned => guest.answered(Request::Leaks),
             Said::UnknownParameter(name) => push_bounded(&mut outcome.unknown_parameters, name),
             Said::Reached(stage) if guest.stage < Some(stage) => {
@@ -246,14 +251,16 @@ impl Session {
                 if let Err(error) = guest.parcels.add(&name, &guest.image) {
                     let why =
                         format!("guest `{}` cannot be given a module: {error}", guest.spec.name);
-                    self.broken.get_or_insert(why);
+                    self.break_down(Cause::Guest(node), why);
                 }
                 self.go_on(index);
             }
             Said::Gave(len) => guest.given = Some(len),
             Said::Uncollected(text) => push_bounded(&mut outcome.complaints, text),
-            Said::Reboot if guest.spec.may_reboot => self.doom(node, Fate::Reboot),
-            Said::Need(_) | Said::Reboot => {}
+            Said::Reboot => self.heed_shutdown(index, true),
+            Said::PowerOff => self.heed_shutdown(index, false),
+            Said::Need(_) => {}
+            Said::NotLoaded(name) => push_bounded(&mut outcome.modules_not_loaded, name),
             Said::Mark(name) => self.live.input(Input::Mark(name)),
             Said::Await { token, port } => push_bounded(&mut guest.awaited, (token, port)),
             Said::Exit(status) => {
@@ -261,35 +268,45 @@ impl Session {
                 self.ended(node, Exit::Status(status));
             }
             Said::Killed => {
+                guest.was_killed = true;
                 guest.answered(Request::Kill);
                 self.drain(index);
                 self.ended(node, Exit::Killed);
             }
             Said::Task { thread, state, name } => {
-                push_bounded(&mut guest.tasks, Task { thread, name, state, stack: Vec::new() })
+                push_bounded(&mut guest.listing, Task::new(thread, &name, state, Vec::new()))
+            }
+            Said::Sleeps(count) => {
+                if let Some(task) = guest.listing.last_mut() {
+                    task.sleeps = count;
+                }
+            }
+            Said::Unread { port, bytes } => push_bounded(&mut outcome.unread_by_siw, (port, bytes)),
+            Said::OfKernel => {
+                if let Some(task) = guest.listing.last_mut() {
+                    task.is_of_kernel = true;
+                }
             }
             Said::Frame(frame) => {
-                if let Some(task) = guest.tasks.last_mut() {
+                if let Some(task) = guest.listing.last_mut() {
                     push_bounded(&mut task.stack, frame);
                 }
             }
             Said::Scanned { tainted } => {
                 outcome.tainted = Some(tainted);
-                guest.answered(Request::Scan);
-                guest.answered(Request::Describe);
+                guest.end_listing(self.live.now());
             }
             Said::Section(section) => push_bounded(&mut guest.sections, section),
             Said::Timers(span) => {
                 guest.driver_timers = span;
                 guest.answered(Request::Timers);
             }
-            Said::HeldBy(modules) => {
-                outcome.unload.get_or_insert(Unload::HeldBy(modules));
-                guest.answered(Request::Unload);
-            }
             Said::Unloaded { error } => {
-                // One that was given up on stays stuck, however late it ends.
-                outcome.unload.get_or_insert(error.map_or(Unload::Done, Unload::Failed));
+                outcome.unload = Some(match (&outcome.unload, error) {
+                    (Some(Unload::Stuck(span)), _) => Unload::Late(*span),
+                    (_, Some(error)) => Unload::Failed(error),
+                    (_, None) => Unload::Done,
+                });
                 guest.answered(Request::Unload);
             }
         }

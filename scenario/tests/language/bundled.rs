@@ -8,22 +8,38 @@ use rnicsim_scenario::{Scenario, write};
 const QUICK: &str = "
     answer-after-time-out bad-request-then-fin card-drops-off-the-bus
     chelsio-features close-never-ends connect-never-answered dead-at-probe
-    dead-peer destroy-while-connecting-2006 destroy-while-connecting disconnect-before-reply-acked
+    dead-peer disconnect-before-reply-acked
     established-and-closed-at-destroy failed-connects firmware-crash
     flush-with-unpolled-completions fpdu-behind-reply free-during-disconnect
-    interrupt-while-connected-amso1100 interrupt-while-connected late-reply lossy-link
-    negative-advice neighbour-fails poll-after-destroy-amso1100 poll-after-destroy
+    interrupt-while-connected late-reply lossy-link
+    negative-advice neighbour-fails poll-after-destroy
     reply-as-timer-fires reply-cut-short reset-before-disconnect reset-during-rtr rping
-    server-dies-before-accept-2006 server-dies-before-accept silent-address-2006 silent-address
     siw-access-error siw-peers siw stream-bytes-in-rdma-mode teardown-address-deleted
     teardown-link-down teardown-peer-mute teardown-syn-filtered two-guests wrong-rtr";
 const SLOW: &str = "
     kernel-5-10 kernel-6-1 kernel-backports libfabric
-    nfs nvme-link-cut nvme pyverbs siw-amso1100 siw-lossy siw-no-crc siw-revision-1 soak";
+    nfs nvme-link-cut nvme pyverbs siw-lossy siw-no-crc siw-revision-1 soak";
+const AMSO1100: &str = "
+    destroy-while-connecting-2006 destroy-while-connecting interrupt-while-connected-amso1100
+    poll-after-destroy-amso1100 server-dies-before-accept-2006 server-dies-before-accept
+    silent-address-2006 silent-address siw-amso1100";
+
+#[test]
+fn quick_and_slow_have_all_scenarios_whose_kernels_set_up_can_fetch_and_no_other() {
+    let can_be_fetched = |guest: &setup::GuestSpec| {
+        let debians = setup::DEBIAN_KERNELS.map(|kernel| kernel.name);
+        let built = setup::DEBUG_KERNELS.map(|kernel| kernel.name);
+        [&debians[..], &built, &[setup::STOCK]].concat().contains(&&guest.kernel[..])
+    };
+    for (source, set) in bundle::scenarios().unwrap() {
+        let guests = source.parse().unwrap().topology.guests;
+        assert_eq!(guests.iter().all(can_be_fetched), set != Set::Amso1100, "{}", source.name);
+    }
+}
 
 #[test]
 fn every_released_name_is_one_scenario_of_its_set() {
-    for (set, released) in [(Set::Quick, QUICK), (Set::Slow, SLOW)] {
+    for (set, released) in [(Set::Quick, QUICK), (Set::Slow, SLOW), (Set::Amso1100, AMSO1100)] {
         let all = Scenario::load_all(&[set.name().into()]).unwrap();
         let names = all.iter().map(|scenario| &scenario.source.name[..]);
         let released: Vec<_> = released.split_whitespace().collect();

@@ -29,6 +29,8 @@ fn a_linked_folder_is_read_once_and_a_loop_ends() {
         symlink(target, root.path().join(link)).unwrap();
     }
     assert_eq!(names(&[root.path().join("suite")]), ["a", "b"]);
+    symlink("../gone", root.path().join("suite/gone")).unwrap();
+    assert_eq!(names(&[root.path().join("suite")]), ["a", "!gone", "b"]);
 }
 
 #[test]

@@ -88,19 +88,11 @@ fn what_is_read_is_written_again() {
 }
 
 #[test]
-fn a_document_expects_nothing_and_is_the_same_run() {
-    let (before, after) = (accepted(EVERYTHING), accepted(&write::document(&accepted(EVERYTHING))));
+fn a_finding_asks_for_no_output_and_no_status_and_is_the_same_run() {
+    let (before, after) = (accepted(EVERYTHING), accepted(&write::finding(&accepted(EVERYTHING))));
     assert_eq!(format!("{:?}", before.topology.spec), format!("{:?}", after.topology.spec));
     assert!(after.expected_trace.is_empty());
     assert!(after.expectations.iter().all(|node| node.exit.is_none() && node.output.is_empty()));
-}
-
-#[test]
-fn a_document_that_spells_out_defaults_is_the_same_one() {
-    let document = write::document(&accepted(CLIENT));
-    let earlier = format!("seed = 1\n{CLIENT}count = 1\nexpect.exit = 'any'\n");
-    assert!(write::is_same_document(&earlier, &document));
-    assert!(!write::is_same_document(&earlier.replace("count = 1", "count = 2"), &document));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The agent in a guest: its init, and the commands that scripts get.
 
+pub(crate) mod reseed;
 mod said;
 pub mod window;
 
@@ -45,7 +46,7 @@ pub fn drivers(nic: Nic) -> Vec<&'static str> {
 }
 
 /// Each parameter of `module-args`, as `MODULE.NAME`.
-fn parameters(guest: &GuestSpec) -> Vec<String> {
+pub(crate) fn parameters(guest: &GuestSpec) -> Vec<String> {
     let mut all = Vec::new();
     for (module, arguments) in &guest.module_args {
         for argument in arguments.split_whitespace() {

@@ -10,8 +10,13 @@ pub enum Said {
     Step(String),
     /// Something went wrong while the guest came up.
     Problem(String),
-    /// Something that it was told to do was not done.
-    Note(String),
+    /// What a fault's action has asked of it was not done.
+    NotDone {
+        action: String,
+        why: String,
+    },
+    /// A part of the audit was not done, for this reason.
+    NotAudited(String),
     LeaksScanned,
     /// A built-in module shows no such parameter.
     UnknownParameter(String),
@@ -33,6 +38,9 @@ pub enum Said {
     Uncollected(String),
     /// Its script asks for that.
     Reboot,
+    PowerOff,
+    /// It was to load this module, and has not.
+    NotLoaded(String),
     Exit(i32),
     Killed,
     /// A thread, with its state as `/proc` has it. Its frames follow.
@@ -41,7 +49,16 @@ pub enum Said {
         state: char,
         name: String,
     },
+    /// How often that thread has gone to sleep.
+    Sleeps(u64),
+    /// That thread is one of the kernel's own.
+    OfKernel,
     Frame(String),
+    /// So many bytes wait in the socket of a connection that `siw` has accepted.
+    Unread {
+        port: u16,
+        bytes: u64,
+    },
     /// The end of a list of threads.
     Scanned {
         tainted: u64,
@@ -49,8 +66,6 @@ pub enum Said {
     Section(Section),
     /// How long the driver's timers take.
     Timers(Duration),
-    /// The driver is not unloaded, as these modules still use the card.
-    HeldBy(Vec<String>),
     /// The end of the driver's unload, with what went wrong.
     Unloaded {
         error: Option<String>,
@@ -107,8 +122,20 @@ impl Said {
             "gave" => Said::Gave(rest.parse().ok()?),
             "uncollected" => Said::Uncollected(rest.into()),
             "reboot" => Said::Reboot,
+            "power-off" => Said::PowerOff,
+            "not-loaded" => Said::NotLoaded(rest.into()),
+            "sleeps" => Said::Sleeps(rest.parse().ok()?),
             "exit" => Said::Exit(rest.parse().ok()?),
-            "note" => Said::Note(rest.into()),
+            "not-done" => {
+                let (action, why) = rest.split_once(' ')?;
+                Said::NotDone { action: action.into(), why: why.into() }
+            }
+            "not-audited" => Said::NotAudited(rest.into()),
+            "unread" => {
+                let (port, bytes) = rest.split_once(' ')?;
+                Said::Unread { port: port.parse().ok()?, bytes: bytes.parse().ok()? }
+            }
+            "of-kernel" => Said::OfKernel,
             "leaks-scanned" => Said::LeaksScanned,
             "killed" => Said::Killed,
             "task" => {
@@ -123,7 +150,6 @@ impl Said {
             "frame" => Said::Frame(rest.split_once("] ").map_or(rest, |(_, frame)| frame).into()),
             "scanned" => Said::Scanned { tainted: rest.parse().ok()? },
             "section" => Said::Section(Section::parse(rest)?),
-            "held-by" => Said::HeldBy(rest.split_whitespace().map(String::from).collect()),
             "timers" => Said::Timers(Duration::from_secs(rest.parse::<u32>().ok()?.into())),
             "unloaded" if rest.is_empty() => Said::Unloaded { error: None },
             "unloaded" => Said::Unloaded { error: Some(rest.into()) },

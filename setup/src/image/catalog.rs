@@ -58,7 +58,8 @@ impl Catalog {
         let catalog =
             Catalog { cache: cache.clone(), kernel: kernel.clone(), aliases: OnceLock::new() };
         if kernel.modules.values().any(|path| modules::unpacker(path).is_some()) {
-            let name = format!("aliases-{}", fingerprint(&kernel.image)?);
+            let name =
+                format!("aliases-{}-{}", fingerprint(&kernel.image)?, kernel.state_of_modules());
             let entry = cache.ensure_slow(&name, "listing the kernel's modules", |entry, _| {
                 tree::write(&entry.join("aliases"), catalog.index())
             })?;

@@ -2,12 +2,12 @@
 
 use super::archive::Archive;
 use super::modules::Modules;
-use crate::Setup;
 use crate::guest::{GuestSpec, Nic};
 use crate::kernel::Kernel;
 use crate::kernel::config::{self, OPTIONS, RDMA_MODULES, SIW_MODULE, VIRTIO_NET_MODULES};
+use crate::{Setup, agent};
 use error::{Context, Error, Result};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// A module, with the option that builds it.
 type Need = (&'static str, &'static str);
@@ -60,10 +60,38 @@ pub fn add(
         sim::names::choose("module", name, &known)
             .input("apply `module-args`, which is for modules that the guest loads")?;
     }
+    check_parameters(guest, kernel)?;
     write(archive, kernel, &modules);
     write_options(archive, guest, kernel);
     let files = modules.gathered.into_iter().map(|(name, module)| (name, module.path)).collect();
     Ok(Drivers { load, files })
+}
+
+/// Whether the module in `path` has anything to do in `guest`, which loads it in any case.
+pub fn has_use_for(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, path: &Path) -> Result<bool> {
+    let mut modules = Modules::new(&setup.cache, kernel);
+    let name = modules.replace(path)?;
+    // One of the user's own making, such as a test, does its work as it is loaded.
+    if !kernel.modules.contains_key(&name) && !modules.is_driver(path)? {
+        return Ok(true);
+    }
+    let mut wanted = guest.modules.clone();
+    wanted.extend(needs(guest, &modules).iter().map(|(name, _)| name.to_string()));
+    for other in guest.module_files.iter().filter(|other| *other != path) {
+        let other_name = modules.replace(other)?;
+        if !kernel.modules.contains_key(&other_name) && !modules.is_driver(other)? {
+            wanted.push(other_name);
+        }
+    }
+    // The script may load it by its name, or one that needs it.
+    let loads = guest.run.lines().filter(|line| line.contains("modprobe"));
+    wanted.extend(loads.flat_map(|line| line.split([' ', '\t', ';', '&', ')'])).map(String::from));
+    for other in wanted.iter().map(|name| name.replace('-', "_")) {
+        if modules.has(&other) {
+            modules.add(&other)?;
+        }
+    }
+    Ok(modules.gathered.contains_key(&name))
 }
 
 /// The modules that the guest cannot do without.
@@ -115,6 +143,21 @@ fn check(guest: &GuestSpec, kernel: &Kernel, modules: &Modules, needs: &[Need]) 
         problem += ". No modules were found with it: they belong in lib/modules beside the image";
     }
     Err(Error::Input(problem))
+}
+
+/// A kernel says nothing of a parameter that a built-in module lacks.
+fn check_parameters(guest: &GuestSpec, kernel: &Kernel) -> Result<()> {
+    for parameter in agent::parameters(guest) {
+        let (module, _) = parameter.split_once('.').unwrap_or_default();
+        if let Some(known) = kernel.builtin_parameters()
+            && kernel.builtin.contains(module)
+        {
+            let own = known.iter().filter(|name| name.starts_with(&format!("{module}.")));
+            sim::names::choose("parameter", &parameter, &Vec::from_iter(own))
+                .input("apply `module-args`")?;
+        }
+    }
+    Ok(())
 }
 
 /// The modules, with the tables that `modprobe` reads.

@@ -8,7 +8,7 @@ mod modules;
 mod programs;
 mod verbs;
 
-use crate::agent::{self, window};
+use crate::agent::{self, reseed, window};
 use crate::cache::digest;
 use crate::guest::{GuestSpec, Nic};
 use crate::kernel::Kernel;
@@ -90,6 +90,11 @@ pub fn fetch_kernel(setup: &Setup, guest: &GuestSpec) -> Result<()> {
     Catalog::new(&setup.cache, &setup.kernel(&guest.kernel, &guest.base)?).map(drop)
 }
 
+/// Whether the module in `path` has anything to do in `guest`.
+pub fn has_use_for(setup: &Setup, guest: &GuestSpec, path: &Path) -> Result<bool> {
+    drivers::has_use_for(setup, guest, &setup.kernel(&guest.kernel, &guest.base)?, path)
+}
+
 pub fn make(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, mtu: u16) -> Result<Image> {
     let [mut root, mut agent, mut drivers, mut scenario] =
         std::array::from_fn(|_| Archive::default());
@@ -99,6 +104,7 @@ pub fn make(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, mtu: u16) -> Resu
     }
     let layers = layers::all(setup, &guest.packages)?;
     agent::install(guest, &mut |path, mode, text| agent.file(path, mode, text));
+    agent.file(reseed::PATH, 0o755, reseed::program());
 
     let modules = drivers::add(setup, &mut drivers, guest, kernel)?;
     let put = &mut |path: &str, mode, text: &str| drivers.file(path, mode, text);
@@ -146,12 +152,12 @@ fn add_programs(setup: &Setup, archive: &mut Archive, guest: &GuestSpec) -> Resu
 }
 
 fn provider(setup: &Setup, card: &str, source: &str) -> Result<Vec<u8>> {
-    let name = format!("provider-{}", digest([source]));
+    let flags = ["-shared", "-fPIC", "-Wextra", "-Werror", "-libverbs"];
+    let name = format!("provider-{}", digest([source].iter().chain(&flags)));
     let what = format!("building the provider for {card}");
     let entry = setup.cache.ensure_slow(&name, &what, |entry, _| {
         let path = entry.join("provider.c");
         tree::write(&path, source)?;
-        let flags = ["-shared", "-fPIC", "-Wextra", "-Werror", "-libverbs"];
         tree::write(&entry.join("provider.so"), compiler::compile(setup, &path, &flags)?)
     })?;
     tree::read(&entry.join("provider.so"))

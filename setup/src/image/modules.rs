@@ -7,10 +7,13 @@ use crate::process::output;
 use crate::tree;
 use error::{Context, Error, Result};
 use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectSection};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+
+/// What a driver calls to get its devices, or to offer them.
+const REGISTERS: [&str; 2] = ["__pci_register_driver", "ib_register_device"];
 
 pub struct Module {
     /// Its file, unpacked.
@@ -76,6 +79,14 @@ impl<'a> Modules<'a> {
         }
         self.replacements.insert(name.clone(), path.into());
         Ok(name)
+    }
+
+    /// Whether the module in a file is the driver of a PCI function, or brings an RDMA device.
+    pub fn is_driver(&self, path: &Path) -> Result<bool> {
+        let bytes = read(&self.unpacked(path)?)?;
+        let Ok(elf) = ElfFile64::<LittleEndian>::parse(&bytes[..]) else { return Ok(false) };
+        let mut imports = elf.symbols().filter(ObjectSymbol::is_undefined);
+        Ok(imports.any(|symbol| symbol.name().is_ok_and(|name| REGISTERS.contains(&name))))
     }
 
     pub fn has(&self, name: &str) -> bool {

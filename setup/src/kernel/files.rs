@@ -58,6 +58,7 @@ fn load(image: &Path, modules: Option<&Path>, config: &Path) -> Result<Kernel> {
         release: release_of(image)?,
         modules: Default::default(),
         builtin: Default::default(),
+        builtin_info: modules.map(|folder| folder.join("modules.builtin.modinfo")),
         config: Config::read(config).ok(),
         origin: None,
         tree: None,

@@ -7,7 +7,7 @@ mod files;
 mod kbuild;
 pub mod registry;
 
-use crate::cache::{Cache, fingerprint};
+use crate::cache::{Cache, digest, fingerprint};
 use crate::debian::{BACKPORTS, PREVIOUS, RELEASE};
 use crate::{Setup, tree};
 use config::Config;
@@ -62,6 +62,8 @@ pub struct Kernel {
     pub(crate) modules: BTreeMap<String, PathBuf>,
     /// The modules that are built in.
     pub builtin: BTreeSet<String>,
+    /// The file that describes those, from Linux 5.2 on.
+    builtin_info: Option<PathBuf>,
     /// Its configuration, if that was found with it.
     pub(crate) config: Option<Config>,
     pub(crate) origin: Option<Origin>,
@@ -95,9 +97,12 @@ pub(crate) fn choose(setup: &Setup, choice: &str, base: &Path) -> Result<Kernel>
     }
     let added = registry::list()?;
     let advice = format!("Build it, then run `rnicsim kernel add {choice} PATH`");
+    // Only the kernel that a card needs, and that set-up cannot fetch, may be missing.
+    let is_a_cards = devmodel::MODELS.iter().any(|model| model.linux.kernel == Some(choice));
+    let missing = if is_a_cards { Error::NoKernel } else { Error::Input };
     if let Some((_, path)) = added.iter().find(|(name, _)| name == choice) {
         if !path.exists() {
-            return Err(Error::NoKernel(format!(
+            return Err(missing(format!(
                 "the kernel `{choice}` was at {}, which is gone. {advice}",
                 path.display()
             )));
@@ -116,7 +121,7 @@ pub(crate) fn choose(setup: &Setup, choice: &str, base: &Path) -> Result<Kernel>
     known.extend(DEBIAN_KERNELS.map(|kernel| kernel.name));
     known.extend(DEBUG_KERNELS.map(|kernel| kernel.name));
     known.extend(added.iter().map(|(name, _)| name.as_str()));
-    Err(Error::NoKernel(format!(
+    Err(missing(format!(
         "the kernel `{choice}` has not been added. {advice}. Known kernels: {}",
         known.join(", ")
     )))
@@ -162,6 +167,32 @@ impl Kernel {
     /// Whether it is known to have been built with `CONFIG_` and this name.
     pub fn has(&self, option: &str) -> bool {
         self.config.as_ref().is_some_and(|config| config.has(option))
+    }
+
+    /// The parameters of the modules that are built in, as `MODULE.NAME`, if it has a list of them.
+    pub(crate) fn builtin_parameters(&self) -> Option<Vec<String>> {
+        let info = std::fs::read(self.builtin_info.as_ref()?).ok()?;
+        let parameter = |entry: &str| {
+            let (module, rest) = entry.split_once(".parmtype=").or(entry.split_once(".parm="))?;
+            Some(format!("{module}.{}", rest.split(':').next()?).replace('-', "_"))
+        };
+        Some(String::from_utf8_lossy(&info).split('\0').filter_map(parameter).collect())
+    }
+
+    /// The files of its modules.
+    pub fn module_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.modules.values()
+    }
+
+    /// A short name that changes when any of its modules is built again. They are too many to read.
+    pub fn state_of_modules(&self) -> String {
+        let state = |(name, path): (&String, &PathBuf)| {
+            format!(
+                "{name} {:?}",
+                path.metadata().map(|file| (file.len(), file.modified().ok())).ok()
+            )
+        };
+        digest(self.modules.iter().map(state))
     }
 
     /// Whether the action `fail-allocation` works with it.

@@ -6,7 +6,7 @@ use firmware::engine::Intervention;
 use std::collections::BTreeSet;
 
 /// Sentences about a world's faults, for its verdict.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Review {
     /// Each fails a run that has come to its end.
     pub failures: Vec<String>,
@@ -27,7 +27,8 @@ impl Review {
         for (rule, number) in rules.iter().zip(1..) {
             let title =
                 format!("fault {number} (`{}` on `{}`)", rule.spec.action.name(), rule.spec.on);
-            if let Some(complaint) = rule.complaint(marks) {
+            let complaint = rule.complaint(marks);
+            if let Some(complaint) = &complaint {
                 review.failures.push(format!("{title} {complaint}"));
             }
             if rule.breaks_contract && rule.fired > 0 {
@@ -47,7 +48,9 @@ impl Review {
                 });
             }
             for note in rule.shortfalls().into_iter().chain(rule.unset_marks(marks)) {
-                review.notes.push(format!("{title} {note}"));
+                if complaint.as_ref() != Some(&note) {
+                    review.notes.push(format!("{title} {note}"));
+                }
             }
         }
         review
@@ -57,13 +60,18 @@ impl Review {
 impl Rule {
     /// What about its counts fails the run.
     fn complaint(&self, marks: &BTreeSet<String>) -> Option<String> {
+        let unset_mark = self.spec.awaited_mark().filter(|mark| !marks.contains(*mark));
         match self.spec.expect_seen {
             _ if self.cleared => None,
             Some(ExpectedCount::Any) => None,
             Some(ExpectedCount::Exactly(wanted)) if wanted != self.seen => {
                 Some(format!("saw {} messages, and `expect.seen` is {wanted}", self.seen))
             }
+            Some(ExpectedCount::Exactly(_)) if let Some(mark) = unset_mark => {
+                Some(format!("has counted nothing: nobody set the mark `{mark}`"))
+            }
             Some(ExpectedCount::Exactly(wanted)) if wanted < self.spec.nth => None,
+            _ if let Some(why) = self.why_in_vain() => Some(format!("changed nothing: {why}")),
             _ if self.fired > 0 => None,
             _ if self.triggered > 0 => Some(format!(
                 "never fired: the run ended before its `delay` of {:?} had passed",
@@ -71,6 +79,12 @@ impl Rule {
             )),
             _ => Some(self.why_never_fired(marks)),
         }
+    }
+
+    /// Why what the fault is to bring about never came, though it has fired.
+    fn why_in_vain(&self) -> Option<&NoEffect> {
+        let (count, why) = self.without_effect.as_ref()?;
+        (*count == self.fired && !self.takes_its_message() && !why.is_as_wanted()).then_some(why)
     }
 
     fn why_never_fired(&self, marks: &BTreeSet<String>) -> String {

@@ -62,6 +62,13 @@ pub(crate) enum NoEffect {
     Vanished,
 }
 
+impl NoEffect {
+    /// Whether things were already as the action would have left them.
+    pub fn is_as_wanted(&self) -> bool {
+        !matches!(self, Self::NoSuchField(_) | Self::FieldHasPassed(_) | Self::NoConnection)
+    }
+}
+
 /// A fault in a world. [`Rule::compile`] makes one.
 #[derive(Debug)]
 pub struct Rule {

@@ -113,6 +113,11 @@ impl Peer {
         self.spec.kind == PeerKind::RpingClient
     }
 
+    /// Whether a server has had more to say than it has printed.
+    pub fn is_output_cut(&self) -> bool {
+        !self.is_client() && self.lines > MAX_SERVER_LINES
+    }
+
     fn say(&mut self, line: std::fmt::Arguments) {
         self.lines += 1;
         if self.is_client() || self.lines <= MAX_SERVER_LINES {

@@ -152,6 +152,8 @@ impl Conversation for Client {
         verbs.receive(self.inbox);
         self.sink_advertised = !self.sink_advertised;
         if self.sink_advertised {
+            // Short pings are all alike, and the last one's echo must not pass for this one's.
+            verbs.bytes(self.sink).fill(0xff);
             Client::advertise(self.sink, verbs);
             return Next::GoOn;
         }

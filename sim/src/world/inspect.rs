@@ -4,6 +4,7 @@ use super::World;
 use crate::faults::{Review, Rule};
 use crate::gate::{Hold, Violation};
 use crate::spec::{Action, Spec};
+use crate::station::Body;
 use firmware::gate::ViolationKind;
 use firmware::snapshot::Snapshot;
 use firmware::time::Time;
@@ -61,6 +62,11 @@ impl World {
     /// The nodes that a fault has killed.
     pub fn dead(&self) -> &[usize] {
         &self.dead
+    }
+
+    /// Whether a built-in server has had more to say than it has printed.
+    pub fn is_output_cut(&self, node: usize) -> bool {
+        matches!(&self.stations[node].body, Body::Peer(peer) if peer.is_output_cut())
     }
 
     /// The marks that are set.

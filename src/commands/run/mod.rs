@@ -5,12 +5,12 @@ mod plan;
 use crate::Status;
 use crate::cli::Run;
 use crate::gdb::Place;
-use crate::repeat;
 use crate::report::junit::JunitFile;
 use crate::report::row::Row;
 use crate::report::{Folder, RESULT, coverage, ktap, text};
-use crate::runner::{DEFAULT_FOLDER, Extras, Judged, run_one};
+use crate::runner::{DEFAULT_FOLDER, Extras, Judged, Settings, run_and_report};
 use crate::verdict::Verdict;
+use crate::{preflight, repeat};
 use error::{Error, Result};
 use live::is_interrupted;
 use plan::{Job, Plan};
@@ -39,7 +39,7 @@ struct Results<'a> {
 impl Results<'_> {
     fn add(&mut self, result: Result<Judged>) {
         let (report, error) = match result {
-            Ok(Judged { report, saved }) => (Some(report), saved.err()),
+            Ok(Judged { report, saved, .. }) => (Some(report), saved.err()),
             Err(error) => (None, Some(error)),
         };
         let title = self.plan.jobs[self.rows.len()].title.clone();
@@ -142,9 +142,11 @@ fn take_folders(plan: &Plan, out: Option<&Path>) -> Result<Vec<Folder>> {
 
 /// Whatever is wrong with a later scenario's kernel, modules or programs shows before the first guest boots.
 fn check_guests(plan: &Plan, options: &Run, setup: &Setup) -> Result<()> {
-    for scenario in plan.entries.iter().flat_map(|entry| &entry.scenario) {
-        if options.clock() == Some(Clock::Lockstep) {
-            repeat::require_lockstep(scenario, setup)?;
+    let own = || plan.entries.iter().flat_map(|entry| &entry.scenario);
+    preflight::check_options(&options.guest, &Vec::from_iter(own().chain(&plan.elsewhere)), setup)?;
+    for scenario in own() {
+        if !options.may_fall_back() {
+            preflight::check_clock(scenario, setup)?;
         }
         if options.coverage
             && !scenario.topology.guests.is_empty()
@@ -172,21 +174,25 @@ fn run_job(
     setup: &Setup,
 ) -> Result<Judged> {
     let mut scenario = plan.entries[job.entry].scenario.clone()?;
-    if let Some(seed) = job.seed {
-        scenario.topology.spec.seed = seed;
+    let note =
+        if options.may_fall_back() { preflight::fall_back(&mut scenario, setup)? } else { None };
+    let repeats = scenario.topology.repeats();
+    let seed = &mut scenario.topology.spec.seed;
+    match (job.seed, job.repeat) {
+        (Some(own), _) => *seed = own,
+        // With one seed they would all be the same run.
+        (None, Some(repeat)) if repeats => *seed = seed.wrapping_add(repeat as u64 - 1),
+        (None, _) => {}
     }
-    let extras = Extras {
-        repeat: job.repeat,
-        command: Some(repeat::command(&scenario, options, setup)),
-        gdb: gdb_place(options),
-        real_limit: None,
-    };
+    let command = Some(repeat::command(&scenario, options, setup));
+    let extras = Extras { repeat: job.repeat, command, note };
+    let settings = Settings { gdb: gdb_place(options), ..Settings::default() };
     match job.repeat {
-        None => run_one(&scenario, setup, folder, extras),
+        None => run_and_report(&scenario, setup, folder, extras, settings),
         Some(repeat) => {
             let number = job.seed.unwrap_or(repeat as u64);
             let own = Folder::lock(&folder.path.join(number.to_string()))?;
-            run_one(&scenario, setup, &own, extras)
+            run_and_report(&scenario, setup, &own, extras, settings)
         }
     }
 }
@@ -257,7 +263,7 @@ fn failing_seeds(rows: &[Row]) -> String {
 fn bisect_status(rows: &[Row]) -> Status {
     let mut reports = rows.iter().flat_map(|row| &row.report);
     if !is_interrupted()
-        && reports.any(|report| report.verdict == Verdict::Fail && report.has_started)
+        && reports.any(|report| report.verdict == Verdict::Fail && report.was_a_test)
     {
         Status::Failed
     } else if !rows.is_empty() && count(rows, Verdict::Pass) == rows.len() {
@@ -310,8 +316,11 @@ fn summarise(plan: &Plan, rows: &[Row], options: &Run) -> Status {
         bisect_status(rows)
     } else if failed > 0 || not_run > 0 {
         Status::Failed
-    } else if passed == 0 && skipped > 0 {
+    } else if skipped > 0 && (passed == 0 || !options.allow_skip) {
         // No rows at all is no fault of this machine's: there are more shards than scenarios.
+        if passed > 0 {
+            tell!("Not all was tested, so the status is 3. With --allow-skip it would be 0");
+        }
         Status::Lacking
     } else {
         Status::Passed

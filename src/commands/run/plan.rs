@@ -8,6 +8,9 @@ use scenario::Scenario;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+/// What runs if none is named.
+const FIRST_SCENARIO: &str = "dead-peer";
+
 /// A scenario of this shard.
 pub struct Entry {
     /// The scenario's name, made unique.
@@ -29,6 +32,8 @@ pub struct Job {
 
 pub struct Plan {
     pub entries: Vec<Entry>,
+    /// The scenarios of the other shards.
+    pub elsewhere: Vec<Scenario>,
     /// Each entry's are in a row.
     pub jobs: Vec<Job>,
     /// What is wrong with the files, in any shard.
@@ -47,7 +52,11 @@ fn unique(name: &str, taken: &mut BTreeSet<String>) -> String {
 
 impl Plan {
     pub fn new(options: &Run) -> Plan {
-        let loaded = scenario::load(&options.scenarios);
+        let loaded = match &options.scenarios[..] {
+            [] => scenario::load(&[FIRST_SCENARIO.into()]),
+            named => scenario::load(named),
+        };
+        let mut elsewhere = Vec::new();
         let is_single = loaded.len() == 1;
         let (mut entries, mut taken, mut refusals) = (Vec::new(), BTreeSet::new(), Vec::new());
         for (index, loaded) in loaded.into_iter().enumerate() {
@@ -66,6 +75,8 @@ impl Plan {
             };
             if Shard::has(options.shard, index) {
                 entries.push(Entry { name, folder, scenario });
+            } else {
+                elsewhere.extend(scenario);
             }
         }
         let mut jobs = Vec::new();
@@ -88,7 +99,7 @@ impl Plan {
                 })),
             }
         }
-        Plan { entries, jobs, refusal: scenario::as_one_error(&refusals) }
+        Plan { entries, elsewhere, jobs, refusal: scenario::as_one_error(&refusals) }
     }
 }
 

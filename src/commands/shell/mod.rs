@@ -5,11 +5,13 @@ mod debugger;
 use super::serve::default_scenario;
 use crate::Status;
 use crate::cli::Shell;
+use crate::judge::{Kind, Symptom, judge_unscripted};
+use crate::outcome::Outcome;
 use crate::report::{self, Folder, text};
 use crate::runner::destination;
 use crate::verdict::{Report, Verdict};
 use error::{Context, Error, Result};
-use qemu::session::{Ending, Prepared, Session};
+use qemu::session::{Ending, Exit, Prepared, Session};
 use rustix::termios::{self, OptionalActions, Termios};
 use scenario::{Clock, Expectations, Source};
 use setup::GuestSpec;
@@ -124,9 +126,15 @@ pub fn shell(options: &Shell, setup: &Setup) -> Result<Status> {
     if ending == Ending::Finished {
         ending = session.await_kernel_logs()?;
     }
+    let outcome = Outcome::of_session(&mut session, ending);
+    let mut judgement = judge_unscripted(&scenario, &outcome);
+    if let Some(Exit::Status(status)) = outcome.nodes[guest.node].exit
+        && status != 0
+    {
+        judgement.symptoms.push(Symptom::new(None, Kind::ShellExit(status)));
+    }
     let mut report = Report::new(&scenario, &options.out);
-    report.note_cut_files(session.finish());
-    report.judge_shell(&scenario, &mut session, &ending, guest.node);
+    report.fill_in(&scenario, outcome, &judgement);
     report::save(&report, rows.take())?;
     for reason in &report.reasons {
         tell!("{}", text::printable(reason));

@@ -1,18 +1,6 @@
 #!/bin/sh
 # init's part of an audit.
 
-# Prints the modules that have something on the card. The core's own pool of CQs is no user.
-kernel_users() {
-    if held=$(rdma resource show 2>/dev/null); then
-        rdma resource show pd 2>/dev/null | sed -n 's/.* comm \[\([^] ]*\).*/\1/p'
-        # Not by listing the ids: for that, iw_cxgb4 reads endpoints that it has freed.
-        ! echo "$held" | grep -q 'cm_id [1-9]' || ls /sys/module/rdma_cm/holders 2>/dev/null
-    else
-        # An old kernel only tells which modules could.
-        ls /sys/module/rdma_cm/holders 2>/dev/null
-    fi | grep -vxE "$(echo "ib_core ib_uverbs iw_cm rdma_cm rdma_ucm $DRIVERS" | tr ' ' '|')" | sort -u
-}
-
 # Keeps the most seconds that the driver's timers were seen to take: a script may lower that, or unload the driver.
 note_timers() {
     [ -e "$TIMEOUT_FILE" ] || return 0
@@ -25,13 +13,8 @@ timers() {
     say "timers ${longest:-0}"
 }
 
-# Runs beside init: even asking who uses the card can hang on a lock of the driver's.
+# Runs beside init, as it can hang. Kernel users are told of the device's removal, and must let go of it.
 unload() {
-    users=$(kernel_users | tr '\n' ' ')
-    if [ -n "$users" ]; then
-        say "held-by $users"
-        return
-    fi
     for driver in $DRIVERS; do
         if [ -e "/sys/module/$driver/refcnt" ] && ! rmmod "$driver" >/run/error 2>&1; then
             say "unloaded $(tr '\n' ' ' </run/error)$driver stays"
@@ -54,7 +37,7 @@ scan_for_leaks() {
             sleep 5
             echo scan >"$DEBUGFS/kmemleak"
         else
-            say "note audit: kmemleak is turned off, so memory was not checked"
+            say "not-audited kmemleak is turned off, so memory was not checked"
         fi
     fi
     say leaks-scanned

@@ -100,7 +100,7 @@ load() {
     # shellcheck source=/dev/null
     . /rnicsim/card
     for module in $MODULES; do
-        attempt /busybox/modprobe "$module"
+        attempt /busybox/modprobe "$module" || say "not-loaded $module"
     done
     index_modules
     # IPv6 is to send nothing of its own accord that a fault could count.
@@ -189,9 +189,13 @@ if [ -n "$ALONE" ]; then
 fi
 # The host sends an NMI to a guest that has hung, to learn where.
 tune 1 /proc/sys/kernel/unknown_nmi_panic
+# These are how busybox's commands ask init. Each also ends a `read`.
+trap 'say reboot' TERM
+trap 'say power-off' USR1 USR2
 say booted
 
-while read -r command argument <&3; do
+while :; do
+    read -r command argument <&3 || continue
     case $command in
     piece)
         attempt keep_piece
@@ -207,6 +211,10 @@ while read -r command argument <&3; do
         say loaded
         ;;
     date) date -s "@$argument" >/dev/null ;;
+    seed)
+        echo "$argument" >/dev/urandom
+        /rnicsim/reseed </dev/urandom
+        ;;
     join)
         attempt unpack && join
         # Not before: init cannot wait for a module and take it from the host at once.
@@ -222,10 +230,7 @@ while read -r command argument <&3; do
         start_script
         ;;
     collect) collect & ;;
-    freeze)
-        kill -s STOP -- -1
-        collect &
-        ;;
+    freeze) kill -s STOP -- -1 ;;
     next) echo 1<>/run/next ;;
     mark) set_mark "$argument" ;;
     scan) scan ;;

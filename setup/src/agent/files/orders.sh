@@ -8,7 +8,7 @@ mount_debugfs() {
     [ -d "$DEBUGFS" ] || { mkdir "$DEBUGFS" && mount -t debugfs debugfs "$DEBUGFS"; }
 }
 
-# Sends the signal $1 to each process that has an RDMA device open. It starts no program, and so is quick.
+# $1 is `ACTION SIGNAL`. Sends that to each process that has an RDMA device open. It starts no program, and so is quick.
 signal_users() {
     users=
     for descriptor in /proc/[0-9]*/fd/*; do
@@ -21,18 +21,18 @@ signal_users() {
     done
     if [ -n "$users" ]; then
         # shellcheck disable=SC2086
-        kill -s "$1" $users 2>/dev/null
+        kill -s "${1#* }" $users 2>/dev/null
     else
-        say "note a fault's SIG$1 found no program that has an RDMA device open"
+        say "not-done ${1% *} no program had an RDMA device open"
     fi
 }
 
 reset_card() {
     for device in $(find_card); do
-        echo 1 2>/dev/null >"$device/reset" || say "note a fault could not reset the card"
+        echo 1 2>/dev/null >"$device/reset" || say "not-done reset the kernel could not reset the card"
         return
     done
-    say "note a fault found no card to reset"
+    say "not-done reset there was no card"
 }
 
 # $1 is `START END N`: of the allocations that have that code on their stack, the Nth from now on fails.
