@@ -143,7 +143,7 @@ const ALL: &[Known] = &[
         scenario: "defect-cm-id-after-free", driver: CXGB4,
         takes: |_| true,
         signs: &[Sign(FREED, &["c4iw_fill_res_cm_id_entry"], "")],
-        along: &[],
+        along: &[Sign(&[Stuck], &["rdma_restrack_del"], "")],
     },
     Known {
         scenario: "defect-timer-after-reset", driver: CXGB4,
@@ -185,7 +185,7 @@ const ALL: &[Known] = &[
         scenario: "defect-nvme-fatal-at-unload", driver: CXGB4,
         takes: |run| run.has(&[Death]),
         signs: &[Sign(FREED, &["c4iw_dealloc"], "")],
-        along: &[],
+        along: &[Sign(&[Stuck], &["cxgb4_unregister_uld"], "")],
     },
     Known {
         scenario: "defect-pci-reset-unload", driver: CXGB4,
@@ -216,13 +216,13 @@ const ALL: &[Known] = &[
         scenario: "defect-irdma-reset-oops", driver: IRDMA,
         takes: |run| run.has_lost_card(),
         signs: &[Sign(FREED, &["_ib_modify_qp"], ""), Sign(FREED, &["irdma_qp_rem_ref"], "")],
-        along: &[],
+        along: &[Sign(&[Warning], &["ucma_close"], "")],
     },
     Known {
         scenario: "defect-irdma-reset-oops-connecting", driver: IRDMA,
         takes: |run| run.has_lost_card(),
         signs: &[Sign(FREED, &["irdma_send_reset"], ""), Sign(FREED, &["irdma_cm_disconn_true"], "")],
-        along: &[],
+        along: &[Sign(&[Warning], &["ucma_close"], "")],
     },
     Known {
         scenario: "defect-irdma-closed-twice", driver: IRDMA,
@@ -234,7 +234,7 @@ const ALL: &[Known] = &[
         scenario: "defect-siw-no-rtr", driver: SIW,
         takes: |run| run.stopped(Passive, Request..=Reply),
         signs: &[Sign(&[Oops], &["cm_work_handler"], "iwcm.c")],
-        along: &[],
+        along: &[Sign(&[Stuck], &["siw_destroy_qp"], "")],
     },
     Known {
         scenario: "defect-siw-early-fin", driver: SIW,

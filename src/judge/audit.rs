@@ -7,6 +7,9 @@ use firmware::gate::ViolationKind;
 use qemu::session::{Ending, Unload};
 use scenario::Scenario;
 
+/// What comes of an unload that is not done.
+const STAYS: &str = "the driver stays loaded, and of the card only ended connections are checked";
+
 impl Node<'_> {
     /// What an audit has found, or without one what is worth a note.
     pub(super) fn check_leftovers(&mut self) {
@@ -55,10 +58,13 @@ pub fn gaps(scenario: &Scenario, outcome: &Outcome) -> Vec<String> {
         for boot in 1..=node.crashes.len() {
             add(&format!("boot {boot} has had none, as it ended in a crash"));
         }
-        if node.unload == Some(Unload::TasksStuck) {
-            add(
-                "tasks are stuck, so the driver stays loaded, and of the card only ended connections are checked",
-            );
+        match node.unload {
+            Some(Unload::TasksStuck) => add(&format!("tasks are stuck, so {STAYS}")),
+            Some(Unload::Failed(_) | Unload::Stuck(_)) => add(STAYS),
+            _ if node.stuck.iter().any(|task| !task.has_gone_on) => {
+                add("tasks are stuck, so no memory is scanned for leaks")
+            }
+            _ => {}
         }
         node.audit_gaps.iter().for_each(|gap| add(gap));
     }

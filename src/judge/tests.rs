@@ -142,7 +142,9 @@ fn a_hang_of_an_earlier_boot_can_be_expected() {
 
 #[test]
 fn an_audit_with_a_gap_is_not_called_one() {
-    let changes: [fn(&mut NodeOutcome); 3] = [
+    let changes: [fn(&mut NodeOutcome); 5] = [
+        |guest| guest.unload = Some(Unload::Failed("it is in use".into())),
+        |guest| guest.stuck.push(task(&["f [m]"])),
         |guest| guest.crashes.push(Crash::default()),
         |guest| guest.unload = Some(Unload::TasksStuck),
         |guest| guest.audit_gaps.push("kmemleak is turned off".into()),

@@ -39,6 +39,8 @@ struct Run<'a> {
     /// For each of its signatures.
     owners: Vec<Option<Owner>>,
     known: Vec<&'static Known>,
+    /// The nodes whose first oops is one of those.
+    with_known_oops: Vec<Option<usize>>,
     /// The finding that it is the first to show.
     fresh: Option<Owner>,
 }
@@ -50,10 +52,16 @@ impl Run<'_> {
         all.filter(|(one, _)| one.node == node && such(one)).find_map(|(_, owner)| *owner)
     }
 
-    /// Whether a task of the same kernel had died before the symptom with this index.
+    /// Whether the symptom with this index is taken to come of a task's death in the same kernel.
     fn follows_oops(&self, index: usize) -> bool {
         let signatures = &self.sighting.signatures;
-        signatures[..index].iter().any(|one| one.is_fatal() && one.node == signatures[index].node)
+        let own = &signatures[index];
+        // Nobody looks below a known defect, so a wait or a warning of the driver's must not be put there.
+        let speaks_for_itself = self.with_known_oops.contains(&own.node)
+            && matches!(own.class, Class::Stuck | Class::Warning)
+            && !own.waits_for_others();
+        !speaks_for_itself
+            && signatures[..index].iter().any(|one| one.is_fatal() && one.node == own.node)
     }
 }
 
@@ -71,8 +79,13 @@ impl Triage {
     /// Takes the symptoms of a run. Gives the ids of the findings that it is the first to show.
     pub fn add(&mut self, sighting: &Sighting, nodes: &[NodeSpec]) -> Vec<usize> {
         let (signatures, before) = (&sighting.signatures, self.findings.len());
-        let mut run =
-            Run { sighting, owners: vec![None; signatures.len()], known: Vec::new(), fresh: None };
+        let mut run = Run {
+            sighting,
+            owners: vec![None; signatures.len()],
+            known: Vec::new(),
+            with_known_oops: Vec::new(),
+            fresh: None,
+        };
         if sighting.is_too_slow && !self.busy.contains(&sighting.trigger) {
             self.busy.push(sighting.trigger.clone());
             self.given_up.push(sighting.clone());
@@ -107,6 +120,7 @@ impl Triage {
         let sighting = run.sighting;
         if let Some(known) = known::find(signature, sighting, nodes) {
             run.known.push(known);
+            run.with_known_oops.extend(signature.is_fatal().then_some(signature.node));
             let place = self.place_of_known(known.scenario);
             return place.or_else(|| Some(self.open(signature, Some(known.scenario), sighting)));
         }

@@ -65,6 +65,17 @@ fn a_new_warning_is_not_lost_beside_a_known_hang() {
 }
 
 #[test]
+fn a_new_hang_or_warning_is_not_lost_after_a_known_oops() {
+    let known = oops("", "c4iw_fill_res_cm_id_entry+0x1/0x9 [iw_cxgb4]");
+    let of = |log: &str, stuck| shown(&triage(&[sighting(log, stuck, Family::Ending, SYN)]));
+    assert_eq!(
+        of(&known, &["rdma_restrack_del [ib_core]", "mine [driver]", REMOVAL]),
+        ["defect-cm-id-after-free + rdma_restrack_del + ib_uverbs_remove_one", "mine"]
+    );
+    assert_eq!(of(&(known + &warning(1, "mine")), &[]), ["defect-cm-id-after-free", "mine"]);
+}
+
+#[test]
 fn a_known_symptom_with_another_trigger_is_a_new_defect() {
     let timer = |step| {
         let log = oops("", "0xffffffffc04df451");
