@@ -136,11 +136,21 @@ fn a_qemu_that_does_not_repeat_is_refused() {
 }
 
 #[test]
-fn a_qemu_without_plugins_falls_back_to_the_real_clock() {
+fn a_qemu_without_plugins_falls_back_to_the_real_clock_only_for_a_first_try() {
     let folder = TempDir::new().unwrap();
     let qemu = wrapped_qemu(&folder, "[[ $* != *-plugin* ]] || { echo no plugins here; exit 1; }");
+    let run = |arguments: &[&str]| {
+        let mut command = rnicsim();
+        command.arg("run").args(arguments).env("RNICSIM_QEMU", &qemu).current_dir(&folder);
+        command
+    };
+    let refusal = said(&mut run(&["dead-peer"]));
+    assert!(refusal.status == 3 && refusal.err.contains("--clock real"), "{refusal:?}");
     let text = format!("clock = 'lockstep'\n{}", guest_and_server("run = 'true'", ""));
-    let run = Run::of_text_with(&text, &["--qemu", qemu.to_str().unwrap()]).passed();
+    fs::write(folder.path().join("s.toml"), text).unwrap();
+    Run::of_command(&mut run(&["s.toml", "--clock", "real"])).passed();
+
+    let run = Run::of_command(&mut run(&["--append", "iw_cxgb4.ep_timeout_secs=2"])).passed();
     assert_eq!(run.result["clock"], "real");
     assert!(run.result["digest"].is_null() && run.result["command"].is_null());
     let note = run.said.out.lines().find(|line| line.contains("not in lock-step"));

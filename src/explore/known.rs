@@ -191,7 +191,10 @@ const ALL: &[Known] = &[
         scenario: "defect-pci-reset-unload", driver: CXGB4,
         takes: |run| run.has(&[Reset]),
         signs: &[Sign(&[Warning], &[], "remove_proc_entry in "), Sign(&[Leak], &[], "adap_init0")],
-        along: &[Sign(&[Leak], &[], " in t4_uld_mem_alloc")],
+        along: &[
+            Sign(&[Leak], &[], "t4_uld_mem_alloc"), Sign(&[Leak], &[], "cxgb4_uld_alloc_resources"),
+            Sign(&[Leak], &["alloc_ring", "t4_sge_alloc_rxq"], ""), Sign(&[Leak], &["alloc_ring", "t4_sge_alloc_ofld_txq"], ""),
+        ],
     },
     Known {
         scenario: "teardown-syn-filtered-x722", driver: IRDMA,
