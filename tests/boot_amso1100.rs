@@ -155,7 +155,7 @@ fn failing_peers(kill: bool) -> String {
                     writeln!(script, "start {case} -s -a 192.0.2.1 -p {port} &").unwrap();
                     writeln!(script, "wait-listen {port} && mark go-{case}").unwrap();
                     // A client that is mute or waits for a message would keep the run going.
-                    writeln!(ends, "[[fault]]\nnode = 'peer-{case}'\non = 'mark.done'\ndo = 'rst'")
+                    writeln!(ends, "[[fault]]\nnode = 'peer-{case}'\non = 'mark.done'\ndo = 'rst'\nexpect.seen = 'any'")
                         .unwrap();
                     format!(
                         "peer = 'rping-client'\nserver = '192.0.2.1'\nafter = 'go-{case}'\nexpect.exit = 'any'"

@@ -81,10 +81,10 @@ expect.output = "^status 137""#;
         fault("client", "tx.fpdu", "kill", "after = 'go-on'; nth = 8"),
         fault("client", "mark.again", "kill", ""),
     ];
-    let run = Run::of_text_with(&guest_and_server(keys, &faults.concat()), &["--clock=lockstep"])
-        .passed();
-    let note = "client: a fault's SIGKILL found no program that has an RDMA device open";
-    assert_eq!(run.result["notes"], serde_json::json!([note]));
+    let run = Run::of_text_with(&guest_and_server(keys, &faults.concat()), &["--clock=lockstep"]);
+    // Only the last has found nothing to do.
+    let reason = "client: a fault's `kill` changed nothing: no program had an RDMA device open\n";
+    assert_eq!((&run.failed()[..], &run.node("client")["exit"]), (reason, &0.into()));
 }
 
 #[test]

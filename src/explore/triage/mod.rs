@@ -52,6 +52,11 @@ impl Run<'_> {
         all.filter(|(one, _)| one.node == node && such(one)).find_map(|(_, owner)| *owner)
     }
 
+    /// The known defect of this run from which `signature` follows.
+    fn bringer_of(&self, signature: &Signature) -> Option<&'static Known> {
+        self.known.iter().copied().find(|known| known.brings_along(signature))
+    }
+
     /// Whether the symptom with this index is taken to come of a task's death in the same kernel.
     fn follows_oops(&self, index: usize) -> bool {
         let signatures = &self.sighting.signatures;
@@ -92,14 +97,20 @@ impl Triage {
         }
         // First those that speak for themselves, as the others may follow from any of them.
         for (index, signature) in signatures.iter().enumerate() {
-            if !run.follows_oops(index) && !signature.waits_for_others() {
-                run.owners[index] = self.recognise(signature, &mut run, nodes);
+            if !run.follows_oops(index) {
+                run.owners[index] = self.recognise_known(signature, &mut run, nodes);
+            }
+        }
+        for (index, signature) in signatures.iter().enumerate() {
+            let is_open = run.owners[index].is_none() && !run.follows_oops(index);
+            if is_open && !signature.waits_for_others() && run.bringer_of(signature).is_none() {
+                run.owners[index] = self.recognise(signature, sighting);
             }
         }
         for (index, signature) in signatures.iter().enumerate() {
             let owner = run.owners[index]
                 .or_else(|| self.cause_of(index, &run))
-                .or_else(|| self.recognise(signature, &mut run, nodes))
+                .or_else(|| self.recognise(signature, sighting))
                 .or(run.fresh)
                 .unwrap_or_else(|| *run.fresh.insert(self.open(signature, None, sighting)));
             run.owners[index] = Some(owner);
@@ -110,20 +121,22 @@ impl Triage {
         self.findings[before..].iter().map(|finding| finding.id).collect()
     }
 
-    /// The owner of a symptom that has been seen before, in this search or in a stock driver.
-    fn recognise(
+    /// The finding of the known defect that a symptom is a sign of.
+    fn recognise_known(
         &mut self,
         signature: &Signature,
         run: &mut Run,
         nodes: &[NodeSpec],
     ) -> Option<Owner> {
-        let sighting = run.sighting;
-        if let Some(known) = known::find(signature, sighting, nodes) {
-            run.known.push(known);
-            run.with_known_oops.extend(signature.is_fatal().then_some(signature.node));
-            let place = self.place_of_known(known.scenario);
-            return place.or_else(|| Some(self.open(signature, Some(known.scenario), sighting)));
-        }
+        let known = known::find(signature, run.sighting, nodes)?;
+        run.known.push(known);
+        run.with_known_oops.extend(signature.is_fatal().then_some(signature.node));
+        let place = self.place_of_known(known.scenario);
+        place.or_else(|| Some(self.open(signature, Some(known.scenario), run.sighting)))
+    }
+
+    /// The owner of a symptom that this search has seen before.
+    fn recognise(&mut self, signature: &Signature, sighting: &Sighting) -> Option<Owner> {
         let has_passed = |(wait, trigger): &(Signature, Trigger)| {
             wait.is(signature) && *trigger == sighting.trigger
         };
@@ -147,7 +160,7 @@ impl Triage {
         if run.follows_oops(index) {
             return run.owner_of(signature.node, Signature::is_fatal);
         }
-        if let Some(known) = run.known.iter().find(|known| known.brings_along(signature)) {
+        if let Some(known) = run.bringer_of(signature) {
             return self.place_of_known(known.scenario);
         }
         if signature.waits_for_others()

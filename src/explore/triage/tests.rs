@@ -91,6 +91,27 @@ fn a_known_symptom_with_another_trigger_is_a_new_defect() {
 }
 
 #[test]
+fn a_listener_that_leaks_in_tcps_handshake_is_not_the_one_that_is_known_to() {
+    let leak = |inner: &str, outer: &str| {
+        format!(
+            "unreferenced object 0x1 (size 8):\n {inner}+0x1/0x2 [iw_cxgb4]\n {outer}+0x1/0x2 [iw_cxgb4]\n"
+        )
+    };
+    let wait = leak("c4iw_alloc_wr_wait", "alloc_ep");
+    let listener = leak("alloc_ep", "c4iw_create_listen") + &wait;
+    let reset_at =
+        |step| sighting(&listener, &[], Family::Ending, (Role::Passive, step, End::Reset));
+    let found =
+        triage(&[sighting(&wait, &[], Family::Death, TRANSFER), reset_at(Step::Established)]);
+    assert_eq!(shown(&found), ["c4iw_alloc_wr_wait", "defect-leak-listener + c4iw_alloc_wr_wait"]);
+    assert!(found.findings[0].others.is_empty());
+    assert_eq!(
+        shown(&triage(&[reset_at(Step::Established), reset_at(Step::Syn)])),
+        ["defect-leak-listener + c4iw_alloc_wr_wait", "alloc_ep + c4iw_alloc_wr_wait"]
+    );
+}
+
+#[test]
 fn a_defect_is_shown_once_with_each_of_its_triggers_and_symptoms() {
     let log = |heading| oops(heading, "mine+0x1/0x9 [driver]") + &warning(1, "later");
     let found = triage(&[
