@@ -4,7 +4,9 @@
 
 use super::finding::Sighting;
 use super::mishaps::Family::{self, Allocation, Death, Refusal, Removal, Reset};
-use super::signature::Class::{self, BadAccess, Leak, LongWait, Oops, Stuck, Timer, Warning};
+use super::signature::Class::{
+    self, BadAccess, Leak, Left, LongWait, Oops, Stuck, Timer, Violation, Warning,
+};
 use super::signature::Signature;
 use super::trigger::Role::{self, Active, Passive};
 use super::trigger::Step::{self, Established, Reply, Request, Syn, Transfer};
@@ -113,6 +115,13 @@ const ALL: &[Known] = &[
         scenario: "defect-fatal-while-connecting", driver: CXGB4,
         takes: |run| run.has_lost_card() && run.was_connecting(),
         signs: &[Sign(&[Stuck], &["c4iw_destroy_qp"], "")],
+        along: &[],
+    },
+    // A kernel user gives up its id before its QP.
+    Known {
+        scenario: "defect-fatal-while-connecting", driver: CXGB4,
+        takes: |run| run.has_lost_card() && run.stopped(Active, Syn..=Established),
+        signs: &[Sign(&[Stuck], &["destroy_cm_id", "iw_destroy_cm_id", "_destroy_id", "nvme_rdma_alloc_queue"], "")],
         along: &[],
     },
     Known {
@@ -235,7 +244,8 @@ const ALL: &[Known] = &[
     },
     Known {
         scenario: "defect-siw-no-rtr", driver: SIW,
-        takes: |run| run.stopped(Passive, Request..=Reply),
+        // A first FPDU that is not the one agreed on ends the connection too.
+        takes: |run| run.stopped(Passive, Request..=Reply) || run.struck_at(&["tx.fpdu"]),
         signs: &[Sign(&[Oops], &["cm_work_handler"], "iwcm.c")],
         along: &[Sign(&[Stuck], &["siw_destroy_qp"], "")],
     },
@@ -255,7 +265,10 @@ const ALL: &[Known] = &[
         scenario: "defect-nvme-removal-frees-cq", driver: None,
         takes: |run| run.has_lost_card(),
         signs: &[Sign(&[Warning], &["ib_cq_pool_cleanup"], "")],
-        along: &[],
+        along: &[
+            Sign(&[Warning], &["ib_free_cq", "ib_cq_pool_cleanup"], ""), Sign(&[Warning], &["c4iw_dealloc"], "device.c"),
+            Sign(&[Warning], &["rdma_restrack_clean"], ""), Sign(&[Violation, Left], &[], "CQ"),
+        ],
     },
     Known {
         scenario: "defect-nvme-removal-hangs", driver: None,

@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 const SLEEPING: [&str; 6] =
     ["schedule", "wait_for_co", "msleep", "mutex_lock", "__flush_work", "down"];
 /// Where the RDMA core waits for another task, and so is stuck whenever that is. Each may wait for those before it.
-const WAITING_FOR_OTHERS: [&str; 7] = [
+const WAITING_FOR_OTHERS: [&str; 8] = [
     "destroy_cm_id",
     "ucma_destroy_private_ctx",
     "uverbs_destroy_ufile_hw",
@@ -20,6 +20,7 @@ const WAITING_FOR_OTHERS: [&str; 7] = [
     "cma_remove_one",
     "ib_uverbs_remove_one",
     "disable_device",
+    "__ib_unregister_device",
 ];
 /// How many of the modules' functions a signature keeps.
 const DEPTH: usize = 8;

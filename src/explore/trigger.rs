@@ -118,15 +118,17 @@ impl Connections {
     /// The connection that a message is of. Frames have its ports, and the messages of its stream its id.
     fn find(&mut self, node: usize, id: Option<ConnId>, crossing: &Crossing) -> Option<usize> {
         let is_sent = crossing.point.boundary == Boundary::WireTx;
-        let mut of_node =
-            self.all.iter().enumerate().rev().filter(|(_, one)| one.fate.node == node);
         let Some((from, to)) = number(crossing, "src_port").zip(number(crossing, "dst_port"))
         else {
-            return Some(of_node.find(|(_, one)| id.is_some() && one.id == id)?.0);
+            return self.find_by_id(node, id?, crossing);
         };
         let ports = if is_sent { (from, to) } else { (to, from) };
         let is_syn = crossing.point.name == "syn";
-        let found = of_node.find(|(_, one)| one.ports == ports);
+        let found = self
+            .all
+            .iter()
+            .enumerate()
+            .rfind(|(_, one)| (one.fate.node, one.ports) == (node, ports));
         // A driver that tries again may use the same ports.
         let index = match found.filter(|(_, one)| !is_syn || one.fate.end == End::Open) {
             Some((index, _)) => index,
@@ -140,6 +142,22 @@ impl Connections {
         };
         self.all[index].id = id.or(self.all[index].id);
         Some(index)
+    }
+
+    /// Where TCP is the guest's own, no frame has the id. It comes with the MPA request.
+    fn find_by_id(&mut self, node: usize, id: ConnId, crossing: &Crossing) -> Option<usize> {
+        if let Some(index) =
+            self.all.iter().rposition(|one| (one.fate.node, one.id) == (node, Some(id)))
+        {
+            return Some(index);
+        }
+        let is_sent = crossing.point.boundary == Boundary::StreamTx;
+        let role = if is_sent { Role::Active } else { Role::Passive };
+        let waiting = Fate { node, role, step: Step::Established, end: End::Open };
+        let index = self.all.iter().rposition(|one| one.id.is_none() && one.fate == waiting)?;
+        (crossing.point.name == "mpa-request")
+            .then(|| self.all[index].id = Some(id))
+            .map(|()| index)
     }
 
     fn follow(&mut self, node: usize, id: Option<ConnId>, crossing: &Crossing) {
