@@ -69,9 +69,18 @@ fn block(content: &[u8]) -> Vec<u8> {
     [&len, &len_crc, &crc, content].concat()
 }
 
+/// Each card's run of `tests/scenarios/recorded.toml` with its real driver, and a command in that.
+/// These files are never made afresh: they stand for what users have stored.
+const OF_FORMAT_2: [(&str, &str); 3] = [
+    ("format-2-chelsio-t5.bin", "command.act-open-req"),
+    ("format-2-amso1100.bin", "command.qp-connect"),
+    ("format-2-intel-x722.bin", "command.modify-qp"),
+];
+
 #[test]
 fn the_real_drivers_recordings_open_whole_and_render() {
-    for name in ["iw_cxgb4.bin", "iw_c2.bin"] {
+    for (name, _) in OF_FORMAT_2 {
+        assert_eq!(stored(name)[8..12], 2u32.to_le_bytes());
         let remarks = inputs(&stored(name))
             .into_iter()
             .filter(|input| matches!(input, Input::Remark { .. }))
@@ -84,11 +93,9 @@ fn the_real_drivers_recordings_open_whole_and_render() {
 }
 
 #[test]
-#[ignore = "for a change that is to alter nothing, after tests/recordings/make"]
+#[ignore = "it holds only while no card's behaviour has changed since the files were stored"]
 fn the_real_drivers_recordings_replay_exactly() {
-    for (name, command) in
-        [("iw_cxgb4.bin", "command.act-open-req"), ("iw_c2.bin", "command.qp-connect")]
-    {
+    for (name, command) in OF_FORMAT_2 {
         let (said, folder) = replay(&stored(name), &[]);
         assert!(said.status == 0 && said.out.starts_with("The same as recorded"), "{said:?}");
         assert!(fs::read_to_string(folder.path().join("report.html")).unwrap().contains(command));
