@@ -1,8 +1,10 @@
 //! The command line.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use scenario::{Clock, keys, units};
+use search::shard::Shard;
+use sim::Models;
 use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -16,7 +18,7 @@ use std::time::Duration;
     after_help = "\
 Examples:
   rnicsim run                        boot Linux, and kill its peer mid-handshake
-  rnicsim run my.toml --module iw_cxgb4.ko
+  rnicsim run my.toml --module DRIVER.ko
   rnicsim shell                      a prompt in a guest whose card is up
   rnicsim list                       bundled scenarios, cards and fault points
 
@@ -54,6 +56,23 @@ pub struct Cli {
     pub snapshot_limit: Option<u64>,
 }
 
+impl Cli {
+    /// The command line of a program with these cards.
+    pub fn command_for(models: Models) -> clap::Command {
+        let cards =
+            format!("One of {}; the last is a vhost-user port", keys::cards(models).join(", "));
+        Cli::command()
+            .mut_subcommand("serve", |serve| serve.mut_arg("card", |card| card.help(cards)))
+            .mut_subcommand("shell", |shell| {
+                shell.mut_arg("card", |card| card.default_value(models[0].name))
+            })
+    }
+
+    pub fn parse_for(models: Models) -> Result<Cli, clap::Error> {
+        Cli::from_arg_matches(&Cli::command_for(models).try_get_matches()?)
+    }
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Run scenarios, after setting up what is missing
@@ -78,13 +97,11 @@ Examples:
     },
     /// Serve a card to your own QEMU or libvirt
     #[command(
-        after_help = "Example:\n  rnicsim serve --card chelsio-t5 --socket-path /tmp/card.sock dead-peer"
+        after_help = "Example:\n  rnicsim serve --card NAME --socket-path /tmp/card.sock dead-peer"
     )]
     Serve(Serve),
     /// Open a shell in a guest whose card is up, with this folder at /mnt
-    #[command(
-        after_help = "Examples:\n  rnicsim shell\n  rnicsim shell --module iw_cxgb4.ko --gdb"
-    )]
+    #[command(after_help = "Examples:\n  rnicsim shell\n  rnicsim shell --module DRIVER.ko --gdb")]
     Shell(Shell),
     /// Repeat a recorded run without QEMU, check that it comes out the same, and render its report
     #[command(after_help = "Example:\n  rnicsim replay rnicsim-out/dead-peer --until 9.5s")]
@@ -147,7 +164,7 @@ pub struct GuestOptions {
 
 #[derive(Args)]
 pub struct Run {
-    /// Files, folders, bundled names, or the sets `quick`, `slow` and `amso1100` [default: dead-peer]
+    /// Files, folders, bundled names, or sets such as `quick` and `slow` [default: dead-peer]
     #[arg(value_name = "SCENARIO")]
     pub scenarios: Vec<PathBuf>,
     /// Where the files go; with several runs, one folder each below it [default: rnicsim-out/NAME]
@@ -199,7 +216,7 @@ pub struct Run {
 #[derive(Args)]
 #[command(group(ArgGroup::new("socket").required(true)))]
 pub struct Serve {
-    #[arg(long, value_name = "NAME", help = format!("One of {}; the last is a vhost-user port", keys::cards().join(", ")))]
+    #[arg(long, value_name = "NAME")]
     pub card: String,
     /// Listen here, and serve one QEMU after another
     #[arg(long, value_name = "PATH", group = "socket")]
@@ -228,7 +245,7 @@ pub struct Setup {
     pub scenarios: Vec<PathBuf>,
     #[command(flatten)]
     pub guest: GuestOptions,
-    /// Write an initramfs for your own QEMU: the first scenario's first guest, or a Chelsio guest at 192.0.2.1
+    /// Write an initramfs for your own QEMU: the first scenario's first guest, or one with the default card at 192.0.2.1
     #[arg(long, value_name = "FILE")]
     pub initramfs: Option<PathBuf>,
     /// What that guest runs on its console before it powers off [default: a shell]
@@ -242,7 +259,7 @@ pub struct Shell {
     #[arg(value_name = "SCENARIO")]
     pub scenario: Option<PathBuf>,
     /// The guest's card, without a scenario
-    #[arg(long, value_name = "NAME", default_value = devmodel::MODELS[0].name, conflicts_with = "scenario")]
+    #[arg(long, value_name = "NAME", required = false, conflicts_with = "scenario")]
     pub card: String,
     #[command(flatten)]
     pub guest: GuestOptions,
@@ -323,7 +340,7 @@ pub enum Kernel {
         kernel: String,
     },
     /// Build the modules in a folder for one of Debian's kernels, with its own compiler
-    #[command(after_help = "Example:\n  rnicsim kernel make src/drivers/infiniband/hw/cxgb4")]
+    #[command(after_help = "Example:\n  rnicsim kernel make src/drivers/infiniband/hw/DRIVER")]
     Make {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
@@ -364,7 +381,7 @@ pub struct Ctl {
 pub enum CtlCommand {
     /// Show the state of the nodes (the default)
     Show {
-        #[arg(value_parser = crate::report::tables::TOPICS)]
+        #[arg(value_parser = runner::report::tables::TOPICS)]
         topics: Vec<String>,
         /// Only this node's
         #[arg(long, value_name = "NAME")]
@@ -385,31 +402,6 @@ pub enum CtlFault {
     Add { fault: String },
     /// Clear the fault with this number, or all, and release what it holds
     Clear { number: Option<usize> },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Shard {
-    index: usize,
-    count: usize,
-}
-
-impl Shard {
-    pub fn has(shard: Option<Shard>, item: usize) -> bool {
-        shard.is_none_or(|shard| item % shard.count + 1 == shard.index)
-    }
-}
-
-impl std::str::FromStr for Shard {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Shard, Self::Err> {
-        let parts = text.split_once('/').and_then(|(index, count)| {
-            Some(Shard { index: index.parse().ok()?, count: count.parse().ok()? })
-        });
-        parts
-            .filter(|shard| (1..=shard.count).contains(&shard.index))
-            .ok_or("write it as I/N, with I from 1 to N")
-    }
 }
 
 fn clock() -> impl TypedValueParser<Value = Clock> {

@@ -1,26 +1,18 @@
-//! The command line, verdicts, reports and the search.
+//! The command line.
 //!
 //! This library is a part of the `rnicsim` program and offers no interface to others.
 #![doc(hidden)]
 
 #[macro_use]
-mod terminal;
+extern crate runner;
 
 mod cli;
 mod commands;
-mod expect_trace;
-mod explore;
-mod gdb;
-mod judge;
-mod outcome;
 mod preflight;
-mod repeat;
-mod report;
-mod runner;
-mod verdict;
 
-use clap::Parser;
 use error::Error;
+use runner::{report, terminal};
+use sim::Models;
 use std::process::ExitCode;
 
 /// The exit statuses.
@@ -34,10 +26,11 @@ enum Status {
     Untested = 125,
 }
 
-pub fn main() -> ExitCode {
+/// The whole program, with these cards. The first is the one to use where none is named.
+pub fn main(models: Models) -> ExitCode {
     env_logger::Builder::from_env(env_logger::Env::new().filter_or("RNICSIM_LOG", "warn")).init();
-    let mut status = match cli::Cli::try_parse() {
-        Ok(cli) => commands::dispatch(cli).unwrap_or_else(|error| {
+    let mut status = match cli::Cli::parse_for(models) {
+        Ok(cli) => commands::dispatch(cli, models).unwrap_or_else(|error| {
             tell!("error: {}", report::text::printable(&error.to_string()));
             if matches!(error, Error::Input(_)) { Status::BadInput } else { Status::Lacking }
         }),
@@ -60,9 +53,15 @@ pub fn main() -> ExitCode {
 }
 
 /// For fuzzing: reads a scenario file's bytes, and gives its world.
-pub fn parse_scenario(bytes: &[u8]) -> Result<sim::Spec, String> {
-    scenario::Source::new("scenario", "scenario.toml", "".as_ref(), bytes)
-        .and_then(|source| source.parse())
-        .map(|scenario| scenario.topology.spec)
-        .map_err(|error| error.to_string())
+pub fn parse_scenario(models: Models, bytes: &[u8]) -> Result<sim::Spec, String> {
+    scenario::Source::new(
+        &scenario::Language::new(models),
+        "scenario",
+        "scenario.toml",
+        "".as_ref(),
+        bytes,
+    )
+    .and_then(|source| source.parse())
+    .map(|scenario| scenario.topology.spec)
+    .map_err(|error| error.to_string())
 }

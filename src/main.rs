@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    rnicsim::main()
+    rnicsim::main(cards::ALL)
 }

@@ -1,4 +1,4 @@
-//! The stock drivers' defects that `docs/defects.md` describes still show.
+//! The stock drivers' defects that `docs/reference/defects.md` describes still show.
 
 mod support;
 
@@ -7,7 +7,9 @@ use support::*;
 #[test]
 fn each_quick_defect_shows() {
     let folder = tempfile::TempDir::new().unwrap();
-    let quick = scenario::Scenario::load_all(&["quick".into()]).unwrap();
+    let quick =
+        scenario::Scenario::load_all(&scenario::Language::new(cards::ALL), &["quick".into()])
+            .unwrap();
     let names = quick
         .iter()
         .map(|scenario| &scenario.source.name)

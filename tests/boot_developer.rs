@@ -15,7 +15,7 @@ fn stop() -> String {
 
 /// The commands of the tutorial's code blocks that start with `start`.
 fn from_tutorial(start: &str) -> Vec<String> {
-    fs::read_to_string(repo("docs/tutorial.md"))
+    fs::read_to_string(repo("docs/tutorials/driver.md"))
         .unwrap()
         .lines()
         .filter(|line| line.starts_with(start))
@@ -100,7 +100,7 @@ fn failing_seed(hunt: &str, folder: &TempDir) -> u64 {
 }
 
 fn hunt_the_race(folder: &TempDir) {
-    let tutorial = fs::read_to_string(repo("docs/tutorial.md")).unwrap();
+    let tutorial = fs::read_to_string(repo("docs/tutorials/driver.md")).unwrap();
     let scenario = tutorial.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
     fs::write(folder.path().join("race.toml"), scenario).unwrap();
     for line in [&from_tutorial("sed ")[1], &from_tutorial("rnicsim kernel make")[0]] {

@@ -159,7 +159,7 @@ fn a_disk_outlasts_a_reboot() {
 
 #[test]
 fn the_second_tutorial() {
-    let page = std::fs::read_to_string(repo("docs/own-software.md")).unwrap();
+    let page = std::fs::read_to_string(repo("docs/tutorials/own-software.md")).unwrap();
     let blocks = |kind: &str| -> String {
         let starts = page.split(&format!("```{kind}\n")).skip(1).collect::<Vec<_>>();
         starts.iter().map(|rest| rest.split("```").next().unwrap()).collect()

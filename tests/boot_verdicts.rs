@@ -84,7 +84,7 @@ fn a_parameter_that_a_built_in_module_lacks_is_refused() {
 
 #[test]
 fn a_module_that_no_guest_has_a_use_for_is_refused() {
-    let setup = setup::Setup::new(Default::default()).unwrap();
+    let setup = setup::Setup::new(cards::ALL, Default::default()).unwrap();
     let kernel = setup.kernel(setup::STOCK, "".as_ref()).unwrap();
     let folder = TempDir::new().unwrap();
     fs::write(folder.path().join("peers.toml"), two_peers("", "")).unwrap();

@@ -259,7 +259,7 @@ fn a_search_that_boots_shows_a_suspect_at_once_and_counts_only_repeats_of_its_sy
     );
     search.out_until("Suspect: client: WARNING");
     let summary = || fs::read_to_string(out.join("summary.html")).unwrap();
-    eventually(|| summary().contains("1 suspects to examine").then_some(()));
+    eventually(|| summary().contains("1 suspects to triage").then_some(()));
     drop(search);
     assert!(summary().contains("failed_") && !summary().contains("0 findings"), "{}", summary());
 

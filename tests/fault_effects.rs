@@ -1,13 +1,15 @@
 //! What a run says of faults that did less than they claim.
 
-use firmware::engine::Intervention;
 use firmware::gate::Value;
+use firmware::intervention::Intervention;
 use firmware::time::Time;
 use sim::faults::{Action, ExpectedCount, FaultSpec, Review};
-use sim::{Address, Input, NodeKind, NodeSpec, Output, Outside, PeerKind, PeerSpec, Spec, World};
+use sim::{
+    Address, Input, NodeId, NodeKind, NodeSpec, Output, Outside, PeerKind, PeerSpec, Spec, World,
+};
 use std::time::Duration;
 
-const SERVER: usize = 1;
+const SERVER: NodeId = NodeId(1);
 const RST: Action = Action::Connection(Intervention::Rst);
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -16,11 +18,11 @@ const SECOND: Duration = Duration::from_secs(1);
 struct Printed(String);
 
 impl Outside for Printed {
-    fn dma_read(&mut self, _: usize, _: u64, _: &mut [u8]) -> bool {
+    fn dma_read(&mut self, _: NodeId, _: u64, _: &mut [u8]) -> bool {
         false
     }
 
-    fn dma_write(&mut self, _: usize, _: u64, _: &[u8]) -> bool {
+    fn dma_write(&mut self, _: NodeId, _: u64, _: &[u8]) -> bool {
         false
     }
 
@@ -39,7 +41,7 @@ fn ping(faults: &[FaultSpec]) -> (World, Printed) {
     let nodes = vec![
         NodeSpec::new("client", NodeKind::Peer(client)),
         NodeSpec::new("server", NodeKind::Peer(PeerSpec::new(PeerKind::RpingServer, address(2)))),
-        NodeSpec::new("card", NodeKind::Card("chelsio-t5".into())),
+        NodeSpec::new("card", NodeKind::Card(cards::ALL[0])),
     ];
     let mut world = World::new(Spec { faults: faults.into(), ..Spec::new(nodes) }).unwrap();
     let mut printed = Printed::default();
@@ -115,7 +117,7 @@ fn actions_that_were_still_to_come_are_counted() {
 #[test]
 fn a_fault_that_changes_nothing_is_noted_with_the_reason_and_fails_if_it_has_missed_its_aim() {
     let start = |action| at("start", action);
-    let of_card = |action| FaultSpec::new(2, "start", action);
+    let of_card = |action| FaultSpec::new(NodeId(2), "start", action);
     let twice = |fault: FaultSpec| vec![fault.clone(), fault];
     let marks = FaultSpec { mark: Some("go".into()), ..start(Action::Pass) };
     let behind = |action| FaultSpec { delay: Some(Duration::ZERO), ..at("tx.mpa-reply", action) };
@@ -224,7 +226,7 @@ fn a_mark_that_nobody_set_is_named() {
 fn a_stopped_node_and_a_held_message_are_hindrances_and_the_wire_is_none() {
     for (fault, hindrance) in [
         (at("rx.syn", Action::Stall), Some("its firmware is stalled")),
-        (FaultSpec::new(2, "start", Action::Fatal), Some("its firmware has died")),
+        (FaultSpec::new(NodeId(2), "start", Action::Fatal), Some("its firmware has died")),
         (at("rx.fpdu", Action::HoldFor(SECOND)), Some("fault 1 has held `rx.fpdu` for 0 s")),
         (at("rx.syn", Action::HoldFor(SECOND)), None),
         (at("rx.syn", Action::LinkDown), None),

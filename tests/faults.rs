@@ -273,16 +273,19 @@ fn expect_trace_sees_what_the_trace_file_has_no_room_for() {
 
 #[test]
 fn only_a_cards_command_can_be_refused_and_only_with_its_errors() {
-    let model = devmodel::MODELS.iter().find(|model| !model.refusable.is_empty()).unwrap();
-    let command = &model.refusable[0];
+    let model = cards::ALL.iter().find(|model| model.refusable().next().is_some()).unwrap();
+    let command = &model.refusable().next().unwrap().to_string()[..];
     for (node, on, keys, error) in [
         ("server", "rx.syn", "", "it needs an emulated card"),
-        ("client", "rx.syn", "", &format!("this card can refuse {}", command.point)[..]),
-        ("client", command.point, r#"delay = "1s""#, "the message has passed already"),
-        ("client", command.point, r#"error = "sulking""#, "unknown error `sulking`"),
+        ("client", "rx.syn", "", &format!("this card can refuse {command}")[..]),
+        ("client", command, r#"delay = "1s""#, "the message has passed already"),
+        ("client", command, r#"error = "sulking""#, "unknown error `sulking`"),
     ] {
         let text = guest_and_server(r#"run = "true""#, &fault(node, on, "refuse", keys));
-        let refused = rnicsim::parse_scenario(text.replace("chelsio-t5", model.name).as_bytes());
+        let refused = rnicsim::parse_scenario(
+            ::cards::ALL,
+            text.replace("chelsio-t5", model.name).as_bytes(),
+        );
         assert!(refused.as_ref().is_err_and(|why| why.contains(error)), "{refused:?}");
     }
 }

@@ -3,13 +3,12 @@
 mod support;
 
 use firmware::crc::crc32c;
-use firmware::engine::Intervention;
 use firmware::gate::Value;
-use firmware::terminate::Code;
+use firmware::intervention::{Intervention, TerminateCode};
 use firmware::time::Timer;
 use sim::faults::{Action, ExpectedCount, FaultSpec};
 use sim::recording::{Reader, Recorder, ReplayEnd};
-use sim::{Input, NodeKind, Output, Outside, PeerKind, World};
+use sim::{Input, NodeId, NodeKind, Output, Outside, PeerKind, World};
 use std::fs;
 use std::time::Duration;
 use support::*;
@@ -49,7 +48,7 @@ fn opened(name: &str) -> String {
 
 /// All inputs of a recording that is whole.
 fn inputs(recording: &[u8]) -> Vec<Input> {
-    let mut reader = Reader::open(recording).unwrap();
+    let mut reader = Reader::open(recording, cards::ALL).unwrap();
     let inputs = std::iter::from_fn(|| reader.next_input().ok()).collect();
     assert_eq!(reader.peek().as_ref().err(), Some(&ReplayEnd::Whole));
     inputs
@@ -112,13 +111,15 @@ fn a_recording_of_format_1_opens_and_renders() {
 
 /// The faults that `format-1-card.bin` has in its header, adds one by one, and rearms with.
 fn frozen_faults() -> Vec<FaultSpec> {
-    let at =
-        |on, action| FaultSpec { after: Some("never".into()), ..FaultSpec::new(0, on, action) };
+    let at = |on, action| FaultSpec {
+        after: Some("never".into()),
+        ..FaultSpec::new(NodeId(0), on, action)
+    };
     let text = |field: &str, value: &str| (field.into(), Value::Text(value.into()));
     let number = |field: &str, value| (field.into(), Value::Number(value));
     let mut faults = vec![
         FaultSpec {
-            node: 1,
+            node: NodeId(1),
             matches: vec![text("opcode", "send"), number("msn", 7)],
             nth: 3,
             times: None,
@@ -138,7 +139,7 @@ fn frozen_faults() -> Vec<FaultSpec> {
         at("tx.mpa-reply", Action::Edit(vec![text("key", "bad"), number("revision", 3)])),
         at("tx.fpdu", Action::Truncate(300)),
     ];
-    let terminate = Intervention::Terminate(Code { layer: 1, kind: 2, code: 5 });
+    let terminate = Intervention::Terminate(TerminateCode { layer: 1, kind: 2, code: 5 });
     let inject = Intervention::Inject(vec![0, 2, 0xff]);
     for what in [Intervention::Mute, Intervention::Fin, Intervention::Rst, terminate, inject] {
         faults.push(at("rx.fpdu", Action::Connection(what)));
@@ -159,13 +160,13 @@ fn frozen_faults() -> Vec<FaultSpec> {
 #[test]
 fn a_recording_of_format_1_with_a_card_and_every_input_opens_whole() {
     let file = stored("format-1-card.bin");
-    let Reader { release, spec, .. } = Reader::open(&file[..]).unwrap();
+    let Reader { release, spec, .. } = Reader::open(&file[..], cards::ALL).unwrap();
     assert_eq!((&release[..], spec.seed, spec.mtu), ("0.1.1", 42, 1400));
     assert_eq!(spec.faults, frozen_faults());
     let kinds = spec.nodes.iter().map(|node| match &node.kind {
-        NodeKind::Card(model) => model.clone(),
-        NodeKind::Peer(peer) => peer.kind.name().into(),
-        NodeKind::Port => "port".into(),
+        NodeKind::Card(model) => model.name,
+        NodeKind::Peer(peer) => peer.kind.name(),
+        NodeKind::Port => "port",
     });
     assert_eq!(
         kinds.collect::<Vec<_>>().join(" "),
@@ -179,7 +180,7 @@ fn a_recording_of_format_1_with_a_card_and_every_input_opens_whole() {
     let old = &spec.nodes[7];
     assert_eq!((old.firmware, old.offer.revision, old.offer.crc), (1, Some(1), Some(true)));
     assert_eq!(
-        [old.timeouts[Timer::MpaReply], old.timeouts[Timer::Close]],
+        [old.timeouts[Timer::MPA_REPLY], old.timeouts[Timer::CLOSE]],
         [None, Some(Duration::from_millis(1250))]
     );
 
@@ -197,18 +198,18 @@ fn a_recording_of_format_1_with_a_card_and_every_input_opens_whole() {
     }
     assert_eq!(
         added,
-        [frozen_faults(), vec![FaultSpec::new(0, "mark.go", Action::Unplug)]].concat()
+        [frozen_faults(), vec![FaultSpec::new(NodeId(0), "mark.go", Action::Unplug)]].concat()
     );
     for input in [
-        "Read { node: 0, space: Config, offset: 0, len: 4 }",
-        "Write { node: 0, space: Config, offset: 4, bytes: [6, 0] }",
-        "Write { node: 0, space: Bar(0), ",
+        "Read { node: NodeId(0), space: Config, offset: 0, len: 4 }",
+        "Write { node: NodeId(0), space: Config, offset: 4, bytes: [6, 0] }",
+        "Write { node: NodeId(0), space: Bar(0), ",
         "Start",
-        r#"Remark { node: 0, kind: Script, text: "rping -c" }"#,
+        r#"Remark { node: NodeId(0), kind: Script, text: "rping -c" }"#,
         "Advance(Time(",
         r#"Mark("go")"#,
-        "Frame { node: 6, bytes: [255, ",
-        "ClearFault(3)\nRearm\nReset { node: 0 }\nRemark { node: 0, kind: Kernel, ",
+        "Frame { node: NodeId(6), bytes: [255, ",
+        "ClearFault(3)\nRearm\nReset { node: NodeId(0) }\nRemark { node: NodeId(0), kind: Kernel, ",
     ] {
         assert!(others.contains(input), "{input}");
     }
@@ -218,11 +219,11 @@ fn a_recording_of_format_1_with_a_card_and_every_input_opens_whole() {
 struct Nowhere;
 
 impl Outside for Nowhere {
-    fn dma_read(&mut self, _: usize, _: u64, _: &mut [u8]) -> bool {
+    fn dma_read(&mut self, _: NodeId, _: u64, _: &mut [u8]) -> bool {
         false
     }
 
-    fn dma_write(&mut self, _: usize, _: u64, _: &[u8]) -> bool {
+    fn dma_write(&mut self, _: NodeId, _: u64, _: &[u8]) -> bool {
         false
     }
 
@@ -232,18 +233,23 @@ impl Outside for Nowhere {
 #[test]
 fn todays_format_keeps_every_input_action_limit_and_feature() {
     let old = stored("format-1-card.bin");
-    let mut spec = Reader::open(&old[..]).unwrap().spec;
+    let mut spec = Reader::open(&old[..], cards::ALL).unwrap().spec;
     spec.nodes[0].limits.insert("qps".into(), 3);
     spec.nodes[0].features.insert("srq".into(), false);
     let mut all = inputs(&old);
     let actions = Action::all().into_iter().chain([Action::Refuse { error: Some("full".into()) }]);
-    all.extend(actions.map(|action| Input::AddFault(FaultSpec::new(0, "cqe", action).into())));
+    all.extend(
+        actions.map(|action| Input::AddFault(FaultSpec::new(NodeId(0), "cqe", action).into())),
+    );
 
     let mut recorder = Recorder::new(Vec::new(), &spec, u64::MAX).unwrap();
     let mut world = World::new(spec.clone()).unwrap();
     all.iter().for_each(|input| recorder.handle(&mut world, input.clone(), &mut Nowhere));
     let new = recorder.finish().unwrap();
-    assert_eq!(format!("{:?}", Reader::open(&new[..]).unwrap().spec), format!("{spec:?}"));
+    assert_eq!(
+        format!("{:?}", Reader::open(&new[..], cards::ALL).unwrap().spec),
+        format!("{spec:?}")
+    );
     assert_eq!(format!("{:?}", inputs(&new)), format!("{all:?}"));
     assert!(replay(&new, &[]).0.out.starts_with("The same as recorded"));
 }
@@ -315,7 +321,7 @@ fn an_input_with_endless_effects_is_damage() {
 
 #[test]
 fn one_changed_byte_is_caught_wherever_it_is() {
-    let whole = stored("iw_cxgb4.bin");
+    let whole = stored("format-2-chelsio-t5.bin");
     for at in (0..40).chain((40..whole.len()).step_by(whole.len() / 12)).chain([whole.len() - 1]) {
         let mut changed = whole.clone();
         changed[at] ^= 0x10;

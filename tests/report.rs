@@ -84,14 +84,22 @@ fn a_page_is_the_same_from_a_runs_events_its_stored_trace_and_its_replay() {
 #[test]
 fn each_cards_work_requests_are_folded() {
     let run = Run::of_text(&two_peers("", "")).passed();
-    for point in ["command.ri-rdma-write", "command.rdma-write"] {
+    for (card, point) in [
+        ("chelsio-t5", "command.ri-rdma-write"),
+        ("amso1100", "command.rdma-write"),
+        ("intel-x722", "command.rdma-write"),
+    ] {
+        let recording = repo(&format!("tests/recordings/format-2-{card}.bin"));
+        std::fs::copy(recording, run.folder.join("recording.bin")).unwrap();
         let line = format!(
             r#"{{"ns":0,"kind":"message","node":"client","point":"{point}","fields":{{}}}}"#
         );
-        std::fs::write(run.folder.join("trace.jsonl"), (line + "\n").repeat(1000)).unwrap();
-        assert_eq!(said(rnicsim().arg("replay").arg(&run.folder)).status, 0);
+        std::fs::write(run.folder.join("trace.jsonl"), (line + "\n").repeat(20_000)).unwrap();
+        // An old recording need not repeat.
+        std::fs::remove_file(run.folder.join("report.html")).unwrap();
+        assert!(said(rnicsim().arg("replay").arg(&run.folder)).status <= 1);
         assert!(
-            run.file("report.html").contains(&format!(r#""counts":{{"{point}":920}}"#)),
+            run.file("report.html").contains(&format!(r#""counts":{{"{point}":19920}}"#)),
             "{point}"
         );
     }

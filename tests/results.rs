@@ -152,9 +152,9 @@ fn a_users_file_beside_a_run_is_not_taken_for_the_runs() {
 }
 
 #[test]
-fn no_pass_stays_from_a_single_run_or_from_an_old_releases_repeats() {
-    let old = r#"{"verdict": "pass", "versions": {"rnicsim": "0.1.1"}}"#;
-    let folder = with_files(&[("x/1/result.json", old)]);
+fn no_pass_stays_from_a_single_run_or_from_its_repeats() {
+    let folder = with_files(&[]);
+    assert_eq!(run_in(&folder, &["run", "a.toml", "--repeat", "2", "--out", "x"]).status, 0);
     assert_eq!(run_in(&folder, &["run", "a.toml", "--out", "x"]).status, 0);
     assert_eq!(run_in(&folder, &["run", "a.toml", "b.toml", "--out", "x"]).status, 0);
     assert_eq!(fs::read_dir(folder.path().join("x")).unwrap().count(), 2);

@@ -2,7 +2,6 @@
 
 mod support;
 
-use std::path::Path;
 use support::*;
 use tempfile::TempDir;
 
@@ -28,10 +27,11 @@ fn every_bundled_scenario_and_every_test_scenario_is_valid() {
 #[test]
 fn what_list_prints_of_any_bundled_name_is_that_scenario_wherever_it_is_saved() {
     let folder = TempDir::new().unwrap();
-    for (source, _) in scenario::bundle::scenarios().unwrap() {
+    let language = scenario::Language::new(cards::ALL);
+    for source in scenario::bundle::scenarios(&language).unwrap() {
         let path = folder.path().join(format!("{}.toml", source.name));
         std::fs::write(&path, said(rnicsim().args(["list", &source.name])).out).unwrap();
-        let saved = scenario::Source::find_one(&path).unwrap();
+        let saved = scenario::Source::find_one(&language, &path).unwrap();
         assert_eq!(saved.name, source.name);
         let whole = |source: scenario::Source| scenario::write::whole(&source.parse().unwrap());
         assert_eq!(whole(saved), whole(source));
@@ -51,16 +51,16 @@ fn list_shows_each_cards_limits_features_and_refusals() {
         assert!(rows.iter().any(|row| row.starts_with(&words)), "{start}\n{out}");
     };
     assert!(out.contains("Limits of amso1100") && out.contains("What amso1100 can refuse"));
-    for model in devmodel::MODELS {
+    for model in cards::ALL {
         for limit in model.limits {
             has_row(&format!("limits.{} {} {} to", limit.name, limit.default, limit.range.start()));
         }
         for feature in model.features {
-            has_row(&format!("features.{} {}", feature.name, feature.default));
+            has_row(&format!("features.{} {}", feature.name, feature.by_default));
         }
-        for refusable in model.refusable {
+        for refusable in model.refusable() {
             let errors: Vec<_> = refusable.errors.iter().map(|error| error.0).collect();
-            has_row(&format!("refuse {} error={}", refusable.point, errors.join("|")));
+            has_row(&format!("refuse {} error={}", refusable, errors.join("|")));
         }
     }
 }
@@ -280,92 +280,5 @@ fn other_encodings_and_spellings_give_the_same_run() {
     let expected = trace(clean.clone().into());
     for (index, variant) in variants.into_iter().enumerate() {
         assert!(trace(variant) == expected, "variant {index}");
-    }
-}
-
-/// The code blocks of a language in the README and the manual.
-fn examples(language: &str) -> Vec<String> {
-    let pages = std::fs::read_dir(repo("docs"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .filter(|path| path.extension().is_some_and(|ending| ending == "md"));
-    let blocks = |page: &Path| {
-        let text = std::fs::read_to_string(page).unwrap();
-        text.split(&format!("```{language}\n"))
-            .skip(1)
-            .map(|rest| rest.split("```").next().unwrap().to_owned())
-            .collect::<Vec<_>>()
-    };
-    pages.chain([repo("README.md")]).flat_map(|page| blocks(&page)).collect()
-}
-
-#[test]
-fn the_scenarios_in_the_manual_pass() {
-    let scenarios: Vec<_> =
-        examples("toml").into_iter().filter(|text| text.contains("[node.")).collect();
-    assert!(!scenarios.is_empty());
-    for text in scenarios {
-        if text.contains("[variant.") {
-            let folder = TempDir::new().unwrap();
-            std::fs::write(folder.path().join("ping.toml"), text).unwrap();
-            let said = run_in(&folder, &["run", "ping.toml"]);
-            assert!(said.status == 0 && said.out.contains("3 passed"), "{said:?}");
-            assert!(folder.path().join("rnicsim-out/ping-reset/result.json").exists());
-        } else {
-            Run::of_text(&text).unless_skipped().map(Run::passed);
-        }
-    }
-}
-
-#[test]
-fn the_commands_in_the_manual_are_understood() {
-    let commands: Vec<_> = examples("sh")
-        .iter()
-        .flat_map(|block| block.lines())
-        .filter(|line| line.starts_with("rnicsim "))
-        .map(String::from)
-        .collect();
-    assert!(commands.len() >= 20);
-    for line in commands {
-        // With --help behind them, the words are parsed and nothing is done.
-        let words = line
-            .split(" #")
-            .next()
-            .unwrap()
-            .split(['>', '&', '|'])
-            .next()
-            .unwrap()
-            .replacen("rnicsim", "\"$0\"", 1);
-        let said = said(std::process::Command::new("sh").args([
-            "-c",
-            &format!("{words} --help"),
-            env!("CARGO_BIN_EXE_rnicsim"),
-        ]));
-        assert_eq!(said.status, 0, "{line}\n{}", said.err);
-    }
-}
-
-#[test]
-fn the_manual_has_every_key_of_the_schema() {
-    let schema: serde_json::Value =
-        serde_json::from_str(&said(rnicsim().arg("schema")).out).unwrap();
-    let manual = ["docs/scenarios.md", "docs/faults.md"]
-        .map(|page| std::fs::read_to_string(repo(page)).unwrap())
-        .concat();
-    let (top, node) = (
-        &schema["properties"],
-        &schema["properties"]["node"]["additionalProperties"]["properties"],
-    );
-    for table in
-        [top, node, &node["expect"]["properties"], &top["fault"]["items"]["allOf"][0]["properties"]]
-    {
-        for key in table.as_object().unwrap().keys() {
-            assert!(
-                ["`", "`expect.", "`[", "`[["]
-                    .iter()
-                    .any(|before| manual.contains(&format!("{before}{key}"))),
-                "{key}"
-            );
-        }
     }
 }

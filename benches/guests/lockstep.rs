@@ -1,9 +1,10 @@
 //! What lock-step costs, and what it saves.
 
 use crate::{Result, median, rounds, row};
-use qemu::session::{Ending, Exit, Prepared, Session};
+use qemu::session::{self, Ending, Exit, Prepared};
 use scenario::{Clock, Source};
 use setup::Setup;
+use sim::NodeId;
 use std::time::Instant;
 
 /// The first connect runs into the driver's time-out.
@@ -29,15 +30,22 @@ fn measure(setup: &Setup, clock: Clock, keys: &str) -> Result<[f64; 2]> {
         address = '192.0.2.1/24'
         {keys}"
     );
-    let mut scenario = Source::new("bench", "bench", "".as_ref(), text.as_bytes())?.parse()?;
+    let mut scenario = Source::new(
+        &scenario::Language::new(cards::ALL),
+        "bench",
+        "bench",
+        "".as_ref(),
+        text.as_bytes(),
+    )?
+    .parse()?;
     scenario.topology.clock = clock;
     let prepared = Prepared::of(&scenario, setup)?;
     let start = Instant::now();
-    let mut session = Session::start(&scenario.topology, prepared, None, None)?;
+    let mut session = session::start(&scenario.topology, prepared, None, None)?;
     let booted = session.boot()? == Ending::Finished;
     let boot = start.elapsed();
     let finished = booted && session.run(scenario.timeout)? == Ending::Finished;
-    if !finished || session.nodes[1].exit != Some(Exit::Status(0)) {
+    if !finished || session.node(NodeId(1)).exit != Some(Exit::Status(0)) {
         return Err("the guest has failed".into());
     }
     Ok([boot.as_secs_f64(), (start.elapsed() - boot).as_secs_f64()])

@@ -38,7 +38,7 @@ fn main() -> Result<()> {
     let picked: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let (wants, setup) = (
         |group: &str| picked.is_empty() || picked.iter().any(|word| word == group),
-        Setup::new(Default::default())?,
+        Setup::new(cards::ALL, Default::default())?,
     );
     println!(
         "{:<48} {:>9} {:>9} {:<6} {:>7}",

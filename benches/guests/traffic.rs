@@ -2,11 +2,10 @@
 
 use crate::{Result, in_turns, median, rounds, row};
 use live::files::Destination;
-use qemu::session::{Ending, Prepared, Session};
+use qemu::session::{self, Ending, Prepared};
 use scenario::{DEFAULT_RECORD_LIMIT, Topology};
-use setup::Setup;
-use setup::{GuestSpec, Nic};
-use sim::{Address, NodeKind, NodeSpec, Spec};
+use setup::{GuestCard, GuestSpec, Nic, Setup};
+use sim::{Address, NodeId, NodeKind, NodeSpec, Spec};
 use std::time::Duration;
 
 #[derive(Clone, Copy)]
@@ -23,7 +22,8 @@ enum Link {
 fn pair(setup: &Setup, link: Link, mtu: u16, scripts: [String; 2], record: bool) -> Result<String> {
     let scratch = tempfile::TempDir::new()?;
     let card = if matches!(link, Link::X722) { "intel-x722" } else { "chelsio-t5" };
-    let model = devmodel::model(card).ok_or("there is no such card")?;
+    let model =
+        cards::ALL.iter().find(|model| model.name == card).ok_or("there is no such card")?;
     let mut topology = Topology {
         spec: Spec { mtu, ..Spec::new(Vec::new()) },
         guests: Vec::new(),
@@ -37,19 +37,22 @@ fn pair(setup: &Setup, link: Link, mtu: u16, scripts: [String; 2], record: bool)
         );
         let (nic, kind) = match link {
             Link::Chelsio | Link::ChelsioUncombined | Link::X722 => {
-                (Nic::Card(model), NodeKind::Card(model.name.into()))
+                (Nic::Card(model), NodeKind::Card(model))
             }
             _ => (Nic::VirtioNet { siw: true }, NodeKind::Port),
         };
-        let mut guest = GuestSpec { run, ..GuestSpec::new(node, name, nic, address) };
+        let mut guest =
+            GuestSpec { run, ..GuestSpec::new(name, GuestCard::new(NodeId(node), nic, address)) };
         if matches!(link, Link::SiwOnQemusSocket) {
             let role = ["server=on", "reconnect-ms=100"][node];
             let netdev = format!(
                 "stream,id=link,addr.type=unix,addr.path={},{role}",
                 scratch.path().join("link").display()
             );
-            let device =
-                format!("virtio-net-pci,netdev=link,romfile=,mac={}", topology.spec.mac(node));
+            let device = format!(
+                "virtio-net-pci,netdev=link,romfile=,mac={}",
+                topology.spec.mac(NodeId(node))
+            );
             guest.own_link = vec!["-netdev".into(), netdev, "-device".into(), device];
         }
         topology.spec.nodes.push(NodeSpec::new(name, kind));
@@ -58,10 +61,10 @@ fn pair(setup: &Setup, link: Link, mtu: u16, scripts: [String; 2], record: bool)
     let destination =
         record.then(|| Destination { folder: scratch.path().into(), limit: DEFAULT_RECORD_LIMIT });
     let mut session =
-        Session::start(&topology, Prepared::new(&topology, setup)?, None, destination.as_ref())?;
+        session::start(&topology, Prepared::new(&topology, setup)?, None, destination.as_ref())?;
     match (session.boot()?, session.run(Duration::from_secs(600))?) {
         (Ending::Finished, Ending::Finished) => {
-            Ok(String::from_utf8_lossy(&session.nodes[1].output).into_owned())
+            Ok(String::from_utf8_lossy(&session.node(NodeId(1)).output).into_owned())
         }
         endings => Err(format!("{endings:?}").into()),
     }

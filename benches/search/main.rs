@@ -1,4 +1,4 @@
-//! What `explore` finds by itself, and how fast. `docs/explore.md` says how to run each group.
+//! What `explore` finds by itself, and how fast. `docs/internals/search.md` says how to run each group.
 
 mod losses;
 #[path = "../../tests/mistakes/mod.rs"]

@@ -42,8 +42,11 @@ pub fn measure(options: &Options) {
     // Debian's own module has no lines, and so cannot say which file a function is in.
     let module = crate::mistakes::build_for(&options.kernel, &options.folder("driver"));
     let (runs, search) = (options.folder("reach-runs"), options.folder("reach-search"));
-    let listed = scenario::Scenario::load_all(&["quick".into()]).unwrap();
-    let is_chelsio = |guest: &setup::GuestSpec| matches!(guest.nic, setup::Nic::Card(model) if model.name == "chelsio-t5");
+    let listed =
+        scenario::Scenario::load_all(&scenario::Language::new(cards::ALL), &["quick".into()])
+            .unwrap();
+    let is_chelsio =
+        |guest: &setup::GuestSpec| guest.models().any(|model| model.name == "chelsio-t5");
     let suits = |scenario: &&scenario::Scenario| scenario.topology.guests.iter().all(is_chelsio);
     let mut run = rnicsim();
     run.args(["run", "--coverage", "--module", &module, "--kernel", &options.kernel, "--out"])

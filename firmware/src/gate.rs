@@ -1,75 +1,13 @@
 //! The one mechanism that every message passes: it traces, and may edit, drop or hold.
 
 use crate::ConnId;
-use crate::layout::{Field, Layout};
 use crate::net::Flow;
+use crate::point::{Fields, Point};
 use serde::{Deserialize, Serialize};
-use std::collections::VecDeque;
 use std::fmt;
 
-/// Where, and in which direction, a message crosses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Boundary {
-    WireRx,
-    WireTx,
-    StreamRx,
-    StreamTx,
-    Command,
-    Doorbell,
-    Reply,
-    Event,
-    Cqe,
-    Irq,
-}
-
-impl Boundary {
-    /// How many there are.
-    pub const COUNT: usize = Boundary::Irq as usize + 1;
-
-    /// Whether it lies between a driver and its card.
-    pub fn is_inside_host(self) -> bool {
-        !matches!(self, Self::WireRx | Self::WireTx | Self::StreamRx | Self::StreamTx)
-    }
-
-    /// What the names of its points begin with.
-    pub fn prefix(self) -> &'static str {
-        match self {
-            Boundary::WireRx | Boundary::StreamRx => "rx",
-            Boundary::WireTx | Boundary::StreamTx => "tx",
-            Boundary::Command => "command",
-            Boundary::Doorbell => "doorbell",
-            Boundary::Reply => "reply",
-            Boundary::Event => "event",
-            Boundary::Cqe => "cqe",
-            Boundary::Irq => "irq",
-        }
-    }
-}
-
-/// A fault point: one kind of message, with the fields that faults can match and edit.
-#[derive(Debug)]
-pub struct Point {
-    pub boundary: Boundary,
-    /// Empty where the boundary has one kind of message.
-    pub name: &'static str,
-    pub fields: &'static [Field],
-}
-
-impl Point {
-    /// The point of messages with the layout `L`.
-    pub const fn of<L: Layout>(boundary: Boundary, name: &'static str) -> Point {
-        Point { boundary, name, fields: L::FIELDS }
-    }
-}
-
-impl fmt::Display for Point {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.boundary.prefix())?;
-        if self.name.is_empty() { Ok(()) } else { write!(f, ".{}", self.name) }
-    }
-}
-
 /// The value of a message's field.
+#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value {
     Number(u64),
@@ -94,9 +32,13 @@ pub trait Message {
 
 /// A message that is nothing but its layout's bytes.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Raw {
+    /// What kind of message it is.
     pub point: &'static Point,
+    /// Its layout's bytes, and any that follow.
     pub bytes: Vec<u8>,
+    /// The connection that it is about, by which faults can pick it.
     pub conn: Option<ConnId>,
     /// For a command that has passed the gate, the card's error that a fault has it answered with.
     pub refused: Option<u64>,
@@ -113,6 +55,11 @@ impl Raw {
     /// The same message, about `conn`.
     pub fn on(self, conn: Option<ConnId>) -> Raw {
         Raw { conn, ..self }
+    }
+
+    /// Stores these values in its bytes.
+    pub fn set_fields(&mut self, fields: &Fields) {
+        fields.iter().for_each(|(field, value)| field.set(&mut self.bytes, *value));
     }
 }
 
@@ -149,6 +96,7 @@ impl Message for Raw {
 pub struct HoldId(pub u64);
 
 /// What the gate does with a message.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decision {
     Pass,
@@ -159,6 +107,7 @@ pub enum Decision {
 }
 
 /// A way in which a driver breaks its contract with the card.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ViolationKind {
@@ -198,6 +147,7 @@ impl ViolationKind {
 }
 
 /// What a line of the trace that is no message tells of.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Note {
     State,
@@ -248,124 +198,28 @@ impl Gate for OpenGate {
     }
 }
 
-/// Messages in order on their way through the gate. What follows a held one waits behind it.
-#[derive(Debug)]
-pub struct Lane<M> {
-    queue: VecDeque<M>,
-    hold: Option<HoldId>,
-    /// The first message has had to wait.
-    blocked: bool,
-    /// How many messages at the front were there when a wait ended.
-    late: usize,
-}
-
-impl<M> Default for Lane<M> {
-    fn default() -> Self {
-        Lane { queue: VecDeque::new(), hold: None, blocked: false, late: 0 }
-    }
-}
-
-fn decide(message: &mut impl Message, gate: &mut dyn Gate) -> Decision {
-    if message.point().is_some() { gate.inspect(message) } else { Decision::Pass }
-}
-
-impl<M: Message> Lane<M> {
-    /// Adds a message behind all others.
-    pub fn push(&mut self, message: M) {
-        self.queue.push_back(message);
-    }
-
-    /// How many messages have not crossed yet.
-    pub fn len(&self) -> usize {
-        self.queue.len()
-    }
-
-    /// Whether all have crossed.
-    pub fn is_empty(&self) -> bool {
-        self.queue.is_empty()
-    }
-
-    /// Those that have not crossed yet, the oldest first.
-    pub fn iter(&self) -> impl Iterator<Item = &M> {
-        self.queue.iter()
-    }
-
-    /// The next message that has been through the gate, with any decision but a hold.
-    pub fn cross(&mut self, gate: &mut dyn Gate) -> Option<(M, Decision)> {
-        let message = self.queue.front_mut()?;
-        if gate.is_shut() {
-            self.blocked = true;
-            return None;
-        }
-        let decision = match self.hold {
-            Some(hold) if !gate.take_release(hold) => return None,
-            Some(_) => Decision::Pass,
-            None => decide(message, gate),
-        };
-        if let Decision::Hold(hold) = decision {
-            self.hold = Some(hold);
-            self.blocked = true;
-            return None;
-        }
-        self.hold = None;
-        if self.blocked {
-            self.blocked = false;
-            self.late = self.queue.len();
-        }
-        let mut message = self.queue.pop_front()?;
-        if self.late > 0 {
-            self.late -= 1;
-            message.mark_late();
-        }
-        Some((message, decision))
-    }
-
-    /// Takes a message through the gate where it lies, as [`Lane::cross`] would on this empty lane.
-    /// `None` says that it must wait: [`Lane::push`] it.
-    #[inline(always)]
-    pub(crate) fn offer(&mut self, message: &mut M, gate: &mut dyn Gate) -> Option<Decision> {
-        if !gate.is_shut() {
-            match decide(message, gate) {
-                Decision::Hold(hold) => self.hold = Some(hold),
-                decision => return Some(decision),
-            }
-        }
-        self.blocked = true;
-        None
-    }
-
-    /// The next message that the gate passes. Dropped ones are skipped.
-    pub fn pop(&mut self, gate: &mut dyn Gate) -> Option<M> {
-        loop {
-            if let (message, Decision::Pass) = self.cross(gate)? {
-                return Some(message);
-            }
-        }
-    }
-}
-
-/// Implements [`Message`] for a type by way of a field that is one.
+/// Lets a type wait in a `Lane`, by way of its field that is a `Raw`.
 #[macro_export]
 macro_rules! message_in_field {
     ($type:ty, $field:ident) => {
         impl $crate::gate::Message for $type {
-            fn point(&self) -> Option<&'static $crate::gate::Point> {
-                self.$field.point()
+            fn point(&self) -> Option<&'static $crate::point::Point> {
+                $crate::gate::Message::point(&self.$field)
             }
             fn get(&self, field: usize) -> Option<$crate::gate::Value> {
-                self.$field.get(field)
+                $crate::gate::Message::get(&self.$field, field)
             }
             fn set(&mut self, field: usize, value: &$crate::gate::Value) {
-                self.$field.set(field, value)
+                $crate::gate::Message::set(&mut self.$field, field, value)
             }
             fn conn(&self) -> Option<$crate::ConnId> {
-                self.$field.conn()
+                $crate::gate::Message::conn(&self.$field)
             }
             fn refuse(&mut self, code: u64) {
-                self.$field.refuse(code)
+                $crate::gate::Message::refuse(&mut self.$field, code)
             }
             fn mark_late(&mut self) {
-                self.$field.mark_late()
+                $crate::gate::Message::mark_late(&mut self.$field)
             }
         }
     };

@@ -17,6 +17,7 @@ pub struct Field {
     /// The names of its values, if they have any.
     pub names: Names,
     /// How its value is written.
+    #[doc(hidden)]
     pub form: Form,
     /// Whether a fault may set it.
     pub editable: bool,
@@ -29,6 +30,7 @@ enum ByteOrder {
 }
 
 /// How a field's value is written in scenarios and traces.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
     Number,
@@ -84,6 +86,7 @@ impl Field {
     }
 
     /// Written in another form than a number.
+    #[doc(hidden)]
     pub const fn form(self, form: Form) -> Field {
         Field { form, ..self }
     }
@@ -209,7 +212,7 @@ impl Scalar for Ipv4Addr {
     }
 }
 
-/// A structure of fixed size. Declare one with [`layout!`](crate::layout!).
+/// A structure of fixed size. Declare one with [`layout!`](crate::layouts!).
 pub trait Layout: Sized {
     /// In bytes.
     const SIZE: usize;
@@ -248,7 +251,7 @@ pub trait Layout: Sized {
 /// A place starts from [`be`] or [`le`], and one structure may mix them. `Name::field` is that
 /// place as a [`Field`]. That each field lies inside its structure is checked at compile time.
 #[macro_export]
-macro_rules! layout {
+macro_rules! layouts {
     ($(
         $(#[$meta:meta])*
         $vis:vis struct $name:ident[$size:expr] {
@@ -257,6 +260,7 @@ macro_rules! layout {
     )*) => {$(
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[allow(missing_docs)]
         $vis struct $name {
             $($(#[$field_meta])* pub $field: $type),*
         }
@@ -299,7 +303,7 @@ macro_rules! layout {
 mod tests {
     use super::*;
 
-    layout! {
+    layouts! {
         struct Sample[4] { high: u8 = be(0, 2).bits(12, 4), flag: bool = be(0, 2).bit(0), r#type: u16 = be(2, 2) }
 
         struct Mixed[13] {

@@ -6,6 +6,7 @@ use std::ops::Range;
 pub const NOT_MAPPED: &str = "are not mapped";
 
 /// Part of the range is not mapped.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Unmapped;
 
@@ -22,6 +23,7 @@ pub trait GuestMemory {
 }
 
 /// Plain memory from address 0.
+#[doc(hidden)]
 #[derive(Default)]
 pub struct Ram(pub Vec<u8>);
 

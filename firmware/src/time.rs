@@ -14,6 +14,14 @@ impl Time {
     /// When the world began.
     pub const ZERO: Time = Time(0);
 
+    /// The earlier of two deadlines, where `None` is never.
+    pub fn earliest(a: Option<Time>, b: Option<Time>) -> Option<Time> {
+        match (a, b) {
+            (Some(a), Some(b)) => Some(a.min(b)),
+            _ => a.or(b),
+        }
+    }
+
     /// Zero if `earlier` is later.
     pub fn since(self, earlier: Time) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
@@ -33,67 +41,38 @@ impl fmt::Display for Time {
     }
 }
 
-/// The earlier of two deadlines, where `None` is never.
-pub fn earliest(a: Option<Time>, b: Option<Time>) -> Option<Time> {
-    match (a, b) {
-        (Some(a), Some(b)) => Some(a.min(b)),
-        _ => a.or(b),
-    }
-}
-
-/// The timers that a scenario can set.
+/// A timer of a transport, which a scenario can set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Timer {
-    /// From the first ARP request or SYN until TCP is established.
-    Connect,
-    /// From then until the initiator's MPA request has arrived.
-    MpaRequest,
-    /// From the MPA request until the responder's reply has arrived.
-    MpaReply,
-    /// From the MPA request until the user accepts or rejects it.
-    Accept,
-    /// From the start of an orderly close until both sides have closed.
-    Close,
-    /// How long established data may stay unacknowledged.
-    Retransmit,
+pub struct Timer {
+    /// Its place among its transport's.
+    index: usize,
+    name: &'static str,
+    default: Duration,
 }
 
 impl Timer {
-    /// Every timer.
-    pub const ALL: [Timer; 6] = [
-        Self::Connect,
-        Self::MpaRequest,
-        Self::MpaReply,
-        Self::Accept,
-        Self::Close,
-        Self::Retransmit,
-    ];
+    pub(crate) const fn new(index: usize, name: &'static str, seconds: u64) -> Timer {
+        Timer { index, name, default: Duration::from_secs(seconds) }
+    }
 
     /// As scenarios and traces spell it.
     pub fn name(self) -> &'static str {
-        match self {
-            Timer::Connect => "connect",
-            Timer::MpaRequest => "mpa-request",
-            Timer::MpaReply => "mpa-reply",
-            Timer::Accept => "accept",
-            Timer::Close => "close",
-            Timer::Retransmit => "retransmit",
-        }
+        self.name
     }
 }
 
-/// The length of each [`Timer`]; `None` is never.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The length of each [`Timer`] of one transport; `None` is never. By default none runs out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Timeouts([Option<Duration>; 6]);
 
-impl Default for Timeouts {
-    fn default() -> Self {
-        let seconds = |timer| if timer == Timer::Retransmit { 30 } else { 10 };
-        Timeouts(Timer::ALL.map(|timer| Some(Duration::from_secs(seconds(timer)))))
-    }
-}
-
 impl Timeouts {
+    /// With these timers at their default lengths.
+    pub fn of(timers: &[Timer]) -> Timeouts {
+        let mut timeouts = Timeouts::default();
+        timers.iter().for_each(|&timer| timeouts[timer] = Some(timer.default));
+        timeouts
+    }
+
     pub(crate) fn deadline(&self, timer: Timer, start: Time) -> Option<Time> {
         self[timer].map(|span| start + span)
     }
@@ -110,13 +89,13 @@ impl Timeouts {
 impl Index<Timer> for Timeouts {
     type Output = Option<Duration>;
     fn index(&self, timer: Timer) -> &Self::Output {
-        &self.0[timer as usize]
+        &self.0[timer.index]
     }
 }
 
 impl IndexMut<Timer> for Timeouts {
     fn index_mut(&mut self, timer: Timer) -> &mut Self::Output {
-        &mut self.0[timer as usize]
+        &mut self.0[timer.index]
     }
 }
 

@@ -1,12 +1,13 @@
 //! A PCI function, and the vfio-user server that carries it to QEMU.
 //!
-//! This crate is a part of the `rnicsim` program and offers no interface to others.
-#![doc(hidden)]
+//! Cards reach this crate only through `rnicsim-card`.
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
 mod config;
 mod registers;
 #[cfg(feature = "vfio-user")]
+#[doc(hidden)]
 pub mod vfio_user;
 mod vpd;
 
@@ -16,6 +17,7 @@ pub use vpd::Vpd;
 
 /// All that is fixed about a function.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Function {
     /// Its vendor id, which is its subsystem's too.
     pub vendor: u16,
@@ -34,8 +36,10 @@ pub struct Function {
     /// Whether it has MSI, with one vector.
     pub msi: bool,
     /// Its MSI-X vectors, if it has any.
+    #[doc(hidden)]
     pub msix: Option<Msix>,
     /// Its vital product data, if it has any.
+    #[doc(hidden)]
     pub vpd: Option<Vpd>,
 }
 
@@ -63,6 +67,7 @@ pub struct Msix {
 
 /// What an access goes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum Space {
     Bar(u8),
     Config,
@@ -94,7 +99,60 @@ pub enum Interrupt {
 }
 
 impl Function {
+    /// An Ethernet controller of revision 0 on plain PCI, with no way to interrupt.
+    pub const fn new(vendor: u16, device: u16, bars: &'static [Bar]) -> Function {
+        let (express, intx, msi) = (false, false, false);
+        Function {
+            vendor,
+            device,
+            class: 0x020000,
+            revision: 0,
+            bars,
+            express,
+            intx,
+            msi,
+            msix: None,
+            vpd: None,
+        }
+    }
+
+    /// With this revision id.
+    pub const fn revision(self, revision: u8) -> Function {
+        Function { revision, ..self }
+    }
+
+    /// As a PCI Express endpoint.
+    pub const fn express(self) -> Function {
+        Function { express: true, ..self }
+    }
+
+    /// With an interrupt pin.
+    pub const fn intx(self) -> Function {
+        Function { intx: true, ..self }
+    }
+
+    /// With MSI.
+    pub const fn msi(self) -> Function {
+        Function { msi: true, ..self }
+    }
+
+    /// With MSI-X, whose table is at the start of `bar`, and whose pending bits are at `pba_offset`.
+    pub const fn msix(self, vectors: u16, bar: u8, pba_offset: u32) -> Function {
+        Function { msix: Some(Msix { vectors, bar, pba_offset }), ..self }
+    }
+
+    /// With vital product data, whose image repeats every `period` bytes.
+    pub const fn vpd(
+        self,
+        name: &'static str,
+        keywords: &'static [(&'static str, &'static str)],
+        period: usize,
+    ) -> Function {
+        Function { vpd: Some(Vpd { name, keywords, period }), ..self }
+    }
+
     /// 0 if the function has no such space.
+    #[doc(hidden)]
     pub fn size(&self, space: Space) -> u64 {
         match space {
             Space::Config if self.express => 4096,
@@ -106,6 +164,7 @@ impl Function {
     }
 
     /// Whether an access lies inside `space`.
+    #[doc(hidden)]
     pub fn contains(&self, space: Space, offset: u64, len: usize) -> bool {
         offset.checked_add(len as u64).is_some_and(|end| end <= self.size(space))
     }

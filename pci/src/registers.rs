@@ -2,8 +2,11 @@
 
 /// `count` registers in a row, known to the device as `name`.
 pub struct Register<R> {
+    /// Where the first is in its BAR.
     pub offset: u64,
+    /// How many there are.
     pub count: usize,
+    /// What the device is told of an access.
     pub name: R,
 }
 
@@ -17,7 +20,9 @@ impl<R> Register<R> {
 /// The bits of one register that a write covers. The others are 0 in `value`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Word {
+    /// What is written.
     pub value: u32,
+    /// The bits that are.
     pub mask: u32,
 }
 

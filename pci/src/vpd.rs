@@ -4,6 +4,7 @@ const ID_STRING: u8 = 0x82;
 const READ_ONLY: u8 = 0x90;
 const END: u8 = 0x78;
 
+#[doc(hidden)]
 #[derive(Debug)]
 pub struct Vpd {
     pub name: &'static str,

@@ -32,7 +32,7 @@ pub struct Symbol<'a> {
 
 /// A line of source.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct SourceLine {
     pub file: String,
     pub line: u32,
 }
@@ -129,20 +129,20 @@ pub fn clear_section_addresses(module: &mut [u8]) -> Option<()> {
     Some(())
 }
 
-fn place(location: addr2line::Location) -> Option<Place> {
+fn place(location: addr2line::Location) -> Option<SourceLine> {
     let file = location.file?.replace("/./", "/");
-    Some(Place { file, line: location.line.filter(|line| *line > 0)? })
+    Some(SourceLine { file, line: location.line.filter(|line| *line > 0)? })
 }
 
 impl LineTable<'_> {
     /// Each stretch of `code`, with the line that it was made of.
-    pub fn stretches(&self, code: Range<u64>) -> impl Iterator<Item = (Range<u64>, Place)> {
+    pub fn stretches(&self, code: Range<u64>) -> impl Iterator<Item = (Range<u64>, SourceLine)> {
         let found = self.0.find_location_range(code.start, code.end).into_iter().flatten();
         found.filter_map(|(start, len, location)| Some((start..start + len, place(location)?)))
     }
 
     /// The line of an address, and then those that it was inlined into.
-    pub fn places(&self, address: u64) -> Vec<Place> {
+    pub fn places(&self, address: u64) -> Vec<SourceLine> {
         let mut places = Vec::new();
         if let Ok(mut frames) = self.0.find_frames(address).skip_all_loads() {
             while let Ok(Some(frame)) = frames.next() {

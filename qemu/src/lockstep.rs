@@ -1,19 +1,19 @@
 //! Finds out whether a run can be in lock-step. A process has one QEMU, and asks once.
 
-use crate::digest;
-use crate::machine::{Channel, Launch, Purpose};
+use crate::machine::{Launch, Purpose, Stream};
+use card::Model;
 use error::{Error, Result};
 use firmware::time::Time;
 use live::lockstep::{Lockstep, Tally};
 use live::{Live, Notice, TimeSource, is_interrupted};
-use scenario::{Source, Topology};
-use setup::{Emulator, Setup};
+use scenario::Topology;
+use setup::{Emulator, GuestCard, Nic, Setup, digest};
+use sim::{NodeId, NodeKind, NodeSpec, Spec};
 use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-/// The machine of the check. It has no kernel: its BIOS starts the processors, looks at the card, and sleeps.
-const PROBE: &str = "[node.guest]\ncard = 'chelsio-t5'\naddress = '192.0.2.1/24'\n";
+/// In MiB, of the machine of the check. It has no kernel: its BIOS starts the processors, looks at the card, and sleeps.
 const PROBE_MEMORY: u64 = 64;
 const PROBE_SPAN: Duration = Duration::from_millis(500);
 const PROBE_REAL_LIMIT: Duration = Duration::from_secs(60);
@@ -39,14 +39,14 @@ pub fn flaw(setup: &Setup) -> Result<Option<String>> {
 
 /// Tries a QEMU with this plugin, unless the cache says that the two have passed.
 fn check(emulator: &Emulator, setup: &Setup) -> Result<()> {
-    let qemu = digest::of_qemu(setup)?;
+    let qemu = setup.digest_of_qemu()?;
     let pair = [emulator.version.as_bytes(), qemu.as_bytes(), plugin::IMAGE].concat();
     let entry = format!("lockstep-{:.16}", digest::of_bytes(pair));
     let try_twice = |_: &Path| {
-        let first = probe(emulator)?;
+        let first = probe(emulator, setup.models[0])?;
         if first.sleeps == 0 {
             Err(Error::Machine("does not tell the plugin when a guest is idle".into()))
-        } else if probe(emulator)? != first {
+        } else if probe(emulator, setup.models[0])? != first {
             Err(Error::Machine("does not repeat a run".into()))
         } else {
             Ok(())
@@ -55,15 +55,15 @@ fn check(emulator: &Emulator, setup: &Setup) -> Result<()> {
     setup.cache.ensure(&entry, try_twice).map(|_| ())
 }
 
-fn probe(emulator: &Emulator) -> Result<Tally> {
-    let topology = Source::new("probe", "probe", "".as_ref(), PROBE.as_bytes())?.parse()?.topology;
-    let guest = &topology.guests[0];
-    let lockstep = Lockstep::new(topology.spec.seed, None)?.with_real_limit(PROBE_REAL_LIMIT);
-    let mut live = Live::new(topology.spec.clone(), None, TimeSource::Lockstep(lockstep.into()))?;
+fn probe(emulator: &Emulator, model: &'static Model) -> Result<Tally> {
+    let spec = Spec::new(vec![NodeSpec::new("guest", NodeKind::Card(model))]);
+    let card = GuestCard { node: NodeId(0), nic: Nic::Card(model), ports: Vec::new() };
+    let lockstep = Lockstep::new(spec.seed, None)?.with_real_limit(PROBE_REAL_LIMIT);
+    let mut live = Live::new(spec, None, TimeSource::Lockstep(lockstep.into()))?;
     let mut launch = Launch::new(emulator.bare("tcg"), PROBE_MEMORY, Purpose::Run)?;
     launch.command.args(["-smp", "2"]);
-    launch.connect(guest.node, guest.nic, &mut live)?;
-    let mut machine = launch.start(guest.node, &mut live)?;
+    launch.connect(&card, &mut live)?;
+    let mut machine = launch.start(card.node, &mut live)?;
     let end = Time::ZERO + PROBE_SPAN;
     let mut last_words = String::new();
     while live.now() < end {
@@ -76,8 +76,8 @@ fn probe(emulator: &Emulator) -> Result<Tally> {
                 Notice::OverTime(_) | Notice::OverMemory(_) => {
                     return Err(Error::Machine("hangs with the plugin".into()));
                 }
-                Notice::Ready(watch) if machine.channel_of(watch) == Some(Channel::Qemu) => {
-                    let Some((_, mut lines)) = machine.receive(Channel::Qemu) else {
+                Notice::Ready(watch) if machine.channel_of(watch) == Some(Stream::Qemu) => {
+                    let Some((_, mut lines)) = machine.receive(Stream::Qemu) else {
                         return Err(Error::Machine(format!("ends with the plugin ({last_words})")));
                     };
                     last_words = lines.pop().unwrap_or(last_words);

@@ -1,6 +1,6 @@
 //! Puts file and line behind the frames of a kernel's stacks, where there is debug information.
 
-use crate::binary::{Binary, Place};
+use crate::binary::{Binary, SourceLine};
 use regex::Regex;
 use setup::agent::Section;
 use std::collections::{BTreeMap, BTreeSet};
@@ -47,7 +47,7 @@ impl Frame<'_> {
     }
 }
 
-fn spell(place: &Place) -> String {
+fn spell(place: &SourceLine) -> String {
     let parts: Vec<_> = place.file.split('/').collect();
     // `net`, `include` and `kernel` are also folders of `drivers`, `include` and `arch`.
     let is_top = |part: &&str| TOP_FOLDERS.contains(part);
@@ -127,7 +127,7 @@ mod tests {
             ("/var/lib/linux/kernel/sched/core.c", "kernel/sched/core.c:7"),
             ("/home/me/mine/provoke.c", "provoke.c:7"),
         ] {
-            assert_eq!(spell(&Place { file: file.into(), line: 7 }), spelled);
+            assert_eq!(spell(&SourceLine { file: file.into(), line: 7 }), spelled);
         }
     }
 }

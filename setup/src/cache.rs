@@ -1,13 +1,13 @@
 //! The cache: folders that are whole or absent, however a run ends and however many run at once.
 
-use crate::progress::{self, Step};
-use crate::tree;
+use crate::progress::{self, Activity};
+use crate::{digest, tree};
 use error::{Context, Error, Result};
 use std::fs::{self, File};
-use std::hash::{DefaultHasher, Hasher};
-use std::io::{self, BufRead, BufReader};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// Entries are in this subfolder, so that clearing never touches what is not ours. Its number
 /// goes up when their layout changes.
@@ -15,6 +15,9 @@ const ENTRIES: &str = "entries-1";
 const LOCKS: &str = "locks";
 /// The ending of an entry's name while it is made or removed.
 const PARTIAL: &str = ".partial";
+
+/// The coarsest step of a file system's clock. A second change within one leaves the file's times as they were.
+const TICK: Duration = Duration::from_secs(2);
 
 /// Where set-up keeps what it has fetched or built.
 #[derive(Clone)]
@@ -33,17 +36,6 @@ pub(crate) fn xdg(variable: &str, fallback: &str) -> Result<PathBuf> {
     Ok(base.join("rnicsim"))
 }
 
-/// A short name for whatever `parts` are. It is FNV-1a, and so the same in every release.
-pub(crate) fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
-    let mut hash: u64 = 0xcbf2_9ce4_8422_2325;
-    for part in parts {
-        for byte in part.as_ref().iter().chain(&[0xff]) {
-            hash = (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
-        }
-    }
-    format!("{hash:016x}")
-}
-
 /// A short name that changes when the file does.
 pub(crate) fn fingerprint(path: &Path) -> Result<String> {
     let doing = format!("read {}", path.display());
@@ -53,24 +45,32 @@ pub(crate) fn fingerprint(path: &Path) -> Result<String> {
         format!("{} {}.{}", file.len(), file.mtime(), file.mtime_nsec())
     } else {
         // A reproducible build or `cp -p` gives new content the old time.
-        hash_content(path).input(&doing)?.to_string()
+        digest::of_files([path]).map_err(|error| Error::Input(error.to_string()))?
     };
-    Ok(digest([path.as_os_str().as_encoded_bytes(), state.as_bytes()]))
-}
-
-/// Much faster than [`digest`]. Another release of Rust may give another number, which only costs an entry.
-fn hash_content(path: &Path) -> io::Result<u64> {
-    let mut file = BufReader::with_capacity(1 << 20, File::open(path)?);
-    let mut hasher = DefaultHasher::new();
-    while let bytes @ [_, ..] = file.fill_buf()? {
-        hasher.write(bytes);
-        let len = bytes.len();
-        file.consume(len);
-    }
-    Ok(hasher.finish())
+    Ok(digest::short([path.as_os_str().as_encoded_bytes(), state.as_bytes()]))
 }
 
 impl Cache {
+    /// The SHA-256 of a large file that seldom changes. The cache remembers it for as long as the file is untouched.
+    pub fn digest_of(&self, path: &Path) -> Result<String> {
+        let file = path.metadata().machine(format_args!("read {}", path.display()))?;
+        let changed =
+            UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
+        if SystemTime::now() < changed + TICK {
+            return digest::of_files([path]);
+        }
+        let state = (file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec());
+        let name = format!("digest-{:.32}", digest::of_bytes(format!("{state:?}")));
+        let make = |entry: &Path| {
+            fs::write(entry.join("sha256"), digest::of_files([path])?).machine("keep a digest")
+        };
+        let kept = self
+            .ensure(&name, make)
+            .ok()
+            .and_then(|entry| fs::read_to_string(entry.join("sha256")).ok());
+        kept.filter(|digest| digest.len() == 64).map_or_else(|| digest::of_files([path]), Ok)
+    }
+
     /// The cache that the environment names. It need not exist yet.
     pub fn locate() -> Result<Cache> {
         let root = match std::env::var_os("RNICSIM_CACHE") {
@@ -150,14 +150,15 @@ impl Cache {
         &self,
         name: &str,
         what: &str,
-        make: impl FnOnce(&Path, &Step) -> Result<()>,
+        make: impl FnOnce(&Path, &Activity) -> Result<()>,
     ) -> Result<PathBuf> {
         self.ensure(name, |folder| progress::show(what, |step| make(folder, step)))
     }
 
     /// A folder that holds `files`, each given by its path and content.
     pub fn keep(&self, files: &[(&str, &[u8])]) -> Result<PathBuf> {
-        let key = digest(files.iter().flat_map(|(path, content)| [path.as_bytes(), content]));
+        let key =
+            digest::short(files.iter().flat_map(|(path, content)| [path.as_bytes(), content]));
         self.ensure(&format!("files-{key}"), |folder| {
             files.iter().try_for_each(|(path, content)| tree::write(&folder.join(path), content))
         })
@@ -249,5 +250,20 @@ mod tests {
             }
         });
         assert_eq!(made.into_inner(), 1);
+    }
+
+    #[test]
+    fn only_the_digest_of_a_file_that_has_come_to_rest_is_kept() {
+        let folder = tempfile::TempDir::new().unwrap();
+        let (cache, path) = (Cache { root: folder.path().into() }, folder.path().join("kernel"));
+        let start = SystemTime::now();
+        for content in ["old", "new"] {
+            fs::write(&path, content).unwrap();
+            assert_eq!(cache.digest_of(&path).unwrap(), digest::of_bytes(content));
+        }
+        assert!(cache.entries().is_empty() || start.elapsed().unwrap() > TICK / 2);
+        cache.clear().unwrap();
+        cache.digest_of("/bin/sh".as_ref()).unwrap();
+        assert_eq!(cache.entries().len(), 1);
     }
 }

@@ -1,9 +1,8 @@
 //! Compiles for guests, with the compiler of their own Debian release.
 
-use crate::cache::digest;
 use crate::debian::{PREVIOUS, RELEASE};
 use crate::process::run;
-use crate::{Setup, tools, tree};
+use crate::{Setup, digest, tools, tree};
 use error::{Context, Result};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -71,10 +70,11 @@ impl Compiler {
         if let Some(program) = built.get(&key) {
             return Ok(program.clone());
         }
-        let program = setup.cache.scratch(&format!("program-{}", digest([&key])), |folder| {
-            run(gcc.arg("-o").arg(folder.join("program"))).input(&doing)?;
-            tree::read(&folder.join("program"))
-        })?;
+        let program =
+            setup.cache.scratch(&format!("program-{}", digest::short([&key])), |folder| {
+                run(gcc.arg("-o").arg(folder.join("program"))).input(&doing)?;
+                tree::read(&folder.join("program"))
+            })?;
         built.insert(key, program.clone());
         Ok(program)
     }
@@ -88,7 +88,7 @@ fn name_of(request: &str) -> &str {
 /// The compiler's files, with the `wanted` packages and all that they need.
 fn system_root(setup: &Setup, tools: &Path, wanted: &[&str]) -> Result<PathBuf> {
     let what = format!("fetching the headers of {}", wanted.join(", "));
-    setup.cache.ensure_slow(&format!("headers-{}", digest(wanted)), &what, |root, step| {
+    setup.cache.ensure_slow(&format!("headers-{}", digest::short(wanted)), &what, |root, step| {
         let apt = setup.debian.apt(&[RELEASE, PREVIOUS])?;
         let present = apt.closure(RELEASE, PACKAGES)?;
         let mut packages = apt.resolve(wanted).input("use `packages`")?;

@@ -1,6 +1,7 @@
 //! What a guest is to be.
 
-use devmodel::Model;
+use card::{Model, PortId};
+use sim::{Address, NodeId};
 use std::net::Ipv4Addr;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
@@ -13,13 +14,33 @@ pub enum Nic {
     VirtioNet { siw: bool },
 }
 
+/// One of a guest's cards. Each is a node of the world.
+#[derive(Clone)]
+pub struct GuestCard {
+    pub node: NodeId,
+    pub nic: Nic,
+    /// Those that get an address.
+    pub ports: Vec<GuestPort>,
+}
+
+#[derive(Clone, Copy)]
+pub struct GuestPort {
+    pub id: PortId,
+    pub address: Address,
+}
+
+impl GuestCard {
+    /// One whose first port has `address`.
+    pub fn new(node: NodeId, nic: Nic, address: Address) -> GuestCard {
+        GuestCard { node, nic, ports: vec![GuestPort { id: PortId::FIRST, address }] }
+    }
+}
+
 #[derive(Clone)]
 pub struct GuestSpec {
-    /// Its place among the world's nodes.
-    pub node: usize,
     pub name: String,
-    pub nic: Nic,
-    pub address: sim::Address,
+    /// It has at least one. Init brings up the first.
+    pub cards: Vec<GuestCard>,
     /// A name, or a path that starts at `base`.
     pub kernel: String,
     pub base: PathBuf,
@@ -63,14 +84,13 @@ pub struct GuestSpec {
 }
 
 impl GuestSpec {
-    pub fn new(node: usize, name: &str, nic: Nic, address: sim::Address) -> GuestSpec {
-        let linux = if let Nic::Card(model) = nic { Some(&model.linux) } else { None };
+    /// One with a single card.
+    pub fn new(name: &str, card: GuestCard) -> GuestSpec {
+        let linux = if let Nic::Card(model) = card.nic { Some(&model.linux) } else { None };
         let wanted = linux.and_then(|linux| linux.kernel);
         GuestSpec {
-            node,
             name: name.into(),
-            nic,
-            address,
+            cards: vec![card],
             kernel: wanted.unwrap_or(crate::STOCK).into(),
             base: PathBuf::new(),
             run: String::new(),
@@ -97,5 +117,37 @@ impl GuestSpec {
             debugger: None,
             own_link: Vec::new(),
         }
+    }
+
+    /// The node of its first card, under which its script, its kernel's log and its verdict go.
+    pub fn node(&self) -> NodeId {
+        self.cards[0].node
+    }
+
+    /// The address that its name stands for: that of its first port.
+    pub fn address(&self) -> Address {
+        self.cards[0].ports[0].address
+    }
+
+    /// The nodes of all its cards.
+    pub fn nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.cards.iter().map(|card| card.node)
+    }
+
+    /// Whether `node` is one of its cards.
+    pub fn has(&self, node: NodeId) -> bool {
+        self.nodes().any(|own| own == node)
+    }
+
+    /// The models of its emulated cards.
+    pub fn models(&self) -> impl Iterator<Item = &'static Model> {
+        self.cards
+            .iter()
+            .filter_map(|card| if let Nic::Card(model) = card.nic { Some(model) } else { None })
+    }
+
+    /// Whether it runs `siw`.
+    pub fn has_siw(&self) -> bool {
+        self.cards.iter().any(|card| matches!(card.nic, Nic::VirtioNet { siw: true }))
     }
 }

@@ -1,9 +1,9 @@
 //! Whether KVM runs a kernel. A `/dev/kvm` that opens can still freeze guests, so each kernel is tried once.
 
-use crate::cache::{Cache, digest, fingerprint};
+use crate::cache::{Cache, fingerprint};
 use crate::emulator::Emulator;
 use crate::kernel::Kernel;
-use crate::{Setup, process, tree};
+use crate::{Setup, digest, process, tree};
 use error::{Context, Error, Result};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
@@ -44,7 +44,7 @@ pub fn accelerator(setup: &Setup, kernel: &Kernel) -> Result<&'static str> {
 /// The answer of the one trial with this machine, QEMU and kernel.
 fn works(cache: &Cache, emulator: &Emulator, image: &Path) -> Result<bool> {
     // A cache can move between machines, as it does in CI.
-    let key = digest([
+    let key = digest::short([
         fs::read_to_string("/etc/machine-id").unwrap_or_default(),
         fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default(),
         emulator.version.clone(),

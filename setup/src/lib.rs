@@ -7,6 +7,7 @@ pub mod agent;
 pub mod cache;
 mod compiler;
 mod debian;
+pub mod digest;
 mod emulator;
 mod guest;
 mod image;
@@ -14,27 +15,28 @@ mod kernel;
 mod kvm;
 pub mod process;
 mod progress;
-mod shelf;
+mod snapshot_store;
 mod tools;
 mod tree;
 
 pub use debian::PREVIOUS;
 pub use emulator::Emulator;
-pub use guest::{GuestSpec, Nic};
+pub use guest::{GuestCard, GuestPort, GuestSpec, Nic};
 pub use image::{BASE_PACKAGES, Image};
 pub use kernel::{DEBIAN_KERNELS, DEBUG_KERNELS, Kernel, STOCK, config, module_name, registry};
-pub use shelf::Shelf;
+pub use snapshot_store::SnapshotStore;
 
 use cache::Cache;
 use debian::Debian;
 use error::{Error, Result};
+use sim::Models;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
 /// What the user can choose about the set-up.
 #[derive(Clone, Debug, Default)]
-pub struct Options {
+pub struct SetupOptions {
     pub qemu: Option<PathBuf>,
     pub mirror: Option<String>,
     /// A folder to use as the guest's root file system, in place of Debian's packages.
@@ -47,18 +49,20 @@ pub struct Options {
 
 /// Hands out the parts of guests, and first fetches or builds those that the cache lacks.
 pub struct Setup {
+    /// The cards that the program has.
+    pub models: Models,
     pub cache: Cache,
     debian: Debian,
-    pub options: Options,
+    pub options: SetupOptions,
     emulator: OnceLock<Result<Emulator>>,
 }
 
 impl Setup {
     /// Finds the cache, and fetches nothing yet.
-    pub fn new(options: Options) -> Result<Setup> {
+    pub fn new(models: Models, options: SetupOptions) -> Result<Setup> {
         let cache = Cache::locate()?;
         let debian = Debian::new(cache.clone(), options.mirror.clone());
-        Ok(Setup { cache, debian, options, emulator: OnceLock::new() })
+        Ok(Setup { models, cache, debian, options, emulator: OnceLock::new() })
     }
 
     /// Fetches the large parts of `guests` side by side. Each would else be fetched when it is asked for.
@@ -85,13 +89,24 @@ impl Setup {
     }
 
     /// The cache's snapshots.
-    pub fn shelf(&self) -> Shelf {
-        Shelf::new(self.cache.clone(), self.options.snapshot_limit.unwrap_or(shelf::DEFAULT_LIMIT))
+    pub fn snapshot_store(&self) -> SnapshotStore {
+        SnapshotStore::new(
+            self.cache.clone(),
+            self.options.snapshot_limit.unwrap_or(snapshot_store::DEFAULT_LIMIT),
+        )
     }
 
     /// The QEMU to use.
     pub fn emulator(&self) -> Result<&Emulator> {
         self.emulator.get_or_init(|| Emulator::find(self)).as_ref().map_err(Clone::clone)
+    }
+
+    /// The SHA-256 of QEMU's program, which is the last file of its command if it has a loader of its own.
+    pub fn digest_of_qemu(&self) -> Result<String> {
+        let mut words = self.emulator()?.words.iter().map(Path::new);
+        words
+            .rfind(|word| word.is_file())
+            .map_or(Ok(String::new()), |file| self.cache.digest_of(file))
     }
 
     /// What runs `kernel` on this machine: `kvm` or `tcg`.

@@ -25,20 +25,20 @@ pub fn note(text: impl Display) {
 }
 
 /// A step that is under way.
-pub struct Step {
+pub struct Activity {
     line: ProgressBar,
     downloaded: Cell<u64>,
 }
 
 /// Does `work` as the step `what`.
-pub fn show(what: &str, work: impl FnOnce(&Step) -> Result<()>) -> Result<()> {
+pub fn show(what: &str, work: impl FnOnce(&Activity) -> Result<()>) -> Result<()> {
     let start = Instant::now();
     let line = LINES.add(ProgressBar::new_spinner().with_message(format!("Set-up: {what}")));
     line.enable_steady_tick(TICK);
     if !std::io::stderr().is_terminal() {
         note(format_args!("{what} ..."));
     }
-    let step = Step { line, downloaded: Cell::new(0) };
+    let step = Activity { line, downloaded: Cell::new(0) };
     let result = work(&step);
     step.line.finish_and_clear();
     LINES.remove(&step.line);
@@ -66,7 +66,7 @@ fn watch<T>(tick: Duration, mut look: impl FnMut() + Send, work: impl FnOnce() -
     })
 }
 
-impl Step {
+impl Activity {
     fn begin_bar(&self, style: &str, total: u64) -> &ProgressBar {
         let style = ProgressStyle::with_template(style).expect("the template is valid");
         self.line.set_length(total);

@@ -1,5 +1,6 @@
 //! Frames on the cables that have a latency or a rate.
 
+use crate::ids::NodeId;
 use crate::spec::LinkSpec;
 use firmware::Map;
 use firmware::net::Frame;
@@ -19,7 +20,7 @@ const OVERHEAD: usize = 8 + 4 + 12;
 
 /// A frame on the cable of `node`.
 pub struct OnCable {
-    pub node: usize,
+    pub node: NodeId,
     /// It goes to the switch.
     pub sending: bool,
     pub frame: Frame,
@@ -31,9 +32,9 @@ pub struct Cables {
     frames: BTreeMap<(Time, u64), OnCable>,
     serial: u64,
     /// Until when each direction of a cable with a rate is taken.
-    busy_until: Map<(usize, bool), Time>,
+    busy_until: Map<(NodeId, bool), Time>,
     /// For each node, the frames for which there was no room.
-    lost: Map<usize, u64>,
+    lost: Map<NodeId, u64>,
 }
 
 fn time_for(bytes: usize, rate: NonZeroU64) -> Duration {
@@ -66,7 +67,7 @@ impl Cables {
     }
 
     /// How many frames the cable of `node` had no room for.
-    pub fn lost(&self, node: usize) -> Option<u64> {
+    pub fn lost(&self, node: NodeId) -> Option<u64> {
         self.lost.get(&node).copied()
     }
 }

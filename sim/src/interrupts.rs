@@ -1,8 +1,9 @@
 //! A card's interrupts on their way through the gate, as the kind that its driver has enabled.
 
 use crate::faults::IRQ;
-use devmodel::Card;
-use firmware::gate::{Gate, Lane, Raw};
+use card::Card;
+use firmware::gate::{Decision, Gate, Raw};
+use firmware::lane::Lane;
 use pci::{Interrupt, InterruptMode};
 
 /// Interrupts that can wait behind a held one. Further ones say nothing new.
@@ -57,7 +58,7 @@ impl Interrupts {
     #[inline(never)]
     fn pass(&mut self, mode: InterruptMode, gate: &mut dyn Gate) -> Option<Interrupt> {
         loop {
-            let passed = self.waiting.pop(gate)?;
+            let (passed, Decision::Pass) = self.waiting.cross(gate)? else { continue };
             let vector = u16::from_be_bytes(*passed.bytes.first_chunk()?);
             match mode {
                 InterruptMode::Intx => return Some(Interrupt::Intx(self.level)),

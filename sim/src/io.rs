@@ -1,5 +1,6 @@
 //! All that enters a world, and all that leaves it.
 
+use crate::ids::NodeId;
 use crate::spec::{FaultSpec, Order};
 use crate::trace::Event;
 use firmware::net::Frame;
@@ -12,23 +13,23 @@ pub enum Input {
     /// Time has come this far. One slice of the work that is due gets done.
     Advance(Time),
     Read {
-        node: usize,
+        node: NodeId,
         space: Space,
         offset: u64,
         len: usize,
     },
     Write {
-        node: usize,
+        node: NodeId,
         space: Space,
         offset: u64,
         bytes: Vec<u8>,
     },
     Reset {
-        node: usize,
+        node: NodeId,
     },
     /// A frame from outside, at a port.
     Frame {
-        node: usize,
+        node: NodeId,
         bytes: Vec<u8>,
     },
     /// The scripts start.
@@ -39,7 +40,7 @@ pub enum Input {
     ClearFault(usize),
     /// A line for the trace.
     Remark {
-        node: usize,
+        node: NodeId,
         kind: Remark,
         text: String,
     },
@@ -47,7 +48,7 @@ pub enum Input {
     Rearm(Vec<FaultSpec>),
     /// Whether the guest's memory is shared with its card, as it is at first. A reset leaves this alone.
     MemoryShared {
-        node: usize,
+        node: NodeId,
         shared: bool,
     },
 }
@@ -65,12 +66,12 @@ pub enum Output<'a> {
     /// What an [`Input::Read`] gave.
     Read(&'a [u8]),
     Interrupt {
-        node: usize,
+        node: NodeId,
         interrupt: Interrupt,
     },
     /// A frame for the outside, at a port.
     Frame {
-        node: usize,
+        node: NodeId,
         frame: &'a Frame,
     },
     /// A frame as it enters the switch, if the world is traced.
@@ -80,24 +81,24 @@ pub enum Output<'a> {
     Mark(&'a str),
     /// The guest is to remove its card.
     Unplug {
-        node: usize,
+        node: NodeId,
     },
     /// The guest is to do something to itself.
     Order {
-        node: usize,
+        node: NodeId,
         order: Order,
     },
     /// The guest is to crash. Its node is silent until an [`Input::Reset`].
     Reboot {
-        node: usize,
+        node: NodeId,
     },
     /// A built-in peer's output, and a built-in client's end.
     Print {
-        node: usize,
+        node: NodeId,
         text: &'a str,
     },
     Exit {
-        node: usize,
+        node: NodeId,
         status: i32,
     },
 }
@@ -105,7 +106,7 @@ pub enum Output<'a> {
 /// What a world reaches: its guests' memory, and whoever takes its outputs.
 pub trait Outside {
     /// Both return whether all of the range is mapped.
-    fn dma_read(&mut self, node: usize, address: u64, into: &mut [u8]) -> bool;
-    fn dma_write(&mut self, node: usize, address: u64, bytes: &[u8]) -> bool;
+    fn dma_read(&mut self, node: NodeId, address: u64, into: &mut [u8]) -> bool;
+    fn dma_write(&mut self, node: NodeId, address: u64, bytes: &[u8]) -> bool;
     fn output(&mut self, now: Time, output: Output);
 }

@@ -10,11 +10,14 @@
 mod cables;
 pub mod faults;
 mod gate;
+mod ids;
 mod interrupts;
 mod io;
 pub mod names;
+mod node;
 mod peers;
 pub mod recording;
+mod slot;
 mod sniffer;
 mod spec;
 mod station;
@@ -25,8 +28,10 @@ mod wire;
 mod world;
 
 pub use gate::Violation;
+pub use ids::NodeId;
 pub use io::{Input, Output, Outside, Remark};
 pub use peers::{MAX_CONNECTIONS, MAX_PING_SIZE};
-pub use spec::{Address, LinkSpec, NodeKind, NodeSpec, PeerKind, PeerSpec, Spec};
+pub use spec::{Address, LinkSpec, Models, NodeKind, NodeSpec, PeerKind, PeerSpec, Spec};
 pub use station::SpecError;
+pub use stored::StoredSpec;
 pub use world::World;

@@ -1,19 +1,18 @@
-//! What is plugged into one port of the switch, and the state that faults put it in.
+//! What is plugged into the switch, and the state that faults put it in.
 
 use crate::faults::{FaultError, NoEffect};
 use crate::gate::Excuse;
-use crate::interrupts::Interrupts;
+use crate::ids::NodeId;
 use crate::io::Outside;
+use crate::node::Node;
 use crate::peers::Peer;
+use crate::slot::Slot;
 use crate::sniffer::Sniffer;
 use crate::spec::{LinkSpec, NodeKind, PeerKind, Spec};
-use devmodel::{Card, Model, Settings};
-use firmware::Node;
-use firmware::engine::Config;
-use firmware::gate::Gate;
+use card::Settings;
+use firmware::iwarp::engine::EngineConfig;
 use firmware::memory::{GuestMemory, NOT_MAPPED, Unmapped};
-use firmware::time::Time;
-use pci::{ConfigSpace, Interrupt, InterruptMode};
+use firmware::time::{Time, Timeouts};
 
 const LINK_DOWN: &str = "its link is down";
 
@@ -26,22 +25,6 @@ pub enum SpecError {
     NoSuchCard(String),
     #[error(transparent)]
     Fault(#[from] FaultError),
-}
-
-/// A card in its PCI slot.
-pub struct Slot {
-    pub model: &'static Model,
-    pub card: Box<dyn Card>,
-    pub config: ConfigSpace,
-    /// Whether its BARs were touched since power-on. Until then a reset changes nothing.
-    pub used: bool,
-    /// A fault has killed its firmware.
-    pub crashed: bool,
-    /// Whether Bus Master Enable has been set since the last reset.
-    was_bus_master: bool,
-    /// How its interrupts reach the driver. It follows from `config`.
-    interrupt_mode: InterruptMode,
-    interrupts: Interrupts,
 }
 
 pub enum Body {
@@ -69,15 +52,13 @@ pub struct Station {
 }
 
 impl Station {
-    pub fn new(
-        spec: &Spec,
-        index: usize,
-        newest_revision: Option<u8>,
-    ) -> Result<Station, SpecError> {
-        let node = &spec.nodes[index];
-        let config = Config { mac: spec.mac(index), mtu: spec.mtu, timeouts: node.timeouts };
+    pub fn new(spec: &Spec, id: NodeId, newest_revision: Option<u8>) -> Station {
+        let node = &spec.nodes[id];
+        let mut timeouts = Timeouts::default();
+        node.timers().iter().for_each(|&timer| timeouts[timer] = node.timeouts[timer]);
+        let config = EngineConfig { mac: spec.mac(id), mtu: spec.mtu, timeouts };
         let seed =
-            (spec.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32 ^ (index as u32) << 10;
+            (spec.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32 ^ (id.0 as u32) << 10;
         let mut offer = node.offer;
         // A built-in client cannot fall back, so it asks for no more than every card that negotiates knows.
         if matches!(&node.kind, NodeKind::Peer(peer) if peer.kind == PeerKind::RpingClient) {
@@ -92,24 +73,11 @@ impl Station {
             features: node.features.clone(),
         };
         let body = match &node.kind {
-            NodeKind::Card(name) => {
-                let model = node.model().ok_or_else(|| SpecError::NoSuchCard(name.clone()))?;
-                let (card, config) = ((model.build)(settings), ConfigSpace::new(model.function));
-                Body::Slot(Box::new(Slot {
-                    model,
-                    card,
-                    interrupt_mode: usable_mode(&config),
-                    config,
-                    used: false,
-                    crashed: false,
-                    was_bus_master: false,
-                    interrupts: Interrupts::default(),
-                }))
-            }
-            NodeKind::Peer(peer) => Body::Peer(Box::new(Peer::new(peer.clone(), settings))),
+            NodeKind::Card(model) => Body::Slot(Box::new(Slot::new(model, &settings))),
+            NodeKind::Peer(peer) => Body::Peer(Box::new(Peer::new(peer.clone(), settings.cm()))),
             NodeKind::Port => Body::Port,
         };
-        Ok(Station {
+        Station {
             body,
             sniffer: node.speaks_iwarp.then(Box::default),
             has_slow_link: node.link != LinkSpec::default(),
@@ -122,12 +90,12 @@ impl Station {
             memory_shared: true,
             scheduled: None,
             woken: false,
-        })
+        }
     }
 
     pub fn node(&mut self) -> Option<&mut dyn Node> {
         match &mut self.body {
-            Body::Slot(slot) => Some(slot.card.as_mut()),
+            Body::Slot(slot) => Some(slot.as_mut()),
             Body::Peer(peer) => Some(peer.as_mut()),
             Body::Port => None,
         }
@@ -205,47 +173,14 @@ impl Station {
     }
 }
 
-/// A message is a write to memory, and so needs Bus Master Enable.
-fn usable_mode(config: &ConfigSpace) -> InterruptMode {
-    let mode = config.interrupt_mode();
-    if mode == InterruptMode::Intx || config.is_bus_master() { mode } else { InterruptMode::Off }
-}
-
-impl Slot {
-    fn config_has_changed(&mut self) {
-        self.card.set_interrupt_mode(self.config.interrupt_mode());
-        self.interrupt_mode = usable_mode(&self.config);
-    }
-
-    /// The next interrupt that the gate lets through.
-    #[inline(always)]
-    pub fn next_interrupt(&mut self, gate: &mut dyn Gate) -> Option<Interrupt> {
-        self.interrupts.next(self.card.as_mut(), self.interrupt_mode, gate)
-    }
-
-    pub fn reset_config(&mut self) {
-        self.config = ConfigSpace::new(self.model.function);
-        self.was_bus_master = false;
-        self.config_has_changed();
-    }
-
-    /// Returns whether the write asks for a function-level reset.
-    pub fn write_config(&mut self, offset: u64, bytes: &[u8]) -> bool {
-        let resets = self.config.write(offset, bytes);
-        self.config_has_changed();
-        self.was_bus_master |= self.config.is_bus_master();
-        resets
-    }
-}
-
 /// One node's view of its guest's memory.
-pub struct Memory<'a> {
+pub struct NodeMemory<'a> {
     pub outside: &'a mut dyn Outside,
-    pub node: usize,
+    pub node: NodeId,
     pub may_use_dma: bool,
 }
 
-impl GuestMemory for Memory<'_> {
+impl GuestMemory for NodeMemory<'_> {
     fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), Unmapped> {
         let done = self.may_use_dma && self.outside.dma_read(self.node, address, into);
         if done { Ok(()) } else { Err(Unmapped) }

@@ -1,10 +1,10 @@
 //! A frame as the gate sees it.
 
 use firmware::ConnId;
-use firmware::gate::{Boundary, Message, Point, Value};
+use firmware::gate::{Message, Value};
 use firmware::layout::{Field, Form};
-use firmware::net::{Flow, Frame, Hop, Packet, TcpHeader};
-use firmware::tcp::flag;
+use firmware::net::{Flow, Frame, Hop, Packet, TcpHeader, flag};
+use firmware::point::{Boundary, Point};
 use std::net::IpAddr;
 
 const FIELDS: &[Field] = &[
@@ -66,10 +66,10 @@ impl FrameKind {
 /// In the order of [`FrameKind`].
 const fn points(boundary: Boundary) -> [Point; 6] {
     const fn point(boundary: Boundary, name: &'static str) -> Point {
-        Point { boundary, name, fields: FIELDS }
+        Point::new(boundary, name, FIELDS)
     }
     [
-        point(boundary, "frame"),
+        point(boundary, "frame").bulk(),
         point(boundary, "arp"),
         point(boundary, "syn"),
         point(boundary, "syn-ack"),

@@ -3,23 +3,23 @@
 //! Behind the port is a built-in client in a world of its own. What that client's own gate sees is
 //! what the port must show.
 
-use firmware::engine::Intervention;
-use firmware::gate::{Boundary, Value};
-use firmware::net::{Frame, Hop, Packet};
-use firmware::tcp::{Segment, flag};
-use firmware::time::{Time, earliest};
+use firmware::gate::Value;
+use firmware::intervention::Intervention;
+use firmware::net::{Frame, Hop, Packet, Segment, flag};
+use firmware::point::Boundary;
+use firmware::time::Time;
 use rand_core::RngCore;
 use rand_pcg::Pcg32;
 use rnicsim_sim::faults::{Action, End, FaultSpec};
 use rnicsim_sim::trace::EventKind;
 use rnicsim_sim::{
-    Address, Input, NodeKind, NodeSpec, Output, Outside, PeerKind, PeerSpec, Spec, World,
+    Address, Input, NodeId, NodeKind, NodeSpec, Output, Outside, PeerKind, PeerSpec, Spec, World,
 };
 use std::time::Duration;
 
 /// In both worlds.
-const PEER: usize = 0;
-const PORT: usize = 1;
+const PEER: NodeId = NodeId(0);
+const PORT: NodeId = NodeId(1);
 const SECOND: Duration = Duration::from_secs(1);
 const RST: Action = Action::Connection(Intervention::Rst);
 
@@ -34,17 +34,17 @@ struct Seen {
 #[derive(Default)]
 struct Log {
     frames: Vec<Frame>,
-    messages: Vec<(usize, Time, Seen)>,
+    messages: Vec<(NodeId, Time, Seen)>,
     printed: String,
     exit: Option<i32>,
 }
 
 impl Outside for Log {
-    fn dma_read(&mut self, _: usize, _: u64, _: &mut [u8]) -> bool {
+    fn dma_read(&mut self, _: NodeId, _: u64, _: &mut [u8]) -> bool {
         false
     }
 
-    fn dma_write(&mut self, _: usize, _: u64, _: &[u8]) -> bool {
+    fn dma_write(&mut self, _: NodeId, _: u64, _: &[u8]) -> bool {
         false
     }
 
@@ -63,7 +63,7 @@ impl Outside for Log {
                         let fields = crossing.point.fields;
                         values.remove(fields.iter().position(|f| f.name() == "crc").unwrap());
                     }
-                    self.messages.push((node.index, now, Seen { point, values }));
+                    self.messages.push((node.id, now, Seen { point, values }));
                 }
             }
             _ => {}
@@ -72,7 +72,7 @@ impl Outside for Log {
 }
 
 impl Log {
-    fn at(&self, node: usize, prefix: &str) -> Vec<&Seen> {
+    fn at(&self, node: NodeId, prefix: &str) -> Vec<&Seen> {
         let own = self.messages.iter().filter(|entry| entry.0 == node);
         own.map(|entry| &entry.2).filter(|seen| seen.point.starts_with(prefix)).collect()
     }
@@ -145,7 +145,7 @@ fn ping(faults: &[FaultSpec], markers: bool, mut dice: Option<Pcg32>) -> Pair {
                 }
             }
         }
-        let Some(next) = earliest(worlds[0].deadline(), worlds[1].deadline()) else { break };
+        let Some(next) = Time::earliest(worlds[0].deadline(), worlds[1].deadline()) else { break };
         input = Input::Advance(next);
     }
     let review = worlds[1].review_faults();

@@ -1,10 +1,11 @@
 //! `rnicsim ctl`.
 
 use crate::cli::{Ctl, CtlCommand, CtlFault};
-use crate::report::tables;
 use error::{Context, Error, Result};
 use live::control::{Request, ask, instances};
+use runner::report::tables;
 use scenario::{faults, units};
+use sim::{Models, StoredSpec};
 
 fn only_instance() -> Result<String> {
     match &instances()[..] {
@@ -17,7 +18,7 @@ fn only_instance() -> Result<String> {
     }
 }
 
-pub fn ctl(Ctl { pid, json, command }: Ctl) -> Result<()> {
+pub fn ctl(Ctl { pid, json, command }: Ctl, models: Models) -> Result<()> {
     let instance = || pid.clone().map_or_else(only_instance, Ok);
     let (answer, text) = match command
         .unwrap_or(CtlCommand::Show { topics: Vec::new(), node: None })
@@ -38,8 +39,9 @@ pub fn ctl(Ctl { pid, json, command }: Ctl) -> Result<()> {
         }
         CtlCommand::Fault(CtlFault::Add { fault }) => {
             let instance = instance()?;
-            let spec: sim::Spec = serde_json::from_value(ask(&instance, &Request::Describe)?)
+            let spec: StoredSpec = serde_json::from_value(ask(&instance, &Request::Describe)?)
                 .input("understand that rnicsim, which may be another release")?;
+            let spec = spec.resolve(models).input("understand that rnicsim")?;
             let answer =
                 ask(&instance, &Request::AddFault(faults::parse_one(&fault, &spec.nodes)?.into()))?;
             let text = format!("Added as fault {}", answer["fault"]);

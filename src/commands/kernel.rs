@@ -2,9 +2,9 @@
 
 use crate::Status;
 use crate::cli::Kernel;
-use crate::report::tables::align;
 use error::{Context, Error, Result};
-use setup::config::{self, Config, Purpose};
+use runner::report::tables::align;
+use setup::config::{self, KernelConfig, KernelKind};
 use setup::{DEBIAN_KERNELS, DEBUG_KERNELS, STOCK, Setup, registry};
 use std::path::Path;
 
@@ -32,10 +32,10 @@ pub fn kernel(command: Kernel, setup: &Setup) -> Result<Status> {
             }
         }
         Kernel::Config { debug, check } => {
-            let purpose = if debug { Purpose::Debug } else { Purpose::Plain };
+            let kind = if debug { KernelKind::Debug } else { KernelKind::Plain };
             match check {
-                Some(path) => check_config(&path, purpose)?,
-                None => say!("{}", config::fragment(purpose).trim_end()),
+                Some(path) => check_config(&path, kind, setup)?,
+                None => say!("{}", config::fragment(setup.models, kind).trim_end()),
             }
         }
     }
@@ -59,17 +59,21 @@ fn list() -> Result<()> {
     Ok(())
 }
 
-fn check_config(path: &Path, purpose: Purpose) -> Result<()> {
-    let config = Config::read(path)?;
-    let problems = config.problems(purpose);
+fn check_config(path: &Path, kind: KernelKind, setup: &Setup) -> Result<()> {
+    let config = KernelConfig::read(path)?;
+    let problems = config.problems(setup.models, kind);
     if !problems.is_empty() {
         return Err(Error::Input(format!(
             "{} will not do:\n  {}\n`rnicsim kernel config{}` prints what to merge into it",
             path.display(),
             problems.join("\n  "),
-            if purpose == Purpose::Debug { " --debug" } else { "" }
+            if kind == KernelKind::Debug { " --debug" } else { "" }
         )));
     }
-    say!("ok {}: it has the drivers for {}", path.display(), config.drivers().join(", "));
+    say!(
+        "ok {}: it has the drivers for {}",
+        path.display(),
+        config.drivers(setup.models).join(", ")
+    );
     Ok(())
 }

@@ -1,12 +1,12 @@
 //! `rnicsim list`.
 
-use crate::report::tables::align;
-use devmodel::Model;
+use card::Model;
 use error::{Error, Result};
-use firmware::gate::Point;
 use firmware::layout::Field;
+use firmware::point::Point;
+use runner::report::tables::align;
 use scenario::bundle::{self, Set};
-use scenario::keys;
+use scenario::{Language, keys};
 use sim::{Address, NodeKind, NodeSpec, PeerKind, PeerSpec};
 
 fn field(field: &Field) -> String {
@@ -41,43 +41,48 @@ fn choices(model: &Model) {
     let features = model.features.iter().map(|feature| {
         vec![
             format!("features.{}", feature.name),
-            feature.default.to_string(),
+            feature.by_default.to_string(),
             feature.about.into(),
         ]
     });
     section(&format!("Features of {}, with their defaults", model.name), features);
-    let refusals = model.refusable.iter().map(|refusable| {
+    let refusals = model.refusable().map(|refusable| {
         let errors: Vec<_> = refusable.errors.iter().map(|error| error.0).collect();
-        vec![format!("refuse {}", refusable.point), format!("error={}", errors.join("|"))]
+        vec![format!("refuse {refusable}"), format!("error={}", errors.join("|"))]
     });
     section(&format!("What {} can refuse; the first error is the default", model.name), refusals);
 }
 
 /// Prints a bundled scenario or program, as a file of its own.
-fn print_bundled(name: &str) -> Result<()> {
+fn print_bundled(language: &Language, name: &str) -> Result<()> {
     let text = if let Some(program) = name.strip_prefix(bundle::PREFIX) {
         String::from_utf8_lossy(bundle::program(program)?.1).into_owned()
     } else {
-        let all = bundle::scenarios()?;
-        let names: Vec<_> = all.iter().map(|entry| &entry.0.name).collect();
-        all[sim::names::choose("scenario", name, &names).map_err(Error::Input)?].0.own_text()?
+        let all = bundle::scenarios(language)?;
+        let names: Vec<_> = all.iter().map(|source| &source.name).collect();
+        all[sim::names::choose("scenario", name, &names).map_err(Error::Input)?].own_text()?
     };
     say!("{}", text.trim_end());
     Ok(())
 }
 
-pub fn list(name: Option<&str>) -> Result<()> {
+pub fn list(language: &Language, name: Option<&str>) -> Result<()> {
     if let Some(name) = name {
-        return print_bundled(name);
+        return print_bundled(language, name);
     }
-    let bundled = bundle::scenarios()?;
-    for (title, wanted) in [
-        ("Bundled scenarios (`run quick` runs them all)", Set::Quick),
-        ("\nSlow ones (`run slow`)", Set::Slow),
-        ("\nThose that need the kernel `iw_c2`, which you build (`run amso1100`)", Set::Amso1100),
-    ] {
+    let bundled = bundle::scenarios(language)?;
+    for set in Set::all(language) {
+        let title = match set {
+            Set::Quick => "Bundled scenarios (`run quick` runs them all)".into(),
+            Set::Slow => "\nSlow ones (`run slow`)".into(),
+            Set::OfCard(card) => {
+                let model = language.models.iter().find(|model| model.name == card);
+                let kernel = model.and_then(|model| model.linux.kernel).unwrap_or_default();
+                format!("\nThose that need the kernel `{kernel}`, which you build (`run {card}`)")
+            }
+        };
         let mut rows = Vec::new();
-        for (source, _) in bundled.iter().filter(|entry| entry.1 == wanted) {
+        for source in bundled.iter().filter(|source| Set::of(source) == set) {
             let description = source.parse()?.description;
             let first_line = description.lines().next().unwrap_or_default();
             rows.push(vec![source.name.clone(), first_line.into()]);
@@ -87,7 +92,8 @@ pub fn list(name: Option<&str>) -> Result<()> {
     let programs = bundle::programs().into_iter();
     let programs: Vec<_> = programs.map(|(name, _)| format!("{}{name}", bundle::PREFIX)).collect();
     say!("\nBundled programs, for `programs` and `files`\n  {}", programs.join(" "));
-    let cards = devmodel::MODELS
+    let cards = language
+        .models
         .iter()
         .map(|model| (model.name, model.about))
         .chain([(keys::VIRTIO_NET, "An ordinary NIC, for siw")]);
@@ -107,8 +113,8 @@ pub fn list(name: Option<&str>) -> Result<()> {
     say!("\nFields of a connection, wherever there is one");
     say!("  local* local_port* remote* remote_port*");
     say!("  src* src_port* dst* dst_port* at rx and tx");
-    for model in devmodel::MODELS {
-        let all = sim::faults::points(&NodeSpec::new("", NodeKind::Card(model.name.into())));
+    for model in language.models {
+        let all = sim::faults::points(&NodeSpec::new("", NodeKind::Card(model)));
         points(&format!("Points of {}", model.name), all.into_iter().skip(common.len()));
         choices(model);
     }

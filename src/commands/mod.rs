@@ -1,6 +1,8 @@
 //! One module a command.
 
 mod ctl;
+mod diff;
+mod explore;
 mod kernel;
 mod list;
 mod replay;
@@ -11,15 +13,15 @@ mod shell;
 
 use crate::Status;
 use crate::cli::{Cli, Command};
-use crate::report::text::one_line;
-use ::setup::{Options, Setup};
-use clap::CommandFactory;
+use ::setup::{Setup, SetupOptions};
 use error::Result;
-use scenario::{Scenario, keys};
+use runner::report::text::one_line;
+use scenario::{Language, Scenario};
+use sim::Models;
 use std::path::PathBuf;
 
-fn check(arguments: &[PathBuf]) -> Result<()> {
-    for scenario in Scenario::load_all(arguments)? {
+fn check(language: &Language, arguments: &[PathBuf]) -> Result<()> {
+    for scenario in Scenario::load_all(language, arguments)? {
         say!("ok {}", one_line(&scenario.source.shown));
         for note in scenario.notes() {
             say!("  note: {}", one_line(&note));
@@ -28,7 +30,7 @@ fn check(arguments: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
-pub fn dispatch(cli: Cli) -> Result<Status> {
+pub fn dispatch(cli: Cli, models: Models) -> Result<Status> {
     let Cli { command, qemu, mirror, rootfs, memory_limit, real_time_limit, fresh, snapshot_limit } =
         cli;
     if let Some(limit) = real_time_limit {
@@ -37,24 +39,25 @@ pub fn dispatch(cli: Cli) -> Result<Status> {
     if let Some(bytes) = memory_limit {
         live::memory::set_limit(bytes);
     }
-    let setup = || Setup::new(Options { qemu, mirror, rootfs, fresh, snapshot_limit });
+    let language = &Language::new(models);
+    let setup = || Setup::new(models, SetupOptions { qemu, mirror, rootfs, fresh, snapshot_limit });
     match command {
-        Command::Run(options) => return run::run(&options, setup()),
+        Command::Run(options) => return run::run(&options, language, setup()),
         Command::Shell(options) => return shell::shell(&options, &setup()?),
-        Command::Replay(options) => return replay::replay(&options),
-        Command::Diff(options) => return crate::repeat::diff::diff(&options),
-        Command::Explore(options) => return crate::explore::explore(&options, &setup()?),
+        Command::Replay(options) => return replay::replay(&options, models),
+        Command::Diff(options) => return diff::diff(&options),
+        Command::Explore(options) => return explore::explore(&options, &setup()?),
         Command::Kernel(command) => return kernel::kernel(command, &setup()?),
-        Command::Check { scenarios } => check(&scenarios)?,
-        Command::List { name } => list::list(name.as_deref())?,
-        Command::Serve(options) => serve::serve(&options)?,
+        Command::Check { scenarios } => check(language, &scenarios)?,
+        Command::List { name } => list::list(language, name.as_deref())?,
+        Command::Serve(options) => serve::serve(&options, language)?,
         Command::Setup(options) => setup::setup(&options, &setup()?)?,
         Command::Cache { action } => setup::cache(action, &setup()?)?,
-        Command::Ctl(options) => ctl::ctl(options)?,
-        Command::Schema => say!("{:#}", keys::schema()),
+        Command::Ctl(options) => ctl::ctl(options, models)?,
+        Command::Schema => say!("{:#}", language.schema()),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "rnicsim", &mut script);
+            clap_complete::generate(shell, &mut Cli::command_for(models), "rnicsim", &mut script);
             say!("{}", String::from_utf8_lossy(&script));
         }
     }

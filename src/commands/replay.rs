@@ -2,16 +2,16 @@
 
 use crate::Status;
 use crate::cli::Replay;
-use crate::report::page::{self, Rows};
-use crate::report::text::one_line;
-use crate::report::{self, PAGE, RESULT, tables};
 use error::{Context, Error, Result};
 use firmware::time::Time;
 use live::files::{RECORDING, TRACE};
+use runner::report::page::{self, Rows};
+use runner::report::text::one_line;
+use runner::report::{self, PAGE, RESULT, tables};
 use serde_json::{Value, json};
 use sim::recording::{self, ReplayEnd};
 use sim::trace::Observer;
-use sim::{Input, Output};
+use sim::{Input, Models, Output};
 use std::fs::{self, File};
 use std::io::BufReader;
 use std::path::Path;
@@ -63,7 +63,7 @@ fn render(path: &Path, replayed: Rows, differs_after: Option<usize>) {
         if let Ok(stored @ Value::Object(_)) = serde_json::from_slice(&stored) {
             result = stored;
         }
-        stored_rows = Rows::read(&folder.join(TRACE)).ok();
+        stored_rows = replayed.read_anew(&folder.join(TRACE)).ok();
     }
     let rows = match stored_rows {
         // A trace that a crash cut short may have less than the recording.
@@ -113,7 +113,7 @@ fn summary(end: Option<&ReplayEnd>, release: &str, so_far: &str) -> Option<Strin
     })
 }
 
-pub fn replay(options: &Replay) -> Result<Status> {
+pub fn replay(options: &Replay, models: Models) -> Result<Status> {
     let path = if options.folder.is_file() {
         options.folder.clone()
     } else {
@@ -123,8 +123,8 @@ pub fn replay(options: &Replay) -> Result<Status> {
     let file = File::open(&path)
         .map_err(|error| format!("{error}; a run with `record = false` leaves none"))
         .input(&doing)?;
-    let mut recording = Recording::open(BufReader::new(file)).input(&doing)?;
-    let mut rows = Rows::default();
+    let mut recording = Recording::open(BufReader::new(file), models).input(&doing)?;
+    let mut rows = Rows::new(recording.world.spec());
     let (mut end, same) = repeat(&mut recording, &mut rows, options);
     let so_far =
         format!("{} inputs and {same} events, up to {}", recording.inputs, recording.world.now());

@@ -1,23 +1,23 @@
 //! `rnicsim serve`: a vfio-user or vhost-user back end for the user's own VM.
 
 use crate::cli::Serve;
-use crate::expect_trace::TraceMatcher;
-use crate::judge::judge;
-use crate::outcome::Outcome;
-use crate::repeat::shell_word;
-use crate::report::text::{one_line, printable};
-use crate::runner::destination;
-use crate::verdict::Report;
 use error::{Context, Error, Result};
 use firmware::time::Time;
 use live::vhost_user::VhostUser;
 use live::{DeviceSocket, Inherited, Live, Notice, TimeSource, is_interrupted};
 use qemu::arguments;
-use qemu::session::{Breakdown, Cause, Ending, Exit, NodeOutcome};
-use scenario::keys::card_name;
-use scenario::{Clock, Expectations, Scenario, Source, keys};
+use qemu::session::{Breakdown, BreakdownCause, Ending, Exit, NodeOutcome};
+use runner::expect_trace::TraceMatcher;
+use runner::judge::judge;
+use runner::outcome::Outcome;
+use runner::repeat::shell_word;
+use runner::report::text::{one_line, printable};
+use runner::run::destination;
+use runner::verdict::RunReport;
+use scenario::keys::{self, card_name};
+use scenario::{Clock, Expectations, Language, Scenario, Source};
 use setup::Nic;
-use sim::{Input, NodeKind, NodeSpec};
+use sim::{Input, NodeId, NodeKind, NodeSpec};
 use std::cell::RefCell;
 use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
@@ -25,9 +25,9 @@ use std::rc::Rc;
 const MEMORY: u64 = 1024;
 
 /// A guest with `card` at 192.0.2.1, and perhaps a server for it.
-pub fn default_scenario(card: &str, with_server: bool) -> Result<Scenario> {
-    let card =
-        keys::cards()[sim::names::choose("card", card, &keys::cards()).map_err(Error::Input)?];
+pub fn default_scenario(language: &Language, card: &str, with_server: bool) -> Result<Scenario> {
+    let cards = keys::cards(language.models);
+    let card = cards[sim::names::choose("card", card, &cards).map_err(Error::Input)?];
     let siw = if card == keys::VIRTIO_NET { "soft-rdma = \"siw\"\n" } else { "" };
     let server = if with_server {
         "[node.server]\npeer = \"rping-server\"\naddress = \"192.0.2.2/24\"\n"
@@ -36,15 +36,16 @@ pub fn default_scenario(card: &str, with_server: bool) -> Result<Scenario> {
     };
     let text =
         format!("[node.guest]\ncard = \"{card}\"\naddress = \"192.0.2.1/24\"\n{siw}{server}");
-    Source::new(card, "the default scenario", "".as_ref(), text.as_bytes())?.parse()
+    Source::new(language, card, "the default scenario", "".as_ref(), text.as_bytes())?.parse()
 }
 
-fn scenario(options: &Serve) -> Result<Scenario> {
-    let mut scenario = default_scenario(&options.card, options.tap.is_none())?;
-    let card = card_name(scenario.topology.guests[0].nic);
+fn scenario(options: &Serve, language: &Language) -> Result<Scenario> {
+    let mut scenario = default_scenario(language, &options.card, options.tap.is_none())?;
+    let card = card_name(scenario.topology.guests[0].cards[0].nic);
     if let Some(path) = &options.scenario {
-        scenario = Source::find_one(path)?.parse()?;
-        if !matches!(&scenario.topology.guests[..], [guest] if card_name(guest.nic) == card) {
+        scenario = Source::find_one(language, path)?.parse()?;
+        if !matches!(&scenario.topology.guests[..], [guest] if card_name(guest.cards[0].nic) == card)
+        {
             return Err(Error::Input(format!(
                 "to be served, {} must have one guest, and that with `card = \"{card}\"`",
                 scenario.source.shown
@@ -55,7 +56,7 @@ fn scenario(options: &Serve) -> Result<Scenario> {
     scenario.topology.clock = Clock::Real;
     let spec = &mut scenario.topology.spec;
     if let Some(interface) = &options.tap {
-        scenario.topology.taps.push((spec.nodes.len(), interface.clone()));
+        scenario.topology.taps.push((NodeId(spec.nodes.len()), interface.clone()));
         spec.nodes.push(NodeSpec::new(&format!("tap {interface}"), NodeKind::Port));
         // Two of us on one network must not have the same Ethernet addresses.
         spec.seed = RandomState::new().hash_one(0) >> 32;
@@ -64,10 +65,10 @@ fn scenario(options: &Serve) -> Result<Scenario> {
     Ok(scenario)
 }
 
-pub fn serve(options: &Serve) -> Result<()> {
+pub fn serve(options: &Serve, language: &Language) -> Result<()> {
     // Taken first, while no descriptor of our own can have its number.
     let inherited = options.fd.map(Inherited::take).transpose()?;
-    let scenario = scenario(options)?;
+    let scenario = scenario(options, language)?;
     let (guest, spec) = (&scenario.topology.guests[0], &scenario.topology.spec);
     let path = options
         .socket_path
@@ -81,35 +82,35 @@ pub fn serve(options: &Serve) -> Result<()> {
             options.socket_path.as_deref().unwrap_or("".as_ref()),
         )?),
     };
-    let for_run = |path| crate::report::Folder::for_run(path, &scenario.topology);
+    let for_run = |path| runner::report::Folder::for_run(path, &scenario.topology);
     let _folder = options.out.as_deref().map(for_run).transpose()?;
     let mut live = Live::new(
         spec.clone(),
         options.out.as_ref().and_then(|folder| destination(&scenario, folder)).as_ref(),
         TimeSource::real(),
     )?;
-    let rows = crate::report::gather_rows(&mut live);
+    let rows = runner::report::gather_rows(&mut live);
     qemu::session::open_taps(&scenario.topology, &mut live)?;
     let once = matches!(socket, Inherited::Connected(_));
-    match (guest.nic, socket) {
-        (Nic::Card(_), Inherited::Listening(door)) => live.open(guest.node, door)?,
-        (Nic::Card(_), Inherited::Connected(socket)) => live.attach(guest.node, socket)?,
+    match (guest.cards[0].nic, socket) {
+        (Nic::Card(_), Inherited::Listening(door)) => live.open(guest.node(), door)?,
+        (Nic::Card(_), Inherited::Connected(socket)) => live.attach(guest.node(), socket)?,
         (_, Inherited::Listening(door)) => {
-            live.plug(guest.node, Box::new(VhostUser::serve(door)?))?
+            live.plug(guest.node(), Box::new(VhostUser::serve(door)?))?
         }
         (_, Inherited::Connected(_)) => {
             return Err(Error::Input("a virtio-net port needs a listening socket".into()));
         }
     }
     let shown = path.map_or("SOCKET".into(), |path| path.to_string_lossy().into_owned());
-    let link = match guest.nic {
+    let link = match guest.cards[0].nic {
         Nic::Card(model) => arguments::card(model.function, &shown),
-        Nic::VirtioNet { .. } => arguments::virtio_net(&shown, spec.mac(guest.node), spec.mtu),
+        Nic::VirtioNet { .. } => arguments::virtio_net(&shown, spec.mac(guest.node()), spec.mtu),
     };
     tell!(
         "Serving {}. Give the guest the address {}, and start QEMU 10.1 or later with:",
-        card_name(guest.nic),
-        guest.address
+        card_name(guest.cards[0].nic),
+        guest.address()
     );
     let words = arguments::memory(MEMORY).into_iter().chain(link);
     let words: Vec<_> = words.map(|word| shell_word(&word)).collect();
@@ -132,15 +133,15 @@ pub fn serve(options: &Serve) -> Result<()> {
         real_time: live.now().since(Time::ZERO),
         ..Outcome::of_world(&mut live.world, nodes, ending)
     };
-    let mut report = Report::new(&scenario, folder);
+    let mut report = RunReport::new(&scenario, folder);
     let judgement = judge(&without_script(scenario.clone()), &outcome);
     report.fill_in(&scenario, outcome, &judgement);
-    status.and(crate::report::save(&report, rows.take()))
+    status.and(runner::report::save(&report, rows.take()))
 }
 
 /// Of the user's own VM only the card is seen, and no audit is made.
 fn without_script(mut scenario: Scenario) -> Scenario {
-    let expect = &mut scenario.expectations[scenario.topology.guests[0].node];
+    let expect = &mut scenario.expectations[scenario.topology.guests[0].node()];
     *expect = Expectations { violations: expect.violations.clone(), ..Expectations::default() };
     Scenario { audit: false, ..scenario }
 }
@@ -150,7 +151,7 @@ fn attend(live: &mut Live, once: bool, nodes: &mut [NodeOutcome]) -> Result<Endi
     let mut told = 0;
     while !is_interrupted() {
         while let Some(notice) = live.next_notice() {
-            let name = |node: usize| one_line(&live.world.spec().nodes[node].name);
+            let name = |node: NodeId| one_line(&live.world.spec().nodes[node].name);
             match notice {
                 Notice::Attached(_) => tell!("A client has connected"),
                 Notice::Detached(node, why) => {
@@ -187,7 +188,7 @@ fn attend(live: &mut Live, once: bool, nodes: &mut [NodeOutcome]) -> Result<Endi
                     name(node)
                 ),
                 Notice::OverMemory(text) | Notice::OverTime(text) => {
-                    return Ok(Ending::Broken(Breakdown { cause: Cause::Memory, text }));
+                    return Ok(Ending::Broken(Breakdown { cause: BreakdownCause::Memory, text }));
                 }
                 Notice::Ready(_) => {}
             }

@@ -2,11 +2,11 @@
 
 use super::serve::default_scenario;
 use crate::cli::{self, CacheAction};
-use crate::report::tables::align;
-use crate::report::text::one_line;
 use error::{Context, Error, Result};
 use qemu::session::Prepared;
-use scenario::Scenario;
+use runner::report::tables::align;
+use runner::report::text::one_line;
+use scenario::{Language, Scenario};
 use setup::agent::quote;
 use setup::{GuestSpec, STOCK, Setup};
 use std::fs::File;
@@ -68,11 +68,12 @@ fn describe_machine(kernel: &str, setup: &Setup) -> Result<Vec<[String; 2]>> {
 }
 
 pub fn setup(options: &cli::Setup, setup: &Setup) -> Result<()> {
-    let scenarios = Scenario::load_all(&options.scenarios)?;
+    let language = &Language::new(setup.models);
+    let scenarios = Scenario::load_all(language, &options.scenarios)?;
     if let Some(path) = &options.initramfs {
         let first = match scenarios.first() {
             Some(first) => first.clone(),
-            None => default_scenario(devmodel::MODELS[0].name, false)?,
+            None => default_scenario(language, setup.models[0].name, false)?,
         };
         write_initramfs(path, first, options, setup)?;
     }
@@ -81,8 +82,8 @@ pub fn setup(options: &cli::Setup, setup: &Setup) -> Result<()> {
         Prepared::of(scenario, setup)
     };
     let mut states = Vec::new();
-    for model in devmodel::MODELS {
-        let mut scenario = default_scenario(model.name, false)?;
+    for model in setup.models {
+        let mut scenario = default_scenario(language, model.name, false)?;
         // Nobody asked for this card, so a kernel that lacks its driver is no mistake.
         let state = match prepare(&mut scenario) {
             Ok(_) => "ready".into(),

@@ -19,13 +19,17 @@ impl Card {
     /// Every one, in the order of their declaration.
     pub const ALL: [Card; 3] = [Card::T5, Card::Amso1100, Card::X722];
 
+    pub fn model(self) -> &'static card::Model {
+        match self {
+            Card::T5 => &chelsio_t5::MODEL,
+            Card::Amso1100 => &::amso1100::MODEL,
+            Card::X722 => &intel_x722::MODEL,
+        }
+    }
+
     /// Its model's name.
     pub fn name(self) -> &'static str {
-        match self {
-            Card::T5 => devmodel::chelsio::MODEL.name,
-            Card::Amso1100 => devmodel::amso1100::MODEL.name,
-            Card::X722 => devmodel::x722::MODEL.name,
-        }
+        self.model().name
     }
 
     /// How many QPs and CQs its driver makes for itself.
@@ -66,7 +70,7 @@ impl Card {
 mod tests {
     #[test]
     fn every_model_has_a_test_driver() {
-        let models: Vec<_> = devmodel::MODELS.iter().map(|model| model.name).collect();
+        let models: Vec<_> = ::cards::ALL.iter().map(|model| model.name).collect();
         assert_eq!(models, super::Card::ALL.map(super::Card::name));
     }
 }

@@ -3,14 +3,12 @@
 pub use crate::cards::Card;
 
 use crate::bus::Bus;
-use crate::verbs::{Completion, Cq, Event, Listener, Status, Verbs};
-use firmware::qp::{Payload, RecvRequest, SendRequest, Work};
-use firmware::region::{Rights, Sge};
+use crate::verbs::{Completion, Cq, Event, Listener, PD, Status, Verbs};
+use firmware::verbs::{Payload, RecvRequest, Rights, SendRequest, Sge, Work};
 use firmware::{Pd, QpId, Stag};
 use std::any::Any;
 use std::net::Ipv4Addr;
 
-pub const PD: Pd = Pd(3);
 pub const ALL: Rights = Rights::ALL;
 /// What lies on both sides of every region.
 const GUARD: [u8; 61] = [0xc3; 61];

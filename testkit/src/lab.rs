@@ -7,7 +7,7 @@ use firmware::net::Frame;
 use firmware::time::Time;
 use pci::{Interrupt, Space};
 use sim::recording::Recorder;
-use sim::{Input, Output, Outside, Spec, World};
+use sim::{Input, NodeId, Output, Outside, Spec, World};
 use std::cell::{RefCell, RefMut};
 use std::ops::Range;
 use std::rc::Rc;
@@ -16,8 +16,8 @@ use std::rc::Rc;
 #[derive(Clone, Debug)]
 pub enum Step {
     Input(Input),
-    Poke { node: usize, address: u64, bytes: Vec<u8> },
-    Map { node: usize, address: u64, len: u64, mapped: bool },
+    Poke { node: NodeId, address: u64, bytes: Vec<u8> },
+    Map { node: NodeId, address: u64, len: u64, mapped: bool },
 }
 
 #[derive(Default)]
@@ -92,7 +92,7 @@ pub struct Machines {
 }
 
 impl Outside for Machines {
-    fn dma_read(&mut self, node: usize, address: u64, into: &mut [u8]) -> bool {
+    fn dma_read(&mut self, node: NodeId, address: u64, into: &mut [u8]) -> bool {
         let machine = &mut self.all[node];
         machine
             .reach(address, into.len())
@@ -100,7 +100,7 @@ impl Outside for Machines {
             .is_some()
     }
 
-    fn dma_write(&mut self, node: usize, address: u64, bytes: &[u8]) -> bool {
+    fn dma_write(&mut self, node: NodeId, address: u64, bytes: &[u8]) -> bool {
         let machine = &mut self.all[node];
         machine
             .reach(address, bytes.len())
@@ -180,7 +180,7 @@ impl Lab {
         RefMut::map(self.inside(), |inside| &mut inside.world)
     }
 
-    pub fn machine(&self, node: usize) -> RefMut<'_, Machine> {
+    pub fn machine(&self, node: NodeId) -> RefMut<'_, Machine> {
         RefMut::map(self.inside(), |inside| &mut inside.machines.all[node])
     }
 
@@ -200,7 +200,7 @@ impl Lab {
     }
 
     /// Enables a card, and gives a driver its way to it.
-    pub fn bus(&self, node: usize) -> Box<dyn Bus> {
+    pub fn bus(&self, node: NodeId) -> Box<dyn Bus> {
         self.enable(node);
         Box::new(Slot { lab: self.clone(), node })
     }
@@ -208,7 +208,7 @@ impl Lab {
 
 struct Slot {
     lab: Lab,
-    node: usize,
+    node: NodeId,
 }
 
 impl Bus for Slot {

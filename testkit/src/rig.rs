@@ -5,10 +5,10 @@ use crate::lab::Lab;
 use crate::verbs::Event;
 use firmware::QpId;
 use firmware::gate::ViolationKind;
-use firmware::time::{Time, earliest};
+use firmware::time::Time;
 use rand_core::{RngCore, SeedableRng};
 use sim::faults::FaultSpec;
-use sim::{Address, Input, NodeKind, NodeSpec, PeerKind, PeerSpec, Spec};
+use sim::{Address, Input, NodeId, NodeKind, NodeSpec, PeerKind, PeerSpec, Spec};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
@@ -21,11 +21,11 @@ pub fn noise(seed: u64, len: usize) -> Vec<u8> {
 }
 
 /// In the block for benchmarks of RFC 2544.
-pub fn address(node: usize) -> Ipv4Addr {
-    Ipv4Addr::from_bits(Ipv4Addr::new(198, 18, 0, 1).to_bits() + node as u32)
+pub fn address(node: NodeId) -> Ipv4Addr {
+    Ipv4Addr::from_bits(Ipv4Addr::new(198, 18, 0, 1).to_bits() + node.0 as u32)
 }
 
-pub fn server(node: usize) -> SocketAddr {
+pub fn server(node: NodeId) -> SocketAddr {
     (address(node), PORT).into()
 }
 
@@ -33,10 +33,10 @@ pub fn server(node: usize) -> SocketAddr {
 pub fn spec(cards: &[Card], peers: &[PeerKind]) -> Spec {
     let peer = |(node, &kind)| {
         let defaults = PeerSpec::new(kind, Address { ip: address(node), prefix: 16 });
-        NodeKind::Peer(PeerSpec { port: PORT, server: address(0), ..defaults })
+        NodeKind::Peer(PeerSpec { port: PORT, server: address(NodeId(0)), ..defaults })
     };
-    let kinds = cards.iter().map(|card| NodeKind::Card(card.name().into()));
-    let kinds = kinds.chain((cards.len()..).zip(peers).map(peer));
+    let kinds = cards.iter().map(|card| NodeKind::Card(card.model()));
+    let kinds = kinds.chain((cards.len()..).map(NodeId).zip(peers).map(peer));
     let nodes = kinds.enumerate().map(|(node, kind)| NodeSpec::new(&format!("n{node}"), kind));
     Spec { traced: false, ..Spec::new(nodes.collect()) }
 }
@@ -71,7 +71,7 @@ impl Rig {
         };
         let load =
             |(node, card)| Host::load(card, lab.bus(node), address(node), spec.mtu, cq_entries);
-        let hosts = spec.nodes.iter().map_while(card).enumerate().map(load).collect();
+        let hosts = NodeId::each(spec.nodes.iter().map_while(card)).map(load).collect();
         Rig { lab, hosts }
     }
 
@@ -89,10 +89,11 @@ impl Rig {
             if self.hosts.iter_mut().fold(false, |news, host| host.poll() | news) {
                 return true;
             }
-            if (0..self.hosts.len()).any(|node| self.lab.machine(node).wants_service()) {
+            if (0..self.hosts.len()).any(|node| self.lab.machine(NodeId(node)).wants_service()) {
                 continue;
             }
-            let timer = self.hosts.iter().map(|host| host.driver.deadline()).fold(None, earliest);
+            let timer =
+                self.hosts.iter().map(|host| host.driver.deadline()).fold(None, Time::earliest);
             let timer = timer.filter(|&due| due <= until);
             if !self.lab.advance(timer.unwrap_or(until)) && timer.is_none() {
                 return false;
@@ -138,7 +139,7 @@ impl Rig {
     /// A new connection from host 0 to host 1.
     pub fn connect(&mut self, depth: u32) -> [QpId; 2] {
         let qps = [0, 1].map(|node| self.hosts[node].qp(depth));
-        self.join((0, qps[0]), (1, qps[1]), server(1));
+        self.join((0, qps[0]), (1, qps[1]), server(NodeId(1)));
         qps
     }
 
@@ -149,8 +150,8 @@ impl Rig {
         kinds
     }
 
-    pub fn counter(&self, node: usize, name: &str) -> u64 {
-        let counters = self.lab.world().snapshot(node).counters;
+    pub fn counter(&self, node: NodeId, name: &str) -> u64 {
+        let counters = self.lab.world().state(node).counters;
         counters.iter().find(|counter| counter.name == name).expect("a counter of that name").value
     }
 
@@ -159,8 +160,8 @@ impl Rig {
         self.hosts.iter_mut().for_each(Host::clear);
         // Longer than any timer, and than a mute connection lingers.
         self.run(Duration::from_secs(4000));
-        for (node, host) in self.hosts.iter_mut().enumerate() {
-            let mut left = self.lab.world().snapshot(node);
+        for (node, host) in NodeId::each(&mut self.hosts) {
+            let mut left = self.lab.world().state(node);
             left.owed.retain(|line| line != "the node is dead" && !line.contains("has held `rx."));
             left.counters.clear();
             let (own_qps, own_cqs) = host.card.own_queues();

@@ -1,9 +1,9 @@
 //! What the drivers say that do their own ARP and MPA exchange.
 
 use crate::verbs::READS;
-use firmware::layout;
+use firmware::iwarp::mpa::{Enhanced, Rtr, Startup};
 use firmware::layout::{Layout, be, ipv4};
-use firmware::mpa::{Enhanced, Rtr, Startup};
+use firmware::layouts;
 use firmware::net::Mac;
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -12,7 +12,7 @@ const ARP: u64 = 0x0806_0001_0800_0604;
 const REQUEST: u16 = 1;
 const REPLY: u16 = 2;
 
-layout! {
+layouts! {
     pub struct ArpFrame[42] {
         dst: Mac = be(0, 6),
         src: Mac = be(6, 6),

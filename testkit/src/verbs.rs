@@ -1,14 +1,15 @@
 //! What every test driver offers. A driver panics if its card breaks the order that Linux relies on.
 
 use crate::bus::{Bus, PATIENCE};
-use firmware::qp::{RecvRequest, SendRequest};
-use firmware::region::Rights;
 use firmware::time::Time;
+use firmware::verbs::{RecvRequest, Rights, SendRequest};
 use firmware::{Pd, QpId, Stag};
 use std::net::SocketAddr;
 
 /// The ORD and the IRD of every connection.
 pub const READS: u32 = 4;
+/// The domain that a test uses unless it names another.
+pub const PD: Pd = Pd(3);
 
 firmware::id! {
     pub struct Cq;

@@ -1,5 +1,6 @@
 //! Follows each path to the module that declares what it names, past every re-export.
 
+use crate::cycles::Graph;
 use crate::source::{Modules, Words};
 use std::collections::BTreeMap;
 
@@ -101,30 +102,25 @@ fn imports(modules: &Modules) -> BTreeMap<(Words, Words), String> {
     imports
 }
 
-fn show(module: &Words) -> String {
+fn show(module: &[String]) -> String {
     if module.is_empty() { "crate".into() } else { module.join("::") }
 }
 
-/// A line for each two modules that import each other, where neither is the other's parent.
+/// What each module imports, but for its parent and its children.
 /// What a module's children import of its siblings and their children counts as its own.
-pub fn mutual(modules: &Modules) -> Vec<String> {
-    let mut edges = BTreeMap::new();
+pub fn graph(modules: &Modules) -> Graph {
+    let mut edges = Graph::new();
     for ((from, to), path) in imports(modules) {
         let shared = from.iter().zip(&to).take_while(|(a, b)| a == b).count();
-        let evidence = format!("{} has `{path}`", show(&from));
-        if shared < from.len().min(to.len()) {
-            edges.entry((from[..=shared].to_vec(), to[..=shared].to_vec())).or_insert(evidence);
+        let ends = if shared < from.len().min(to.len()) {
+            (&from[..=shared], &to[..=shared])
         } else if from.len().abs_diff(to.len()) > 1 {
-            edges.entry((from, to)).or_insert(evidence);
-        }
+            (&from[..], &to[..])
+        } else {
+            continue;
+        };
+        let evidence = format!("{} has `{path}`", show(&from));
+        edges.entry((show(ends.0), show(ends.1))).or_insert(evidence);
     }
-    let mut lines = Vec::new();
-    for ((a, b), there) in &edges {
-        if a < b
-            && let Some(back) = edges.get(&(b.clone(), a.clone()))
-        {
-            lines.push(format!("{} and {}: {there}, and {back}", show(a), show(b)));
-        }
-    }
-    lines
+    edges
 }

@@ -1,8 +1,12 @@
-//! No two modules import each other, unless one is the other's parent.
+//! The shape of the source: no cycle among modules, but for a parent and its children, and a boundary around cards.
 
+mod boundary;
+mod c_files;
+mod cycles;
 mod imports;
 mod source;
 
+use cycles::cycles;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -24,26 +28,29 @@ fn crate_roots(folder: &Path) -> Vec<PathBuf> {
 }
 
 #[test]
-fn no_two_modules_of_this_project_import_each_other() {
+fn the_modules_of_this_project_are_in_no_cycle() {
     // Tests start in the repository's root.
     let roots = crate_roots(Path::new("."));
     assert!(roots.iter().any(|root| root.ends_with("firmware/src/lib.rs")));
     let mut found = String::new();
     for root in roots {
-        for pair in imports::mutual(&source::read(&root)) {
-            found += &format!("\n{}: {pair}", root.display());
+        for cycle in cycles(&imports::graph(&source::read(&root))) {
+            found += &format!("\n{}: {cycle}", root.display());
         }
     }
-    assert!(found.is_empty(), "move what both need into their parent, or a third module:{found}");
+    assert!(
+        found.is_empty(),
+        "move what they share into their parent, or a module of its own:{found}"
+    );
 }
 
-/// The pairs in a crate whose `a` imports `b`, with more for its root and for the file `b.rs`.
-fn pairs(root: &str, b: &str) -> Vec<String> {
+/// The cycles in a crate whose `a` imports `b`, with more for its root and for the file `b.rs`.
+fn cycles_in(root: &str, b: &str) -> Vec<String> {
     let folder = tempfile::TempDir::new().unwrap();
     let a = "mod a { use crate::b::B; pub struct A; pub fn f() {} declare! { struct M } pub mod inner { pub struct I; } }";
     fs::write(folder.path().join("lib.rs"), format!("{a} mod b; {root}")).unwrap();
     fs::write(folder.path().join("b.rs"), format!("pub struct B; {b}")).unwrap();
-    let lines = imports::mutual(&source::read(&folder.path().join("lib.rs")));
+    let lines = cycles(&imports::graph(&source::read(&folder.path().join("lib.rs"))));
     lines.iter().map(|line| line.split_once(": ").unwrap().0.to_owned()).collect()
 }
 
@@ -67,10 +74,18 @@ fn every_way_to_import_is_seen() {
         ("", "use super::*; fn g() { assert!(a::f()) }"),
         ("mod c { pub use crate::a::A; }", "use crate::c::A;"),
     ] {
-        assert_eq!(pairs(root, b), ["a and b"], "{root} | {b}");
+        assert_eq!(cycles_in(root, b), ["a, b"], "{root} | {b}");
     }
     let grandchild = "pub mod c { use crate::R; pub struct C; }";
-    assert_eq!(pairs("struct R; use b::c::C;", grandchild), ["crate and b::c"]);
+    assert_eq!(cycles_in("struct R; use b::c::C;", grandchild), ["b::c, crate"]);
+}
+
+#[test]
+fn a_cycle_of_any_length_is_seen() {
+    let others =
+        "mod c { use crate::d::D; pub struct C; } mod d { use crate::a::A; pub struct D; }";
+    assert_eq!(cycles_in(others, "use crate::c::C;"), ["a, b, c, d"]);
+    assert_eq!(cycles_in(others, ""), [""; 0]);
 }
 
 #[test]
@@ -82,6 +97,6 @@ fn parents_tests_and_mere_words_are_no_imports() {
         ("use a::{A, f};", "use super::*; struct A; fn g(a: A) { a.f() }"),
         ("use a::A;", "use other_crate::A;"),
     ] {
-        assert_eq!(pairs(root, b), [""; 0], "{root} | {b}");
+        assert_eq!(cycles_in(root, b), [""; 0], "{root} | {b}");
     }
 }

@@ -64,7 +64,7 @@ impl Host {
         image[0x20f] = 1;
         image.extend(b"6.12.0-mock ");
         self.write(&format!("{tree}/boot/vmlinuz-6.12.0-mock"), image);
-        let cards = devmodel::MODELS.iter().flat_map(|model| model.linux.modules);
+        let cards = cards::ALL.iter().flat_map(|model| model.linux.modules);
         let names = cards.map(|(name, _)| *name).chain(["ib_uverbs", "rdma_ucm"]);
         let builtin: String = names.map(|name| format!("{name}.ko\n")).collect();
         self.write(&format!("{tree}/lib/modules/6.12.0-mock/modules.builtin"), builtin);

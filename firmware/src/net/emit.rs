@@ -4,10 +4,8 @@
 
 use super::checksum::Checksum;
 use super::headers::{self, Ethernet, Ipv4, Ipv6, Tcp, VlanTag, option};
-use super::{Flow, Frame, Hop, MAX_HEAD, Mac};
-use crate::bytes::Bytes;
+use super::{Flow, Frame, Hop, MAX_HEAD, Mac, Segment};
 use crate::layout::Layout;
-use crate::tcp::Segment;
 use std::net::IpAddr;
 
 const TTL: u8 = 64;
@@ -135,8 +133,9 @@ fn put_tcp(head: &mut [u8; MAX_HEAD], mac: Mac, hop: Hop, flow: &Flow, segment: 
 
 impl Frame {
     /// The frame in which `mac` sends `segment` of `flow`.
+    #[doc(hidden)]
     pub fn tcp(mac: Mac, hop: Hop, flow: Flow, segment: Segment) -> Frame {
-        let mut frame = Frame { head: [0; MAX_HEAD], head_len: 0, body: Bytes::new() };
+        let mut frame = Frame::EMPTY;
         frame.fill_tcp(mac, hop, &flow, segment);
         frame
     }
@@ -150,8 +149,7 @@ impl Frame {
         flow: &Flow,
         segment: Segment,
     ) {
-        let empty = Frame { head: [0; MAX_HEAD], head_len: 0, body: Bytes::new() };
-        frames.push_mut(empty).fill_tcp(mac, hop, flow, segment);
+        frames.push_mut(Frame::EMPTY).fill_tcp(mac, hop, flow, segment);
     }
 
     #[inline(always)]

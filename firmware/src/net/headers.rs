@@ -1,8 +1,8 @@
 //! The layouts of Ethernet, ARP, IP, ICMP, TCP and UDP headers.
 
 use super::Mac;
-use crate::layout;
 use crate::layout::{be, ipv4};
+use crate::layouts;
 use std::net::Ipv4Addr;
 
 pub const IPV4: u16 = 0x0800;
@@ -13,6 +13,7 @@ pub const IPV6: u16 = 0x86dd;
 pub const ICMP: u8 = 1;
 pub const TCP: u8 = 6;
 pub const UDP: u8 = 17;
+pub const SCTP: u8 = 132;
 
 /// The kinds of TCP's options.
 pub mod option {
@@ -22,7 +23,7 @@ pub mod option {
     pub const SCALE: u8 = 3;
 }
 
-layout! {
+layouts! {
     pub struct Ethernet[14] { dst: Mac = be(0, 6), src: Mac = be(6, 6), ethertype: u16 = be(12, 2) }
 
     /// IEEE 802.1Q.

@@ -16,10 +16,6 @@ const ECHO_REQUEST: u8 = 8;
 const MAX_NEIGHBOURS: usize = 4096;
 const MAX_ADDRESSES: usize = 64;
 
-/// A node has as many addresses as it can have.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct TooManyAddresses;
-
 struct Address {
     ip: Ipv4Addr,
     mask: Ipv4Addr,
@@ -32,17 +28,14 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn add_address(
-        &mut self,
-        address: Ipv4Addr,
-        mask: Ipv4Addr,
-    ) -> Result<(), TooManyAddresses> {
+    /// Returns whether there was room for it.
+    pub fn add_address(&mut self, address: Ipv4Addr, mask: Ipv4Addr) -> bool {
         self.remove_address(address);
         if self.addresses.len() >= MAX_ADDRESSES {
-            return Err(TooManyAddresses);
+            return false;
         }
         self.addresses.push(Address { ip: address, mask });
-        Ok(())
+        true
     }
 
     pub fn remove_address(&mut self, address: Ipv4Addr) {

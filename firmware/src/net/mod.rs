@@ -1,15 +1,18 @@
-//! Ethernet, ARP and IP.
+//! Ethernet, ARP, IP, and the frames that carry TCP's segments.
 
+#[doc(hidden)]
 pub mod checksum;
 mod emit;
 mod headers;
 pub(crate) mod host;
-pub mod offload;
+mod offload;
 mod packet;
+mod segment;
 
 pub use headers::Tcp as TcpHeader;
-pub use host::TooManyAddresses;
+pub use offload::{Checksums, HeaderLengths};
 pub use packet::{Flow, Hop, Ip, Packet};
+pub use segment::{Segment, flag};
 
 use crate::bytes::Bytes;
 use crate::layout::{Layout, Scalar};
@@ -24,6 +27,13 @@ pub struct Mac(pub [u8; 6]);
 impl Mac {
     /// Every station.
     pub const BROADCAST: Mac = Mac([0xff; 6]);
+
+    /// That of another port of the card whose first has this one. Odd fourth bytes are left to the card.
+    #[doc(hidden)]
+    pub fn of_port(mut self, port: PortId) -> Mac {
+        self.0[3] = port.0 << 1;
+        self
+    }
 
     /// Whether it is a multicast address, or the broadcast one.
     pub fn is_group(self) -> bool {
@@ -59,10 +69,14 @@ impl Scalar for Mac {
     }
 }
 
-/// The largest MTU that a node can have.
-pub const MAX_MTU: u16 = 9600;
-/// The longest frame, with a VLAN tag.
-pub const MAX_FRAME: usize = MAX_MTU as usize + 18;
+/// One of a card's Ethernet ports, counted from 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PortId(pub u8);
+
+impl PortId {
+    /// The only port of most cards.
+    pub const FIRST: PortId = PortId(0);
+}
 
 /// The address that a layout has as two fields.
 pub fn ipv6(high: u64, low: u64) -> IpAddr {
@@ -81,15 +95,28 @@ pub struct Frame {
     head: [u8; MAX_HEAD],
     head_len: u8,
     body: Bytes,
+    /// The port of its card by which it has come, or is to leave.
+    pub port: PortId,
 }
 
 impl From<Vec<u8>> for Frame {
     fn from(bytes: Vec<u8>) -> Frame {
-        Frame { head: [0; MAX_HEAD], head_len: 0, body: bytes.into() }
+        Frame { body: bytes.into(), ..Frame::EMPTY }
     }
 }
 
 impl Frame {
+    /// The largest MTU that a node can have.
+    pub const MAX_MTU: u16 = 9600;
+    /// The length of the longest frame, with a VLAN tag.
+    pub const MAX_SIZE: usize = Frame::MAX_MTU as usize + 18;
+    /// A port counts a frame as it is on a cable: padded to this length, and then with its FCS.
+    pub const MIN_SIZE: usize = 60;
+    /// The length of that checksum.
+    pub const FCS: usize = 4;
+    const EMPTY: Frame =
+        Frame { head: [0; MAX_HEAD], head_len: 0, body: Bytes::new(), port: PortId::FIRST };
+
     /// Its bytes, in order.
     #[inline]
     pub fn parts(&self) -> [&[u8]; 2] {
@@ -111,6 +138,13 @@ impl Frame {
     #[inline]
     pub fn headers(&self) -> &[u8] {
         if self.head_len == 0 { &self.body } else { &self.head[..self.head_len.into()] }
+    }
+
+    /// Whether it holds an IPv6 packet.
+    pub fn is_ipv6(&self) -> bool {
+        Packet::parse(self.headers())
+            .and_then(|packet| packet.ip)
+            .is_some_and(|ip| ip.src.is_ipv6())
     }
 
     /// The destination and the source.

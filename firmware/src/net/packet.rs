@@ -2,9 +2,8 @@
 
 use super::checksum::Checksum;
 use super::headers::{self, Arp, Ethernet, Ipv4, Ipv6, Tcp, VlanTag, option};
-use super::{Frame, Mac, ipv6};
+use super::{Frame, Mac, Segment, ipv6};
 use crate::layout::Layout;
-use crate::tcp::Segment;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -12,7 +11,9 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 /// A connection's addresses, as one end sees them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Flow {
+    /// The node's own end.
     pub local: SocketAddr,
+    /// The peer's.
     pub remote: SocketAddr,
 }
 
@@ -52,11 +53,14 @@ impl fmt::Display for Flow {
 /// The next station on the way to an address.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Hop {
+    /// Its Ethernet address.
     pub mac: Mac,
+    /// The tag that frames to it have.
     pub vlan: Option<u16>,
 }
 
 /// A whole IP packet's header, and where its payload lies in the frame.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug)]
 pub struct Ip {
     pub src: IpAddr,
@@ -69,6 +73,7 @@ pub struct Ip {
 }
 
 /// A frame's headers below the transport layer.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug)]
 pub struct Packet {
     pub dst: Mac,

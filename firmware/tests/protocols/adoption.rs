@@ -2,23 +2,23 @@
 
 use crate::noise;
 use crate::pair::*;
-use rnicsim_firmware::cm::CloseReason;
-use rnicsim_firmware::engine::{AdoptError, Adoption, ConnectError, Event, RdmaOptions, Role};
+use rnicsim_firmware::iwarp::cm::CloseReason;
+use rnicsim_firmware::iwarp::engine::{Adoption, EngineError, EngineEvent, RdmaOptions};
+use rnicsim_firmware::iwarp::mpa::{Enhanced, REPLY_KEY, REQUEST_KEY, Rtr, Startup};
+use rnicsim_firmware::iwarp::tcp::{Tcb, Tcp, TcpOptions};
 use rnicsim_firmware::layout::Layout;
-use rnicsim_firmware::mpa::{Enhanced, Framing, REPLY_KEY, REQUEST_KEY, Rtr, Startup};
-use rnicsim_firmware::net::{Flow, Frame, Hop, Packet};
-use rnicsim_firmware::qp::Status;
-use rnicsim_firmware::region::Owner;
-use rnicsim_firmware::tcp::{Options, Segment, Tcb, Tcp, flag};
+use rnicsim_firmware::net::{Flow, Frame, Hop, Packet, Segment, flag};
+use rnicsim_firmware::transport::Transport;
+use rnicsim_firmware::verbs::{CompletionStatus, Owner};
 use rnicsim_firmware::{ConnId, ListenerId, QpId};
 
 /// The numbers wrap during the transfer.
-const OPTIONS: Options =
-    Options { iss: u32::MAX - 5000, mss: 1000, window: 200_000, scale: Some(2), tos: 0 };
-const FRAMING: Framing = Framing { crc: true, markers: false };
+const OPTIONS: TcpOptions =
+    TcpOptions { iss: u32::MAX - 5000, mss: 1000, window: 200_000, scale: Some(2), tos: 0 };
 const RDMA: RdmaOptions = RdmaOptions {
-    send: FRAMING,
-    receive: FRAMING,
+    crc: true,
+    send_markers: false,
+    receive_markers: false,
     ord: 1,
     ird: 1,
     rtr: None,
@@ -43,7 +43,7 @@ struct Driver {
 
 impl Driver {
     fn new(pair: &Pair, tcp: Tcp, flow: Flow) -> Driver {
-        let hop = Hop { mac: pair.server.cm.engine.config().mac, vlan: None };
+        let hop = Hop { mac: pair.server.cm.engine.mac(), vlan: None };
         Driver {
             tcp,
             flow,
@@ -55,7 +55,7 @@ impl Driver {
     }
 
     fn exchange(&mut self, pair: &mut Pair) {
-        let mac = pair.client.cm.engine.config().mac;
+        let mac = pair.client.cm.engine.mac();
         for _ in 0..4 {
             let mut frames = Vec::new();
             while let Some(segment) = self.tcp.poll_segment(pair.now) {
@@ -71,7 +71,7 @@ impl Driver {
         }
     }
 
-    fn hand_over(self, role: Role) -> Adoption {
+    fn hand_over(self, is_initiator: bool) -> Adoption {
         assert_eq!((self.sent.flags, self.sent.payload.len()), (flag::ACK, 0));
         let tcb = Tcb {
             send_next: self.sent.seq,
@@ -83,7 +83,7 @@ impl Driver {
             receive_scale: OPTIONS.scale.unwrap(),
             tos: 0,
         };
-        Adoption { flow: self.flow, hop: self.hop, tcb, role }
+        Adoption { flow: self.flow, hop: self.hop, tcb, is_initiator }
     }
 }
 
@@ -103,7 +103,7 @@ fn connected_by_the_driver() -> (Pair, Adoption) {
     pair.server.with(|cm, env| cm.accept(conn, QP, &params(1, 1, b""), env)).unwrap();
     driver.exchange(&mut pair);
     assert!(driver.tcp.read(usize::MAX).unwrap().starts_with(REPLY_KEY));
-    (pair, driver.hand_over(Role::Initiator))
+    (pair, driver.hand_over(true))
 }
 
 /// Moves more than a window each way, and closes in order.
@@ -120,17 +120,17 @@ fn use_and_close(mut pair: Pair, conn: ConnId) {
     pair.settle();
     assert_eq!(pair.server.closes(), [CloseReason::Orderly]);
     let mut events = pair.client.bare.unwrap();
-    events.retain(|event| !matches!(event, Event::StartupAcked { .. }));
+    events.retain(|event| !matches!(event, EngineEvent::StartupAcked { .. }));
     let [
-        Event::Completion(first),
-        Event::Completion(second),
-        Event::PeerClosed { .. },
-        Event::FinAcked { .. },
+        EngineEvent::Completion(first),
+        EngineEvent::Completion(second),
+        EngineEvent::PeerClosed { .. },
+        EngineEvent::FinAcked { .. },
     ] = events[..]
     else {
         panic!("{events:?}")
     };
-    assert_eq!([first.status, second.status], [Status::Done; 2]);
+    assert_eq!([first.status, second.status], [CompletionStatus::Done; 2]);
 }
 
 #[test]
@@ -159,7 +159,7 @@ fn an_adopted_responder_sends_its_reply_and_waits_for_the_first_fpdu() {
     driver.exchange(&mut pair);
     assert!(driver.tcp.read(usize::MAX).unwrap().starts_with(REQUEST_KEY));
 
-    let adoption = driver.hand_over(Role::Responder);
+    let adoption = driver.hand_over(false);
     let options = RdmaOptions { await_first_fpdu: true, ..RDMA };
     let conn = pair.client.with(|cm, env| cm.engine.adopt(adoption, QP, &options, env)).unwrap();
     pair.client.cm.engine.send_startup(conn, startup().emit(REPLY_KEY));
@@ -175,13 +175,13 @@ fn an_adoption_that_fails_leaves_nothing() {
     let (mut pair, adoption) = connected_by_the_driver();
     let other =
         Adoption { flow: Flow { local: (CLIENT, 4001).into(), ..adoption.flow }, ..adoption };
-    pair.client.cm.engine.create_qp(QpId(2), Owner::default(), None);
+    pair.client.cm.engine.verbs().create_qp(QpId(2), Owner::default(), None);
     let mut adopt =
         |adoption, qp| pair.client.with(|cm, env| cm.engine.adopt(adoption, qp, &RDMA, env));
-    assert_eq!(adopt(adoption, QpId(9)), Err(AdoptError::Qp));
+    assert_eq!(adopt(adoption, QpId(9)), Err(EngineError::Qp));
     assert!(adopt(adoption, QP).is_ok());
-    assert_eq!(adopt(other, QP), Err(AdoptError::Qp));
-    assert_eq!(adopt(adoption, QpId(2)), Err(AdoptError::Connection(ConnectError::InUse)));
-    let snapshot = pair.client.cm.snapshot(pair.now);
+    assert_eq!(adopt(other, QP), Err(EngineError::Qp));
+    assert_eq!(adopt(adoption, QpId(2)), Err(EngineError::InUse));
+    let snapshot = pair.client.cm.state(pair.now);
     assert_eq!((snapshot.connections.len(), snapshot.qps[1].connection), (1, None));
 }

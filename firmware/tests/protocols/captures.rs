@@ -2,10 +2,10 @@
 
 use crate::framing::{deframe, frame};
 use pcap_file::pcap::PcapReader;
-use rnicsim_firmware::ddp::opcode::*;
-use rnicsim_firmware::ddp::{Control, ReadRequest, Untagged};
+use rnicsim_firmware::iwarp::ddp::opcode::*;
+use rnicsim_firmware::iwarp::ddp::{Control, ReadRequest, Untagged};
+use rnicsim_firmware::iwarp::mpa::{Framer, Framing, Header, REPLY_KEY, REQUEST_KEY, Startup};
 use rnicsim_firmware::layout::Layout;
-use rnicsim_firmware::mpa::{Framer, Framing, Header, REPLY_KEY, REQUEST_KEY, Startup};
 use rnicsim_firmware::net::{Frame, Packet};
 use std::path::Path;
 

@@ -3,7 +3,7 @@
 use crate::noise;
 use proptest::prelude::*;
 use rnicsim_firmware::bytes::Bytes;
-use rnicsim_firmware::mpa::*;
+use rnicsim_firmware::iwarp::mpa::*;
 
 const BOTH: Framing = Framing { crc: true, markers: true };
 

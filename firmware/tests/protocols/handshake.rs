@@ -2,17 +2,18 @@
 
 use crate::noise;
 use crate::pair::*;
-use rnicsim_firmware::cm::{CloseReason, ConnectError, Event, Offer};
-use rnicsim_firmware::ddp::opcode;
-use rnicsim_firmware::engine::{self, RdmaOptions};
 use rnicsim_firmware::gate::Value;
+use rnicsim_firmware::intervention::TerminateCode;
+use rnicsim_firmware::iwarp::cm::{CloseReason, CmEvent, ConnectError, Offer};
+use rnicsim_firmware::iwarp::ddp::opcode;
+use rnicsim_firmware::iwarp::engine::{self, RdmaOptions};
+use rnicsim_firmware::iwarp::mpa::{Enhanced, REPLY_KEY, REQUEST_KEY, Rtr, Startup};
+use rnicsim_firmware::iwarp::tcp;
 use rnicsim_firmware::layout::Layout;
-use rnicsim_firmware::mpa::{Enhanced, REPLY_KEY, REQUEST_KEY, Rtr, Startup};
 use rnicsim_firmware::net::Flow;
-use rnicsim_firmware::qp::Status;
-use rnicsim_firmware::terminate::Code;
-use rnicsim_firmware::time::Timeouts;
-use rnicsim_firmware::{ConnId, ListenerId, tcp};
+use rnicsim_firmware::time::{Timeouts, Timer};
+use rnicsim_firmware::verbs::CompletionStatus;
+use rnicsim_firmware::{ConnId, ListenerId};
 use std::net::SocketAddrV4;
 
 fn offer(revision: u8, crc: bool, markers: bool) -> Offer {
@@ -24,7 +25,7 @@ fn every_pair_of_offers_agrees_and_moves_data() {
     let offers = || (0..12).map(|n| offer(n / 4, n & 1 != 0, n & 2 != 0));
     for (ours, theirs) in offers().flat_map(|a| offers().map(move |b| (a, b))) {
         let case = format!("{ours:?} to {theirs:?}");
-        let mut pair = Pair::offering(ours, theirs, Timeouts::default());
+        let mut pair = Pair::offering(ours, theirs, Timeouts::of(&Timer::OF_IWARP));
         pair.connect(params(1, 1, &noise(1, 200)));
         if ours.revision == Some(2) && theirs.revision < Some(2) {
             assert_eq!(pair.client.outcomes(), [Err(ConnectError::Reset)], "{case}");
@@ -34,7 +35,7 @@ fn every_pair_of_offers_agrees_and_moves_data() {
         assert!(pair.accept(params(1, 1, b"welcome")));
         assert_eq!(pair.client.outcomes(), [Ok(b"welcome".to_vec())], "{case}");
 
-        let sent = |station: &Station| station.cm.snapshot(station.now).connections[0].sent;
+        let sent = |station: &Station| station.cm.state(station.now).connections[0].sent;
         let before = [sent(&pair.client), sent(&pair.server)];
         for station in [&mut pair.client, &mut pair.server] {
             station.fill(0, &noise(2, 1202));
@@ -63,7 +64,7 @@ fn open_with(offered: Rtr, sent: Option<Rtr>) -> (Pair, ConnId) {
     let mut pair = Pair::new();
     pair.client.bare = Some(Vec::new());
     let flow = Flow { local: (CLIENT, 4000).into(), remote: SERVER.into() };
-    let options = tcp::Options { iss: 1, mss: 1460, window: 65_535, scale: None, tos: 0 };
+    let options = tcp::TcpOptions { iss: 1, mss: 1460, window: 65_535, scale: None, tos: 0 };
     let conn = pair.client.with(|cm, env| cm.engine.connect(flow, None, options, env)).unwrap();
     pair.settle();
     let enhanced = Some(Enhanced { ird: 1, ord: 1, ..Enhanced::zero() }.with_rtr(Some(offered)));
@@ -75,7 +76,7 @@ fn open_with(offered: Rtr, sent: Option<Rtr>) -> (Pair, ConnId) {
     assert!(pair.accept(params(1, 1, b"")));
     assert_eq!(pair.server.gate.values("tx.fpdu", "opcode"), [], "the responder must wait");
     let reply = pair.client.bare.iter().flatten().find_map(|event| match event {
-        engine::Event::Startup { bytes, .. } => Startup::parse(bytes, REPLY_KEY).unwrap(),
+        engine::EngineEvent::Startup { bytes, .. } => Startup::parse(bytes, REPLY_KEY).unwrap(),
         _ => None,
     });
     assert_eq!(reply.unwrap().enhanced, enhanced);
@@ -93,10 +94,10 @@ fn each_ready_to_receive_message_frees_the_responder_and_uses_no_receive() {
         let (mut pair, _) = open_with(rtr, Some(rtr));
         pair.settle();
         assert_eq!(pair.server.gate.values("rx.fpdu", "opcode"), [opcode.into()]);
-        assert_eq!(pair.server.statuses(), [(2, Status::Done)], "{rtr:?}");
+        assert_eq!(pair.server.statuses(), [(2, CompletionStatus::Done)], "{rtr:?}");
         pair.client.post(4, send(&[sge(0, 10)]));
         pair.settle();
-        assert_eq!(pair.server.statuses()[1..], [(1, Status::Done)], "{rtr:?}");
+        assert_eq!(pair.server.statuses()[1..], [(1, CompletionStatus::Done)], "{rtr:?}");
     }
 }
 
@@ -107,9 +108,9 @@ fn any_other_first_message_is_terminated() {
         pair.client.post(4, send(&[sge(0, 10)]));
         pair.settle();
         assert_eq!(pair.client.gate.values("rx.fpdu", "length"), [4], "MPA quotes no header");
-        let wanted = Code { layer: 2, kind: 0, code: 7 };
+        let wanted = TerminateCode { layer: 2, kind: 0, code: 7 };
         assert!(pair.client.bare.iter().flatten().any(
-            |e| matches!(e, engine::Event::Terminated { conn, code, .. } if (*conn, *code) == (id, wanted))
+            |e| matches!(e, engine::EngineEvent::Terminated { conn, code, .. } if (*conn, *code) == (id, wanted))
         ));
     }
 }
@@ -170,11 +171,12 @@ fn the_reply_has_flag_a_exactly_if_the_request_has_it() {
 
 #[test]
 fn a_revision_1_responder_may_send_first() {
-    let mut pair = Pair::offering(offer(1, true, false), Offer::default(), Timeouts::default());
+    let mut pair =
+        Pair::offering(offer(1, true, false), Offer::default(), Timeouts::of(&Timer::OF_IWARP));
     pair.client.receive_into(1, &[sge(0, 10)]);
     pair.server.post(2, send(&[sge(0, 10)]));
     pair.establish(0);
-    assert_eq!(pair.client.statuses(), [(1, Status::Done)]);
+    assert_eq!(pair.client.statuses(), [(1, CompletionStatus::Done)]);
 }
 
 #[test]
@@ -219,11 +221,14 @@ fn a_close_delivers_what_was_posted_and_flushes_the_rest_before_its_event() {
     pair.client.post(3, send(&[sge(0, 400_000)]));
     pair.client.with(|cm, env| cm.disconnect(QP, env));
     pair.settle();
-    assert_eq!(pair.client.statuses(), [(3, Status::Done)]);
-    assert_eq!(pair.server.statuses(), [(1, Status::Done), (2, Status::Flushed)]);
+    assert_eq!(pair.client.statuses(), [(3, CompletionStatus::Done)]);
+    assert_eq!(
+        pair.server.statuses(),
+        [(1, CompletionStatus::Done), (2, CompletionStatus::Flushed)]
+    );
     for station in [&pair.client, &pair.server] {
         assert_eq!((station.closes(), station.connections()), (vec![CloseReason::Orderly], 0));
-        assert!(matches!(station.events.last(), Some((_, Event::Closed { .. }))));
+        assert!(matches!(station.events.last(), Some((_, CmEvent::Closed { .. }))));
     }
 }
 
@@ -244,7 +249,7 @@ fn an_abort_is_a_reset_to_the_peer_and_a_flush_at_home() {
     pair.settle();
     assert_eq!(
         (pair.client.statuses(), pair.client.closes()),
-        (vec![(1, Status::Flushed)], vec![])
+        (vec![(1, CompletionStatus::Flushed)], vec![])
     );
     assert_eq!(pair.server.closes(), [CloseReason::Reset]);
 }

@@ -2,9 +2,10 @@
 
 use crate::pair::*;
 use rnicsim_firmware::ConnId;
-use rnicsim_firmware::cm::CloseReason;
-use rnicsim_firmware::engine::{Intervention, TcpCounts, Unaffected};
-use rnicsim_firmware::terminate::Code;
+use rnicsim_firmware::intervention::{Intervention, TerminateCode, Unaffected};
+use rnicsim_firmware::iwarp::cm::CloseReason;
+use rnicsim_firmware::iwarp::engine::TcpCounts;
+use rnicsim_firmware::transport::Transport;
 use std::time::Duration;
 
 fn intervene(pair: &mut Pair, conn: ConnId, what: Intervention) -> Result<(), Unaffected> {
@@ -20,7 +21,7 @@ fn an_intervention_says_when_it_changes_nothing() {
         assert_eq!(intervene(&mut pair, conn, what.clone()), Ok(()));
         assert_eq!(intervene(&mut pair, conn, what), Err(Unaffected::Already));
     }
-    for what in [Intervention::Inject(vec![1]), Intervention::Terminate(Code::default())] {
+    for what in [Intervention::Inject(vec![1]), Intervention::Terminate(TerminateCode::default())] {
         assert_eq!(intervene(&mut pair, conn, what), Err(Unaffected::Already));
     }
     assert_eq!(intervene(&mut pair, conn, Intervention::Rst), Ok(()));

@@ -2,13 +2,13 @@
 
 use crate::pair::*;
 use rnicsim_firmware::bytes::Bytes;
-use rnicsim_firmware::net::{Flow, Frame, Hop, Mac, Packet};
-use rnicsim_firmware::tcp::{Options, Segment, Tcp, flag};
-use rnicsim_firmware::terminate::Code;
+use rnicsim_firmware::intervention::TerminateCode;
+use rnicsim_firmware::iwarp::tcp::{Tcp, TcpOptions};
+use rnicsim_firmware::net::{Flow, Frame, Hop, Mac, Packet, Segment, flag};
 use rnicsim_firmware::time::Time;
 
 fn sent(station: &Station) -> u64 {
-    station.cm.snapshot(station.now).connections[0].unacknowledged
+    station.cm.state(station.now).connections[0].unacknowledged
 }
 
 #[test]
@@ -23,7 +23,7 @@ fn what_is_written_to_a_dead_peer_stops_at_the_send_buffer() {
         }),
         (28, |station| {
             let conn = station.cm.conn_of(QP).unwrap();
-            station.cm.engine.terminate(conn, Code::default())
+            station.cm.engine.terminate(conn, TerminateCode::default())
         }),
     ];
     for (most, flood) in floods {
@@ -41,7 +41,7 @@ fn what_is_written_to_a_dead_peer_stops_at_the_send_buffer() {
 fn kept(offsets: impl Iterator<Item = i32>) -> usize {
     let syn = Segment { flags: flag::SYN, seq: u32::MAX, ..Segment::default() };
     let mut tcp =
-        Tcp::accept(Options { iss: 0, mss: 9000, window: 60_000, scale: None, tos: 0 }, &syn);
+        Tcp::accept(TcpOptions { iss: 0, mss: 9000, window: 60_000, scale: None, tos: 0 }, &syn);
     let deliver = |offset: i32| {
         let payload = Bytes::from(vec![0; 6000]);
         let segment =
@@ -82,7 +82,7 @@ fn a_flood_of_neighbours_is_forgotten_and_a_real_one_is_found_again() {
     }
     pair.settle();
     pair.client.with(|cm, env| cm.connect(QP, SERVER, params(1, 1, b""), env));
-    assert_eq!(pair.client.cm.snapshot(pair.now).connections[0].state, "resolving");
+    assert_eq!(pair.client.cm.state(pair.now).connections[0].state, "resolving");
     pair.settle();
     assert_eq!(pair.server.requests().len(), 2);
 }

@@ -1,10 +1,10 @@
 //! Where a connection's frames go, and with which type of service.
 
 use crate::pair::*;
-use rnicsim_firmware::cm::ConnectError;
+use rnicsim_firmware::iwarp::cm::ConnectError;
+use rnicsim_firmware::iwarp::tcp::TcpOptions;
 use rnicsim_firmware::net::{Flow, Frame, Hop, Mac, Packet};
-use rnicsim_firmware::qp::Status;
-use rnicsim_firmware::tcp::Options;
+use rnicsim_firmware::verbs::CompletionStatus;
 use smoltcp::wire::{Ipv4Packet, Ipv6Packet};
 use std::net::Ipv4Addr;
 use std::time::Duration;
@@ -35,7 +35,7 @@ fn either_end_of_a_connection_follows_a_neighbour_that_asks_or_announces() {
         assert_eq!(taken, sender != target, "an announcement is the Ethernet function's too");
         pair.client.post(1, write(sge(0, 8), OPEN, 0));
         pair.settle();
-        assert_eq!(pair.client.statuses(), [(1, Status::Done)], "{sender} to {target}");
+        assert_eq!(pair.client.statuses(), [(1, CompletionStatus::Done)], "{sender} to {target}");
     }
 }
 
@@ -59,12 +59,12 @@ fn a_station_that_claims_our_address_does_not_get_our_connections_to_ourselves()
     station.with(|cm, env| cm.receive(&arp(*SERVER.ip(), *SERVER.ip()), env));
     station.frames.clear();
     station.step(station.now, Vec::new());
-    assert_eq!(station.frames[0].addresses().unwrap().0, station.cm.engine.config().mac);
+    assert_eq!(station.frames[0].addresses().unwrap().0, station.cm.engine.mac());
 }
 
 #[test]
 fn the_owners_next_hop_and_type_of_service_reach_every_frame() {
-    let options = Options { iss: 1, mss: 1400, window: 65_535, scale: None, tos: 96 };
+    let options = TcpOptions { iss: 1, mss: 1400, window: 65_535, scale: None, tos: 96 };
     for ends in [["198.51.100.1:1", "198.51.100.2:2"], ["[2001:db8::1]:1", "[2001:db8::2]:2"]] {
         let flow = Flow { local: ends[0].parse().unwrap(), remote: ends[1].parse().unwrap() };
         let mut station = Pair::new().client;

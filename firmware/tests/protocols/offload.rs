@@ -2,12 +2,12 @@
 
 use crate::noise;
 use crate::pair::{CLIENT, Pair, SERVER};
-use rnicsim_firmware::net::offload::{Lengths, fill_checksums, insert_vlan, segment};
-use rnicsim_firmware::net::{Flow, Frame, Hop, Mac, Packet};
-use rnicsim_firmware::tcp::Segment;
-use rnicsim_firmware::tcp::flag::{ACK, CWR, FIN, PSH, SYN};
-use smoltcp::wire::{Icmpv4Message, Icmpv4Packet, IpAddress, IpProtocol};
-use smoltcp::wire::{Ipv4Packet, Ipv6Packet, TcpPacket, UdpPacket};
+use rnicsim_firmware::net::flag::{ACK, CWR, FIN, PSH, SYN};
+use rnicsim_firmware::net::{Flow, Frame, HeaderLengths, Hop, Mac, Packet, Segment};
+use smoltcp::wire::{
+    Icmpv4Message, Icmpv4Packet, IpAddress, IpProtocol, Ipv4Packet, Ipv6Packet, TcpPacket,
+    UdpPacket,
+};
 
 const MAC: Mac = Mac([2, 0, 0, 0, 0, 2]);
 
@@ -20,8 +20,8 @@ fn flow(v6: bool) -> Flow {
 }
 
 /// A packet as a driver hands it over, with wrong checksums.
-fn unfinished(v6: bool, udp: bool, payload: &[u8]) -> (Vec<u8>, Lengths) {
-    let lengths = Lengths { ethernet: 14, ip: if v6 { 40 } else { 20 } };
+fn unfinished(v6: bool, udp: bool, payload: &[u8]) -> (Vec<u8>, HeaderLengths) {
+    let lengths = HeaderLengths { ethernet: 14, ip: if v6 { 40 } else { 20 } };
     let flags = ACK | CWR | PSH | FIN;
     let tcp = Segment { seq: u32::MAX - 1500, flags, ..Segment::default() };
     let mut frame = Frame::tcp(MAC, Hop::default(), flow(v6), tcp).to_vec();
@@ -71,7 +71,7 @@ fn checksums_are_filled_in_and_padding_is_left_out() {
     {
         let (mut frame, lengths) = unfinished(v6, udp, &noise(1, len));
         frame.extend([0xee; 5]);
-        fill_checksums(&mut frame, lengths, udp).unwrap();
+        lengths.fill_checksums(&mut frame, udp).unwrap();
         assert_eq!(checked_payload(&frame, v6, udp), noise(1, len));
     }
 }
@@ -82,7 +82,7 @@ fn a_large_send_is_cut_into_frames_that_add_up_to_it() {
         KINDS.into_iter().flat_map(|kind| [1, 3000, 64_001].map(|len| (kind, len)))
     {
         let (frame, lengths) = unfinished(v6, udp, &noise(2, len));
-        let frames = segment(&frame, lengths, udp, 1000).unwrap();
+        let frames = lengths.segment(&frame, udp, 1000).unwrap();
         let pieces: Vec<_> = frames.iter().map(|frame| checked_payload(frame, v6, udp)).collect();
         assert_eq!(pieces, noise(2, len).chunks(1000).collect::<Vec<_>>());
         for (index, frame) in frames.iter().enumerate().filter(|_| !udp) {
@@ -101,10 +101,12 @@ fn a_large_send_is_cut_into_frames_that_add_up_to_it() {
 #[test]
 fn lengths_beyond_the_frame_and_a_tiny_mss_are_refused() {
     let (mut frame, lengths) = unfinished(false, false, &[0; 100]);
-    assert_eq!(segment(&frame, lengths, false, 0), None);
-    for lengths in [Lengths { ip: 16_000, ..lengths }, Lengths { ethernet: 150, ..lengths }] {
-        assert_eq!(segment(&frame, lengths, false, 1000), None);
-        assert_eq!(fill_checksums(&mut frame, lengths, false), None);
+    assert_eq!(lengths.segment(&frame, false, 0), None);
+    for lengths in
+        [HeaderLengths { ip: 16_000, ..lengths }, HeaderLengths { ethernet: 150, ..lengths }]
+    {
+        assert_eq!(lengths.segment(&frame, false, 1000), None);
+        assert_eq!(lengths.fill_checksums(&mut frame, false), None);
     }
 }
 
@@ -114,7 +116,7 @@ fn a_tag_goes_behind_the_addresses_and_is_read_back() {
     let hop = Hop { mac: MAC, vlan: Some(0x2005) };
     let tagged = Frame::tcp(MAC, hop, flow(true), syn.clone());
     let mut frame = Frame::tcp(MAC, Hop { vlan: None, ..hop }, flow(true), syn.clone()).to_vec();
-    insert_vlan(&mut frame, 0x2005);
+    Frame::insert_vlan(&mut frame, 0x2005);
     assert_eq!(frame[12..18], [0x81, 0x00, 0x20, 0x05, 0x86, 0xdd]);
     assert_eq!(frame, tagged.to_vec());
     let packet = Packet::parse(&frame).unwrap();
@@ -131,7 +133,7 @@ fn a_segment_with_a_wrong_checksum_is_counted_and_ignored() {
         bytes[at] ^= 1;
         assert!(server.with(|cm, env| cm.receive(&bytes.into(), env)));
     }
-    let counters = server.cm.snapshot(server.now).counters;
+    let counters = server.cm.state(server.now).counters;
     assert!(counters.iter().any(|counter| (counter.name, counter.value) == ("bad-checksums", 2)));
     assert_eq!(server.connections(), 0);
     server.with(|cm, env| cm.receive(&syn, env));

@@ -1,13 +1,16 @@
 //! Two connection managers on one cable, with a clock that jumps to the next deadline.
 
-use rnicsim_firmware::cm::{CloseReason, Cm, ConnectError, Event, Offer, Params};
-use rnicsim_firmware::engine::{self, Config};
 use rnicsim_firmware::gate::{Decision, Gate, HoldId, Message, Note, Value, ViolationKind};
+use rnicsim_firmware::iwarp::cm::{CloseReason, Cm, CmEvent, CmParams, ConnectError, Offer};
+use rnicsim_firmware::iwarp::engine::{self, EngineConfig};
 use rnicsim_firmware::memory::Ram;
 use rnicsim_firmware::net::{Frame, Mac};
-use rnicsim_firmware::qp::{Completion, Payload, RecvRequest, SendRequest, Status, Work};
-use rnicsim_firmware::region::{Owner, Pages, Region, Rights, Sge};
-use rnicsim_firmware::time::{Time, Timeouts, earliest};
+use rnicsim_firmware::time::{Time, Timeouts, Timer};
+use rnicsim_firmware::transport::Transport;
+use rnicsim_firmware::verbs::{
+    Completion, CompletionStatus, Owner, Pages, Payload, RecvRequest, Region, Rights, SendRequest,
+    Sge, Work,
+};
 use rnicsim_firmware::{ConnId, Env, ListenerId, Pd, QpId, Stag};
 use std::collections::BTreeMap;
 use std::fmt;
@@ -81,9 +84,9 @@ pub struct Station {
     pub gate: Watcher,
     pub now: Time,
     pub frames: Vec<Frame>,
-    pub events: Vec<(Time, Event)>,
+    pub events: Vec<(Time, CmEvent)>,
     /// If set, the test drives the engine itself, and its events go here.
-    pub bare: Option<Vec<engine::Event>>,
+    pub bare: Option<Vec<engine::EngineEvent>>,
 }
 
 pub fn region(stag: Stag, start: usize, len: usize) -> Region {
@@ -117,25 +120,25 @@ pub fn read(sink: Sge, stag: Stag, offset: u64) -> Work {
     Work::Read { sink, stag, offset, invalidate: false }
 }
 
-pub fn params(ord: u32, ird: u32, private_data: &[u8]) -> Params {
-    Params { ord, ird, private_data: private_data.to_vec() }
+pub fn params(ord: u32, ird: u32, private_data: &[u8]) -> CmParams {
+    CmParams { ord, ird, private_data: private_data.to_vec() }
 }
 
 impl Station {
     fn new(address: Ipv4Addr, offer: Offer, timeouts: Timeouts) -> Station {
         let last = address.octets()[3];
-        let config = Config { mac: Mac([2, 0, 0, 0, 0, last]), mtu: 1500, timeouts };
+        let config = EngineConfig { mac: Mac([2, 0, 0, 0, 0, last]), mtu: 1500, timeouts };
         let mut cm = Cm::new(config, offer, last.into());
         cm.engine.add_address(address, Ipv4Addr::new(255, 255, 255, 0)).unwrap();
-        cm.engine.create_qp(QP, Owner { pd: PD, privileged: true }, None);
-        cm.engine.regions().insert(region(OPEN, 0, OPEN_LEN));
+        cm.engine.verbs().create_qp(QP, Owner { pd: PD, privileged: true }, None);
+        cm.engine.verbs().regions.insert(region(OPEN, 0, OPEN_LEN));
         let (gate, now, frames, events, bare) = Default::default();
         Station { cm, ram: Ram(vec![0; 2 * OPEN_LEN]), gate, now, frames, events, bare }
     }
 
     pub fn with<R>(&mut self, act: impl FnOnce(&mut Cm, &mut Env) -> R) -> R {
         let Station { cm, ram, gate, now, frames, .. } = self;
-        act(cm, &mut Env { now: *now, gate, memory: ram, frames })
+        act(cm, &mut Env::new(*now, gate, ram, frames))
     }
 
     pub fn step(&mut self, now: Time, arriving: Vec<Frame>) {
@@ -158,28 +161,28 @@ impl Station {
     }
 
     pub fn receive_into(&mut self, id: u64, sges: &[Sge]) {
-        self.cm.engine.post_recv(QP, RecvRequest { id, sges: sges.to_vec() });
+        self.cm.engine.verbs().post_recv(QP, RecvRequest { id, sges: sges.to_vec() });
     }
 
     pub fn fill(&mut self, at: usize, bytes: &[u8]) {
         self.ram.0[at..][..bytes.len()].copy_from_slice(bytes);
     }
 
-    pub fn all<T>(&self, pick: impl Fn(&Event) -> Option<T>) -> Vec<T> {
+    pub fn all<T>(&self, pick: impl Fn(&CmEvent) -> Option<T>) -> Vec<T> {
         self.events.iter().filter_map(|(_, event)| pick(event)).collect()
     }
 
     pub fn completions(&self) -> Vec<Completion> {
-        self.all(|event| if let Event::Completion(done) = event { Some(*done) } else { None })
+        self.all(|event| if let CmEvent::Completion(done) = event { Some(*done) } else { None })
     }
 
-    pub fn statuses(&self) -> Vec<(u64, Status)> {
+    pub fn statuses(&self) -> Vec<(u64, CompletionStatus)> {
         self.completions().iter().map(|done| (done.id, done.status)).collect()
     }
 
     pub fn requests(&self) -> Vec<(ConnId, Vec<u8>)> {
         self.all(|event| match event {
-            Event::Request { conn, private_data, .. } => Some((*conn, private_data.clone())),
+            CmEvent::Request { conn, private_data, .. } => Some((*conn, private_data.clone())),
             _ => None,
         })
     }
@@ -187,19 +190,19 @@ impl Station {
     /// How each connect ended, with the reply's private data.
     pub fn outcomes(&self) -> Vec<Result<Vec<u8>, ConnectError>> {
         self.all(|event| match event {
-            Event::Connected { result, .. } => Some(result.clone().map(|ok| ok.1)),
+            CmEvent::Connected { result, .. } => Some(result.clone().map(|ok| ok.1)),
             _ => None,
         })
     }
 
     pub fn closes(&self) -> Vec<CloseReason> {
         self.all(
-            |event| if let Event::Closed { reason, .. } = event { Some(*reason) } else { None },
+            |event| if let CmEvent::Closed { reason, .. } = event { Some(*reason) } else { None },
         )
     }
 
     pub fn connections(&self) -> usize {
-        self.cm.snapshot(self.now).connections.len()
+        self.cm.state(self.now).connections.len()
     }
 }
 
@@ -220,7 +223,7 @@ impl Pair {
     }
 
     pub fn new() -> Pair {
-        Pair::offering(Offer::default(), Offer::default(), Timeouts::default())
+        Pair::offering(Offer::default(), Offer::default(), Timeouts::of(&Timer::OF_IWARP))
     }
 
     /// With an ORD and an IRD of `reads` on both sides. The handshake's messages are forgotten.
@@ -238,12 +241,12 @@ impl Pair {
         assert_eq!(self.client.outcomes(), [Ok(vec![])]);
     }
 
-    pub fn connect(&mut self, params: Params) {
+    pub fn connect(&mut self, params: CmParams) {
         self.client.with(|cm, env| cm.connect(QP, SERVER, params, env));
         self.settle();
     }
 
-    pub fn accept(&mut self, params: Params) -> bool {
+    pub fn accept(&mut self, params: CmParams) -> bool {
         let conn = self.server.requests().pop().expect("a request").0;
         let accepted = self.server.with(|cm, env| cm.accept(conn, QP, &params, env));
         self.settle();
@@ -261,7 +264,7 @@ impl Pair {
             let [up, down] = [&mut self.client, &mut self.server].map(|station| {
                 station.frames.drain(..).filter(|frame| (self.cable)(frame)).collect::<Vec<_>>()
             });
-            let next = match earliest(self.client.cm.deadline(), self.server.cm.deadline()) {
+            let next = match Time::earliest(self.client.cm.deadline(), self.server.cm.deadline()) {
                 _ if up.len() + down.len() > 0 => self.now + LATENCY,
                 Some(due) if due <= end => due.max(self.now),
                 _ => break,

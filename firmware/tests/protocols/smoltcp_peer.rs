@@ -4,8 +4,8 @@ use crate::noise;
 use rand_core::{RngCore, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use rnicsim_firmware::bytes::Bytes;
+use rnicsim_firmware::iwarp::tcp::{State, Tcp, TcpOptions};
 use rnicsim_firmware::net::{Flow, Frame, Hop, Mac, Packet};
-use rnicsim_firmware::tcp::{Options, State, Tcp};
 use rnicsim_firmware::time::Time;
 use smoltcp::iface::{Config, Interface, SocketSet};
 use smoltcp::phy::{self, Device, DeviceCapabilities, Medium};
@@ -73,7 +73,7 @@ fn exchange(seed: u64, percent: u32) -> u64 {
     let mut socket = tcp::Socket::new(buffer(), buffer());
     // Our numbers wrap in mid-transfer.
     let options =
-        Options { iss: u32::MAX - 70_000, mss: 1460, window: 1 << 17, scale: Some(2), tos: 0 };
+        TcpOptions { iss: u32::MAX - 70_000, mss: 1460, window: 1 << 17, scale: Some(2), tos: 0 };
     let mut ours = seed.is_multiple_of(2).then(|| Tcp::connect(options));
     match ours {
         Some(_) => socket.listen(2000).unwrap(),

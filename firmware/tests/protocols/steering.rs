@@ -2,12 +2,14 @@
 
 use crate::pair::*;
 use rnicsim_firmware::ConnId;
-use rnicsim_firmware::cm::CloseReason;
-use rnicsim_firmware::engine::{Adoption, Intervention, RdmaOptions, Role};
 use rnicsim_firmware::gate::Value;
-use rnicsim_firmware::mpa::{Framing, REPLY_KEY, REQUEST_KEY, Startup};
-use rnicsim_firmware::net::{Flow, Frame, Hop, Packet};
-use rnicsim_firmware::tcp::{self, Options, Segment, Tcb, Tcp};
+use rnicsim_firmware::intervention::Intervention;
+use rnicsim_firmware::iwarp::cm::CloseReason;
+use rnicsim_firmware::iwarp::engine::{Adoption, RdmaOptions};
+use rnicsim_firmware::iwarp::mpa::{REPLY_KEY, REQUEST_KEY, Startup};
+use rnicsim_firmware::iwarp::tcp::{self, Tcb, Tcp, TcpOptions};
+use rnicsim_firmware::net::{Flow, Frame, Hop, Packet, Segment};
+use rnicsim_firmware::transport::Transport;
 
 /// A driver on the client that connects to the server. Its numbers wrap in the request.
 struct Relayed {
@@ -27,11 +29,12 @@ impl Relayed {
     fn new() -> Relayed {
         let mut pair = Pair::new();
         let flow = Flow { local: (CLIENT, 4000).into(), remote: SERVER.into() };
-        let hop = Hop { mac: pair.server.cm.engine.config().mac, vlan: None };
+        let hop = Hop { mac: pair.server.cm.engine.mac(), vlan: None };
         pair.client.bare = Some(Vec::new());
         pair.client.cm.engine.steer_syns();
         pair.client.cm.engine.steer(flow);
-        let options = Options { iss: u32::MAX - 9, mss: 1000, window: 9000, scale: None, tos: 0 };
+        let options =
+            TcpOptions { iss: u32::MAX - 9, mss: 1000, window: 9000, scale: None, tos: 0 };
         let mut relayed =
             Relayed { pair, tcp: Tcp::connect(options), flow, hop, last_sent: Segment::default() };
         relayed.run();
@@ -43,7 +46,7 @@ impl Relayed {
         for _ in 0..4 {
             while let Some(segment) = tcp.poll_segment(pair.now) {
                 *last_sent = segment.clone();
-                let frame = Frame::tcp(pair.client.cm.engine.config().mac, *hop, *flow, segment);
+                let frame = Frame::tcp(pair.client.cm.engine.mac(), *hop, *flow, segment);
                 pair.client.with(|cm, env| cm.engine.send_for_driver(frame, env));
             }
             pair.server.step(pair.now, std::mem::take(&mut pair.client.frames));
@@ -90,9 +93,8 @@ impl Relayed {
             receive_scale: 0,
             tos: 0,
         };
-        let adoption = Adoption { flow: self.flow, hop: self.hop, tcb, role: Role::Initiator };
-        let framing = Framing { crc: true, markers: false };
-        let options = RdmaOptions { send: framing, receive: framing, ord: 1, ..Default::default() };
+        let adoption = Adoption { flow: self.flow, hop: self.hop, tcb, is_initiator: true };
+        let options = RdmaOptions { crc: true, ord: 1, ..Default::default() };
         let (conn, pair) = (self.conn(), &mut self.pair);
         assert_eq!(
             pair.client.with(|cm, env| cm.engine.adopt(adoption, QP, &options, env)),
@@ -111,7 +113,7 @@ fn both_start_up_frames_cross_the_gate_and_the_connection_keeps_its_number() {
     let mut relayed = Relayed::new();
     relayed.pair.client.gate.edits.push(("rx.mpa-reply", "revision", Value::Number(9)));
     relayed.write_request();
-    let owed = relayed.pair.client.cm.engine.snapshot(relayed.pair.now).owed;
+    let owed = relayed.pair.client.cm.engine.state(relayed.pair.now).owed;
     assert!(owed[0].ends_with("MPA request sent to 192.0.2.2:7174, no reply"), "{owed:?}");
     relayed.accept();
     let reply = Startup::parse(&relayed.tcp.read(usize::MAX).unwrap(), REPLY_KEY);
@@ -168,7 +170,7 @@ fn a_fin_and_a_reset_reach_both_ends() {
     relayed.write_request();
     relayed.accept();
     relayed.intervene(Intervention::Rst);
-    assert_eq!(relayed.tcp.state(), tcp::State::Failed(tcp::Error::Reset));
+    assert_eq!(relayed.tcp.state(), tcp::State::Failed(tcp::TcpError::Reset));
     assert_eq!(relayed.pair.server.closes(), [CloseReason::Reset]);
     assert_eq!(relayed.pair.client.cm.engine.connections(), []);
 }

@@ -4,12 +4,14 @@ use crate::noise;
 use rand_core::{RngCore, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use rnicsim_firmware::bytes::Bytes;
-use rnicsim_firmware::tcp::flag::{ACK, RST, SYN};
-use rnicsim_firmware::tcp::{Error, Options, Segment, State, Tcp};
-use rnicsim_firmware::time::{Time, earliest};
+use rnicsim_firmware::iwarp::tcp::{State, Tcp, TcpError, TcpOptions};
+use rnicsim_firmware::net::Segment;
+use rnicsim_firmware::net::flag::{ACK, RST, SYN};
+use rnicsim_firmware::time::Time;
 use std::time::Duration;
 
-const OPTIONS: Options = Options { iss: 1000, mss: 1000, window: 60_000, scale: None, tos: 0 };
+const OPTIONS: TcpOptions =
+    TcpOptions { iss: 1000, mss: 1000, window: 60_000, scale: None, tos: 0 };
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(30));
 
 struct Ends {
@@ -38,7 +40,7 @@ fn deliver(to: &mut Tcp, segments: impl IntoIterator<Item = Segment>, now: Time)
 }
 
 impl Ends {
-    fn new(a: Options, b: Options) -> Ends {
+    fn new(a: TcpOptions, b: TcpOptions) -> Ends {
         let mut a = Tcp::connect(a);
         let b = Tcp::accept(b, &a.poll_segment(Time::ZERO).unwrap());
         let mut ends = Ends { a, b, now: Time::ZERO };
@@ -57,7 +59,7 @@ impl Ends {
     }
 
     fn next_timeout(&mut self) {
-        self.now = earliest(self.a.deadline(PATIENCE), self.b.deadline(PATIENCE)).unwrap();
+        self.now = Time::earliest(self.a.deadline(PATIENCE), self.b.deadline(PATIENCE)).unwrap();
         self.a.handle_timeout(self.now, PATIENCE);
         self.b.handle_timeout(self.now, PATIENCE);
     }
@@ -86,7 +88,7 @@ fn data_backs_off_until_patience_ends() {
     ends.a.write(Bytes::copy_from_slice(b"hello"));
     let times = [0, 50, 150, 350, 750, 1550, 3150, 6350, 12_750, 20_750, 28_750];
     assert_eq!(attempts(&mut ends.a, 100), times);
-    assert_eq!(ends.a.state(), State::Failed(Error::TimedOut));
+    assert_eq!(ends.a.state(), State::Failed(TcpError::TimedOut));
 }
 
 impl Ends {
@@ -157,7 +159,7 @@ fn holes_are_filled_without_a_time_out() {
 
 #[test]
 fn the_window_is_scaled_only_if_both_sides_offer_it() {
-    let wide = Options { window: 200_000, scale: Some(2), ..OPTIONS };
+    let wide = TcpOptions { window: 200_000, scale: Some(2), ..OPTIONS };
     for (other, expected) in [(wide, 200_000), (OPTIONS, 65_000)] {
         let (mut ends, mut widest) = (Ends::new(other, wide), 0);
         for _ in 0..10 {
@@ -183,7 +185,7 @@ fn the_smaller_mss_holds_and_a_tiny_one_is_raised() {
 
 #[test]
 fn a_shut_window_is_probed_for_ever_and_a_lost_opening_is_found() {
-    let mut ends = Ends::new(OPTIONS, Options { window: 4000, ..OPTIONS });
+    let mut ends = Ends::new(OPTIONS, TcpOptions { window: 4000, ..OPTIONS });
     let data = noise(2, 8000);
     ends.a.write(data.clone().into());
     while ends.now < Time::ZERO + Duration::from_secs(300) {
@@ -201,11 +203,11 @@ fn a_shut_window_is_probed_for_ever_and_a_lost_opening_is_found() {
 
 #[test]
 fn a_peer_that_dies_behind_a_shut_window_times_out() {
-    let mut ends = Ends::new(OPTIONS, Options { window: 4000, ..OPTIONS });
+    let mut ends = Ends::new(OPTIONS, TcpOptions { window: 4000, ..OPTIONS });
     ends.a.write(vec![1; 8000].into());
     ends.settle(|_| true);
     assert!(attempts(&mut ends.a, 100).len() < 100);
-    assert_eq!(ends.a.state(), State::Failed(Error::TimedOut));
+    assert_eq!(ends.a.state(), State::Failed(TcpError::TimedOut));
 }
 
 #[test]
@@ -227,7 +229,7 @@ fn one_direction_goes_on_after_the_other_has_closed() {
 
 #[test]
 fn both_sides_may_open_at_once() {
-    let (a, b) = (Tcp::connect(OPTIONS), Tcp::connect(Options { iss: 9, ..OPTIONS }));
+    let (a, b) = (Tcp::connect(OPTIONS), Tcp::connect(TcpOptions { iss: 9, ..OPTIONS }));
     let mut ends = Ends { a, b, now: Time::ZERO };
     ends.a.write(Bytes::copy_from_slice(b"hello"));
     ends.settle(|_| true);
@@ -243,7 +245,7 @@ fn a_reset_counts_only_inside_the_window() {
         assert_eq!(ends.b.state(), State::Established);
     }
     assert_eq!(deliver(&mut ends.b, [reset], ends.now), []);
-    assert_eq!(ends.b.state(), State::Failed(Error::Reset));
+    assert_eq!(ends.b.state(), State::Failed(TcpError::Reset));
 }
 
 #[test]
@@ -254,15 +256,15 @@ fn a_refusal_must_acknowledge_the_syn() {
     tcp.handle_segment(Segment { ack: 1002, ..refusal.clone() }, Time::ZERO);
     assert_eq!(tcp.state(), State::SynSent);
     tcp.handle_segment(refusal, Time::ZERO);
-    assert_eq!(tcp.state(), State::Failed(Error::Refused));
+    assert_eq!(tcp.state(), State::Failed(TcpError::Refused));
 }
 
 #[test]
 fn a_new_syn_clears_away_the_half_open_connection_of_a_restarted_peer() {
     let mut ends = Ends::new(OPTIONS, OPTIONS);
-    ends.a = Tcp::connect(Options { iss: 5_000_000, ..OPTIONS });
+    ends.a = Tcp::connect(TcpOptions { iss: 5_000_000, ..OPTIONS });
     ends.settle(|_| true);
-    assert_eq!((ends.a.state(), ends.b.state()), (State::SynSent, State::Failed(Error::Reset)));
+    assert_eq!((ends.a.state(), ends.b.state()), (State::SynSent, State::Failed(TcpError::Reset)));
 }
 
 #[test]
@@ -279,7 +281,7 @@ fn records_keep_their_segments_through_loss_and_the_wrap_of_the_numbers() {
     for seed in 0..50 {
         let mut random = Pcg64Mcg::seed_from_u64(seed);
         let iss = u32::MAX - random.next_u32() % 20_000;
-        let mut ends = Ends::new(Options { iss, ..OPTIONS }, OPTIONS);
+        let mut ends = Ends::new(TcpOptions { iss, ..OPTIONS }, OPTIONS);
         let (mut records, mut data) = (Vec::new(), Vec::new());
         for _ in 0..80 {
             let record = noise(random.next_u64(), 1 + random.next_u32() as usize % 1000);

@@ -2,17 +2,16 @@
 
 use crate::framing::frame;
 use crate::pair::*;
-use rnicsim_firmware::cm::{CloseReason, Event, Offer};
-use rnicsim_firmware::ddp::opcode::*;
-use rnicsim_firmware::ddp::{Control, ReadRequest, Tagged, Untagged};
-use rnicsim_firmware::engine::Intervention;
+use rnicsim_firmware::intervention::Intervention;
+use rnicsim_firmware::iwarp::cm::{CloseReason, CmEvent, Offer};
+use rnicsim_firmware::iwarp::ddp::opcode::*;
+use rnicsim_firmware::iwarp::ddp::{Control, ReadRequest, Tagged, Untagged};
+use rnicsim_firmware::iwarp::mpa::{Framer, Framing};
 use rnicsim_firmware::layout::Layout;
-use rnicsim_firmware::mpa::{Framer, Framing};
 use rnicsim_firmware::net::Packet;
-use rnicsim_firmware::qp::Status;
-use rnicsim_firmware::region::{Region, Rights};
-use rnicsim_firmware::terminate::Cause;
-use rnicsim_firmware::time::Timeouts;
+use rnicsim_firmware::time::{Timeouts, Timer};
+use rnicsim_firmware::transport::Transport;
+use rnicsim_firmware::verbs::{CompletionStatus, Region, Rights, VerbsError};
 use rnicsim_firmware::{Pd, Stag};
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -57,7 +56,7 @@ fn framed(ulpdus: &[Vec<u8>]) -> Vec<u8> {
 
 /// Sends `stream` to the server, and returns the layer, type and code that the client hears.
 fn provoke(pair: &mut Pair, stream: Vec<u8>) -> (u8, u8, u8) {
-    let regions = pair.server.cm.engine.regions();
+    let regions = &mut pair.server.cm.engine.verbs().regions;
     regions.insert(Region { pd: Pd(9), ..region(FOREIGN, 0, 8) });
     regions.insert(Region {
         rights: Rights { local_write: true, ..Rights::default() },
@@ -72,7 +71,7 @@ fn provoke(pair: &mut Pair, stream: Vec<u8>) -> (u8, u8, u8) {
     assert!(pair.server.ram.0 == vec![0; 2 * OPEN_LEN]);
     assert_eq!([pair.client.closes(), pair.server.closes()], [[CloseReason::Bad]; 2]);
     let heard = pair.client.all(|event| match event {
-        Event::Terminated { code, .. } => Some((code.layer, code.kind, code.code)),
+        CmEvent::Terminated { code, .. } => Some((code.layer, code.kind, code.code)),
         _ => None,
     });
     let [code] = heard[..] else { panic!("{heard:?}") };
@@ -136,9 +135,9 @@ fn each_bad_segment_has_its_code_and_stops_the_stream() {
         assert_eq!(provoke(&mut pair, stream), code, "{ulpdu:x?}");
         let is_send = ulpdu.get(1) == Some(&0x43);
         let status = if is_send && code == (1, 2, 5) {
-            Status::Failed(Cause::TooLong)
+            CompletionStatus::Failed(VerbsError::TooLong)
         } else {
-            Status::Flushed
+            CompletionStatus::Flushed
         };
         assert_eq!(pair.server.statuses(), [(1, status)]);
     }
@@ -177,8 +176,11 @@ fn a_wrong_crc_is_an_mpa_error() {
 #[test]
 fn a_marker_that_points_elsewhere_is_an_mpa_error() {
     let plain = Offer { revision: Some(1), crc: Some(false), markers: None };
-    let mut pair =
-        Pair::offering(plain, Offer { markers: Some(true), ..plain }, Timeouts::default());
+    let mut pair = Pair::offering(
+        plain,
+        Offer { markers: Some(true), ..plain },
+        Timeouts::of(&Timer::OF_IWARP),
+    );
     pair.establish(1);
     let stream = [vec![0, 0, 0, 8], framed(&[writing(OPEN, 0)])].concat();
     assert_eq!(provoke(&mut pair, stream), (2, 0, 3));
@@ -207,7 +209,7 @@ fn a_region_that_goes_in_mid_response_is_read_no_further() {
     pair.cable = Box::new(move |_| frames.next().is_some());
     pair.client.post(1, read(sge(0, OPEN_LEN), OPEN, 0));
     pair.settle();
-    pair.server.cm.engine.regions().remove(OPEN.index());
+    pair.server.cm.engine.verbs().regions.remove(OPEN.index());
     pair.server.ram.0.fill(0xff);
     let last_fpdu = Rc::new(RefCell::new(Vec::new()));
     let kept = last_fpdu.clone();
@@ -232,6 +234,6 @@ fn a_region_that_goes_in_mid_response_is_read_no_further() {
     // Behind the FPDU's length, the Terminate's header, its control word and the request's length.
     assert!(sent > 0 && last_fpdu.borrow()[2 + 18 + 4 + 2..].starts_with(&quoted));
     assert_eq!(pair.client.gate.values("rx.fpdu", "layer"), [0]);
-    assert_eq!(pair.client.statuses(), [(1, Status::Flushed)]);
+    assert_eq!(pair.client.statuses(), [(1, CompletionStatus::Flushed)]);
     assert!(!pair.client.ram.0.contains(&0xff));
 }

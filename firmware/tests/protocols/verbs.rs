@@ -4,19 +4,21 @@ use crate::noise;
 use crate::pair::*;
 use rand_core::{RngCore, SeedableRng};
 use rand_pcg::Pcg64Mcg;
-use rnicsim_firmware::cm::CloseReason;
-use rnicsim_firmware::ddp::opcode;
 use rnicsim_firmware::gate::ViolationKind;
-use rnicsim_firmware::qp::{Op, Payload, RecvRequest, SendRequest, Status, Work};
-use rnicsim_firmware::region::{Owner, Pages, Region, Registration, Rights, Sge};
-use rnicsim_firmware::terminate::Cause;
+use rnicsim_firmware::iwarp::cm::CloseReason;
+use rnicsim_firmware::iwarp::ddp::opcode;
+use rnicsim_firmware::transport::Transport;
+use rnicsim_firmware::verbs::{
+    CompletionStatus, Op, Owner, Pages, Payload, RecvRequest, Region, Registration, Rights,
+    SendRequest, Sge, VerbsError, Work,
+};
 use rnicsim_firmware::{Pd, SrqId, Stag};
 use std::time::Duration;
 
 const FAST: Stag = Stag(0x0277);
 
 fn allocate_fast(station: &mut Station, valid: bool) {
-    let regions = station.cm.engine.regions();
+    let regions = &mut station.cm.engine.verbs().regions;
     regions.pool_size = 8;
     regions.store_pages(2, &[0]).unwrap();
     regions.insert(Region {
@@ -28,11 +30,11 @@ fn allocate_fast(station: &mut Station, valid: bool) {
 }
 
 fn is_valid(station: &mut Station, stag: Stag) -> bool {
-    station.cm.engine.regions().get_mut(stag).unwrap().valid
+    station.cm.engine.verbs().regions.get_mut(stag).unwrap().valid
 }
 
-fn all_done(ids: std::ops::Range<u64>) -> Vec<(u64, Status)> {
-    ids.map(|id| (id, Status::Done)).collect()
+fn all_done(ids: std::ops::Range<u64>) -> Vec<(u64, CompletionStatus)> {
+    ids.map(|id| (id, CompletionStatus::Done)).collect()
 }
 
 /// The opcodes that crossed a station's gate, each after `>` if sent and `<` if received.
@@ -179,26 +181,29 @@ fn a_bad_request_fails_in_its_turn_sends_nothing_and_flushes_what_follows() {
     let of = |stag| Sge { stag, offset: 0, len: 8 };
     let register = |new| Work::Register(Box::new(new));
     for (work, cause) in [
-        (send(&[sge(0, 5000), of(Stag(OPEN.0 + 1))]), Cause::InvalidStag),
-        (send(&[of(foreign)]), Cause::WrongDomain),
-        (send(&[of(unmapped)]), Cause::Dma),
-        (send(&[sge(OPEN_LEN - 1, 2)]), Cause::OutOfBounds),
-        (send(&[sge(0, u32::MAX as usize); 2]), Cause::TooLong),
-        (read(of(read_only), OPEN, 0), Cause::NoRights),
-        (read(of(local), OPEN, 0), Cause::NoRights),
-        (read(of(Stag(0)), OPEN, 0), Cause::InvalidStag),
-        (send(&[of(write_only)]), Cause::NoRights),
-        (register(registration(registered)), Cause::StillValid),
-        (Work::Invalidate(OPEN), Cause::CannotInvalidate),
-        (register(registration(OPEN)), Cause::InvalidStag),
-        (register(Registration { len: 9000, ..registration(FAST) }), Cause::OutOfBounds),
-        (register(Registration { pages: vec![0; 7], ..registration(FAST) }), Cause::OutOfBounds),
-        (register(Registration { page_shift: 64, ..registration(FAST) }), Cause::BadRequest),
-        (Work::Malformed, Cause::BadRequest),
+        (send(&[sge(0, 5000), of(Stag(OPEN.0 + 1))]), VerbsError::InvalidStag),
+        (send(&[of(foreign)]), VerbsError::WrongDomain),
+        (send(&[of(unmapped)]), VerbsError::Dma),
+        (send(&[sge(OPEN_LEN - 1, 2)]), VerbsError::OutOfBounds),
+        (send(&[sge(0, u32::MAX as usize); 2]), VerbsError::TooLong),
+        (read(of(read_only), OPEN, 0), VerbsError::NoRights),
+        (read(of(local), OPEN, 0), VerbsError::NoRights),
+        (read(of(Stag(0)), OPEN, 0), VerbsError::InvalidStag),
+        (send(&[of(write_only)]), VerbsError::NoRights),
+        (register(registration(registered)), VerbsError::StillValid),
+        (Work::Invalidate(OPEN), VerbsError::CannotInvalidate),
+        (register(registration(OPEN)), VerbsError::InvalidStag),
+        (register(Registration { len: 9000, ..registration(FAST) }), VerbsError::OutOfBounds),
+        (
+            register(Registration { pages: vec![0; 7], ..registration(FAST) }),
+            VerbsError::OutOfBounds,
+        ),
+        (register(Registration { page_shift: 64, ..registration(FAST) }), VerbsError::BadRequest),
+        (Work::Malformed, VerbsError::BadRequest),
     ] {
         let mut pair = Pair::established(1);
         allocate_fast(&mut pair.client, false);
-        let regions = pair.client.cm.engine.regions();
+        let regions = &mut pair.client.cm.engine.verbs().regions;
         regions.insert(Region { pd: Pd(9), ..region(foreign, 0, 8) });
         regions.insert(Region { rights: Rights::default(), ..region(read_only, 0, 8) });
         regions.insert(Region { pages: Pages::Contiguous(1 << 40), ..region(unmapped, 0, 8) });
@@ -219,13 +224,17 @@ fn a_bad_request_fails_in_its_turn_sends_nothing_and_flushes_what_follows() {
         pair.client.post(1, work);
         pair.client.post(2, write(sge(0, 8), OPEN, 0));
         pair.settle();
-        let expected = [(0, Status::Done), (1, Status::Failed(cause)), (2, Status::Flushed)];
+        let expected = [
+            (0, CompletionStatus::Done),
+            (1, CompletionStatus::Failed(cause)),
+            (2, CompletionStatus::Flushed),
+        ];
         assert_eq!(pair.client.statuses(), expected);
         assert_eq!(traffic(&pair.client), ">0>7");
         assert_eq!(pair.server.closes(), [CloseReason::Bad]);
         assert_eq!(
             pair.client.gate.violations == [ViolationKind::UnmappedDma],
-            cause == Cause::Dma
+            cause == VerbsError::Dma
         );
     }
 }
@@ -236,22 +245,24 @@ fn a_sink_that_loses_remote_write_takes_no_response() {
     pair.server.fill(0, b"data");
     pair.client.post(0, read(sge(0, 4), OPEN, 0));
     pair.client.step(pair.now, Vec::new());
-    pair.client.cm.engine.regions().get_mut(OPEN).unwrap().rights.remote_write = false;
+    pair.client.cm.engine.verbs().regions.get_mut(OPEN).unwrap().rights.remote_write = false;
     pair.settle();
-    assert_eq!(pair.client.statuses(), [(0, Status::Flushed)]);
+    assert_eq!(pair.client.statuses(), [(0, CompletionStatus::Flushed)]);
     assert_eq!(pair.client.ram.0[..4], [0; 4]);
 }
 
 #[test]
 fn a_shared_receive_is_held_to_its_queues_domain_and_not_to_the_qps() {
     let (srq, other) = (SrqId(1), Pd(9));
-    for (pd, status) in [(other, Status::Done), (PD, Status::Failed(Cause::WrongDomain))] {
+    for (pd, status) in
+        [(other, CompletionStatus::Done), (PD, CompletionStatus::Failed(VerbsError::WrongDomain))]
+    {
         let mut pair = Pair::new();
         let engine = &mut pair.server.cm.engine;
-        engine.create_srq(srq, other);
-        engine.create_qp(QP, Owner { pd: PD, privileged: false }, Some(srq));
-        engine.regions().insert(Region { pd, ..region(OPEN, 0, 8) });
-        engine.post_shared_recv(srq, RecvRequest { id: 1, sges: vec![sge(0, 8)] });
+        engine.verbs().create_srq(srq, other);
+        engine.verbs().create_qp(QP, Owner { pd: PD, privileged: false }, Some(srq));
+        engine.verbs().regions.insert(Region { pd, ..region(OPEN, 0, 8) });
+        engine.verbs().post_shared_recv(srq, RecvRequest { id: 1, sges: vec![sge(0, 8)] });
         pair.establish(1);
         pair.client.post(2, send(&[sge(0, 8)]));
         pair.settle();

@@ -86,7 +86,7 @@ fn a_full_eventfd_does_not_block_the_server() {
 
 #[test]
 fn msi_has_one_vector_of_its_own() {
-    static WITH_MSI: Function = Function { msi: true, vpd: None, ..FUNCTION };
+    static WITH_MSI: Function = FUNCTION.msi();
     let (mut rig, vectors) = (Rig::fresh_with(&WITH_MSI), [eventfd(), eventfd()]);
     rig.call(VERSION, &[0; 4], &[]).unwrap();
     assert_eq!(set(&mut rig, ATTACH, MSI, [0, 2], &[]), Err(Errno::INVAL));

@@ -1,7 +1,7 @@
 //! A server and its client's end of the socket, in one thread. The numbers are the specification's.
 
 use rnicsim_pci::vfio_user::{Closed, Request, Server};
-use rnicsim_pci::{Bar, Function, Msix};
+use rnicsim_pci::{Bar, Function};
 use rustix::event::EventfdFlags;
 use rustix::fs::MemfdFlags;
 use rustix::io::Errno;
@@ -12,18 +12,9 @@ use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-pub static FUNCTION: Function = Function {
-    vendor: 0x1234,
-    device: 0x5678,
-    class: 0x020000,
-    revision: 0,
-    bars: &[Bar { index: 0, size: 0x4000, wide: true }],
-    express: true,
-    intx: true,
-    msi: false,
-    msix: Some(Msix { vectors: 4, bar: 0, pba_offset: 0x1000 }),
-    vpd: None,
-};
+const BARS: &[Bar] = &[Bar { index: 0, size: 0x4000, wide: true }];
+pub const FUNCTION: Function =
+    Function::new(0x1234, 0x5678, BARS).express().intx().msix(4, 0, 0x1000);
 
 pub const VERSION: u16 = 1;
 pub const DMA_MAP: u16 = 2;

@@ -2,7 +2,7 @@
 
 mod tally;
 
-pub use tally::{Function, ModuleTally, lcov};
+pub use tally::{FunctionTally, ModuleTally, lcov};
 
 use serde::{Deserialize, Serialize};
 use setup::agent::Section;

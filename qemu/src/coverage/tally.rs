@@ -1,7 +1,7 @@
 //! Coverage in the terms of the source: functions, and lines where they are known.
 
 use super::Module;
-use crate::binary::{Binary, Place};
+use crate::binary::{Binary, SourceLine};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::Path;
@@ -11,15 +11,15 @@ use std::path::Path;
 pub struct ModuleTally {
     pub module: String,
     /// By name. One that the compiler has inlined everywhere is not among them.
-    pub functions: BTreeMap<String, Function>,
-    lines: BTreeMap<Place, bool>,
+    pub functions: BTreeMap<String, FunctionTally>,
+    lines: BTreeMap<SourceLine, bool>,
 }
 
 /// A function of a module.
 #[derive(Clone, Debug, Default)]
-pub struct Function {
+pub struct FunctionTally {
     pub is_reached: bool,
-    start: Option<Place>,
+    start: Option<SourceLine>,
 }
 
 impl ModuleTally {
@@ -67,7 +67,7 @@ pub fn lcov(tallies: &[ModuleTally]) -> String {
         let files: BTreeSet<_> = tally.lines.keys().map(|place| &place.file).collect();
         for file in files {
             text += &format!("TN:{}\nSF:{file}\n", tally.module);
-            for (name, Function { is_reached, start }) in &tally.functions {
+            for (name, FunctionTally { is_reached, start }) in &tally.functions {
                 if let Some(start) = start.as_ref().filter(|start| start.file == *file) {
                     text += &format!(
                         "FN:{},{name}\nFNDA:{},{name}\n",
@@ -76,7 +76,7 @@ pub fn lcov(tallies: &[ModuleTally]) -> String {
                     );
                 }
             }
-            let at = |line| Place { file: file.clone(), line };
+            let at = |line| SourceLine { file: file.clone(), line };
             let (mut found, mut hit) = (0, 0);
             for (place, has_run) in tally.lines.range(at(0)..=at(u32::MAX)) {
                 text += &format!("DA:{},{}\n", place.line, u8::from(*has_run));

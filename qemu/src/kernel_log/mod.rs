@@ -6,9 +6,9 @@ mod report;
 mod shapes;
 
 pub use line::Line;
-pub use report::{Class, Report};
+pub use report::{Class, KernelReport};
 
-use openings::{Role, opening, taint};
+use openings::{OpeningKind, opening, taint};
 use regex::Regex;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -33,7 +33,7 @@ pub struct KernelLog {
     pub text: String,
     /// Whether there was more than that.
     pub is_cut: bool,
-    pub reports: Vec<Report>,
+    pub reports: Vec<KernelReport>,
     /// How many reports came after the first [`MAX_REPORTS`].
     pub further_reports: usize,
     /// The lines that say that a module's parameter had no effect.
@@ -54,7 +54,7 @@ enum Open {
     /// By its place in [`KernelLog::reports`].
     Kept(usize),
     /// It is only followed to its end, so that its stack is not taken for a report.
-    Dropped(Report),
+    Dropped(KernelReport),
 }
 
 /// The number with which kmemleak ends a scan.
@@ -109,11 +109,11 @@ impl KernelLog {
         {
             return;
         }
-        let report = Report::begin(line, opening);
+        let report = KernelReport::begin(line, opening);
         let cause = self.reports.last_mut().filter(|cause| cause.reboots == self.reboots);
         match (opening.role, cause) {
-            (Role::Consequence, Some(cause)) => cause.is_fatal = true,
-            (Role::Harmless, _) => {}
+            (OpeningKind::Consequence, Some(cause)) => cause.is_fatal = true,
+            (OpeningKind::Harmless, _) => {}
             _ => return self.keep(line.caller, report),
         }
         self.open.insert(line.caller.into(), Open::Dropped(report));
@@ -122,7 +122,7 @@ impl KernelLog {
     /// For a line that neither begins a report nor belongs to one.
     fn add_loose(&mut self, line: Line) {
         if line.message.starts_with(shapes::STACK_START) {
-            let report = Report::of_stray_stack(line, &std::mem::take(&mut self.loose));
+            let report = KernelReport::of_stray_stack(line, &std::mem::take(&mut self.loose));
             return self.keep(line.caller, report);
         }
         if !shapes::is_of_a_report(line.message) {
@@ -133,7 +133,7 @@ impl KernelLog {
         }
     }
 
-    fn keep(&mut self, caller: &str, mut report: Report) {
+    fn keep(&mut self, caller: &str, mut report: KernelReport) {
         report.reboots = self.reboots;
         let open = if self.reports.len() < MAX_REPORTS {
             self.leaks_named += usize::from(report.class() == Class::Leak);
@@ -147,10 +147,10 @@ impl KernelLog {
     }
 
     /// Takes out the panic with which the kernel has answered an NMI, and the text from `start` on.
-    pub fn take_answer_to_nmi(&mut self, start: usize) -> Option<Report> {
+    pub fn take_answer_to_nmi(&mut self, start: usize) -> Option<KernelReport> {
         self.open.clear();
         self.text.truncate(start);
-        let is_answer = |report: &Report| report.heading().contains("NMI: Not continuing");
+        let is_answer = |report: &KernelReport| report.heading().contains("NMI: Not continuing");
         let first = self.reports.iter().position(is_answer)?;
         self.reports.drain(first..).next()
     }
@@ -161,7 +161,7 @@ impl KernelLog {
     }
 
     /// The report with which the kernel panicked.
-    pub fn fatal_report(&self) -> Option<&Report> {
+    pub fn fatal_report(&self) -> Option<&KernelReport> {
         self.reports.iter().find(|report| report.is_fatal)
     }
 

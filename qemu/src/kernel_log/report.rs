@@ -1,7 +1,7 @@
 //! One report of the kernel's: which lines belong to it, and what it says.
 
 use super::line::Line;
-use super::openings::{Opening, Role, taint};
+use super::openings::{Opening, OpeningKind, taint};
 use super::shapes::{self, STACK_START, is_of_a_report, is_of_a_stack};
 
 const MAX_LINES: usize = 400;
@@ -50,13 +50,13 @@ enum Stage {
 
 /// A fault that the kernel has reported of itself.
 #[derive(Clone, Debug)]
-pub struct Report {
+pub struct KernelReport {
     /// The lines that say what happened, with the message first.
     summary: Vec<String>,
     lines: Vec<String>,
     /// How many of those there were before a second task's stack, if it has one.
     first_task_lines: Option<usize>,
-    role: Role,
+    role: OpeningKind,
     stage: Stage,
     last_seconds: Option<f64>,
     is_in_module_list: bool,
@@ -68,20 +68,26 @@ pub struct Report {
     pub is_fatal: bool,
 }
 
-impl Report {
-    pub(super) fn begin(line: Line, opening: Opening) -> Report {
+impl KernelReport {
+    pub(super) fn begin(line: Line, opening: Opening) -> KernelReport {
         let stage = match opening.role {
-            Role::Preface => Stage::Prefaced,
-            Role::Cut => Stage::Cut,
-            Role::Trap => Stage::Trapped,
-            Role::Death => Stage::UntilEndTrace,
-            Role::Sanitizer => Stage::UntilRow,
-            Role::Single => Stage::Ended,
+            OpeningKind::Preface => Stage::Prefaced,
+            OpeningKind::Cut => Stage::Cut,
+            OpeningKind::Trap => Stage::Trapped,
+            OpeningKind::Death => Stage::UntilEndTrace,
+            OpeningKind::Sanitizer => Stage::UntilRow,
+            OpeningKind::Single => Stage::Ended,
             // With no `cut here`, a warning is lockdep's, which has no `end trace` either.
-            Role::Warning | Role::Heading | Role::Stall | Role::HungTask => Stage::UntilStack,
-            Role::Unknown | Role::Harmless | Role::Panic | Role::Consequence => Stage::UntilStack,
+            OpeningKind::Warning
+            | OpeningKind::Heading
+            | OpeningKind::Stall
+            | OpeningKind::HungTask => Stage::UntilStack,
+            OpeningKind::Unknown
+            | OpeningKind::Harmless
+            | OpeningKind::Panic
+            | OpeningKind::Consequence => Stage::UntilStack,
         };
-        let mut report = Report {
+        let mut report = KernelReport {
             summary: Vec::new(),
             lines: Vec::new(),
             first_task_lines: None,
@@ -91,18 +97,18 @@ impl Report {
             is_in_module_list: false,
             taints: opening.taints,
             reboots: 0,
-            is_fatal: matches!(opening.role, Role::Panic | Role::Consequence),
+            is_fatal: matches!(opening.role, OpeningKind::Panic | OpeningKind::Consequence),
         };
-        if opening.role != Role::Cut {
+        if opening.role != OpeningKind::Cut {
             report.add_to_summary(line.message);
         }
         report
     }
 
     /// For the `line` that starts a stack outside any report. `before` has the last ordinary line, and those behind it.
-    pub(super) fn of_stray_stack(line: Line, before: &[String]) -> Report {
-        let opening = Opening { role: Role::Heading, taints: 0 };
-        let mut report = Report::begin(Line { message: STRAY_STACK, ..line }, opening);
+    pub(super) fn of_stray_stack(line: Line, before: &[String]) -> KernelReport {
+        let opening = Opening { role: OpeningKind::Heading, taints: 0 };
+        let mut report = KernelReport::begin(Line { message: STRAY_STACK, ..line }, opening);
         for message in before.iter().map(String::as_str).chain([line.message]) {
             report.take_plain(message);
         }
@@ -129,27 +135,31 @@ impl Report {
     /// Some lines that could begin a report are also the second step of one.
     fn take_opening(&mut self, message: &str, opening: Opening) -> bool {
         match (self.stage, opening.role) {
-            (Stage::Prefaced, Role::Cut) => self.stage = Stage::Cut,
-            (Stage::Cut, Role::Warning) => {
+            (Stage::Prefaced, OpeningKind::Cut) => self.stage = Stage::Cut,
+            (Stage::Cut, OpeningKind::Warning) => {
                 let has_message = !self.summary.is_empty() || message.starts_with("UBSAN");
                 self.stage = if has_message { Stage::UntilEndTrace } else { Stage::Warned };
                 self.add_to_summary(message);
             }
-            (Stage::Cut | Stage::Trapped, Role::Trap) => {
+            (Stage::Cut | Stage::Trapped, OpeningKind::Trap) => {
                 self.stage = Stage::Trapped;
                 self.add_to_summary(message);
             }
-            (Stage::Trapped, Role::Death) => {
+            (Stage::Trapped, OpeningKind::Death) => {
                 self.stage = Stage::UntilEndTrace;
                 self.lines.push(message.into());
             }
             // The message of a `WARN()`.
-            (Stage::Cut, Role::Preface | Role::Single | Role::Heading | Role::Unknown)
-                if self.summary.is_empty() =>
-            {
-                self.add_to_summary(message)
+            (
+                Stage::Cut,
+                OpeningKind::Preface
+                | OpeningKind::Single
+                | OpeningKind::Heading
+                | OpeningKind::Unknown,
+            ) if self.summary.is_empty() => self.add_to_summary(message),
+            (Stage::Warned, OpeningKind::Preface | OpeningKind::Single) => {
+                return self.take_plain(message);
             }
-            (Stage::Warned, Role::Preface | Role::Single) => return self.take_plain(message),
             _ => return false,
         }
         self.taints |= opening.taints;
@@ -162,7 +172,7 @@ impl Report {
             Stage::Ended => return false,
             Stage::InStack if is_of_a_stack(message) => {}
             Stage::InStack | Stage::BetweenStacks => return self.take_behind_stack(message),
-            Stage::UntilStack if self.role == Role::Unknown && !is_of_a_report(message) => {
+            Stage::UntilStack if self.role == OpeningKind::Unknown && !is_of_a_report(message) => {
                 return false;
             }
             Stage::Prefaced if !is_early && !is_of_a_report(message) => return false,
@@ -195,7 +205,11 @@ impl Report {
     fn take_behind_stack(&mut self, message: &str) -> bool {
         let may_have_more = matches!(
             self.role,
-            Role::Stall | Role::HungTask | Role::Harmless | Role::Panic | Role::Consequence
+            OpeningKind::Stall
+                | OpeningKind::HungTask
+                | OpeningKind::Harmless
+                | OpeningKind::Panic
+                | OpeningKind::Consequence
         );
         if !may_have_more || !is_of_a_report(message) || message.starts_with(STACK_START) {
             return false;
@@ -267,9 +281,9 @@ impl Report {
     pub fn class(&self) -> Class {
         if self.taints & taint::OOPS != 0 {
             Class::Oops
-        } else if self.role == Role::Sanitizer {
+        } else if self.role == OpeningKind::Sanitizer {
             Class::BadAccess
-        } else if self.role == Role::HungTask {
+        } else if self.role == OpeningKind::HungTask {
             Class::HungTask
         } else if self
             .heading()

@@ -2,7 +2,7 @@
 //!
 //! QMP cannot write to a device, and the stub can. QEMU asks the card meanwhile, so every wait serves the cards.
 
-use super::{Channel, Machine};
+use super::{Machine, Stream};
 use error::{Error, Result};
 use live::{Live, is_interrupted};
 use serde_json::{Value, json};
@@ -36,7 +36,7 @@ impl<'a> Controls<'a> {
     }
 
     /// What comes next on a channel, and the lines that this finishes.
-    fn receive(&mut self, channel: Channel) -> Result<(Vec<u8>, Vec<String>)> {
+    fn receive(&mut self, channel: Stream) -> Result<(Vec<u8>, Vec<String>)> {
         let start = Instant::now();
         while let Some(end) = self.machine.end(channel) {
             if self.live.serve_until(&end.reader, GLANCE)? {
@@ -48,7 +48,7 @@ impl<'a> Controls<'a> {
                 return Err(Error::Machine("QEMU does not answer".into()));
             }
         }
-        let (_, last_words) = self.machine.receive(Channel::Qemu).unwrap_or_default();
+        let (_, last_words) = self.machine.receive(Stream::Qemu).unwrap_or_default();
         Err(Error::Machine(format!("QEMU has ended: {}", last_words.join("; "))))
     }
 
@@ -58,14 +58,14 @@ impl<'a> Controls<'a> {
             if let Some(place) = self.messages.iter().position(&is_it) {
                 return Ok(self.messages.remove(place).unwrap_or_default());
             }
-            let (_, lines) = self.receive(Channel::Monitor)?;
+            let (_, lines) = self.receive(Stream::Monitor)?;
             self.messages.extend(lines.iter().flat_map(|line| serde_json::from_str(line)));
         }
     }
 
     fn ask(&mut self, command: &str, arguments: Value) -> Result<Value> {
         let request = json!({ "execute": command, "arguments": arguments, "id": command });
-        self.machine.send(Channel::Monitor, format!("{request}\n").as_bytes());
+        self.machine.send(Stream::Monitor, format!("{request}\n").as_bytes());
         self.await_message(|message| message["id"] == command)
     }
 
@@ -81,7 +81,7 @@ impl<'a> Controls<'a> {
     /// Sends the stub a packet, and gives its answer. The guest must be stopped.
     fn exchange(&mut self, request: &str) -> Result<String> {
         let sum = request.bytes().fold(0, u8::wrapping_add);
-        self.machine.send(Channel::Stub, format!("${request}#{sum:02x}").as_bytes());
+        self.machine.send(Stream::Stub, format!("${request}#{sum:02x}").as_bytes());
         loop {
             let text = String::from_utf8_lossy(&self.packet).into_owned();
             if let Some((_, rest)) = text.split_once('$')
@@ -89,10 +89,10 @@ impl<'a> Controls<'a> {
                 && sum.len() == 2
             {
                 self.packet.clear();
-                self.machine.send(Channel::Stub, b"+");
+                self.machine.send(Stream::Stub, b"+");
                 return Ok(answer.into());
             }
-            let (bytes, _) = self.receive(Channel::Stub)?;
+            let (bytes, _) = self.receive(Stream::Stub)?;
             self.packet.extend(bytes);
         }
     }

@@ -1,14 +1,15 @@
 //! Starts QEMU, and joins it to a live world.
 
-use super::{Channel, End, Machine, Ram};
+use super::{End, Machine, Ram, Stream};
 use crate::arguments;
 use error::{Context, Result};
 use live::datagrams::Datagrams;
 use live::lockstep::Bell;
 use live::vhost_user::VhostUser;
 use live::{DeviceSocket, Live};
-use setup::Nic;
 use setup::process::{inherited_path, memory_file, tie};
+use setup::{GuestCard, Nic};
+use sim::NodeId;
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
@@ -41,7 +42,7 @@ fn pipe() -> Result<(OwnedFd, OwnedFd)> {
 }
 
 fn our_end(
-    channel: Channel,
+    channel: Stream,
     reader: OwnedFd,
     writer: Option<OwnedFd>,
     live: &mut Live,
@@ -84,8 +85,9 @@ impl Launch {
         path
     }
 
-    /// Gives the machine `nic`, as the world's `node`.
-    pub fn connect(&mut self, node: usize, nic: Nic, live: &mut Live) -> Result<()> {
+    /// Gives the machine a card.
+    pub fn connect(&mut self, card: &GuestCard, live: &mut Live) -> Result<()> {
+        let GuestCard { node, nic, .. } = *card;
         let mac = live.world.spec().mac(node);
         let mtu = live.world.spec().mtu;
         let in_lockstep = live.lockstep().is_some();
@@ -115,21 +117,21 @@ impl Launch {
     }
 
     /// Starts the guest of `node`, by the clock of `live`.
-    pub fn start(mut self, node: usize, live: &mut Live) -> Result<Machine> {
+    pub fn start(mut self, node: NodeId, live: &mut Live) -> Result<Machine> {
         let mut ends = Vec::new();
-        for channel in [Channel::Console, Channel::Agent, Channel::Output] {
+        for channel in [Stream::Console, Stream::Agent, Stream::Output] {
             ends.push(self.add_serial_port(channel, live)?);
         }
         let (reader, writer) = pipe()?;
         self.command.stdout(writer.try_clone().machine("make a pipe")?).stderr(writer);
-        ends.push(our_end(Channel::Qemu, reader, None, live)?);
+        ends.push(our_end(Stream::Qemu, reader, None, live)?);
         let bell = self.add_plugin(node, live)?;
         let migrates = self.is_restored || self.purpose == Purpose::Snapshot;
         if migrates || bell.is_none() {
-            ends.push(self.add_socket(Channel::Monitor, "-qmp", live)?);
+            ends.push(self.add_socket(Stream::Monitor, "-qmp", live)?);
         }
         if migrates {
-            ends.push(self.add_socket(Channel::Stub, "-gdb", live)?);
+            ends.push(self.add_socket(Stream::Stub, "-gdb", live)?);
         }
         let devices = memory_file("devices").machine("make a file for QEMU's devices")?;
         let devices_path = self.pass_as_file(devices.try_clone().machine("pass on a file")?.into());
@@ -140,13 +142,13 @@ impl Launch {
         let ram = Arc::new(self.ram);
         let machine = Machine { child, ends, unsent: Vec::new(), bell, ram, devices, devices_path };
         if machine.bell.is_none() {
-            machine.send(Channel::Monitor, b"{\"execute\":\"qmp_capabilities\"}\n");
+            machine.send(Stream::Monitor, b"{\"execute\":\"qmp_capabilities\"}\n");
         }
         Ok(machine)
     }
 
     /// On pipes. The port writes a byte at a time, and a socket is full after a few hundred of those.
-    fn add_serial_port(&mut self, channel: Channel, live: &mut Live) -> Result<End> {
+    fn add_serial_port(&mut self, channel: Stream, live: &mut Live) -> Result<End> {
         let (reader, output) = pipe()?;
         let (input, writer) = pipe()?;
         let output = self.pass_as_file(output);
@@ -158,7 +160,7 @@ impl Launch {
     }
 
     /// For what QEMU's `option` serves.
-    fn add_socket(&mut self, channel: Channel, option: &str, live: &mut Live) -> Result<End> {
+    fn add_socket(&mut self, channel: Stream, option: &str, live: &mut Live) -> Result<End> {
         let (ours, theirs) = UnixStream::pair().machine("make a socket")?;
         let chardev = format!("socket,id={channel:?},fd={}", self.pass(theirs.into()));
         self.command.args(["-chardev", &chardev, option, &format!("chardev:{channel:?}")]);
@@ -183,7 +185,7 @@ impl Launch {
     }
 
     /// Puts the guest under the scheduler, if there is one.
-    fn add_plugin(&mut self, node: usize, live: &mut Live) -> Result<Option<Rc<Bell>>> {
+    fn add_plugin(&mut self, node: NodeId, live: &mut Live) -> Result<Option<Rc<Bell>>> {
         let Some(lockstep) = live.lockstep() else { return Ok(None) };
         let library = self.pass_library(plugin::IMAGE)?;
         let (ours, theirs) = UnixStream::pair().machine("make a socket")?;

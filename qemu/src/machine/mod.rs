@@ -8,11 +8,12 @@ mod ram;
 pub use controls::Controls;
 pub use launch::{Launch, Purpose};
 pub use plan::{Ingredients, Plan, SymbolFiles};
-pub use ram::{Ram, Window};
+pub use ram::{Ram, SharedBuffer};
 
 use live::lockstep::Bell;
 use live::{Live, Watch};
 use rustix::io::Errno;
+use setup::agent::GuestCommand;
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::process::{Child, ExitStatus};
@@ -24,7 +25,7 @@ const MAX_LINE: usize = 4096;
 const READ_SIZE: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Channel {
+pub enum Stream {
     Console,
     Agent,
     Output,
@@ -38,7 +39,7 @@ pub enum Channel {
 
 /// Our end of a channel. Neither descriptor blocks.
 struct End {
-    channel: Channel,
+    channel: Stream,
     reader: OwnedFd,
     writer: Option<OwnedFd>,
     watch: Watch,
@@ -65,17 +66,17 @@ impl Machine {
         &self.devices_path
     }
 
-    fn end(&self, channel: Channel) -> Option<&End> {
+    fn end(&self, channel: Stream) -> Option<&End> {
         self.ends.iter().find(|end| end.channel == channel)
     }
 
     /// The channel that a [`live::Notice::Ready`] is about, if it is one of this machine's.
-    pub fn channel_of(&self, watch: Watch) -> Option<Channel> {
+    pub fn channel_of(&self, watch: Watch) -> Option<Stream> {
         self.ends.iter().find(|end| end.watch == watch).map(|end| end.channel)
     }
 
     /// For a channel that has ended.
-    pub fn unwatch(&self, channel: Channel, live: &mut Live) {
+    pub fn unwatch(&self, channel: Stream, live: &mut Live) {
         if let Some(end) = self.end(channel) {
             live.unwatch(end.watch);
         }
@@ -87,7 +88,7 @@ impl Machine {
     }
 
     /// Returns how much was taken.
-    pub fn send(&self, channel: Channel, bytes: &[u8]) -> usize {
+    pub fn send(&self, channel: Stream, bytes: &[u8]) -> usize {
         let Some(End { writer: Some(writer), .. }) = self.end(channel) else { return 0 };
         let Ok(sent) = rustix::io::write(writer, bytes) else { return 0 };
         if let Some(bell) = &self.bell {
@@ -96,16 +97,21 @@ impl Machine {
         sent
     }
 
-    /// Sends the agent a line.
-    pub fn tell(&mut self, line: &str) {
-        self.unsent.extend(line.bytes().chain([b'\n']));
+    /// Sends the agent a command.
+    pub fn tell(&mut self, command: &GuestCommand) {
+        self.unsent.extend(format!("{command}\n").bytes());
         self.flush();
+    }
+
+    /// Lets a guest go on that has been restored.
+    pub fn resume(&self) {
+        self.send(Stream::Monitor, b"{\"execute\":\"cont\"}\n");
     }
 
     /// Sends the agent what had found no room.
     pub fn flush(&mut self) {
         if !self.unsent.is_empty() {
-            let sent = self.send(Channel::Agent, &self.unsent);
+            let sent = self.send(Stream::Agent, &self.unsent);
             self.unsent.drain(..sent);
         }
     }
@@ -114,12 +120,12 @@ impl Machine {
     pub fn inject_nmi(&self) {
         match &self.bell {
             Some(bell) => bell.inject_nmi(),
-            None => _ = self.send(Channel::Monitor, b"{\"execute\":\"inject-nmi\"}\n"),
+            None => _ = self.send(Stream::Monitor, b"{\"execute\":\"inject-nmi\"}\n"),
         }
     }
 
     /// What has come on a channel, and the lines that this finishes. `None` at its end.
-    pub fn receive(&mut self, channel: Channel) -> Option<(Vec<u8>, Vec<String>)> {
+    pub fn receive(&mut self, channel: Stream) -> Option<(Vec<u8>, Vec<String>)> {
         let end = self.ends.iter_mut().find(|end| end.channel == channel)?;
         let mut bytes = Vec::with_capacity(READ_SIZE);
         match rustix::io::read(&end.reader, rustix::buffer::spare_capacity(&mut bytes)) {

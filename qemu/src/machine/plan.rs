@@ -2,15 +2,14 @@
 
 use super::{Launch, Machine, Purpose};
 use crate::arguments::escape;
-use crate::digest;
 use error::{Context, Error, Result};
 use live::Live;
 use scenario::{Clock, Topology};
 use serde::Serialize;
 use setup::process::memory_file;
-use setup::{Emulator, GuestSpec, Image, Kernel, Nic, Setup, Shelf};
-use sim::NodeKind;
+use setup::{Emulator, GuestSpec, Image, Kernel, Setup, SnapshotStore, digest};
 use sim::faults::{Action, Order};
+use sim::{Models, NodeKind};
 use std::fs::File;
 use std::net::Ipv4Addr;
 use std::ops::Range;
@@ -33,6 +32,8 @@ const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=7 panic=-1 mitigations=of
 /// A guest that is ready to start: all that can fail for its input's sake is done.
 pub struct Plan {
     pub guest: GuestSpec,
+    /// The cards that a snapshot's recording may name.
+    pub models: Models,
     pub kernel: Kernel,
     pub image: Arc<Image>,
     pub accelerator: &'static str,
@@ -43,7 +44,7 @@ pub struct Plan {
     /// All that shapes the load of its drivers.
     pub drivers_digest: String,
     /// `None` if its snapshots are to serve one run only.
-    pub shelf: Option<Shelf>,
+    pub store: Option<SnapshotStore>,
     /// Where its QEMU is to log the addresses that run.
     pub coverage: Option<Arc<File>>,
     emulator: Emulator,
@@ -103,8 +104,8 @@ fn memory(guest: &GuestSpec, kernel: &Kernel, image: u64) -> Result<u64> {
 
 /// The other nodes that have an address, each with its name.
 fn neighbours(guest: &GuestSpec, topology: &Topology) -> Vec<(String, Ipv4Addr)> {
-    let others = topology.guests.iter().filter(|other| other.node != guest.node);
-    let mut all: Vec<_> = others.map(|other| (other.name.clone(), other.address.ip)).collect();
+    let others = topology.guests.iter().filter(|other| other.node() != guest.node());
+    let mut all: Vec<_> = others.map(|other| (other.name.clone(), other.address().ip)).collect();
     for node in &topology.spec.nodes {
         if let NodeKind::Peer(peer) = &node.kind {
             all.push((node.name.clone(), peer.address.ip));
@@ -119,21 +120,19 @@ fn vmlinux(kernel: &Kernel) -> Option<PathBuf> {
 
 /// `--cpus` does not pass the scenario's reader.
 fn check_cpus(guest: &GuestSpec) -> Result<()> {
-    if let Nic::Card(model) = guest.nic
-        && let Some((least, why)) = model.linux.least_cpus
-        && guest.cpus < least
-    {
-        return Err(Error::Input(format!(
-            "--cpus must be at least {least} for {}: {why}",
-            model.name
-        )));
+    for model in guest.models() {
+        if let Some((least, why)) = model.linux.least_cpus.filter(|(least, _)| guest.cpus < *least)
+        {
+            let name = model.name;
+            return Err(Error::Input(format!("--cpus must be at least {least} for {name}: {why}")));
+        }
     }
     Ok(())
 }
 
 /// Refuses a fault that the guest's kernel could not carry out.
 fn check_faults(guest: &GuestSpec, kernel: &Kernel, topology: &Topology) -> Result<()> {
-    let mut own = topology.spec.faults.iter().filter(|fault| fault.node == guest.node);
+    let mut own = topology.spec.faults.iter().filter(|fault| guest.has(fault.node));
     if own.any(|fault| matches!(fault.action, Action::Guest(Order::FailAllocation(_))))
         && !kernel.can_fail_allocations()
     {
@@ -176,7 +175,7 @@ fn command_line(guest: &GuestSpec, kernel: &Kernel, clock: Clock) -> String {
     if kernel.has("HOTPLUG_PCI_PCIE") && !kernel.has("ACPI") {
         line += " pcie_ports=compat";
     }
-    // Emulated and with KASAN, to bring up a T5's port can keep a processor for over the usual 20 s.
+    // Emulated and with KASAN, to bring up a card's port can keep a processor for over the usual 20 s.
     if kernel.has("KASAN") && clock == Clock::Real {
         line += " watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=120";
     }
@@ -188,7 +187,7 @@ fn command_line(guest: &GuestSpec, kernel: &Kernel, clock: Clock) -> String {
     line
 }
 
-/// What a guest has beside its card.
+/// What a guest has beside its cards.
 fn add_devices(launch: &mut Launch, guest: &GuestSpec) -> Result<()> {
     if guest.iommu {
         launch.command.args(["-machine", "kernel-irqchip=split"]);
@@ -210,8 +209,10 @@ fn add_devices(launch: &mut Launch, guest: &GuestSpec) -> Result<()> {
 
 /// Whether a guest has nothing that a snapshot would lose. KVM boots at once, and has not been tried with them.
 fn can_be_saved(guest: &GuestSpec, accelerator: &str) -> bool {
-    let has_extras =
-        guest.share.is_some() || guest.debugger.is_some() || !guest.own_link.is_empty();
+    let has_extras = guest.share.is_some()
+        || guest.debugger.is_some()
+        || !guest.own_link.is_empty()
+        || guest.cards.len() > 1;
     !has_extras && accelerator == "tcg"
 }
 
@@ -240,12 +241,12 @@ impl Plan {
 
         let mut system = vec![digest::of_bytes(&image.root), digest::of_bytes(&image.agent)];
         for layer in &image.layers {
-            system.push(digest::of_large_file(&setup.cache, layer)?);
+            system.push(setup.cache.digest_of(layer)?);
         }
         let (system, drivers_digest) = (system.concat(), digest::of_bytes(&image.drivers));
         let all = [&system[..], &drivers_digest, &digest::of_bytes(&image.scenario)].concat();
         let ingredients = Ingredients {
-            kernel: digest::of_large_file(&setup.cache, &bootable)?,
+            kernel: setup.cache.digest_of(&bootable)?,
             initramfs: digest::of_bytes(all),
             command_line: command_line(guest, &kernel, topology.clock),
             cpus: guest.cpus,
@@ -253,7 +254,7 @@ impl Plan {
         };
         let key = serde_json::json!([
             env!("CARGO_PKG_VERSION"),
-            digest::of_qemu(setup)?,
+            setup.digest_of_qemu()?,
             format!("{emulator:?}"),
             in_lockstep.then(|| digest::of_bytes(plugin::IMAGE)),
             (!in_lockstep).then(host_tsc_rate),
@@ -263,6 +264,7 @@ impl Plan {
         let is_saved = can_be_saved(guest, accelerator) && (in_lockstep || !setup.options.fresh);
         Ok(Plan {
             guest: guest.clone(),
+            models: setup.models,
             symbol_files: SymbolFiles { kernel: vmlinux(&kernel), modules: image.modules.clone() },
             kernel,
             image: Arc::new(image),
@@ -270,7 +272,7 @@ impl Plan {
             ingredients,
             machine_key: is_saved.then(|| key.to_string()),
             drivers_digest,
-            shelf: (!setup.options.fresh).then(|| setup.shelf()),
+            store: (!setup.options.fresh).then(|| setup.snapshot_store()),
             coverage: coverage.transpose().machine("make a file for the coverage")?,
             emulator,
             bootable,
@@ -309,10 +311,10 @@ impl Plan {
             launch.await_snapshot();
         }
         if guest.own_link.is_empty() {
-            launch.connect(guest.node, guest.nic, live)?;
+            guest.cards.iter().try_for_each(|card| launch.connect(card, live))?;
         } else {
             launch.command.args(&guest.own_link);
         }
-        launch.start(guest.node, live)
+        launch.start(guest.node(), live)
     }
 }

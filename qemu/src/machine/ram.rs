@@ -1,9 +1,9 @@
-//! A guest's memory, which is a file of ours, and the window in it.
+//! A guest's memory, which is a file of ours, and the shared buffer in it.
 
 use error::{Context, Error, Result};
 use rustix::fs::{MemfdFlags, SeekFrom, memfd_create, seek};
 use serde::{Deserialize, Serialize};
-use setup::agent::window::{self, LABEL, PAGE, PAGES};
+use setup::agent::shared_buffer::{self, LABEL, PAGE, PAGES};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -14,9 +14,9 @@ pub struct Ram {
     pub file: File,
 }
 
-/// Where each page of the window is in a guest's memory.
+/// Where each page of the shared buffer is in a guest's memory.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Window(Vec<u64>);
+pub struct SharedBuffer(Vec<u64>);
 
 impl Ram {
     pub fn new(mebibytes: u64) -> Result<Ram> {
@@ -59,32 +59,32 @@ impl Ram {
         Ok(())
     }
 
-    /// Call it before anything is written to the window.
-    pub fn find_window(&self) -> Result<Window> {
+    /// Call it before anything is written to the shared buffer.
+    pub fn find_buffer(&self) -> Result<SharedBuffer> {
         let mut found = Vec::new();
         let mut label = [0; LABEL];
         for place in self.touched().into_iter().flat_map(|range| range.step_by(PAGE)) {
             self.file.read_exact_at(&mut label, place).machine("read the guest's memory")?;
-            found.extend(window::page_number(&label).map(|number| (number, place)));
+            found.extend(shared_buffer::page_number(&label).map(|number| (number, place)));
         }
         found.sort_unstable();
         if !found.iter().map(|(number, _)| *number).eq(0..PAGES) {
             return Err(Error::Machine(format!(
-                "{} pages of its memory look like the {PAGES} of /rnicsim/window",
+                "{} pages of its memory look like the {PAGES} of /rnicsim/buffer",
                 found.len()
             )));
         }
-        Ok(Window(found.into_iter().map(|(_, place)| place).collect()))
+        Ok(SharedBuffer(found.into_iter().map(|(_, place)| place).collect()))
     }
 }
 
-impl Window {
+impl SharedBuffer {
     /// How many bytes it holds.
     pub const SIZE: usize = PAGES * PAGE;
 
     /// Its first `len` bytes, or all that it has.
     pub fn read(&self, ram: &Ram, len: usize) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; len.min(Window::SIZE)];
+        let mut bytes = vec![0; len.min(SharedBuffer::SIZE)];
         for (page, place) in bytes.chunks_mut(PAGE).zip(&self.0) {
             ram.file.read_exact_at(page, *place)?;
         }

@@ -1,11 +1,17 @@
-//! Takes each guest from stage to stage, and hands it the files of each through its window.
+//! Takes each guest from stage to stage, and hands it the files of each through its shared buffer.
 
-use super::guest::{Guest, Request};
-use super::{Cause, Ending, Phase, Session};
-use crate::machine::Window;
+use super::channel::Request;
+use super::date::Date;
+use super::guest::{Guest, GuestId};
+use super::{BreakdownCause, Ending, Period, Session};
+use crate::arguments::LOCKSTEP_DATE;
+use crate::machine::SharedBuffer;
 use error::{Error, Result};
-use setup::agent::Stage;
-use std::time::Duration;
+use firmware::time::Time;
+use live::Live;
+use setup::agent::{GuestCommand, Stage};
+use setup::digest;
+use std::time::{Duration, SystemTime};
 
 /// A guest that says nothing for this long has hung.
 const BOOT_PATIENCE: Duration = Duration::from_secs(300);
@@ -17,10 +23,11 @@ impl Session {
             return Ok(ending);
         }
         let ending = self.bring_to(Stage::Ready)?;
-        for (index, guest) in self.guests.iter().enumerate() {
-            let has_problems = !self.nodes[guest.spec.node].problems.is_empty();
+        for id in self.ids() {
+            let guest = &self.guests[id];
+            let has_problems = !self.nodes[guest.spec.node()].problems.is_empty();
             if ending == Ending::Finished && guest.spec.wait_for_device && has_problems {
-                return Ok(Ending::Broken(self.explain_problems(index)));
+                return Ok(Ending::Broken(self.explain_problems(id)));
             }
         }
         Ok(ending)
@@ -28,18 +35,18 @@ impl Session {
 
     /// Waits for the guests that are rebooting. Any that reboots from now on stays down.
     pub(super) fn end_scripts(&mut self) -> Result<Ending> {
-        self.phase = Phase::Aftermath;
+        self.period = Period::Aftermath;
         self.await_answers(Request::Boot, BOOT_PATIENCE)
     }
 
     pub(super) fn bring_to(&mut self, goal: Stage) -> Result<Ending> {
-        for index in 0..self.guests.len() {
-            self.guests[index].goal = Some(goal);
-            self.go_on(index);
+        for id in self.ids() {
+            self.guests[id].goal = Some(goal);
+            self.go_on(id);
         }
         let ending = self.await_answers(Request::Boot, BOOT_PATIENCE)?;
         for guest in &self.guests {
-            let is_silent = self.nodes[guest.spec.node].kernel_log.text.is_empty();
+            let is_silent = self.nodes[guest.spec.node()].kernel_log.text.is_empty();
             if guest.qemu_failed && is_silent && !guest.qemu_said.is_empty() {
                 return Err(Error::Machine(format!(
                     "QEMU did not start:{}",
@@ -51,40 +58,58 @@ impl Session {
     }
 
     /// For a guest that has reached a stage, has taken a piece of its files, or has asked for more.
-    pub(super) fn go_on(&mut self, index: usize) {
-        let Guest { stage, goal, pieces_sent, .. } = self.guests[index];
+    pub(super) fn go_on(&mut self, id: GuestId) {
+        let Guest { stage, goal, pieces_sent, .. } = self.guests[id];
         if (stage, goal, pieces_sent) == (Some(Stage::Loaded), Some(Stage::Ready), 0) {
-            self.give_date_and_seed(index);
+            self.guests[id].give_date_and_seed(&mut self.live);
         }
-        let guest = &mut self.guests[index];
+        let guest = &mut self.guests[id];
         if let Err(error) = guest.go_on() {
             let why = format!("guest `{}` cannot be given its files: {error}", guest.spec.name);
-            let cause = Cause::Guest(guest.spec.node);
-            self.break_down(cause, why + &self.memory_advice(index));
+            let cause = BreakdownCause::Guest(guest.spec.node());
+            self.break_down(cause, why + &self.memory_advice(id));
         }
     }
 }
 
 impl Guest {
+    /// For a guest that is about to join its scenario. A snapshot has the random numbers of its making.
+    fn give_date_and_seed(&mut self, live: &mut Live) {
+        let now = live.now();
+        let present = match live.lockstep() {
+            Some(_) => LOCKSTEP_DATE + now.since(Time::ZERO),
+            None => SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+        };
+        let date = *self.date.insert(Date::new(present, now, self.date));
+        let (seed, node) = (live.world.spec().seed, self.spec.node());
+        let seed = digest::of_bytes(format!("{seed} {node} {present:?}"));
+        self.tell(GuestCommand::Date(date.seconds));
+        self.tell(GuestCommand::Seed(seed));
+    }
+
     fn go_on(&mut self) -> Result<()> {
         let (Some(stage), Some(goal)) = (self.stage, self.goal) else { return Ok(()) };
-        if self.window.is_none() && stage == Stage::Booted {
-            self.window = Some(self.machine.ram.find_window()?);
+        if self.buffer.is_none() && stage == Stage::Booted {
+            self.buffer = Some(self.machine.ram.find_buffer()?);
         }
         let (archive, command) = match stage {
-            Stage::Booted if stage < goal => (&self.image.drivers, "load"),
-            Stage::Loaded if stage < goal => (&self.image.scenario, "join"),
+            Stage::Booted if stage < goal => (&self.image.drivers, GuestCommand::Load),
+            Stage::Loaded if stage < goal => (&self.image.scenario, GuestCommand::Join),
             _ => {
-                self.answered(Request::Boot);
-                let Some(window) = &self.window else { return Ok(()) };
-                return self.parcels.send(&mut self.machine, window);
+                self.channel.answered(Request::Boot);
+                let Some(buffer) = &self.buffer else { return Ok(()) };
+                return self.module_archives.send(&mut self.machine, buffer);
             }
         };
-        let mut pieces = archive.chunks(Window::SIZE).skip(self.pieces_sent);
-        if let (Some(window), Some(piece)) = (&self.window, pieces.next()) {
-            window.write(&self.machine.ram, piece)?;
+        let mut pieces = archive.chunks(SharedBuffer::SIZE).skip(self.pieces_sent);
+        if let (Some(buffer), Some(piece)) = (&self.buffer, pieces.next()) {
+            buffer.write(&self.machine.ram, piece)?;
             self.pieces_sent += 1;
-            self.machine.tell(if pieces.next().is_some() { "piece" } else { command });
+            self.machine.tell(if pieces.next().is_some() {
+                &GuestCommand::Piece
+            } else {
+                &command
+            });
         }
         Ok(())
     }

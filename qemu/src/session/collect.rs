@@ -1,26 +1,26 @@
 //! Brings the files of a guest's `collect` into the run's folder.
 
-use super::guest::Life;
-use super::{AGENT_PATIENCE, Ending, Phase, Session, file_name};
+use super::guest::{GuestId, Life};
+use super::{AGENT_PATIENCE, Ending, Period, Session, file_name};
 use crate::collected;
-use setup::agent::Stage;
+use setup::agent::{GuestCommand, Stage};
 use std::io::{self, Cursor, Read};
 
 /// What the name of a guest's folder ends with.
 pub const COLLECTED: &str = "files";
 
-/// What a guest sends through its window, a piece at a time. The world runs on meanwhile.
+/// What a guest sends through its shared buffer, a piece at a time. The world runs on meanwhile.
 struct Pieces<'a> {
     session: &'a mut Session,
-    index: usize,
+    id: GuestId,
     piece: Cursor<Vec<u8>>,
     has_ended: bool,
 }
 
 impl Pieces<'_> {
     fn await_guest(&mut self, done: impl Fn(&super::Guest) -> bool) -> io::Result<()> {
-        let index = self.index;
-        let ending = self.session.wait(AGENT_PATIENCE, |session| done(&session.guests[index]));
+        let id = self.id;
+        let ending = self.session.wait(AGENT_PATIENCE, |session| done(&session.guests[id]));
         match ending.map_err(|error| io::Error::other(error.to_string()))? {
             Ending::Finished => Ok(()),
             Ending::TimedOut => Err(io::Error::other("the guest does not send them")),
@@ -31,12 +31,12 @@ impl Pieces<'_> {
 
     fn next_piece(&mut self) -> io::Result<Vec<u8>> {
         self.await_guest(|guest| guest.given.is_some())?;
-        let guest = &mut self.session.guests[self.index];
-        let (Some(len @ 1..), Some(window)) = (guest.given.take(), &guest.window) else {
+        let guest = &mut self.session.guests[self.id];
+        let (Some(len @ 1..), Some(buffer)) = (guest.given.take(), &guest.buffer) else {
             return Ok(Vec::new());
         };
-        let piece = window.read(&guest.machine.ram, len)?;
-        guest.machine.tell("next");
+        let piece = buffer.read(&guest.machine.ram, len)?;
+        guest.tell(GuestCommand::Next);
         Ok(piece)
     }
 }
@@ -51,55 +51,53 @@ impl Read for Pieces<'_> {
     }
 }
 
-impl Session {
-    /// Collects from every guest that still runs, however the run has ended.
-    pub fn collect(&mut self) {
-        if self.guests.iter().all(|guest| guest.spec.collect.is_empty()) {
-            return;
-        }
-        self.phase = Phase::Aftermath;
-        let broken = self.broken.take();
-        for guest in self.guests.iter().filter(|guest| guest.life == Life::Stopped) {
-            self.live.go_on_without(guest.spec.node);
-            // One that a fault has stopped has sent its files before.
-            if !guest.spec.collect.is_empty() && !guest.parcels.is_held {
-                self.nodes[guest.spec.node].uncollected.push("all: the guest has stopped".into());
-            }
-        }
-        for index in 0..self.guests.len() {
-            if self.guests[index].life == Life::Running {
-                self.collect_from(index);
-            }
-        }
-        self.broken = broken.or(self.broken.take());
+/// Collects from every guest that still runs, however the run has ended.
+pub fn collect(session: &mut Session) {
+    if session.guests.iter().all(|guest| guest.spec.collect.is_empty()) {
+        return;
     }
+    session.period = Period::Aftermath;
+    let broken = session.broken.take();
+    for guest in session.guests.iter().filter(|guest| guest.life == Life::Stopped) {
+        guest.spec.nodes().for_each(|node| session.live.go_on_without(node));
+        // One that a fault has stopped has sent its files before.
+        if !guest.spec.collect.is_empty() && !guest.module_archives.is_held {
+            session.nodes[guest.spec.node()].uncollected.push("all: the guest has stopped".into());
+        }
+    }
+    for id in session.ids() {
+        if session.guests[id].life == Life::Running {
+            collect_from(session, id);
+        }
+    }
+    session.broken = broken.or(session.broken.take());
+}
 
-    pub(super) fn collect_from(&mut self, index: usize) {
-        let guest = &mut self.guests[index];
-        let Some(folder) = self.folder.as_ref().filter(|_| !guest.spec.collect.is_empty()) else {
-            return;
-        };
-        let (node, mut allowance) = (guest.spec.node, guest.allowance);
-        let folder = folder.join(file_name(&guest.spec.name, COLLECTED));
-        // It has been asked before, and has crashed since.
-        if std::mem::replace(&mut guest.parcels.is_held, true) {
-            return;
-        }
-        if guest.stage != Some(Stage::Ready) {
-            return self.nodes[node].uncollected.push("all: the guest was not up".into());
-        }
-        // What an earlier boot lacked is of no account.
-        self.nodes[node].complaints.clear();
-        let mut pieces =
-            Pieces { session: self, index, piece: Cursor::default(), has_ended: false };
-        let problems = match pieces.await_guest(|guest| !guest.parcels.is_in_window) {
-            Ok(()) => {
-                pieces.session.guests[index].machine.tell("collect");
-                collected::unpack(pieces, &folder, &mut allowance)
-            }
-            Err(error) => vec![format!("all: {error}")],
-        };
-        self.guests[index].allowance = allowance;
-        self.nodes[node].uncollected.extend(problems);
+pub(super) fn collect_from(session: &mut Session, id: GuestId) {
+    let guest = &mut session.guests[id];
+    let Some(folder) = session.nodes.folder.as_ref().filter(|_| !guest.spec.collect.is_empty())
+    else {
+        return;
+    };
+    let (node, mut allowance) = (guest.spec.node(), guest.allowance);
+    let folder = folder.join(file_name(&guest.spec.name, COLLECTED));
+    // It has been asked before, and has crashed since.
+    if std::mem::replace(&mut guest.module_archives.is_held, true) {
+        return;
     }
+    if guest.stage != Some(Stage::Ready) {
+        return session.nodes[node].uncollected.push("all: the guest was not up".into());
+    }
+    // What an earlier boot lacked is of no account.
+    session.nodes[node].complaints.clear();
+    let mut pieces = Pieces { session, id, piece: Cursor::default(), has_ended: false };
+    let problems = match pieces.await_guest(|guest| !guest.module_archives.is_in_buffer) {
+        Ok(()) => {
+            pieces.session.guests[id].tell(GuestCommand::Collect);
+            collected::unpack(pieces, &folder, &mut allowance)
+        }
+        Err(error) => vec![format!("all: {error}")],
+    };
+    session.guests[id].allowance = allowance;
+    session.nodes[node].uncollected.extend(problems);
 }

@@ -1,56 +1,29 @@
-//! A running guest: its QEMU, and what its agent has been asked and has answered.
+//! A running guest: its QEMU, and what its agent has said.
 
-use super::fresh_start::Date;
+use super::channel::{GuestChannel, Request};
+use super::date::Date;
+use super::module_archives::ModuleArchives;
 use super::outcome::Task;
 use super::sleepers::Sleepers;
 use crate::collected::Allowance;
-use crate::machine::{Machine, Plan, SymbolFiles, Window};
-use crate::parcels::Parcels;
-use crate::snapshot::Transcript;
+use crate::kernel_log::KernelLog;
+use crate::machine::{Machine, Plan, Purpose, SharedBuffer, SymbolFiles};
+use crate::snapshot::{Snapshot, Transcript};
+use error::Result;
 use firmware::time::Time;
-use setup::agent::{Section, Stage};
+use live::Live;
+use setup::agent::{GuestCommand, Section, Stage};
 use setup::{GuestSpec, Image};
 use sim::faults::Order;
 use std::fs::File;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// What the host asks of an agent, and waits for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Request {
-    /// Made by starting the guest.
-    Boot,
-    Kill,
-    /// List the threads that run or cannot be interrupted.
-    Scan,
-    /// List all that the script has running.
-    Describe,
-    /// Write [`STAMP`] to the kernel log. When it arrives, all that was logged before it has.
-    Stamp,
-    /// Say how long the driver's timers take.
-    Timers,
-    Unload,
-    /// Have kmemleak, if the kernel has it, log what it finds.
-    Leaks,
-}
-
-/// It is taken out of the log again.
-pub const STAMP: &str = "rnicsim: the log is whole up to here";
-
-impl Request {
-    /// What a guest that never answers did not do.
-    pub fn deed(self) -> &'static str {
-        match self {
-            Request::Boot => "come up",
-            Request::Kill => "kill its script",
-            Request::Scan | Request::Describe => "list its tasks",
-            Request::Stamp => "get its kernel log to the console",
-            Request::Timers => "say how long its timers are",
-            Request::Unload => "unload its driver",
-            Request::Leaks => "scan its memory for leaks",
-        }
-    }
-}
+/// A guest, by its place in its scenario's list. It indexes any list that has an entry for each guest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct GuestId(pub usize);
+sim::index_by!(GuestId);
 
 /// What is to become of a guest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,18 +51,17 @@ pub struct Guest {
     pub stage: Option<Stage>,
     pub goal: Option<Stage>,
     /// Known from the first stage on.
-    pub window: Option<Window>,
+    pub buffer: Option<SharedBuffer>,
     /// Of the archive for its next stage.
     pub pieces_sent: usize,
-    pub parcels: Parcels,
-    /// The size of a piece of `collect` that waits in the window.
+    pub module_archives: ModuleArchives,
+    /// The size of a piece of `collect` that waits in the shared buffer.
     pub given: Option<usize>,
     /// What `collect` may still take.
     pub allowance: Allowance,
     /// What it has said, if it is to be saved.
     pub transcript: Option<Transcript>,
-    /// The requests that it has not answered.
-    owed: Vec<Request>,
+    pub channel: GuestChannel,
     /// The last command that its init began, to bring it up.
     pub step: Option<String>,
     /// The listeners that its script waits for: a mark to set, and the port.
@@ -108,6 +80,8 @@ pub struct Guest {
     /// Where the modules that init has loaded are.
     pub sections: Vec<Section>,
     pub symbol_files: SymbolFiles,
+    /// Keeps open the files that its commands for gdb name.
+    pub modules_for_gdb: Vec<File>,
     /// The addresses that have run, if it is to note them.
     pub coverage: Option<Arc<File>>,
     /// How many allocations it has been told to fail.
@@ -118,21 +92,30 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn new(plan: &Plan, machine: Machine) -> Guest {
-        Guest {
+    /// One whose QEMU boots, unless it is to get `snapshot`.
+    pub fn start(
+        plan: &Plan,
+        snapshot: Option<&Snapshot>,
+        purpose: Purpose,
+        live: &mut Live,
+    ) -> Result<Guest> {
+        let machine = plan.start(snapshot.is_none(), purpose, live)?;
+        let mut channel = GuestChannel::default();
+        channel.asked(Request::Boot);
+        Ok(Guest {
             spec: plan.guest.clone(),
             machine,
             image: plan.image.clone(),
             stage: None,
             goal: None,
-            window: None,
+            buffer: snapshot.map(|snapshot| snapshot.buffer().clone()),
             pieces_sent: 0,
             life: Life::Running,
-            parcels: Parcels::default(),
+            module_archives: ModuleArchives::default(),
             given: None,
             allowance: Allowance::FULL,
-            transcript: None,
-            owed: vec![Request::Boot],
+            transcript: (purpose == Purpose::Snapshot).then(Transcript::default),
+            channel,
             step: None,
             awaited: Vec::new(),
             tasks: Vec::new(),
@@ -142,18 +125,19 @@ impl Guest {
             date: None,
             driver_timers: Duration::ZERO,
             sections: Vec::new(),
+            modules_for_gdb: Vec::new(),
             symbol_files: plan.symbol_files.clone(),
             coverage: plan.coverage.clone(),
             doomed_allocations: 0,
             qemu_said: String::new(),
             qemu_failed: false,
-        }
+        })
     }
 
     /// Its QEMU has ended, so it will answer nothing.
     pub fn note_stopped(&mut self) {
         self.life = Life::Stopped;
-        self.owed.clear();
+        self.channel = GuestChannel::default();
         self.awaited.clear();
         self.tasks.clear();
     }
@@ -162,66 +146,61 @@ impl Guest {
         if self.life == Life::Stopped {
             return;
         }
-        match request {
-            Request::Boot => {}
-            Request::Kill => self.machine.tell("kill"),
-            Request::Scan => self.machine.tell("scan"),
-            Request::Describe => self.machine.tell("describe"),
-            Request::Stamp => self.machine.tell(&format!("stamp {STAMP}")),
-            Request::Timers => self.machine.tell("timers"),
-            Request::Unload => self.machine.tell("unload"),
-            Request::Leaks => self.machine.tell("leaks"),
+        if let Some(command) = request.command() {
+            self.tell(command);
         }
-        self.owed.push(request);
+        self.channel.asked(request);
+    }
+
+    pub fn tell(&mut self, command: GuestCommand) {
+        self.machine.tell(&command);
     }
 
     /// Passes on what a fault asks of it. The error says why that cannot be done.
-    pub fn order(&mut self, order: Order) -> Result<(), &'static str> {
-        let line = match order {
-            Order::Kill => format!("signal {} KILL", order.name()),
-            Order::Stop => format!("signal {} STOP", order.name()),
-            Order::Continue => format!("signal {} CONT", order.name()),
-            Order::Reset => "reset".into(),
+    pub fn order(&mut self, order: Order) -> std::result::Result<(), &'static str> {
+        let command = match order {
+            Order::Kill => GuestCommand::Signal(order, "KILL"),
+            Order::Stop => GuestCommand::Signal(order, "STOP"),
+            Order::Continue => GuestCommand::Signal(order, "CONT"),
+            Order::Reset => GuestCommand::Reset,
             Order::FailAllocation(nth) => {
-                let (start, end) =
-                    self.driver_code().ok_or("the RDMA driver is not a loaded module")?;
+                let code = self.driver_code().ok_or("the RDMA driver is not a loaded module")?;
                 self.doomed_allocations += 1;
-                format!("fail-allocation {start:#x} {end:#x} {nth}")
+                GuestCommand::FailAllocation(code, nth)
             }
         };
-        self.machine.tell(&line);
+        self.tell(command);
         Ok(())
     }
 
+    /// A driver may never get to the allocation that was to fail. This gives the action, and says so.
+    pub fn spared_allocations(&self, log: &KernelLog) -> Option<(String, String)> {
+        let (wanted, failed) = (
+            self.doomed_allocations,
+            log.text.matches("FAULT_INJECTION: forcing a failure").count(),
+        );
+        let why =
+            format!("it fired {wanted} times, and the kernel's log tells of {failed} failures");
+        (failed < wanted).then(|| (Order::FailAllocation(1).name().into(), why))
+    }
+
     /// Where the RDMA driver's code begins, and the next section.
-    fn driver_code(&self) -> Option<(u64, u64)> {
-        let driver = *setup::agent::drivers(self.spec.nic).first()?;
+    fn driver_code(&self) -> Option<Range<u64>> {
+        let driver = *setup::agent::drivers(&self.spec).first()?;
         let text = self
             .sections
             .iter()
             .find(|section| section.module == driver && section.name == ".text")?;
         let addresses = self.sections.iter().map(|section| section.address);
-        Some((text.address, addresses.filter(|address| *address > text.address).min()?))
+        Some(text.address..addresses.filter(|address| *address > text.address).min()?)
     }
 
     /// The agent has come to the end of a list of tasks.
     pub fn end_listing(&mut self, now: Time) {
         self.tasks = std::mem::take(&mut self.listing);
-        let is_list = |request: &&Request| matches!(request, Request::Scan | Request::Describe);
-        let Some(&request) = self.owed.iter().find(is_list) else { return };
-        self.answered(request);
-        if request == Request::Scan {
+        if self.channel.answered_one_of(&[Request::Scan, Request::Describe]) == Some(Request::Scan)
+        {
             self.sleepers.update(&self.tasks, now);
-        }
-    }
-
-    pub fn owes(&self, request: Request) -> bool {
-        self.owed.contains(&request)
-    }
-
-    pub fn answered(&mut self, request: Request) {
-        if let Some(place) = self.owed.iter().position(|owed| *owed == request) {
-            self.owed.remove(place);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::kernel_log::{KernelLog, MAX_TEXT};
 use serde::Serialize;
+use sim::NodeId;
 use std::time::Duration;
 
 /// How a wait for the guests has ended.
@@ -16,30 +17,32 @@ pub enum Ending {
 /// Why a run could not go on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Breakdown {
-    pub cause: Cause,
+    pub cause: BreakdownCause,
     pub text: String,
 }
 
 /// What has broken a run, with the guest's node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub enum BreakdownCause {
     /// Its kernel has panicked.
-    Panic(usize),
+    Panic(NodeId),
     /// It answers no more.
-    Hang(usize),
+    Hang(NodeId),
     /// It has stopped in another way, or did not come up.
-    Guest(usize),
+    Guest(NodeId),
     /// The run has taken more real time than it may.
     RealTime,
     /// It has taken more memory than it may, or than the host has.
     Memory,
 }
 
-impl Cause {
-    pub fn node(self) -> Option<usize> {
+impl BreakdownCause {
+    pub fn node(self) -> Option<NodeId> {
         match self {
-            Cause::Panic(node) | Cause::Hang(node) | Cause::Guest(node) => Some(node),
-            Cause::RealTime | Cause::Memory => None,
+            BreakdownCause::Panic(node)
+            | BreakdownCause::Hang(node)
+            | BreakdownCause::Guest(node) => Some(node),
+            BreakdownCause::RealTime | BreakdownCause::Memory => None,
         }
     }
 }
@@ -109,7 +112,7 @@ pub enum Unload {
 /// How much of a guest's start was done for this run, and not found in a snapshot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Origin {
+pub enum StartedFrom {
     /// All of it.
     Boot,
     /// The load of its drivers.
@@ -124,7 +127,7 @@ pub struct NodeOutcome {
     /// Its kernel's release, if it is a guest.
     pub kernel: Option<String>,
     pub accelerator: Option<&'static str>,
-    pub origin: Option<Origin>,
+    pub origin: Option<StartedFrom>,
     /// The first [`MAX_TEXT`] bytes of what it printed.
     pub output: Vec<u8>,
     pub is_output_cut: bool,

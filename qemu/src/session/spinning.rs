@@ -2,10 +2,11 @@
 
 use super::guest::Guest;
 use super::outcome::Task;
+use sim::NodeId;
 
 /// The threads that were running in each scan so far, each with its node. `None` before the first.
 #[derive(Default)]
-pub struct Spinning(Option<Vec<(usize, Task)>>);
+pub struct Spinning(Option<Vec<(NodeId, Task)>>);
 
 impl Spinning {
     /// Takes the guests' last scan.
@@ -18,7 +19,7 @@ impl Spinning {
                     return self.0 = Some(Vec::new());
                 }
                 if task.state == 'R' {
-                    running.push((guest.spec.node, task.clone()));
+                    running.push((guest.spec.node(), task.clone()));
                 }
             }
         }
@@ -30,7 +31,7 @@ impl Spinning {
         self.0 = Some(running);
     }
 
-    pub fn tasks(&self) -> &[(usize, Task)] {
+    pub fn tasks(&self) -> &[(NodeId, Task)] {
         self.0.as_deref().unwrap_or_default()
     }
 }

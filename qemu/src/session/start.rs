@@ -1,21 +1,21 @@
-//! Where a run's guests start from: a snapshot that is found or made, or a boot. `docs/snapshots.md` has the rules.
+//! Where a run's guests start from: a snapshot that is found or made, or a boot. The manual's page on snapshots has the rules.
 
+use super::channel::Request;
 use super::crash::Spare;
-use super::guest::Request;
-use super::{AGENT_PATIENCE, Ending, NodeOutcome, Origin, Prepared, Session};
-use crate::digest;
-use crate::machine::{Channel, Plan, Purpose};
+use super::guest::GuestId;
+use super::{AGENT_PATIENCE, Ending, NodeOutcome, Prepared, Session, StartedFrom};
+use crate::machine::{Plan, Purpose};
 use crate::snapshot::{Snapshot, Stopped, Transcript};
 use error::{Context, Error, Result};
 use live::files::Destination;
 use live::is_interrupted;
 use scenario::Topology;
-use setup::Nic;
 use setup::agent::Stage;
+use setup::digest;
 use setup::process::memory_file;
 use sim::faults::{Action, FaultSpec, POWER_ON};
 use sim::recording::Prologue;
-use sim::{NodeKind, NodeSpec, Spec};
+use sim::{NodeId, NodeKind, NodeSpec, Spec};
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::Path;
@@ -30,9 +30,9 @@ const SEED: u64 = 1;
 /// A snapshot that a guest is to start from.
 struct Found {
     snapshot: Snapshot,
-    /// On the shelf.
+    /// In the store.
     name: String,
-    origin: Origin,
+    origin: StartedFrom,
 }
 
 /// Why a guest has no snapshot.
@@ -52,7 +52,7 @@ impl From<Error> for Setback {
 }
 
 struct FailedBoot {
-    node: usize,
+    node: NodeId,
     ending: Ending,
     outcome: NodeOutcome,
     transcript: Transcript,
@@ -61,134 +61,137 @@ struct FailedBoot {
 
 type Attempt<T> = std::result::Result<T, Setback>;
 
-impl Session {
-    /// Starts the guests. Their output and kernel logs go to `folder`, and the rest to `record`.
-    pub fn start(
-        topology: &Topology,
-        prepared: Prepared,
-        folder: Option<&Path>,
-        record: Option<&Destination>,
-    ) -> Result<Session> {
-        let (mut topology, plans) = (topology.clone(), prepared.0);
-        // A guest keeps the Ethernet address of its snapshot. Only worlds that share a network need their own.
-        if !plans.is_empty() && topology.taps.is_empty() {
-            topology.spec.address_seed = Some(SEED);
-        }
-        // Now, as time runs once the session has begun, and one of them may have to be made.
-        let mut snapshots = Vec::new();
-        for plan in &plans {
-            match for_reboots(&topology, plan) {
-                Err(Setback::Boot(failed)) => {
-                    let mut session = Session::open(&topology, &plans, folder, record)?;
-                    session.take_over(*failed);
-                    return Ok(session);
-                }
-                found => snapshots.push(found.ok().flatten()),
-            }
-        }
-        let mut session = Session::begin(&topology, &plans, folder, record)?;
-        let spare = |(plan, snapshot)| Spare { plan, snapshot };
-        session.spares = plans.into_iter().zip(snapshots).map(spare).collect();
-        Ok(session)
+/// Starts the guests. Their output and kernel logs go to `folder`, and the rest to `record`.
+pub fn start(
+    topology: &Topology,
+    prepared: Prepared,
+    folder: Option<&Path>,
+    record: Option<&Destination>,
+) -> Result<Session> {
+    let (mut topology, plans) = (topology.clone(), prepared.0);
+    // A guest keeps the Ethernet address of its snapshot. Only worlds that share a network need their own.
+    if !plans.is_empty() && topology.taps.is_empty() {
+        topology.spec.address_seed = Some(SEED);
     }
+    // Now, as time runs once the session has begun, and one of them may have to be made.
+    let mut snapshots = Vec::new();
+    for plan in &plans {
+        match for_reboots(&topology, plan) {
+            Err(Setback::Boot(failed)) => {
+                let mut session = Session::open(&topology, &plans, folder, record)?;
+                take_over(&mut session, *failed);
+                return Ok(session);
+            }
+            found => snapshots.push(found.ok().flatten()),
+        }
+    }
+    let mut session = begin(&topology, &plans, folder, record)?;
+    let spare = |(plan, snapshot)| Spare { plan, snapshot };
+    session.crashes.spares = plans.into_iter().zip(snapshots).map(spare).collect();
+    Ok(session)
+}
 
-    fn begin(
-        topology: &Topology,
-        plans: &[Plan],
-        folder: Option<&Path>,
-        record: Option<&Destination>,
-    ) -> Result<Session> {
-        let open = || Session::open(topology, plans, folder, record);
-        // An attempt drops at most one damaged snapshot.
-        for _ in 0..=SNAPSHOTS_PER_GUEST * plans.len() {
-            let setback = match choose(topology, plans) {
-                Ok(None) => break,
-                Ok(Some(found)) => {
-                    let mut session = open()?;
-                    match session.restore(plans, &found, Purpose::Run) {
-                        Ok(()) => return Ok(session),
-                        Err(setback) => setback,
-                    }
-                }
-                Err(setback) => setback,
-            };
-            match setback {
-                Setback::Damaged(error) => log::debug!("a snapshot is dropped: {error}"),
-                Setback::Unable(error) => {
-                    log::debug!("the guests boot, for want of a snapshot: {error}");
-                    break;
-                }
-                Setback::Boot(failed) => {
-                    let mut session = open()?;
-                    session.take_over(*failed);
-                    return Ok(session);
+fn begin(
+    topology: &Topology,
+    plans: &[Plan],
+    folder: Option<&Path>,
+    record: Option<&Destination>,
+) -> Result<Session> {
+    let open = || Session::open(topology, plans, folder, record);
+    // An attempt drops at most one damaged snapshot.
+    for _ in 0..=SNAPSHOTS_PER_GUEST * plans.len() {
+        let setback = match choose(topology, plans) {
+            Ok(None) => break,
+            Ok(Some(found)) => {
+                let mut session = open()?;
+                match restore(&mut session, plans, &found, Purpose::Run) {
+                    Ok(()) => return Ok(session),
+                    Err(setback) => setback,
                 }
             }
-        }
-        let mut session = open()?;
-        plans.iter().try_for_each(|plan| session.launch(plan, None, Purpose::Run))?;
-        Ok(session)
-    }
-
-    /// Starts each guest from its snapshot.
-    fn restore(&mut self, plans: &[Plan], found: &[Found], purpose: Purpose) -> Attempt<()> {
-        for (plan, found) in plans.iter().zip(found) {
-            self.launch(plan, Some(&found.snapshot), purpose)?;
-        }
-        let prologues: Vec<_> = found.iter().map(|found| &found.snapshot.prologue).collect();
-        self.live.begin_restore(&prologues)?;
-        for (index, found) in found.iter().enumerate() {
-            let guest = &mut self.guests[index];
-            if let Err(error) = found.snapshot.restore(&mut guest.machine, &mut self.live) {
-                if is_interrupted() {
-                    return Err(Setback::Unable(error));
-                }
-                plans[index].shelf.iter().for_each(|shelf| shelf.discard(&found.name));
-                return Err(Setback::Damaged(error));
-            }
-            self.nodes[guest.spec.node].origin = Some(found.origin);
-            self.recall(index, found.snapshot.transcript());
-        }
-        self.live.end_restore();
-        for guest in &self.guests {
-            guest.machine.send(Channel::Monitor, b"{\"execute\":\"cont\"}\n");
-        }
-        Ok(())
-    }
-
-    /// Makes the end of a boot for a snapshot the end of this run.
-    fn take_over(&mut self, failed: FailedBoot) {
-        if let Some(prologue) = &failed.prologue {
-            // For the trace, as far as it goes.
-            let _ = self.live.begin_restore(&[prologue]);
-        }
-        for line in &failed.transcript.console {
-            self.write_kernel_line(failed.node, line);
-        }
-        self.nodes[failed.node] = failed.outcome;
-        self.failed_boot = Some(failed.ending);
-    }
-
-    /// Stops the only guest, once nothing is on its way to it or from it.
-    fn stop_at_rest(&mut self) -> Result<Stopped> {
-        let (node, nic) = (self.guests[0].spec.node, self.guests[0].spec.nic);
-        let function = if let Nic::Card(model) = nic { Some(model.function) } else { None };
-        for _ in 0..MAX_STOPS {
-            if self.ask_all(Request::Stamp)? != Ending::Finished
-                || self.wait(AGENT_PATIENCE, |session| session.live.is_at_rest(node))?
-                    != Ending::Finished
-            {
+            Err(setback) => setback,
+        };
+        match setback {
+            Setback::Damaged(error) => log::debug!("a snapshot is dropped: {error}"),
+            Setback::Unable(error) => {
+                log::debug!("the guests boot, for want of a snapshot: {error}");
                 break;
             }
-            if let Some(stopped) =
-                Stopped::stop(node, function, &mut self.guests[0].machine, &mut self.live)?
-            {
-                self.drain(0);
-                return Ok(stopped);
+            Setback::Boot(failed) => {
+                let mut session = open()?;
+                take_over(&mut session, *failed);
+                return Ok(session);
             }
         }
-        Err(Error::Machine("the guest does not come to rest".into()))
     }
+    let mut session = open()?;
+    plans.iter().try_for_each(|plan| session.launch(plan, None, Purpose::Run))?;
+    Ok(session)
+}
+
+/// Starts each guest from its snapshot.
+fn restore(
+    session: &mut Session,
+    plans: &[Plan],
+    found: &[Found],
+    purpose: Purpose,
+) -> Attempt<()> {
+    for (plan, found) in plans.iter().zip(found) {
+        session.launch(plan, Some(&found.snapshot), purpose)?;
+    }
+    let prologues: Vec<_> = found.iter().map(|found| &found.snapshot.prologue).collect();
+    session.live.begin_restore(&prologues)?;
+    for (id, found) in session.ids().zip(found) {
+        let guest = &mut session.guests[id];
+        if let Err(error) = found.snapshot.restore(&mut guest.machine, &mut session.live) {
+            if is_interrupted() {
+                return Err(Setback::Unable(error));
+            }
+            plans[id].store.iter().for_each(|store| store.discard(&found.name));
+            return Err(Setback::Damaged(error));
+        }
+        session.nodes[guest.spec.node()].origin = Some(found.origin);
+        session.recall(id, found.snapshot.transcript());
+    }
+    session.live.end_restore();
+    for guest in &session.guests {
+        guest.machine.resume();
+    }
+    Ok(())
+}
+
+/// Makes the end of a boot for a snapshot the end of this run.
+fn take_over(session: &mut Session, failed: FailedBoot) {
+    if let Some(prologue) = &failed.prologue {
+        // For the trace, as far as it goes.
+        let _ = session.live.begin_restore(&[prologue]);
+    }
+    for line in &failed.transcript.console {
+        session.nodes.write_kernel_line(failed.node, line);
+    }
+    session.nodes[failed.node] = failed.outcome;
+    session.failed_boot = Some(failed.ending);
+}
+
+/// Stops the only guest, once nothing is on its way to it or from it.
+fn stop_at_rest(session: &mut Session) -> Result<Stopped> {
+    let (id, spec) = (GuestId(0), &session.guests[0].spec);
+    let (node, function) = (spec.node(), spec.models().next().map(|model| model.function));
+    for _ in 0..MAX_STOPS {
+        if session.ask_all(Request::Stamp)? != Ending::Finished
+            || session.wait(AGENT_PATIENCE, |session| session.live.is_at_rest(node))?
+                != Ending::Finished
+        {
+            break;
+        }
+        if let Some(stopped) =
+            Stopped::stop(node, function, &mut session.guests[0].machine, &mut session.live)?
+        {
+            session.drain(id);
+            return Ok(stopped);
+        }
+    }
+    Err(Error::Machine("the guest does not come to rest".into()))
 }
 
 /// The latest snapshots that the scenario's world can take up. `None` if its guests must boot in it.
@@ -196,7 +199,7 @@ fn choose(topology: &Topology, plans: &[Plan]) -> Attempt<Option<Vec<Found>>> {
     if plans.is_empty() || plans.iter().any(|plan| plan.machine_key.is_none()) {
         return Ok(None);
     }
-    let is_guest = |node| plans.iter().any(|plan| plan.guest.node == node);
+    let is_guest = |node| plans.iter().any(|plan| plan.guest.has(node));
     let faults = &topology.spec.faults;
     let hits_probe = faults.iter().any(|fault| begins_at_power_on(fault) && is_guest(fault.node));
     for stage in [Stage::Loaded, Stage::Booted].into_iter().skip(hits_probe.into()) {
@@ -220,8 +223,7 @@ fn choose(topology: &Topology, plans: &[Plan]) -> Attempt<Option<Vec<Found>>> {
 
 /// The snapshot from which a guest comes back, if the scenario can reboot it.
 fn for_reboots(topology: &Topology, plan: &Plan) -> Attempt<Option<Snapshot>> {
-    let reboots =
-        |fault: &FaultSpec| fault.node == plan.guest.node && fault.action == Action::Reboot;
+    let reboots = |fault: &FaultSpec| plan.guest.has(fault.node) && fault.action == Action::Reboot;
     let can_reboot = plan.guest.may_reboot || topology.spec.faults.iter().any(reboots);
     if !can_reboot || plan.machine_key.is_none() {
         return Ok(None);
@@ -232,7 +234,7 @@ fn for_reboots(topology: &Topology, plan: &Plan) -> Attempt<Option<Snapshot>> {
         if found.snapshot.is_whole(plan.ingredients.memory) {
             return Ok(Some(found.snapshot));
         }
-        plan.shelf.iter().for_each(|shelf| shelf.discard(&found.name));
+        plan.store.iter().for_each(|store| store.discard(&found.name));
     }
     Ok(None)
 }
@@ -243,8 +245,8 @@ fn begins_at_power_on(fault: &FaultSpec) -> bool {
 
 /// The world of a guest's snapshot: its card in its place, and nothing else of the scenario.
 fn alone(topology: &Topology, plan: &Plan) -> Topology {
-    let mut nodes = vec![NodeSpec::new("", NodeKind::Port); plan.guest.node];
-    let own = topology.spec.nodes[plan.guest.node].clone();
+    let mut nodes = vec![NodeSpec::new("", NodeKind::Port); plan.guest.node().0];
+    let own = topology.spec.nodes[plan.guest.node()].clone();
     let (firmware, limits, features) = (own.firmware, own.limits, own.features);
     nodes.push(NodeSpec { firmware, limits, features, ..NodeSpec::new("", own.kind) });
     let spec = Spec {
@@ -268,12 +270,13 @@ fn obtain(world: &Topology, plan: &Plan, stage: Stage) -> Attempt<Found> {
     let name = name_of(world, plan, stage);
     // A card that has changed since would not repeat its recording.
     let open = |file| {
-        let snapshot = Snapshot::open(file, plan.guest.node)?;
+        let snapshot = Snapshot::open(file, plan.guest.node(), plan.models)?;
         Prologue::fit(&[&snapshot.prologue], &world.spec).then_some(snapshot)
     };
     let find = || {
-        let snapshot = open(plan.shelf.as_ref()?.find(&name)?)?;
-        let origin = if stage == Stage::Loaded { Origin::CardUp } else { Origin::BeforeDriver };
+        let snapshot = open(plan.store.as_ref()?.find(&name)?)?;
+        let origin =
+            if stage == Stage::Loaded { StartedFrom::CardUp } else { StartedFrom::BeforeDriver };
         Some(Found { snapshot, name: name.clone(), origin })
     };
     if let Some(found) = find() {
@@ -281,19 +284,19 @@ fn obtain(world: &Topology, plan: &Plan, stage: Stage) -> Attempt<Found> {
     }
     // Names share locks, so that there are few. That of `Loaded` is always taken first.
     let lock = &name[..name.len() - 30];
-    let _lock = plan.shelf.as_ref().and_then(|shelf| shelf.lock(lock, is_interrupted));
+    let _lock = plan.store.as_ref().and_then(|store| store.lock(lock, is_interrupted));
     if let Some(found) = find() {
         return Ok(found);
     }
     let earlier =
         (stage == Stage::Loaded).then(|| obtain(world, plan, Stage::Booted)).transpose()?;
-    let origin = earlier.as_ref().map_or(Origin::Boot, |earlier| earlier.origin);
+    let origin = earlier.as_ref().map_or(StartedFrom::Boot, |earlier| earlier.origin);
     let (file, is_clean) = make(world, plan, earlier, stage)?;
     let unfit = || Error::Machine("the card does not repeat what it has just done".into());
     let snapshot = open(file).ok_or_else(unfit)?;
     // What has gone wrong in one boot must not fail every later run.
-    if let Some(shelf) = plan.shelf.as_ref().filter(|_| is_clean)
-        && let Err(error) = shelf.put(&name, &snapshot.file)
+    if let Some(store) = plan.store.as_ref().filter(|_| is_clean)
+        && let Err(error) = store.put(&name, &snapshot.file)
     {
         log::debug!("the snapshot {name} is not kept: {error}");
     }
@@ -302,34 +305,33 @@ fn obtain(world: &Topology, plan: &Plan, stage: Stage) -> Attempt<Found> {
 
 /// Brings a guest to `stage`, and saves it. Also says whether it came up with no report and no problem.
 fn make(world: &Topology, plan: &Plan, from: Option<Found>, stage: Stage) -> Attempt<(File, bool)> {
-    let (plans, node) = (std::slice::from_ref(plan), plan.guest.node);
+    let (plans, node) = (std::slice::from_ref(plan), plan.guest.node());
     let mut session = Session::open(world, plans, None, None)?;
     let mut file = memory_file("recording").machine("make a recording")?;
     session.live.record(file.try_clone().machine("make a recording")?)?;
     match from {
-        Some(from) => session.restore(plans, &[from], Purpose::Snapshot)?,
+        Some(from) => restore(&mut session, plans, &[from], Purpose::Snapshot)?,
         None => session.launch(plan, None, Purpose::Snapshot)?,
     }
     let ending = session.bring_to(stage)?;
     let has_arrived = ending == Ending::Finished && session.guests[0].stage == Some(stage);
-    let stopped = has_arrived.then(|| session.stop_at_rest());
-    session.finish();
+    let stopped = has_arrived.then(|| stop_at_rest(&mut session));
+    let outcome = session.finish().0.swap_remove(node.0);
     let mut recording = Vec::new();
     file.rewind().and_then(|()| file.read_to_end(&mut recording)).machine("read a recording")?;
 
     let guest = &mut session.guests[0];
     let transcript = guest.transcript.take().unwrap_or_default();
-    let outcome = std::mem::take(&mut session.nodes[node]);
     let ending = session.broken.take().filter(|_| has_arrived).map_or(ending, Ending::Broken);
     if ending != Ending::Finished {
-        let prologue = Prologue::read(&recording, node);
+        let prologue = Prologue::read(&recording, node, plan.models);
         let failed = FailedBoot { node, ending, outcome, transcript, prologue };
         return Err(Setback::Boot(failed.into()));
     }
-    let (Some(stopped), Some(window)) = (stopped.transpose()?, guest.window.take()) else {
+    let (Some(stopped), Some(buffer)) = (stopped.transpose()?, guest.buffer.take()) else {
         return Err(Error::Machine("the guest has not stopped where it should".into()).into());
     };
-    let file = stopped.save(&guest.machine.ram, window, transcript, &recording);
+    let file = stopped.save(&guest.machine.ram, buffer, transcript, &recording);
     let is_clean = outcome.problems.is_empty() && outcome.kernel_log.reports.is_empty();
     Ok((file.machine("save a guest")?, is_clean))
 }

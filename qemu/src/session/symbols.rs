@@ -1,11 +1,14 @@
 //! What follows from where a guest's modules are: a debugger's symbols, lines of source, and coverage.
 
 use super::Session;
+use super::guest::Guest;
 use crate::coverage::{self, Coverage};
+use crate::kernel_log::KernelLog;
 use crate::machine::SymbolFiles;
 use crate::{binary, source_lines};
 use error::{Context, Result};
 use setup::process::memory_file;
+use sim::NodeId;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
@@ -30,13 +33,22 @@ fn copy_for_gdb(module: &Path) -> io::Result<(File, PathBuf)> {
 
 /// For each guest's node, the files that have its debug information.
 #[derive(Default)]
-pub struct Sources(Vec<(usize, SymbolFiles)>);
+pub struct DebugInfo(Vec<(NodeId, SymbolFiles)>);
 
-impl Sources {
+impl DebugInfo {
     /// Puts file and line behind those of `lines` that are frames of the kernel of `node`.
-    pub fn annotate<'a>(&self, node: usize, lines: impl IntoIterator<Item = &'a mut String>) {
+    pub fn annotate<'a>(&self, node: NodeId, lines: impl IntoIterator<Item = &'a mut String>) {
         if let Some((_, files)) = self.0.iter().find(|(own, _)| *own == node) {
             source_lines::annotate(lines, files.kernel.as_deref(), &files.modules);
+        }
+    }
+}
+
+impl Guest {
+    /// A kernel prints bare addresses for a module that has been unloaded. This gives the reports their names.
+    pub(super) fn name_unloaded_frames(&self, log: &mut KernelLog) {
+        for line in log.reports.iter_mut().flat_map(|report| report.lines_mut()) {
+            source_lines::name_address(line, &self.sections, &self.symbol_files.modules);
         }
     }
 }
@@ -54,24 +66,16 @@ impl Session {
     }
 
     /// What it takes to find the guests' frames in their source.
-    pub fn sources(&self) -> Sources {
-        Sources(self.guests.iter().map(|one| (one.spec.node, one.symbol_files.clone())).collect())
-    }
-
-    /// A kernel prints bare addresses for a module that has been unloaded. This gives the reports their names.
-    pub(super) fn name_unloaded_frames(&mut self) {
-        for guest in &self.guests {
-            let reports = &mut self.nodes[guest.spec.node].kernel_log.reports;
-            for line in reports.iter_mut().flat_map(|report| report.lines_mut()) {
-                source_lines::name_address(line, &guest.sections, &guest.symbol_files.modules);
-            }
-        }
+    pub fn sources(&self) -> DebugInfo {
+        DebugInfo(
+            self.guests.iter().map(|one| (one.spec.node(), one.symbol_files.clone())).collect(),
+        )
     }
 
     /// For each guest's node, the commands that give gdb its symbols.
-    pub fn symbols(&mut self) -> Result<Vec<(usize, String)>> {
+    pub fn symbols(&mut self) -> Result<Vec<(NodeId, String)>> {
         let mut all = Vec::new();
-        for guest in &self.guests {
+        for guest in &mut self.guests {
             let mut commands = String::new();
             if let Some(kernel) = &guest.symbol_files.kernel {
                 commands += &(add_symbol_file(kernel) + "\n");
@@ -84,11 +88,11 @@ impl Session {
                 if !places.is_empty() {
                     let (copy, path) = copy_for_gdb(path)
                         .machine(format_args!("copy {} for gdb", path.display()))?;
-                    self.modules_for_gdb.push(copy);
+                    guest.modules_for_gdb.push(copy);
                     commands += &format!("# {module:?}\n{}{places}\n", add_symbol_file(&path));
                 }
             }
-            all.push((guest.spec.node, commands));
+            all.push((guest.spec.node(), commands));
         }
         Ok(all)
     }

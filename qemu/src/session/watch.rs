@@ -1,15 +1,16 @@
 //! Listens to the guests and to the world, and keeps each informed of the other.
 
-use super::guest::{Fate, Life, Request, STAMP};
-use super::{Cause, Ending, Exit, Session, Task, Unload};
+use super::channel::Request;
+use super::guest::{Fate, Guest, GuestId, Life};
+use super::{BreakdownCause, Ending, Exit, Session, Task, Unload};
 use crate::kernel_log::{Line, MAX_TEXT};
-use crate::machine::Channel;
+use crate::machine::Stream;
 use crate::snapshot::Transcript;
 use error::Result;
 use live::{Notice, Watch};
-use setup::agent::{Said, Stage};
+use setup::agent::{GuestCommand, GuestMessage, STAMP, Stage};
 use sim::faults::Order;
-use sim::{Input, Remark};
+use sim::{Input, NodeId, Remark};
 use std::os::fd::AsFd;
 
 /// Of a scan's tasks and a task's frames, and of what a guest may wait for or complain of.
@@ -31,17 +32,17 @@ impl Session {
                 Notice::Unplug(node) => self
                     .guests
                     .iter_mut()
-                    .filter(|guest| guest.spec.node == node)
-                    .for_each(|guest| guest.machine.tell("unplug")),
+                    .filter(|guest| guest.spec.has(node))
+                    .for_each(|guest| guest.tell(GuestCommand::Unplug)),
                 Notice::Order(node, order) => self.order(node, order),
-                Notice::Print(node, text) => self.keep_output(node, text.as_bytes()),
-                Notice::Exit(node, status) => self.ended(node, Exit::Status(status)),
+                Notice::Print(node, text) => self.nodes.keep_output(node, text.as_bytes()),
+                Notice::Exit(node, status) => self.nodes.ended(node, Exit::Status(status)),
                 Notice::Detached(node, Some(why)) => {
                     let name = &self.live.world.spec().nodes[node].name;
-                    self.break_down(Cause::Guest(node), format!("node `{name}`: {why}"))
+                    self.break_down(BreakdownCause::Guest(node), format!("node `{name}`: {why}"))
                 }
-                Notice::OverMemory(why) => self.break_down(Cause::Memory, why),
-                Notice::OverTime(why) => self.break_down(Cause::RealTime, why),
+                Notice::OverMemory(why) => self.break_down(BreakdownCause::Memory, why),
+                Notice::OverTime(why) => self.break_down(BreakdownCause::RealTime, why),
                 Notice::Warning(node, text) => {
                     log::warn!("{}: {text}", self.live.world.spec().nodes[node].name)
                 }
@@ -50,24 +51,27 @@ impl Session {
         }
         // A built-in client that has died will never say that it has ended.
         for node in self.live.world.dead().to_vec() {
-            if self.running > 0 && self.nodes[node].kernel.is_none() && self.is_running(node) {
-                self.ended(node, Exit::Killed);
+            if self.nodes.any_runs()
+                && self.nodes[node].kernel.is_none()
+                && self.nodes.is_running(node)
+            {
+                self.nodes.ended(node, Exit::Killed);
             }
             self.doom(node, Fate::Die);
         }
         for guest in &mut self.guests {
-            let node = guest.spec.node;
-            for (token, _) in
-                guest.awaited.extract_if(.., |(_, port)| self.live.world.is_listening(node, *port))
-            {
-                guest.machine.tell(&format!("mark {token}"));
+            let Guest { spec, awaited, machine, .. } = guest;
+            let mut listens =
+                |port| spec.nodes().any(|node| self.live.world.is_listening(node, port));
+            for (token, _) in awaited.extract_if(.., |(_, port)| listens(*port)) {
+                machine.tell(&GuestCommand::Mark(token));
             }
             guest.machine.flush();
         }
     }
 
-    fn order(&mut self, node: usize, order: Order) {
-        let guest = self.guests.iter_mut().find(|guest| guest.spec.node == node);
+    fn order(&mut self, node: NodeId, order: Order) {
+        let guest = self.guests.iter_mut().find(|guest| guest.spec.has(node));
         let passed = guest
             .map_or(Err("a fault's action needs a guest, and this is none"), |guest| {
                 guest.order(order)
@@ -80,136 +84,101 @@ impl Session {
     /// A guest that is not up yet hears of it later.
     fn pass_on_mark(&mut self, name: String) {
         for guest in self.guests.iter_mut().filter(|guest| guest.stage == Some(Stage::Ready)) {
-            guest.machine.tell(&format!("mark {name}"));
+            guest.tell(GuestCommand::Mark(name.clone()));
         }
         self.marks.insert(name);
     }
 
-    /// A driver may never get to the allocation that was to fail.
-    pub(super) fn note_spared_allocations(&mut self) {
-        for guest in &self.guests {
-            let node = &mut self.nodes[guest.spec.node];
-            let failed = node.kernel_log.text.matches("FAULT_INJECTION: forcing a failure").count();
-            if failed < guest.doomed_allocations {
-                let wanted = guest.doomed_allocations;
-                let why = format!(
-                    "it fired {wanted} times, and the kernel's log tells of {failed} failures"
-                );
-                node.orders_not_done.push((Order::FailAllocation(1).name().into(), why));
-            }
-        }
-    }
-
     fn take_ready(&mut self, watch: Watch) {
-        for index in 0..self.guests.len() {
-            if let Some(channel) = self.guests[index].machine.channel_of(watch) {
-                self.listen(index, channel);
+        for id in self.ids() {
+            if let Some(channel) = self.guests[id].machine.channel_of(watch) {
+                self.listen(id, channel);
                 return;
             }
         }
         self.ready.push(watch);
     }
 
-    pub(super) fn ended(&mut self, node: usize, exit: Exit) {
-        if self.nodes[node].exit.is_none() {
-            self.nodes[node].exit = Some(exit);
-            self.running = self.running.saturating_sub(1);
-        }
-    }
-
-    fn keep_output(&mut self, node: usize, bytes: &[u8]) {
-        if let Some(logs) = &mut self.logs[node] {
-            logs.output.write_now(&[bytes]);
-        }
-        self.nodes[node].keep_output(bytes);
-    }
-
-    fn keep_kernel_line(&mut self, index: usize, line: &str) {
-        let node = self.guests[index].spec.node;
+    fn keep_kernel_line(&mut self, id: GuestId, line: &str) {
+        let node = self.guests[id].spec.node();
         if line.ends_with(STAMP) {
-            return self.guests[index].answered(Request::Stamp);
+            return self.guests[id].channel.answered(Request::Stamp);
         }
-        self.note_kernel_line(index, line);
+        self.note_kernel_line(id, line);
         let text = Line::parse(line).message.into();
         self.live.input(Input::Remark { node, kind: Remark::Kernel, text });
     }
 
-    fn note_kernel_line(&mut self, index: usize, line: &str) {
-        let guest = &mut self.guests[index];
-        let node = guest.spec.node;
+    fn note_kernel_line(&mut self, id: GuestId, line: &str) {
+        let guest = &mut self.guests[id];
+        let node = guest.spec.node();
         if let Some(transcript) = &mut guest.transcript
             && (self.nodes[node].kernel_log.text.len() as u64) < MAX_TEXT
         {
             transcript.console.push(line.into());
         }
-        self.write_kernel_line(node, line);
+        self.nodes.write_kernel_line(node, line);
         self.nodes[node].kernel_log.add(line);
     }
 
-    pub(super) fn write_kernel_line(&mut self, node: usize, line: &str) {
-        if let Some(logs) = &mut self.logs[node] {
-            logs.console.write_now(&[line.as_bytes(), b"\n"]);
-        }
-    }
-
-    fn hear_line(&mut self, index: usize, line: &str) {
-        let Some(said) = Said::parse(line) else { return };
-        if let Some(transcript) = &mut self.guests[index].transcript {
+    fn hear_line(&mut self, id: GuestId, line: &str) {
+        let Some(message) = GuestMessage::parse(line) else { return };
+        if let Some(transcript) = &mut self.guests[id].transcript {
             push_bounded(&mut transcript.agent, line.into());
         }
-        self.heard(index, said);
+        self.heard(id, message);
     }
 
     /// Hears again what a restored guest had said. The trace has its kernel's lines from the card's recording.
-    pub(super) fn recall(&mut self, index: usize, transcript: &Transcript) {
-        transcript.console.iter().for_each(|line| self.note_kernel_line(index, line));
-        transcript.agent.iter().for_each(|line| self.hear_line(index, line));
+    pub(super) fn recall(&mut self, id: GuestId, transcript: &Transcript) {
+        transcript.console.iter().for_each(|line| self.note_kernel_line(id, line));
+        transcript.agent.iter().for_each(|line| self.hear_line(id, line));
     }
 
     /// Takes what a guest's script and kernel have written so far.
-    pub(super) fn drain(&mut self, guest: usize) {
+    pub(super) fn drain(&mut self, id: GuestId) {
         // Bounded, as a guest can go on writing.
-        for channel in [Channel::Output, Channel::Console] {
-            (0..64).all(|_| self.listen(guest, channel));
+        for channel in [Stream::Output, Stream::Console] {
+            (0..64).all(|_| self.listen(id, channel));
         }
     }
 
     /// Returns whether there was something.
-    fn listen(&mut self, index: usize, channel: Channel) -> bool {
-        let guest = &mut self.guests[index];
-        let node = guest.spec.node;
+    fn listen(&mut self, id: GuestId, channel: Stream) -> bool {
+        let guest = &mut self.guests[id];
+        let node = guest.spec.node();
         let Some((bytes, lines)) = guest.machine.receive(channel) else {
             guest.machine.unwatch(channel, &mut self.live);
-            if channel == Channel::Qemu {
-                self.lost(index);
+            if channel == Stream::Qemu {
+                self.lost(id);
             }
             return false;
         };
-        if channel == Channel::Output {
+        if channel == Stream::Output {
             // A guest that has crashed runs on only to be looked at.
             if guest.life == Life::Dying {
                 return !bytes.is_empty();
             }
-            self.keep_output(node, &bytes);
+            self.nodes.keep_output(node, &bytes);
         }
         for line in lines {
             match channel {
-                Channel::Agent => self.hear_line(index, &line),
-                Channel::Output => {
+                Stream::Agent => self.hear_line(id, &line),
+                Stream::Output => {
                     self.live.input(Input::Remark { node, kind: Remark::Script, text: line })
                 }
-                Channel::Console => self.keep_kernel_line(index, &line),
-                Channel::Qemu if (self.guests[index].qemu_said.len() as u64) < MAX_TEXT => {
+                Stream::Console => self.keep_kernel_line(id, &line),
+                Stream::Qemu if (self.guests[id].qemu_said.len() as u64) < MAX_TEXT => {
                     log::debug!("{line}");
-                    self.guests[index].qemu_said.extend([&line, "\n"]);
+                    self.guests[id].qemu_said.extend([&line, "\n"]);
                 }
-                Channel::Qemu | Channel::Stub => {}
-                Channel::Monitor => match serde_json::from_str::<serde_json::Value>(&line)
+                Stream::Qemu | Stream::Stub => {}
+                Stream::Monitor => match serde_json::from_str::<serde_json::Value>(&line)
                     .unwrap_or_default()["event"]
                     .as_str()
                 {
                     Some(event @ ("STOP" | "RESUME"))
-                        if self.guests[index].spec.debugger.is_some() =>
+                        if self.guests[id].spec.debugger.is_some() =>
                     {
                         self.live.set_paused(event == "STOP")
                     }
@@ -220,94 +189,101 @@ impl Session {
         !bytes.is_empty()
     }
 
-    fn heard(&mut self, index: usize, said: Said) {
-        let guest = &mut self.guests[index];
-        let node = guest.spec.node;
+    fn heard(&mut self, id: GuestId, message: GuestMessage) {
+        let guest = &mut self.guests[id];
+        let node = guest.spec.node();
         let outcome = &mut self.nodes[node];
-        match said {
-            Said::Mark(_) | Said::Exit(_) | Said::Reboot | Said::PowerOff
+        match message {
+            GuestMessage::Mark(_)
+            | GuestMessage::Exit(_)
+            | GuestMessage::Reboot
+            | GuestMessage::PowerOff
                 if guest.life != Life::Running => {}
-            Said::Step(command) => guest.step = Some(command),
-            Said::Problem(text) => push_bounded(&mut outcome.problems, text),
-            Said::NotDone { action, why } => {
+            GuestMessage::Step(command) => guest.step = Some(command),
+            GuestMessage::Problem(text) => push_bounded(&mut outcome.problems, text),
+            GuestMessage::NotDone { action, why } => {
                 push_bounded(&mut outcome.orders_not_done, (action, why))
             }
-            Said::NotAudited(why) => push_bounded(&mut outcome.audit_gaps, why),
-            Said::LeaksScanned => guest.answered(Request::Leaks),
-            Said::UnknownParameter(name) => push_bounded(&mut outcome.unknown_parameters, name),
-            Said::Reached(stage) if guest.stage < Some(stage) => {
+            GuestMessage::NotAudited(why) => push_bounded(&mut outcome.audit_gaps, why),
+            GuestMessage::LeaksScanned => guest.channel.answered(Request::Leaks),
+            GuestMessage::UnknownParameter(name) => {
+                push_bounded(&mut outcome.unknown_parameters, name)
+            }
+            GuestMessage::Reached(stage) if guest.stage < Some(stage) => {
                 (guest.stage, guest.pieces_sent) = (Some(stage), 0);
-                self.go_on(index);
+                self.go_on(id);
                 if stage == Stage::Ready {
-                    self.catch_up(index);
+                    self.catch_up(id);
                 }
             }
-            Said::Reached(_) => {}
-            Said::Taken => {
-                guest.parcels.is_in_window = false;
-                self.go_on(index);
+            GuestMessage::Reached(_) => {}
+            GuestMessage::Taken => {
+                guest.module_archives.is_in_buffer = false;
+                self.go_on(id);
             }
-            Said::Need(name) if guest.stage == Some(Stage::Ready) => {
-                if let Err(error) = guest.parcels.add(&name, &guest.image) {
+            GuestMessage::Need(name) if guest.stage == Some(Stage::Ready) => {
+                if let Err(error) = guest.module_archives.add(&name, &guest.image) {
                     let why =
                         format!("guest `{}` cannot be given a module: {error}", guest.spec.name);
-                    self.break_down(Cause::Guest(node), why);
+                    self.break_down(BreakdownCause::Guest(node), why);
                 }
-                self.go_on(index);
+                self.go_on(id);
             }
-            Said::Gave(len) => guest.given = Some(len),
-            Said::Uncollected(text) => push_bounded(&mut outcome.complaints, text),
-            Said::Reboot => self.heed_shutdown(index, true),
-            Said::PowerOff => self.heed_shutdown(index, false),
-            Said::Need(_) => {}
-            Said::NotLoaded(name) => push_bounded(&mut outcome.modules_not_loaded, name),
-            Said::Mark(name) => self.live.input(Input::Mark(name)),
-            Said::Await { token, port } => push_bounded(&mut guest.awaited, (token, port)),
-            Said::Exit(status) => {
-                self.drain(index);
-                self.ended(node, Exit::Status(status));
+            GuestMessage::Gave(len) => guest.given = Some(len),
+            GuestMessage::Uncollected(text) => push_bounded(&mut outcome.complaints, text),
+            GuestMessage::Reboot => self.heed_shutdown(id, true),
+            GuestMessage::PowerOff => self.heed_shutdown(id, false),
+            GuestMessage::Need(_) => {}
+            GuestMessage::NotLoaded(name) => push_bounded(&mut outcome.modules_not_loaded, name),
+            GuestMessage::Mark(name) => self.live.input(Input::Mark(name)),
+            GuestMessage::Await { token, port } => push_bounded(&mut guest.awaited, (token, port)),
+            GuestMessage::Exit(status) => {
+                self.drain(id);
+                self.nodes.ended(node, Exit::Status(status));
             }
-            Said::Killed => {
+            GuestMessage::Killed => {
                 guest.was_killed = true;
-                guest.answered(Request::Kill);
-                self.drain(index);
-                self.ended(node, Exit::Killed);
+                guest.channel.answered(Request::Kill);
+                self.drain(id);
+                self.nodes.ended(node, Exit::Killed);
             }
-            Said::Task { thread, state, name } => {
+            GuestMessage::Task { thread, state, name } => {
                 push_bounded(&mut guest.listing, Task::new(thread, &name, state, Vec::new()))
             }
-            Said::Sleeps(count) => {
+            GuestMessage::Sleeps(count) => {
                 if let Some(task) = guest.listing.last_mut() {
                     task.sleeps = count;
                 }
             }
-            Said::Unread { port, bytes } => push_bounded(&mut outcome.unread_by_siw, (port, bytes)),
-            Said::OfKernel => {
+            GuestMessage::Unread { port, bytes } => {
+                push_bounded(&mut outcome.unread_by_siw, (port, bytes))
+            }
+            GuestMessage::OfKernel => {
                 if let Some(task) = guest.listing.last_mut() {
                     task.is_of_kernel = true;
                 }
             }
-            Said::Frame(frame) => {
+            GuestMessage::Frame(frame) => {
                 if let Some(task) = guest.listing.last_mut() {
                     push_bounded(&mut task.stack, frame);
                 }
             }
-            Said::Scanned { tainted } => {
+            GuestMessage::Scanned { tainted } => {
                 outcome.tainted = Some(tainted);
                 guest.end_listing(self.live.now());
             }
-            Said::Section(section) => push_bounded(&mut guest.sections, section),
-            Said::Timers(span) => {
+            GuestMessage::Section(section) => push_bounded(&mut guest.sections, section),
+            GuestMessage::Timers(span) => {
                 guest.driver_timers = span;
-                guest.answered(Request::Timers);
+                guest.channel.answered(Request::Timers);
             }
-            Said::Unloaded { error } => {
+            GuestMessage::Unloaded { error } => {
                 outcome.unload = Some(match (&outcome.unload, error) {
                     (Some(Unload::Stuck(span)), _) => Unload::Late(*span),
                     (_, Some(error)) => Unload::Failed(error),
                     (_, None) => Unload::Done,
                 });
-                guest.answered(Request::Unload);
+                guest.channel.answered(Request::Unload);
             }
         }
     }
@@ -316,14 +292,14 @@ impl Session {
     /// gives `None` at its end; `show` gets the script's output.
     pub fn converse(
         &mut self,
-        guest: usize,
+        id: GuestId,
         keyboard: impl AsFd,
         mut keys: impl FnMut() -> Option<Vec<u8>>,
         mut show: impl FnMut(&[u8]),
     ) -> Result<Ending> {
         // A plain file cannot be watched, and is always ready.
         let watch = self.live.watch(&keyboard).ok();
-        let (node, mut open, mut typed) = (self.guests[guest].spec.node, true, Vec::new());
+        let (node, mut open, mut typed) = (self.guests[id].spec.node(), true, Vec::new());
         self.until(None, |session| {
             show(&std::mem::take(&mut session.nodes[node].output));
             if open && (session.ready.pop().is_some() || watch.is_none()) {
@@ -335,7 +311,7 @@ impl Session {
                 }
             }
             if !typed.is_empty() {
-                typed.drain(..session.guests[guest].machine.send(Channel::Output, &typed));
+                typed.drain(..session.guests[id].machine.send(Stream::Output, &typed));
             }
             session.nodes[node].exit.is_some()
         })

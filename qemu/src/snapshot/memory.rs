@@ -3,7 +3,7 @@
 use crate::machine::Ram;
 use firmware::crc::crc32c_append;
 use serde::{Deserialize, Serialize};
-use setup::agent::window::PAGE;
+use setup::agent::shared_buffer::PAGE;
 use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Range;
@@ -14,7 +14,7 @@ const CHUNK: usize = 256 << 10;
 
 /// Where the bytes at the start of a snapshot's file belong.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Pages {
+pub struct SavedPages {
     /// Each range of memory, with the byte that fills it unless its bytes are in the file.
     ranges: Vec<(Range<u64>, Option<u8>)>,
     checksum: u32,
@@ -24,9 +24,9 @@ fn chunks(range: &Range<u64>) -> impl Iterator<Item = (u64, usize)> {
     range.clone().step_by(CHUNK).map(|start| (start, CHUNK.min((range.end - start) as usize)))
 }
 
-impl Pages {
-    pub fn save(ram: &Ram, to: &mut impl Write) -> io::Result<Pages> {
-        let mut pages = Pages::default();
+impl SavedPages {
+    pub fn save(ram: &Ram, to: &mut impl Write) -> io::Result<SavedPages> {
+        let mut pages = SavedPages::default();
         let mut buffer = vec![0; CHUNK];
         for (start, len) in ram.touched().iter().flat_map(chunks) {
             ram.file.read_exact_at(&mut buffer[..len], start)?;
@@ -98,7 +98,7 @@ mod tests {
         ram.file.write_all_at(&[0; PAGE], 103 * 4096).unwrap();
         ram.file.write_all_at(&[1], (1 << 20) - 1).unwrap();
         let mut file = setup::process::memory_file("snapshot").unwrap();
-        let pages = Pages::save(&ram, &mut file).unwrap();
+        let pages = SavedPages::save(&ram, &mut file).unwrap();
         assert_eq!(file.metadata().unwrap().len(), 75 * 4096);
 
         let restored = Ram::new(1).unwrap();

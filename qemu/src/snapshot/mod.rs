@@ -7,17 +7,18 @@
 mod function;
 mod memory;
 
-use crate::machine::{Controls, Machine, Ram, Window};
+use crate::machine::{Controls, Machine, Ram, SharedBuffer};
 use error::{Context, Error, Result};
 use firmware::crc::crc32c;
 use function::Writes;
 use live::Live;
-use memory::Pages;
+use memory::SavedPages;
 use pci::Function;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use setup::process::memory_file;
 use sim::recording::Prologue;
+use sim::{Models, NodeId};
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, Write};
 use std::os::unix::fs::FileExt;
@@ -35,11 +36,11 @@ pub struct Transcript {
 
 #[derive(Serialize, Deserialize)]
 struct Contents {
-    pages: Pages,
+    pages: SavedPages,
     /// The length of the devices' part.
     devices: usize,
     function: Writes,
-    window: Window,
+    buffer: SharedBuffer,
     transcript: Transcript,
 }
 
@@ -76,7 +77,7 @@ fn migrate(command: &str, controls: &mut Controls) -> Result<()> {
 impl Stopped {
     /// Stops a guest that is at rest. `None` if an interrupt got in the way: then the guest runs on.
     pub fn stop(
-        node: usize,
+        node: NodeId,
         function: Option<&Function>,
         machine: &mut Machine,
         live: &mut Live,
@@ -102,15 +103,15 @@ impl Stopped {
     pub fn save(
         self,
         ram: &Ram,
-        window: Window,
+        buffer: SharedBuffer,
         transcript: Transcript,
         recording: &[u8],
     ) -> io::Result<File> {
         let mut file = BufWriter::with_capacity(1 << 20, memory_file("snapshot")?);
-        let pages = Pages::save(ram, &mut file)?;
+        let pages = SavedPages::save(ram, &mut file)?;
         let start = file.stream_position()?;
         let Stopped { devices: mut rest, function } = self;
-        let contents = Contents { pages, devices: rest.len(), function, window, transcript };
+        let contents = Contents { pages, devices: rest.len(), function, buffer, transcript };
         rest.extend(recording);
         let table = rest.len() as u64;
         serde_json::to_writer(&mut rest, &contents)?;
@@ -123,7 +124,7 @@ impl Stopped {
 
 impl Snapshot {
     /// Reads all but the memory. `None` if the file is damaged.
-    pub fn open(file: File, node: usize) -> Option<Snapshot> {
+    pub fn open(file: File, node: NodeId, models: Models) -> Option<Snapshot> {
         let len = file.metadata().ok()?.len();
         let mut tail = [0; TAIL];
         file.read_exact_at(&mut tail, len.checked_sub(TAIL as u64)?).ok()?;
@@ -138,7 +139,7 @@ impl Snapshot {
             rest.get(..rest.len().checked_sub(TAIL)?)?.split_at_checked(table as usize)?;
         let contents: Contents = serde_json::from_slice(table).ok()?;
         let (devices, recording) = parts.split_at_checked(contents.devices)?;
-        let prologue = Prologue::read(recording, node)?;
+        let prologue = Prologue::read(recording, node, models)?;
         Some(Snapshot { file, prologue, contents, devices: devices.into() })
     }
 
@@ -146,8 +147,8 @@ impl Snapshot {
         &self.contents.transcript
     }
 
-    pub fn window(&self) -> &Window {
-        &self.contents.window
+    pub fn buffer(&self) -> &SharedBuffer {
+        &self.contents.buffer
     }
 
     /// Whether its memory is undamaged, which else shows only in a restore.

@@ -1,25 +1,27 @@
 //! The agent in a guest: its init, and the commands that scripts get.
 
+mod command;
+mod message;
 pub(crate) mod reseed;
-mod said;
-pub mod window;
+pub mod shared_buffer;
 
-pub use said::{Said, Section, Stage};
+pub use command::{GuestCommand, STAMP};
+pub use message::{GuestMessage, Section, Stage};
 
 use crate::{GuestSpec, Nic};
 
-const INIT: &str = include_str!("files/init.sh");
-const INSPECT: &str = include_str!("files/inspect.sh");
-const AUDIT: &str = include_str!("files/audit.sh");
-const ORDERS: &str = include_str!("files/orders.sh");
-const COLLECT: &str = include_str!("files/collect.sh");
-const FURNISH: &str = include_str!("files/furnish.sh");
-const MODULES: &str = include_str!("files/modules.sh");
-const MOUNT: &str = include_str!("files/mount.sh");
-const TC: &str = include_str!("files/tc.sh");
-const REBOOT: &str = include_str!("files/reboot.sh");
-const SETTINGS: &str = include_str!("files/settings.sh");
-const MARKS: &str = include_str!("files/marks.sh");
+const INIT: &str = include_str!("../../guest/init/init.sh");
+const INSPECT: &str = include_str!("../../guest/init/inspect.sh");
+const AUDIT: &str = include_str!("../../guest/init/audit.sh");
+const ORDERS: &str = include_str!("../../guest/init/orders.sh");
+const COLLECT: &str = include_str!("../../guest/init/collect.sh");
+const FURNISH: &str = include_str!("../../guest/init/furnish.sh");
+const MODULES: &str = include_str!("../../guest/init/modules.sh");
+const MOUNT: &str = include_str!("../../guest/init/mount.sh");
+const TC: &str = include_str!("../../guest/init/tc.sh");
+const REBOOT: &str = include_str!("../../guest/init/reboot.sh");
+const SETTINGS: &str = include_str!("../../guest/init/settings.sh");
+const MARKS: &str = include_str!("../../guest/init/marks.sh");
 /// Seconds to wait for a device that is not expected to come.
 const SHORT_PATIENCE: &str = "3";
 
@@ -36,13 +38,27 @@ pub fn is_mark(name: &str) -> bool {
         && name.chars().all(allowed)
 }
 
-/// The modules that an audit unloads, in that order. The first is the RDMA driver.
-pub fn drivers(nic: Nic) -> Vec<&'static str> {
-    match nic {
-        Nic::Card(model) => model.linux.modules.iter().rev().map(|module| module.0).collect(),
-        Nic::VirtioNet { siw: true } => vec!["siw"],
-        Nic::VirtioNet { siw: false } => Vec::new(),
+/// What a script waits for with one of the agent's commands.
+pub enum Wait<'a> {
+    Mark(&'a str),
+    Listener(&'a str),
+}
+
+impl Wait<'_> {
+    /// That of the process with this command line, if it is one of those commands.
+    pub fn of_command(line: &str) -> Option<Wait<'_>> {
+        match line.strip_prefix("/bin/sh /rnicsim/bin/")?.split_once(' ')? {
+            ("wait-mark", mark) => Some(Wait::Mark(mark)),
+            ("wait-listen", port) => Some(Wait::Listener(port)),
+            _ => None,
+        }
     }
+}
+
+/// The modules that an audit unloads, in that order. The first is an RDMA driver.
+pub fn drivers(guest: &GuestSpec) -> Vec<&'static str> {
+    let of_cards = guest.models().flat_map(|model| model.linux.modules.iter().rev());
+    of_cards.map(|module| module.0).chain(guest.has_siw().then_some("siw")).collect()
 }
 
 /// Each parameter of `module-args`, as `MODULE.NAME`.
@@ -99,19 +115,24 @@ pub(crate) fn install(guest: &GuestSpec, put: Put) {
 
 /// What init needs to load `modules` and bring the card up.
 pub(crate) fn describe_card(guest: &GuestSpec, modules: &[String], mtu: u16, put: Put) {
+    let providers: Vec<_> = guest.models().map(|model| model.linux.provider).collect();
     let mut settings = vec![
         ("MTU", mtu.to_string()),
         ("MODULES", modules.join(" ")),
-        ("SIW", flag(matches!(guest.nic, Nic::VirtioNet { siw: true }))),
-        ("HAS_RDMA", flag(!matches!(guest.nic, Nic::VirtioNet { siw: false }))),
-        ("DRIVERS", drivers(guest.nic).join(" ")),
+        ("SIW", flag(guest.has_siw())),
+        ("HAS_RDMA", flag(!drivers(guest).is_empty())),
+        ("DRIVERS", drivers(guest).join(" ")),
+        ("PROVIDERS", providers.join(" ")),
         ("PARAMETERS", parameters(guest).join(" ")),
     ];
-    if let Nic::Card(model) = guest.nic {
+    let card = &guest.cards[0];
+    if let Nic::Card(model) = card.nic {
+        let port = &model.ports[usize::from(card.ports[0].id.0)];
         let id = format!("{:#06x}:{:#06x}", model.function.vendor, model.function.device);
         settings.extend([
-            ("NETDEV", model.linux.netdev.into()),
-            ("ETHDEV", model.linux.ethdev.into()),
+            ("NETDEV", port.netdev.into()),
+            ("ETHDEV", port.ethdev.into()),
+            ("SET_UP", model.linux.set_up.into()),
             ("PCI_ID", id),
         ]);
         if let Some((module, parameter)) = model.linux.timeout_parameter {
@@ -134,13 +155,14 @@ fn host_name(node: &str) -> String {
 pub(crate) fn describe_node(guest: &GuestSpec, put: Put) {
     let settings = [
         ("NODE", host_name(&guest.name)),
-        ("ADDRESS", guest.address.to_string()),
+        ("ADDRESS", guest.address().to_string()),
         ("SHARE", flag(guest.share.is_some())),
     ];
     put("rnicsim/node", 0o644, &assignments(&settings));
     put("rnicsim/run", 0o644, &guest.run);
     let mut hosts = String::from("127.0.0.1 localhost\n::1 localhost\n");
-    for (name, address) in [(guest.name.clone(), guest.address.ip)].iter().chain(&guest.neighbours)
+    for (name, address) in
+        [(guest.name.clone(), guest.address().ip)].iter().chain(&guest.neighbours)
     {
         hosts += &format!("{address} {}\n", host_name(name));
     }

@@ -67,7 +67,7 @@ pub(crate) fn program() -> Vec<u8> {
         p_paddr: long(LOAD_ADDRESS),
         p_filesz: long(code_start + CODE.len() as u64),
         p_memsz: long(code_start + CODE.len() as u64),
-        p_align: long(super::window::PAGE as u64),
+        p_align: long(super::shared_buffer::PAGE as u64),
     };
     [bytes_of(&file), bytes_of(&segment), CODE].concat()
 }

@@ -1,10 +1,10 @@
 //! Runs apt on lists of our own.
 
 use super::RELEASE;
-use super::host::Host;
+use super::host::HostTools;
 use super::mirror::Mirror;
 use crate::process::{self, inherited_path, memory_file, tie};
-use crate::progress::Step;
+use crate::progress::Activity;
 use crate::tree;
 use error::{Context, Result};
 use std::io::Write;
@@ -90,7 +90,7 @@ impl Package {
 }
 
 impl Apt {
-    pub(super) fn new(home: &Path, host: &Host, suites: &[(&str, Mirror)]) -> Result<Apt> {
+    pub(super) fn new(home: &Path, host: &HostTools, suites: &[(&str, Mirror)]) -> Result<Apt> {
         let Some(folder) = home.to_str().filter(|folder| !folder.contains(['"', '\n'])) else {
             return Err("its path has a quote, or is not UTF-8").machine("use the cache with apt");
         };
@@ -198,7 +198,7 @@ impl Apt {
     }
 
     /// Downloads `packages` into the new folder `to`.
-    pub fn download(&self, packages: &[Package], to: &Path, step: &Step) -> Result<()> {
+    pub fn download(&self, packages: &[Package], to: &Path, step: &Activity) -> Result<()> {
         tree::create(to)?;
         if packages.is_empty() {
             return Ok(());
@@ -214,7 +214,7 @@ impl Apt {
     }
 
     /// Downloads `packages`, and unpacks them into `root`.
-    pub fn unpack(&self, packages: &[Package], root: &Path, step: &Step) -> Result<()> {
+    pub fn unpack(&self, packages: &[Package], root: &Path, step: &Activity) -> Result<()> {
         let downloads = root.join("downloads");
         self.download(packages, &downloads, step)?;
         for file in tree::walk(&downloads) {

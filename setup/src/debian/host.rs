@@ -8,16 +8,16 @@ use std::process::Command;
 
 const KEYRING: &str = "usr/share/keyrings/debian-archive-keyring.gpg";
 
-pub struct Host {
+pub struct HostTools {
     /// apt's `Dir`, below which it finds the host's files.
     pub root: PathBuf,
     /// How the host reaches the network, as lines of an `apt.conf`. A proxy's password may be among them.
     pub network: String,
 }
 
-impl Host {
+impl HostTools {
     /// Installs the packages that the host lacks if we are root, and otherwise names them.
-    pub fn prepare() -> Result<Host> {
+    pub fn prepare() -> Result<HostTools> {
         if which("apt-get").is_none() || which("dpkg-deb").is_none() {
             return Err(Error::Machine(
                 "this host has no apt, so Debian's packages cannot be fetched. Bring QEMU 10.1 or later (--qemu PATH), a kernel \
@@ -28,7 +28,7 @@ impl Host {
         }
         let dump =
             |arguments: &[&str]| text(Command::new("apt-config").arg("dump").args(arguments));
-        let host = Host {
+        let host = HostTools {
             root: dump(&["--format", "%v%n", "Dir"])?.lines().next().unwrap_or("/").into(),
             network: dump(&["Acquire::http", "Acquire::https"])?,
         };

@@ -1,6 +1,6 @@
 //! Which of the host's sources may be Debian's mirror. Its signature decides: other publishers use Debian's names too.
 
-use super::host::Host;
+use super::host::HostTools;
 use crate::process::text;
 use error::{Error, Result};
 use std::fmt::{self, Display};
@@ -70,7 +70,7 @@ enum Evidence {
 }
 
 /// The mirrors to try, in order: the host's own, and then Debian's.
-pub fn candidates(host: &Host) -> Vec<Mirror> {
+pub fn candidates(host: &HostTools) -> Vec<Mirror> {
     let mut mirrors = Vec::new();
     for url in sources().into_iter().chain(debians_own(host)) {
         if let Ok(mirror) = Mirror::new(&url)
@@ -130,7 +130,7 @@ fn release_file(list: &str) -> Option<String> {
     read("InRelease").or_else(|| read("Release"))
 }
 
-fn debians_own(host: &Host) -> Option<String> {
+fn debians_own(host: &HostTools) -> Option<String> {
     DEFAULTS.into_iter().find_map(|(path, start)| {
         let text = fs::read_to_string(host.root.join(path)).ok()?;
         let value = text.lines().find_map(|line| line.strip_prefix(start))?;

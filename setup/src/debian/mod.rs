@@ -9,7 +9,7 @@ pub use apt::{Apt, Package};
 use crate::cache::Cache;
 use crate::progress;
 use error::{Error, Result};
-use host::Host;
+use host::HostTools;
 use mirror::Mirror;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -34,22 +34,13 @@ pub struct Debian {
 
 impl Debian {
     pub fn new(cache: Cache, named: Option<String>) -> Debian {
-        // Release 0.2 kept its apt's settings in the cache, with any password of the proxy and the mirror.
-        for name in cache.names() {
-            if name.starts_with("apt-")
-                && cache.path(&name).join("sources.list").exists()
-                && let Err(error) = cache.remove(&name)
-            {
-                log::warn!("{name} in the cache may hold the proxy's password: {error}");
-            }
-        }
         Debian { cache, named, served: Mutex::default() }
     }
 
     /// An apt with fresh lists. Where suites have different versions of a package, the newest wins, unless it is a backport.
     pub fn apt(&self, suites: &[&str]) -> Result<Apt> {
         let mut served = self.served.lock().expect("set-up does not panic");
-        let host = Host::prepare()?;
+        let host = HostTools::prepare()?;
         let mut sources = Vec::new();
         for &suite in suites {
             let mirror = served.entry(suite.into()).or_insert_with(|| self.update(&host, suite));
@@ -59,7 +50,7 @@ impl Debian {
     }
 
     /// Gets a suite's lists from the first mirror that has them with Debian's signature.
-    fn update(&self, host: &Host, suite: &str) -> Result<Mirror> {
+    fn update(&self, host: &HostTools, suite: &str) -> Result<Mirror> {
         let candidates = match &self.named {
             Some(url) => vec![Mirror::new(url)?],
             None => mirror::candidates(host),
@@ -90,7 +81,7 @@ fn home() -> String {
 }
 
 /// Why no mirror gave `suite`, and what the user can do.
-fn explain(host: &Host, suite: &str, failures: &[(Mirror, Error)]) -> String {
+fn explain(host: &HostTools, suite: &str, failures: &[(Mirror, Error)]) -> String {
     if failures.is_empty() {
         return "this host's apt knows no Debian mirror: name one with --mirror URL or RNICSIM_MIRROR, or \
                 install python-apt-common, which knows Debian's own"

@@ -91,7 +91,11 @@ impl Catalog {
 
     /// An archive with what `modprobe REQUEST` needs beyond the modules that the guest `has`, which
     /// then has those too. `None` if the kernel has no such module.
-    pub fn parcel(&self, request: &str, has: &mut BTreeSet<String>) -> Result<Option<Vec<u8>>> {
+    pub fn archive_for(
+        &self,
+        request: &str,
+        has: &mut BTreeSet<String>,
+    ) -> Result<Option<Vec<u8>>> {
         let request = request.replace('-', "_");
         let mut modules = Modules::new(&self.cache, &self.kernel);
         let mut aliases = String::new();

@@ -38,10 +38,7 @@ pub fn add(
     for path in &guest.module_files {
         asked_for.push(modules.replace(path)?);
     }
-    if let Nic::VirtioNet { siw: true } = guest.nic
-        && !modules.has("siw")
-        && kernel.origin.is_some()
-    {
+    if guest.has_siw() && !modules.has("siw") && kernel.origin.is_some() {
         modules.replace(&kernel.siw(setup)?)?;
     }
     let needs = needs(guest, &modules);
@@ -97,15 +94,17 @@ pub fn has_use_for(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, path: &Pat
 /// The modules that the guest cannot do without.
 fn needs(guest: &GuestSpec, modules: &Modules) -> Vec<Need> {
     let mut needs = RDMA_MODULES.to_vec();
-    match guest.nic {
-        Nic::Card(model) => needs.extend(model.linux.modules),
-        Nic::VirtioNet { siw: false } => needs.extend(VIRTIO_NET_MODULES),
-        Nic::VirtioNet { siw: true } => {
-            if modules.has(SIW_CRC.0) {
-                needs.push(SIW_CRC);
+    for card in &guest.cards {
+        match card.nic {
+            Nic::Card(model) => needs.extend(model.linux.modules),
+            Nic::VirtioNet { siw: false } => needs.extend(VIRTIO_NET_MODULES),
+            Nic::VirtioNet { siw: true } => {
+                if modules.has(SIW_CRC.0) {
+                    needs.push(SIW_CRC);
+                }
+                needs.extend(VIRTIO_NET_MODULES);
+                needs.push(SIW_MODULE);
             }
-            needs.extend(VIRTIO_NET_MODULES);
-            needs.push(SIW_MODULE);
         }
     }
     if guest.disk.is_some() {
@@ -121,9 +120,7 @@ fn check(guest: &GuestSpec, kernel: &Kernel, modules: &Modules, needs: &[Need]) 
     let mut lacking = Vec::new();
     if let Some(config) = &kernel.config {
         let mut options = OPTIONS.to_vec();
-        if let Nic::Card(model) = guest.nic {
-            options.extend(config::options_of(model));
-        }
+        options.extend(guest.models().flat_map(config::options_of));
         lacking = config.lacking(options);
     }
     for (name, option) in needs {

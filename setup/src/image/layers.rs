@@ -2,10 +2,10 @@
 
 use super::BASE_PACKAGES;
 use super::archive::Archive;
-use crate::cache::{Cache, digest};
+use crate::cache::Cache;
 use crate::debian::{Apt, PREVIOUS, Package, RELEASE};
-use crate::progress::Step;
-use crate::{Setup, tree};
+use crate::progress::Activity;
+use crate::{Setup, digest, tree};
 use error::{Context, Error, Result};
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -49,7 +49,7 @@ pub fn all(setup: &Setup, packages: &[String]) -> Result<Vec<PathBuf>> {
 
 fn entry_name(packages: &[String]) -> String {
     let names = BASE_PACKAGES.iter().copied().chain(packages.iter().map(String::as_str));
-    format!("guest-{}", digest(names))
+    format!("guest-{}", digest::short(names))
 }
 
 fn base(setup: &Setup) -> Result<PathBuf> {
@@ -81,10 +81,10 @@ fn join(
     apt: &Apt,
     mut packages: Vec<Package>,
     entry: &Path,
-    step: &Step,
+    step: &Activity,
 ) -> Result<()> {
     let name = |package: &Package| {
-        format!("package-{}", digest(LEFT_OUT.iter().chain([&package.file_name.as_str()])))
+        format!("package-{}", digest::short(LEFT_OUT.iter().chain([&package.file_name.as_str()])))
     };
     packages.sort();
     let mut new = packages.clone();

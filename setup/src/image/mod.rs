@@ -8,11 +8,10 @@ mod modules;
 mod programs;
 mod verbs;
 
-use crate::agent::{self, reseed, window};
-use crate::cache::digest;
-use crate::guest::{GuestSpec, Nic};
+use crate::agent::{self, reseed, shared_buffer};
+use crate::guest::GuestSpec;
 use crate::kernel::Kernel;
-use crate::{Setup, compiler, tree};
+use crate::{Setup, compiler, digest, tree};
 use archive::Archive;
 use catalog::Catalog;
 use error::{Context, Result};
@@ -58,9 +57,9 @@ impl Image {
     /// Writes the initramfs of a guest that gets the rest from the host.
     pub fn write_initramfs(&self, to: &mut File) -> io::Result<()> {
         // At the start, where its pages are out of line with those of the initramfs.
-        let mut window = Archive::default();
-        window.file(window::PATH, 0o600, window::blank());
-        to.write_all(&window.finish())?;
+        let mut buffer = Archive::default();
+        buffer.file(shared_buffer::PATH, 0o600, shared_buffer::blank());
+        to.write_all(&buffer.finish())?;
         self.write_system(to)
     }
 
@@ -134,12 +133,13 @@ fn is_read_at_load(to: &Path, from: &Path) -> bool {
     is_read(to) || tree::walk(from).iter().any(|path| is_read(path))
 }
 
-/// The user's programs, and the card's provider if rdma-core has none.
+/// The user's programs, and the providers that rdma-core lacks.
 fn add_programs(setup: &Setup, archive: &mut Archive, guest: &GuestSpec) -> Result<()> {
     programs::add(setup, archive, guest)?;
-    if let Nic::Card(model) = guest.nic
-        && let Some((name, source)) = model.linux.provider
-    {
+    for model in guest.models() {
+        let (name, Some(source)) = (model.linux.provider, model.linux.provider_source) else {
+            continue;
+        };
         let library = provider(setup, model.name, source)?;
         archive.file(
             format!("{}/libibverbs/lib{name}-rdmav34.so", tree::LIBRARIES),
@@ -153,7 +153,7 @@ fn add_programs(setup: &Setup, archive: &mut Archive, guest: &GuestSpec) -> Resu
 
 fn provider(setup: &Setup, card: &str, source: &str) -> Result<Vec<u8>> {
     let flags = ["-shared", "-fPIC", "-Wextra", "-Werror", "-libverbs"];
-    let name = format!("provider-{}", digest([source].iter().chain(&flags)));
+    let name = format!("provider-{}", digest::short([source].iter().chain(&flags)));
     let what = format!("building the provider for {card}");
     let entry = setup.cache.ensure_slow(&name, &what, |entry, _| {
         let path = entry.join("provider.c");

@@ -1,12 +1,13 @@
 //! A kernel's `.config`: what guests need of it, and a fragment that gives them that.
 
-use devmodel::{MODELS, Model};
+use card::Model;
 use error::{Context, Error, Result};
+use sim::Models;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-const GUEST_FRAGMENT: &str = include_str!("guest.config");
-const DEBUG_FRAGMENT: &str = include_str!("debug.config");
+const GUEST_FRAGMENT: &str = include_str!("../../guest/kernel/guest.config");
+const DEBUG_FRAGMENT: &str = include_str!("../../guest/kernel/debug.config");
 /// What every guest needs of its kernel.
 pub(crate) const OPTIONS: &[&str] = &[
     "64BIT",
@@ -43,7 +44,7 @@ const SANITIZERS: &[&str] = &[
 
 /// What a kernel is built for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
+pub enum KernelKind {
     Plain,
     /// With sanitizers, lock checks and fault injection.
     Debug,
@@ -51,14 +52,23 @@ pub enum Purpose {
 
 /// The options that are `y` or `m`, without their `CONFIG_`.
 #[derive(Clone, Debug)]
-pub struct Config(BTreeSet<String>);
+pub struct KernelConfig(BTreeSet<String>);
 
 /// Lines to merge into a `.config`, after which it has all that guests need.
-pub fn fragment(purpose: Purpose) -> String {
-    match purpose {
-        Purpose::Plain => GUEST_FRAGMENT.into(),
-        Purpose::Debug => format!("{GUEST_FRAGMENT}\n{DEBUG_FRAGMENT}"),
+pub fn fragment(models: Models, kind: KernelKind) -> String {
+    let mut lines = GUEST_FRAGMENT.to_owned();
+    for model in of_todays_linux(models) {
+        lines += &format!("\n# {}\n{}", model.name, model.linux.config);
+        lines.extend(model.linux.modules.iter().map(|(_, option)| format!("CONFIG_{option}=m\n")));
     }
+    if kind == KernelKind::Debug {
+        lines.extend(["\n", DEBUG_FRAGMENT]);
+    }
+    lines
+}
+
+fn of_todays_linux(models: Models) -> impl Iterator<Item = &'static Model> {
+    models.iter().copied().filter(|model| model.linux.kernel.is_none())
 }
 
 /// What a card needs of a kernel, beside its modules.
@@ -71,12 +81,12 @@ pub(crate) fn spell(options: &[&str]) -> String {
     options.iter().map(|option| format!("CONFIG_{option}")).collect::<Vec<_>>().join(", ")
 }
 
-impl Config {
+impl KernelConfig {
     /// Reads a `.config`, or that of a build tree.
-    pub fn read(path: &Path) -> Result<Config> {
+    pub fn read(path: &Path) -> Result<KernelConfig> {
         let path = if path.is_dir() { path.join(".config") } else { path.into() };
         let bytes = std::fs::read(&path).input(format_args!("read {}", path.display()))?;
-        let config = Config::parse(&String::from_utf8_lossy(&bytes));
+        let config = KernelConfig::parse(&String::from_utf8_lossy(&bytes));
         if config.0.is_empty() {
             return Err(Error::Input(format!(
                 "{} is not a kernel's configuration in plain text: it has no line CONFIG_NAME=y",
@@ -87,7 +97,7 @@ impl Config {
     }
 
     /// Of two lines about one option the later counts, as it does for the kernel's build.
-    pub(super) fn parse(text: &str) -> Config {
+    pub(super) fn parse(text: &str) -> KernelConfig {
         let mut options = BTreeSet::new();
         for line in text.lines() {
             let line = line.trim_start_matches('\u{feff}').trim_end();
@@ -105,7 +115,7 @@ impl Config {
                 }
             }
         }
-        Config(options)
+        KernelConfig(options)
     }
 
     pub(super) fn options(&self) -> impl Iterator<Item = &str> {
@@ -127,8 +137,8 @@ impl Config {
     }
 
     /// The names of the cards whose drivers it has, and `siw` if it has that.
-    pub fn drivers(&self) -> Vec<&'static str> {
-        let driven = MODELS.iter().filter(|model| self.lacking_for(model).is_empty());
+    pub fn drivers(&self, models: Models) -> Vec<&'static str> {
+        let driven = models.iter().filter(|model| self.lacking_for(model).is_empty());
         let mut names: Vec<_> = driven.map(|model| model.name).collect();
         if VIRTIO_NET_MODULES.iter().chain([&SIW_MODULE]).all(|(_, option)| self.has(option)) {
             names.push("siw");
@@ -137,20 +147,20 @@ impl Config {
     }
 
     /// What stands between this configuration and a working guest, a sentence each.
-    pub fn problems(&self, purpose: Purpose) -> Vec<String> {
+    pub fn problems(&self, models: Models, kind: KernelKind) -> Vec<String> {
         let mut problems = Vec::new();
         let rdma = RDMA_MODULES.iter().map(|(_, option)| option);
         let lacking = self.lacking(OPTIONS.iter().chain(USER_SPACE).chain(rdma).copied());
         if !lacking.is_empty() {
             problems.push(format!("every guest needs {}", spell(&lacking)));
         }
-        if self.drivers().is_empty() {
-            for model in MODELS.iter().filter(|model| model.linux.kernel.is_none()) {
+        if self.drivers(models).is_empty() {
+            for model in of_todays_linux(models) {
                 problems.push(format!("{} needs {}", model.name, spell(&self.lacking_for(model))));
             }
         }
         let lacking = self.lacking(SANITIZERS.iter().copied());
-        if purpose == Purpose::Debug && !lacking.is_empty() {
+        if kind == KernelKind::Debug && !lacking.is_empty() {
             problems.push(format!("a debug kernel needs {}", spell(&lacking)));
         }
         problems
@@ -161,29 +171,32 @@ impl Config {
 mod tests {
     use super::*;
 
-    fn problems(changes: &str, purpose: Purpose) -> Vec<String> {
-        Config::parse(&(fragment(Purpose::Plain) + changes)).problems(purpose)
+    fn problems(changes: &str, kind: KernelKind) -> Vec<String> {
+        KernelConfig::parse(&(fragment(cards::ALL, KernelKind::Plain) + changes))
+            .problems(cards::ALL, kind)
     }
 
     #[test]
     fn each_fragment_passes_its_check_and_has_every_card_of_todays_linux() {
-        for purpose in [Purpose::Plain, Purpose::Debug] {
-            let config = Config::parse(&fragment(purpose).replace('\n', "\r\n"));
-            assert_eq!(config.problems(purpose), [""; 0]);
-            for model in MODELS.iter().filter(|model| model.linux.kernel.is_none()) {
-                assert!(config.drivers().contains(&model.name), "{}", model.name);
+        for kind in [KernelKind::Plain, KernelKind::Debug] {
+            let config = KernelConfig::parse(&fragment(cards::ALL, kind).replace('\n', "\r\n"));
+            assert_eq!(config.problems(cards::ALL, kind), [""; 0]);
+            for model in of_todays_linux(cards::ALL) {
+                assert!(config.drivers(cards::ALL).contains(&model.name), "{}", model.name);
             }
         }
     }
 
     #[test]
     fn each_kind_of_problem_is_named() {
-        let found = problems("# CONFIG_FUTEX is not set\nCONFIG_PCI=n", Purpose::Plain);
+        let found = problems("# CONFIG_FUTEX is not set\nCONFIG_PCI=n", KernelKind::Plain);
         assert_eq!(found, ["every guest needs CONFIG_PCI, CONFIG_FUTEX"]);
         assert_eq!(
-            problems("CONFIG_RDMA_SIW=n\nCONFIG_PCI_MSI=n", Purpose::Plain),
+            problems("CONFIG_RDMA_SIW=n\nCONFIG_PCI_MSI=n", KernelKind::Plain),
             ["chelsio-t5 needs CONFIG_PCI_MSI", "intel-x722 needs CONFIG_PCI_MSI"]
         );
-        assert!(problems("", Purpose::Debug)[0].starts_with("a debug kernel needs CONFIG_KASAN, "));
+        assert!(
+            problems("", KernelKind::Debug)[0].starts_with("a debug kernel needs CONFIG_KASAN, ")
+        );
     }
 }

@@ -1,15 +1,16 @@
 //! The debug kernels: built once from Debian's source, with Debian's compiler.
 
-use super::config::{self, Config, Purpose};
+use super::config::{self, KernelConfig, KernelKind};
 use super::{DebianKernel, Kernel, ORIGIN, Origin, files, kbuild};
 use crate::process::run;
-use crate::progress::Step;
+use crate::progress::Activity;
 use crate::{Setup, tree};
 use error::{Context, Error, Result};
+use sim::Models;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const BUILT_FRAGMENT: &str = include_str!("built.config");
+const BUILT_FRAGMENT: &str = include_str!("../../guest/kernel/built.config");
 /// Part of the entries' names. Raise it when a change of the fragments is worth a new build to every user.
 const REVISION: u32 = 3;
 const SOURCE: &str = "linux-source";
@@ -41,8 +42,8 @@ pub struct DebugKernel {
     pub base: DebianKernel,
 }
 
-fn is_kept(path: &Path) -> bool {
-    let models = devmodel::MODELS.iter().flat_map(|model| model.linux.source_folders);
+fn is_kept(path: &Path, models: Models) -> bool {
+    let models = models.iter().flat_map(|model| model.linux.source_folders);
     match path.extension().and_then(|ending| ending.to_str()) {
         Some("ko") => true,
         Some("o" | "a" | "cmd") => false,
@@ -63,7 +64,7 @@ impl DebugKernel {
             shrink_stack_table(&folder)?;
             build(setup, &folder, step)?;
             for path in tree::walk(&folder) {
-                if is_kept(&path) && folder.join(&path).is_file() {
+                if is_kept(&path, setup.models) && folder.join(&path).is_file() {
                     let to = root.join(&path);
                     tree::create(to.parent().unwrap_or(root))?;
                     fs::hard_link(folder.join(&path), to).machine("keep the built kernel")?;
@@ -89,18 +90,18 @@ impl DebugKernel {
     }
 
     fn configure(self, setup: &Setup, folder: &Path) -> Result<()> {
-        let wanted = config::fragment(Purpose::Debug) + BUILT_FRAGMENT;
+        let wanted = config::fragment(setup.models, KernelKind::Debug) + BUILT_FRAGMENT;
         run(kbuild::make_whole(setup, folder)?.arg("tinyconfig"))?;
         let path = folder.join(".config");
         tree::write(&path, tree::read_text(&path)? + &wanted)?;
         run(kbuild::make_whole(setup, folder)?.arg("olddefconfig"))?;
-        let config = Config::read(&path)?;
-        let wanted = Config::parse(&wanted);
+        let config = KernelConfig::read(&path)?;
+        let wanted = KernelConfig::parse(&wanted);
         let lacking = config.lacking(wanted.options());
         if !lacking.is_empty() {
             log::warn!("the kernel {} will lack {}", self.name, config::spell(&lacking));
         }
-        match config.problems(Purpose::Debug).first() {
+        match config.problems(setup.models, KernelKind::Debug).first() {
             Some(problem) => Err(Error::Machine(format!(
                 "Debian's source has changed, and the kernel {} cannot be configured: {problem}",
                 self.name
@@ -118,7 +119,7 @@ fn shrink_stack_table(folder: &Path) -> Result<()> {
     tree::write(&path, source.replace("_ORDER_MAX 20", "_ORDER_MAX 15"))
 }
 
-fn build(setup: &Setup, folder: &Path, step: &Step) -> Result<()> {
+fn build(setup: &Setup, folder: &Path, step: &Activity) -> Result<()> {
     let is_object = |path: &&PathBuf| path.extension().is_some_and(|ending| ending == "o");
     let compiled = || tree::walk(folder).iter().filter(is_object).count() as u64;
     let mut make = kbuild::make_whole(setup, folder)?;

@@ -1,7 +1,7 @@
 //! Finds a kernel's image, modules and configuration where a build or a package has put them.
 
 use super::bzimage::release_of;
-use super::config::Config;
+use super::config::KernelConfig;
 use super::{Kernel, module_name};
 use crate::tree;
 use error::{Error, Result};
@@ -59,7 +59,7 @@ fn load(image: &Path, modules: Option<&Path>, config: &Path) -> Result<Kernel> {
         modules: Default::default(),
         builtin: Default::default(),
         builtin_info: modules.map(|folder| folder.join("modules.builtin.modinfo")),
-        config: Config::read(config).ok(),
+        config: KernelConfig::read(config).ok(),
         origin: None,
         tree: None,
     };

@@ -1,14 +1,12 @@
 //! Builds modules for Debian's kernels, from their own source, headers and compiler.
 
 use super::{Kernel, Origin};
-use crate::Setup;
-use crate::cache::digest;
 use crate::debian::{Apt, Package, RELEASE};
 use crate::process::run;
-use crate::progress::Step;
+use crate::progress::Activity;
 use crate::tools::{self, ROOT};
 use crate::tree::{self, LIBRARIES, LOADER};
-use devmodel::MODELS;
+use crate::{Setup, digest};
 use error::{Context, Error, Result};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -120,7 +118,7 @@ pub fn make(setup: &Setup, kernel: &Kernel, folder: &Path) -> Result<Command> {
     make.arg(format!("M={}", folder.display()));
     // An RDMA driver finds its Ethernet driver's headers by way of the kernel's own tree, which headers alone lack.
     let mut includes = Vec::new();
-    for part in MODELS.iter().flat_map(|model| model.linux.include_folders) {
+    for part in setup.models.iter().flat_map(|model| model.linux.include_folders) {
         let mut places = folder.ancestors().map(|above| above.join(part));
         if let Some(headers) = places.find(|place| place.is_dir()) {
             includes.push(format!("-I{}", headers.display()));
@@ -138,8 +136,8 @@ pub fn source(setup: &Setup, kernel: &Kernel) -> Result<PathBuf> {
     let series: Vec<_> = origin.version.split(|c: char| !c.is_ascii_digit()).take(2).collect();
     let package = format!("linux-source-{}", series.join("."));
     let mut parts = vec!["drivers/infiniband"];
-    parts.extend(MODELS.iter().flat_map(|model| model.linux.source_folders));
-    let name = format!("linux-source-{}-{}", kernel.release, digest(&parts));
+    parts.extend(setup.models.iter().flat_map(|model| model.linux.source_folders));
+    let name = format!("linux-source-{}-{}", kernel.release, digest::short(&parts));
     setup.cache.ensure_slow(&name, "fetching the kernel's source", |root, step| {
         let apt = setup.debian.apt(&origin.kernel.suites())?;
         let found = apt.find(&[&format!("{package}={}", origin.version)]).map_err(outdated)?;
@@ -153,7 +151,7 @@ pub(super) fn unpack_source(
     package: Package,
     parts: &[&str],
     root: &Path,
-    step: &Step,
+    step: &Activity,
 ) -> Result<()> {
     let (packed, name) = (root.join("packed"), package.name.clone());
     apt.unpack(&[package], &packed, step)?;

@@ -7,10 +7,10 @@ mod files;
 mod kbuild;
 pub mod registry;
 
-use crate::cache::{Cache, digest, fingerprint};
+use crate::cache::{Cache, fingerprint};
 use crate::debian::{BACKPORTS, PREVIOUS, RELEASE};
-use crate::{Setup, tree};
-use config::Config;
+use crate::{Setup, digest, tree};
+use config::KernelConfig;
 use debug::DebugKernel;
 use error::{Context, Error, Result};
 use std::collections::{BTreeMap, BTreeSet};
@@ -65,7 +65,7 @@ pub struct Kernel {
     /// The file that describes those, from Linux 5.2 on.
     builtin_info: Option<PathBuf>,
     /// Its configuration, if that was found with it.
-    pub(crate) config: Option<Config>,
+    pub(crate) config: Option<KernelConfig>,
     pub(crate) origin: Option<Origin>,
     /// The tree that it was built in, if it is still there.
     pub tree: Option<PathBuf>,
@@ -98,7 +98,7 @@ pub(crate) fn choose(setup: &Setup, choice: &str, base: &Path) -> Result<Kernel>
     let added = registry::list()?;
     let advice = format!("Build it, then run `rnicsim kernel add {choice} PATH`");
     // Only the kernel that a card needs, and that set-up cannot fetch, may be missing.
-    let is_a_cards = devmodel::MODELS.iter().any(|model| model.linux.kernel == Some(choice));
+    let is_a_cards = setup.models.iter().any(|model| model.linux.kernel == Some(choice));
     let missing = if is_a_cards { Error::NoKernel } else { Error::Input };
     if let Some((_, path)) = added.iter().find(|(name, _)| name == choice) {
         if !path.exists() {
@@ -192,7 +192,7 @@ impl Kernel {
                 path.metadata().map(|file| (file.len(), file.modified().ok())).ok()
             )
         };
-        digest(self.modules.iter().map(state))
+        digest::short(self.modules.iter().map(state))
     }
 
     /// Whether the action `fail-allocation` works with it.

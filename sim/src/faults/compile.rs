@@ -7,13 +7,14 @@ use super::values;
 use crate::names::{choose, normalise};
 use crate::spec::{Action, Assignments, End, FaultSpec, NodeKind, NodeSpec, POWER_ON};
 use crate::wire::{FrameKind, WIRE_POINTS};
-use devmodel::Refusable;
-use firmware::engine::{Intervention, STREAM_POINTS};
-use firmware::gate::{Boundary, Point, Value};
+use card::Model;
+use firmware::gate::Value;
+use firmware::intervention::Intervention;
 use firmware::layout::{Field, be};
+use firmware::point::{Boundary, Point};
 
 pub static IRQ: Point =
-    Point { boundary: Boundary::Irq, name: "", fields: &[be(0, 2).named("vector").read_only()] };
+    Point::new(Boundary::Irq, "", &[be(0, 2).named("vector").read_only()]).bulk();
 
 /// What is wrong with a fault. `key` is the path to the offending key in its table.
 #[derive(Debug, thiserror::Error)]
@@ -34,7 +35,7 @@ fn at<T>(key: &[&str], result: Result<T, String>) -> Result<T, FaultError> {
 pub fn points(node: &NodeSpec) -> Vec<&'static Point> {
     let mut all: Vec<_> = WIRE_POINTS.iter().flatten().collect();
     if !matches!(node.kind, NodeKind::Port) || node.speaks_iwarp {
-        all.extend(STREAM_POINTS.iter().flatten());
+        all.extend(node.protocol().points);
     }
     if let Some(model) = node.model() {
         all.extend((model.points)().into_iter().chain([&IRQ]));
@@ -120,33 +121,39 @@ fn resolve_match(spec: &FaultSpec, point: Option<&Point>) -> Result<(Matches, Pi
     Ok((matches, pick))
 }
 
-/// How the card can refuse the command at `point`.
-fn refusable(point: &Point, node: &NodeSpec) -> Result<&'static Refusable, String> {
-    let model = node.model();
-    model.and_then(|model| model.refusable_at(point)).ok_or_else(|| {
-        let all = model.iter().flat_map(|model| model.refusable).map(|entry| entry.point);
-        format!(
-            "`refuse` makes no sense at `{point}`: this card can refuse {}",
-            all.collect::<Vec<_>>().join(", ")
-        )
-    })
+fn check_refusable(point: &Point, node: &NodeSpec) -> Result<(), String> {
+    if !point.errors.is_empty() {
+        return Ok(());
+    }
+    let all = node.model().into_iter().flat_map(Model::refusable).map(Point::to_string);
+    let all = all.collect::<Vec<_>>().join(", ");
+    Err(format!("`refuse` makes no sense at `{point}`: this card can refuse {all}"))
+}
+
+/// The fields to set in an event of a card, which are all numbers.
+pub(crate) fn numbers(event: &Point, set: &[(usize, Value)]) -> Vec<(Field, u64)> {
+    let number = |(index, value): &(usize, Value)| match value {
+        Value::Number(number) => Some((event.fields[*index], *number)),
+        Value::Text(_) => None,
+    };
+    set.iter().filter_map(number).collect()
 }
 
 /// The card's code for the error of this name, or else for the first that the command can have.
-fn code_of(error: Option<&str>, refusable: &Refusable) -> Result<u64, String> {
-    let names: Vec<_> = refusable.errors.iter().map(|entry| entry.0).collect();
+fn code_of(error: Option<&str>, point: &Point) -> Result<u64, String> {
+    let names: Vec<_> = point.errors.iter().map(|entry| entry.0).collect();
     let index = match error {
         Some(error) => choose("error", error, &names)?,
         None => 0,
     };
-    Ok(refusable.errors[index].1)
+    Ok(point.errors[index].1)
 }
 
 impl Rule {
     /// The error says what makes no sense for these nodes.
     pub fn compile(spec: &FaultSpec, nodes: &[NodeSpec]) -> Result<Rule, FaultError> {
         let node =
-            at(&["node"], nodes.get(spec.node).ok_or_else(|| "there is no such node".into()))?;
+            at(&["node"], nodes.get(spec.node.0).ok_or_else(|| "there is no such node".into()))?;
         let trigger = at(&["on"], trigger(&spec.on, node))?;
         let point = trigger.point();
         if let Some(why) = objection(spec, point, node) {
@@ -175,7 +182,7 @@ impl Rule {
         };
         let inside_host = point.is_some_and(|point| point.boundary.is_inside_host());
         let breaks_contract = match (&spec.action, event.zip(node.model())) {
-            (_, Some((event, model))) => !model.is_advice(event, &set),
+            (_, Some((event, model))) => !model.is_advice(event, &numbers(event, &set)),
             (Action::Drop | Action::Edit(_), _) => inside_host,
             // It keeps its message, as `hold` does.
             (Action::Connection(Intervention::Mute), _) if spec.end.is_some() => false,
@@ -190,9 +197,9 @@ impl Rule {
         let (mut matches, pick) = resolve_match(spec, point)?;
         let mut error_code = None;
         if let (Action::Refuse { error }, Some(point)) = (&spec.action, point) {
-            let refusable = at(&["do"], refusable(point, node))?;
-            error_code = Some(at(&["error"], code_of(error.as_deref(), refusable))?);
-            let only = refusable.only.iter();
+            at(&["do"], check_refusable(point, node))?;
+            error_code = Some(at(&["error"], code_of(error.as_deref(), point))?);
+            let only = point.refusable_if.iter();
             matches.extend(only.map(|(field, value)| {
                 (field.index_in(point.fields), vec![Value::Number(*value).into()])
             }));

@@ -12,5 +12,5 @@ pub use compile::{FaultError, points};
 pub use review::Review;
 pub use rule::Rule;
 
-pub(crate) use compile::IRQ;
+pub(crate) use compile::{IRQ, numbers};
 pub(crate) use rule::{NoEffect, Trigger};

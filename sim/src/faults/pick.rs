@@ -1,8 +1,9 @@
 //! Picks connections by their addresses and ports.
 
 use super::values;
-use firmware::gate::{Boundary, Point, Value};
+use firmware::gate::Value;
 use firmware::net::Flow;
+use firmware::point::{Boundary, Point};
 use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 

@@ -2,7 +2,7 @@
 
 use super::rule::{NoEffect, Rule, Trigger};
 use crate::spec::{Action, End, ExpectedCount};
-use firmware::engine::Intervention;
+use firmware::intervention::Intervention;
 use std::collections::BTreeSet;
 
 /// Sentences about a world's faults, for its verdict.

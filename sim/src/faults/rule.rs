@@ -3,7 +3,8 @@
 use super::pick::Pick;
 use super::values::Wanted;
 use crate::spec::FaultSpec;
-use firmware::gate::{Message, Point, Value};
+use firmware::gate::{Message, Value};
+use firmware::point::Point;
 
 #[derive(Debug)]
 pub(crate) enum Trigger {

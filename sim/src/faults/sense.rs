@@ -2,8 +2,8 @@
 
 use crate::spec::{Action, End, FaultSpec, NodeKind, NodeSpec, Order};
 use crate::wire::FrameKind;
-use firmware::engine::Intervention;
-use firmware::gate::{Boundary, Point};
+use firmware::intervention::Intervention;
+use firmware::point::{Boundary, Point};
 
 /// Why the action makes no sense at the point, if it does not.
 pub(super) fn objection(

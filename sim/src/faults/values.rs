@@ -44,7 +44,7 @@ impl From<Value> for Wanted {
 pub(super) fn single(field: &Field, written: &Value) -> Result<Vec<Value>, String> {
     let name = field.name();
     let number = match (written, field.form) {
-        (Value::Text(text), Form::Text) if text.len() <= firmware::mpa::KEY_LEN => {
+        (Value::Text(text), Form::Text) if text.len() <= firmware::iwarp::mpa::KEY_LEN => {
             return Ok(vec![written.clone()]);
         }
         (_, Form::Text) => return Err(format!("`{name}` takes text of up to 16 bytes")),

@@ -3,8 +3,9 @@
 use super::{Dropped, Gates, Hold, Job, Subject, Until};
 use crate::faults::{Action, FaultSpec, NoEffect};
 use crate::trace::EventKind;
-use firmware::engine::Intervention;
-use firmware::gate::{Boundary, Decision, HoldId, Message, Point};
+use firmware::gate::{Decision, HoldId, Message};
+use firmware::intervention::Intervention;
+use firmware::point::{Boundary, Point};
 use firmware::time::Time;
 
 impl Gates {

@@ -2,6 +2,7 @@
 
 use super::{Gates, Job};
 use crate::faults::{Action, End, FaultSpec};
+use crate::ids::NodeId;
 use firmware::ConnId;
 
 /// One firing of a rule that has an end.
@@ -35,7 +36,7 @@ impl Gates {
     }
 
     /// Whether a rule with an end has `action` in force at `node`.
-    pub fn is_lasting(&self, node: usize, action: &Action) -> bool {
+    pub fn is_lasting(&self, node: NodeId, action: &Action) -> bool {
         self.lasting.values().any(|lasting| {
             let spec = &self.rules[lasting.rule].spec;
             spec.node == node && spec.action == *action
@@ -43,7 +44,7 @@ impl Gates {
     }
 
     /// No end of `action` at `node` is to come: it was undone, or is now for good.
-    pub fn cancel_ends(&mut self, node: usize, action: &Action) {
+    pub fn cancel_ends(&mut self, node: NodeId, action: &Action) {
         self.lasting.retain(|_, lasting| {
             let spec = &self.rules[lasting.rule].spec;
             spec.node != node || spec.action != *action

@@ -13,11 +13,13 @@ pub use lasting::Lasting;
 pub use node::NodeGate;
 
 use crate::faults::{FaultError, FaultSpec, Rule, Trigger};
+use crate::ids::NodeId;
 use crate::spec::{NodeSpec, Spec};
 use crate::trace::{EventKind, Trace};
 use firmware::ConnId;
-use firmware::gate::{Boundary, Decision, HoldId, Message, Point, ViolationKind};
+use firmware::gate::{Decision, HoldId, Message, ViolationKind};
 use firmware::net::{Flow, Frame};
+use firmware::point::{Boundary, Point};
 use firmware::time::Time;
 use rand_core::RngCore;
 use rand_pcg::Pcg32;
@@ -30,7 +32,7 @@ const MAX_MARKS: usize = 1 << 16;
 /// A driver's violation of its contract.
 #[derive(Clone, Debug, Serialize)]
 pub struct Violation {
-    pub node: usize,
+    pub node: NodeId,
     pub kind: ViolationKind,
     pub time: Time,
     pub text: String,
@@ -70,7 +72,7 @@ pub enum Until {
 }
 
 pub struct Hold {
-    pub node: usize,
+    pub node: NodeId,
     pub rule: usize,
     pub until: Until,
     pub what: String,
@@ -113,13 +115,13 @@ pub struct Gates {
     /// One for each node.
     pub flows: Vec<Flows>,
     pub violations: Vec<Violation>,
-    pub violation_counts: BTreeMap<(usize, ViolationKind), u64>,
+    pub violation_counts: BTreeMap<(NodeId, ViolationKind), u64>,
     /// The nodes whose drivers are not to blame now.
-    pub excused: BTreeMap<usize, Excused>,
+    pub excused: BTreeMap<NodeId, Excused>,
     /// The first of each card.
-    pub dropped: BTreeMap<usize, Dropped>,
+    pub dropped: BTreeMap<NodeId, Dropped>,
     /// The nodes whose drivers a fault has made time out, each with that in words.
-    pub timed_out: BTreeMap<usize, String>,
+    pub timed_out: BTreeMap<NodeId, String>,
 }
 
 impl Gates {
@@ -171,7 +173,7 @@ impl Gates {
     }
 
     /// Whether messages at this boundary need to be looked at.
-    pub fn is_watched(&self, node: usize, boundary: Boundary) -> bool {
+    pub fn is_watched(&self, node: NodeId, boundary: Boundary) -> bool {
         self.trace.on || !self.watches[node].rules[boundary as usize].is_empty()
     }
 
@@ -229,7 +231,7 @@ impl Gates {
     }
 
     /// An action that shut the gate is done.
-    pub fn acted(&mut self, node: usize) {
+    pub fn acted(&mut self, node: NodeId) {
         self.watches[node].acting = self.watches[node].acting.saturating_sub(1);
     }
 
@@ -274,14 +276,14 @@ impl Gates {
 
     /// False if [`Gates::inspect`] would do nothing. Most messages get no further than this.
     #[inline(always)]
-    pub fn concerns(&self, node: usize, message: &(impl Message + ?Sized)) -> bool {
+    pub fn concerns(&self, node: NodeId, message: &(impl Message + ?Sized)) -> bool {
         let Some(point) = message.point() else { return false };
         self.trace.on || self.watches[node].sieves[point.boundary as usize].catches(point, message)
     }
 
     pub fn inspect(
         &mut self,
-        node: usize,
+        node: NodeId,
         message: &mut dyn Message,
         subject: impl Fn(&dyn Message) -> Subject,
     ) -> Decision {

@@ -1,6 +1,7 @@
 //! The gate as one node's firmware sees it.
 
 use super::{Gates, Subject, Violation};
+use crate::ids::NodeId;
 use crate::trace::EventKind;
 use firmware::ConnId;
 use firmware::gate::{Decision, Gate, HoldId, Message, Note, ViolationKind};
@@ -13,7 +14,7 @@ const MAX_VIOLATIONS: u64 = 10;
 /// The gate of one node.
 pub struct NodeGate<'a> {
     pub gates: &'a mut Gates,
-    pub node: usize,
+    pub node: NodeId,
 }
 
 impl Gate for NodeGate<'_> {

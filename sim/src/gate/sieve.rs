@@ -1,6 +1,7 @@
 //! Tells quickly that no rule wants a message, which is so for nearly all.
 
-use firmware::gate::{Message, Point, Value};
+use firmware::gate::{Message, Value};
+use firmware::point::Point;
 
 /// What all rules at one point first ask of the same field.
 struct Condition {

@@ -6,18 +6,19 @@ mod verbs;
 
 pub use rping::MAX_PING_SIZE;
 
+use crate::ids::NodeId;
 use crate::io::{Output, Outside};
+use crate::node::Node;
 use crate::spec::{PeerKind, PeerSpec};
-use devmodel::Settings;
-use firmware::cm::{Cm, Event, Params};
-use firmware::engine::Engine;
+use firmware::iwarp::cm::{Cm, CmEvent, CmParams};
 use firmware::net::Frame;
-use firmware::qp::{Completion, Status};
-use firmware::snapshot::Snapshot;
+use firmware::state::NodeState;
 use firmware::time::Time;
-use firmware::{Env, ListenerId, Map, Node, QpId};
+use firmware::transport::Transport;
+use firmware::verbs::{Completion, CompletionStatus};
+use firmware::{Env, ListenerId, Map, QpId};
 use std::net::SocketAddrV4;
-use verbs::{Heap, Verbs};
+use verbs::{Endpoint, Heap};
 
 /// The most connections that a client may open.
 pub const MAX_CONNECTIONS: u32 = 4096;
@@ -27,8 +28,8 @@ const MAX_SERVER_LINES: usize = 1000;
 /// One side of one connection.
 trait Conversation {
     /// A request has completed well.
-    fn completed(&mut self, completion: Completion, verbs: &mut Verbs) -> Next;
-    fn established(&mut self, verbs: &mut Verbs);
+    fn completed(&mut self, completion: Completion, verbs: &mut Endpoint) -> Next;
+    fn established(&mut self, verbs: &mut Endpoint);
     /// Whether it got to its end.
     fn is_done(&self) -> bool;
 }
@@ -65,8 +66,7 @@ pub struct Peer {
 
 impl Peer {
     /// A server listens at once; a client waits for [`Peer::start`].
-    pub fn new(spec: PeerSpec, settings: Settings) -> Peer {
-        let mut cm = Cm::new(settings.config, settings.offer, settings.seed);
+    pub fn new(spec: PeerSpec, mut cm: Cm) -> Peer {
         cm.engine.add_address(spec.address.ip, spec.address.mask()).expect("its first address");
         if !matches!(spec.kind, PeerKind::RpingClient | PeerKind::Idle) {
             cm.listen(ListenerId(1), (spec.address.ip, spec.port).into())
@@ -100,7 +100,7 @@ impl Peer {
     }
 
     /// Hands on what it has printed, and its exit status.
-    pub fn report(&mut self, node: usize, now: Time, outside: &mut dyn Outside) {
+    pub fn report(&mut self, node: NodeId, now: Time, outside: &mut dyn Outside) {
         if !self.printed.is_empty() {
             outside.output(now, Output::Print { node, text: &std::mem::take(&mut self.printed) });
         }
@@ -125,8 +125,8 @@ impl Peer {
         }
     }
 
-    fn params(&self) -> Params {
-        Params { ord: 1, ird: 16, private_data: self.spec.private_data.clone() }
+    fn params(&self) -> CmParams {
+        CmParams { ord: 1, ird: 16, private_data: self.spec.private_data.clone() }
     }
 
     fn show_private_data(&mut self, bytes: &[u8]) {
@@ -147,7 +147,7 @@ impl Peer {
     fn open(&mut self) -> QpId {
         self.last_qp = self.last_qp.wrapping_add(1);
         let qp = QpId(self.last_qp);
-        let verbs = &mut Verbs::new(&mut self.cm.engine, &mut self.heap, qp, &mut self.printed);
+        let verbs = &mut Endpoint::new(&mut self.cm.engine, &mut self.heap, qp, &mut self.printed);
         verbs.create_qp();
         let conversation: Box<dyn Conversation> = match self.spec.kind {
             PeerKind::RpingClient => {
@@ -162,13 +162,13 @@ impl Peer {
 
     /// Destroys a QP, and says whether its conversation got to its end.
     fn close(&mut self, qp: QpId) -> bool {
-        Verbs::new(&mut self.cm.engine, &mut self.heap, qp, &mut self.printed).destroy_qp();
+        Endpoint::new(&mut self.cm.engine, &mut self.heap, qp, &mut self.printed).destroy_qp();
         self.conversations.swap_remove(&qp).is_some_and(|conversation| conversation.is_done())
     }
 
     fn established(&mut self, qp: QpId) {
         if let Some(conversation) = self.conversations.get_mut(&qp) {
-            conversation.established(&mut Verbs::new(
+            conversation.established(&mut Endpoint::new(
                 &mut self.cm.engine,
                 &mut self.heap,
                 qp,
@@ -180,7 +180,7 @@ impl Peer {
     fn completed(&mut self, completion: Completion, env: &mut Env) {
         let qp = completion.qp;
         let Some(conversation) = self.conversations.get_mut(&qp) else { return };
-        let verbs = &mut Verbs::new(&mut self.cm.engine, &mut self.heap, qp, &mut self.printed);
+        let verbs = &mut Endpoint::new(&mut self.cm.engine, &mut self.heap, qp, &mut self.printed);
         match conversation.completed(completion, verbs) {
             Next::GoOn => {}
             Next::Disconnect => self.cm.disconnect(qp, env),
@@ -189,15 +189,12 @@ impl Peer {
 
     /// Runs `act` on the connection manager, with this peer's own memory.
     fn with_cm<R>(&mut self, env: &mut Env, act: impl FnOnce(&mut Cm, &mut Env) -> R) -> R {
-        act(
-            &mut self.cm,
-            &mut Env { now: env.now, gate: env.gate, memory: &mut self.heap, frames: env.frames },
-        )
+        act(&mut self.cm, &mut env.with_memory(&mut self.heap))
     }
 
-    fn react(&mut self, event: Event, env: &mut Env) {
+    fn react(&mut self, event: CmEvent, env: &mut Env) {
         match event {
-            Event::Request { conn, private_data, .. } => {
+            CmEvent::Request { conn, private_data, .. } => {
                 self.show_private_data(&private_data);
                 if self.spec.kind == PeerKind::RejectingServer {
                     return self.cm.reject(conn, self.spec.private_data.clone(), env);
@@ -209,24 +206,26 @@ impl Peer {
                     self.close(qp);
                 }
             }
-            Event::Connected { qp, result: Ok((_, private_data)), .. } => {
+            CmEvent::Connected { qp, result: Ok((_, private_data)), .. } => {
                 self.show_private_data(&private_data);
                 self.established(qp);
             }
-            Event::Connected { qp, result: Err(error), .. } => {
+            CmEvent::Connected { qp, result: Err(error), .. } => {
                 self.say(format_args!("{}", rping::connect_failure(error)));
                 self.close(qp);
                 self.ended(rping::CONNECT_FAILED);
             }
-            Event::Completion(completion) if completion.status == Status::Done => {
+            CmEvent::Completion(completion) if completion.status == CompletionStatus::Done => {
                 self.completed(completion, env)
             }
-            Event::Completion(_) => {}
-            Event::ProtocolError { error, .. } => {
-                self.say(format_args!("sent Terminate: {} ({:?})", error.code(), error.cause))
+            CmEvent::Completion(_) => {}
+            CmEvent::ProtocolError { error, .. } => {
+                self.say(format_args!("sent Terminate: {} ({})", error.code(), error.cause))
             }
-            Event::Terminated { code, .. } => self.say(format_args!("received Terminate: {code}")),
-            Event::Closed { qp, reason, .. } => {
+            CmEvent::Terminated { code, .. } => {
+                self.say(format_args!("received Terminate: {code}"))
+            }
+            CmEvent::Closed { qp, reason, .. } => {
                 let done = self.close(qp);
                 self.say(format_args!("disconnected: {}", format!("{reason:?}").to_lowercase()));
                 self.ended(if done { 0 } else { 1 });
@@ -255,7 +254,7 @@ impl Node for Peer {
         }
     }
 
-    fn deadline(&self) -> Option<Time> {
+    fn deadline(&mut self) -> Option<Time> {
         self.cm.deadline()
     }
 
@@ -263,11 +262,11 @@ impl Node for Peer {
         self.cm.engine.retry_held();
     }
 
-    fn engine(&mut self) -> &mut Engine {
+    fn transport(&mut self) -> &mut dyn Transport {
         &mut self.cm.engine
     }
 
-    fn snapshot(&self, now: Time) -> Snapshot {
-        self.cm.snapshot(now)
+    fn state(&mut self, now: Time) -> NodeState {
+        self.cm.state(now)
     }
 }

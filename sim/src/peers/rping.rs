@@ -3,13 +3,12 @@
 //! In each ping the client advertises a source, which the server reads, and then a sink, to which
 //! the server writes the same text. After each transfer the server sends a message as a go-ahead.
 
-use super::verbs::{LOCAL, Verbs};
+use super::verbs::{Endpoint, LOCAL};
 use super::{Conversation, Next};
-use firmware::cm::ConnectError;
+use firmware::iwarp::cm::ConnectError;
 use firmware::layout::{Layout, be};
-use firmware::qp::{Completion, Op, Payload, Work};
-use firmware::region::{Rights, Sge};
-use firmware::{Stag, layout};
+use firmware::verbs::{Completion, Op, Payload, Rights, Sge, Work};
+use firmware::{Stag, layouts};
 
 /// The most bytes that one ping may have.
 pub const MAX_PING_SIZE: u32 = 16 << 20;
@@ -21,7 +20,7 @@ const SHOWN_PINGS: u64 = 100_000;
 /// On iWARP the peer writes the response of a Read.
 const READ_SINK: Rights = Rights { remote_write: true, ..LOCAL };
 
-layout! {
+layouts! {
     struct Advert[16] { offset: u64 = be(0, 8), stag: Stag = be(8, 4), len: u32 = be(12, 4) }
 }
 
@@ -38,7 +37,7 @@ pub fn connect_failure(error: ConnectError) -> String {
     format!("cma event RDMA_CM_EVENT_{event}, error -{errno}")
 }
 
-fn inbox(verbs: &mut Verbs) -> Sge {
+fn inbox(verbs: &mut Endpoint) -> Sge {
     let inbox = verbs.allocate(Advert::SIZE as u32, LOCAL);
     verbs.receive(inbox);
     inbox
@@ -52,11 +51,11 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(verbs: &mut Verbs) -> Server {
+    pub fn new(verbs: &mut Endpoint) -> Server {
         Server { inbox: inbox(verbs), buffer: Sge::default(), text: None }
     }
 
-    fn advertised(&mut self, Advert { stag, offset, len }: Advert, verbs: &mut Verbs) {
+    fn advertised(&mut self, Advert { stag, offset, len }: Advert, verbs: &mut Endpoint) {
         if let Some(text) = self.text.take() {
             let payload = Payload::Gather(vec![Sge { len: text.min(len), ..self.buffer }]);
             verbs.post(Work::Write { payload, stag, offset });
@@ -76,9 +75,9 @@ impl Server {
 }
 
 impl Conversation for Server {
-    fn established(&mut self, _: &mut Verbs) {}
+    fn established(&mut self, _: &mut Endpoint) {}
 
-    fn completed(&mut self, completion: Completion, verbs: &mut Verbs) -> Next {
+    fn completed(&mut self, completion: Completion, verbs: &mut Endpoint) -> Next {
         match completion.op {
             Op::Receive { .. } => {
                 let advert = Advert::parse(&verbs.bytes(self.inbox)[..completion.len as usize]);
@@ -115,19 +114,19 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(count: u64, size: u32, verbs: &mut Verbs) -> Client {
+    pub fn new(count: u64, size: u32, verbs: &mut Endpoint) -> Client {
         let size = size.clamp(1, MAX_PING_SIZE);
         let source = verbs.allocate(size, Rights::ALL);
         let sink = verbs.allocate(size, Rights::ALL);
         Client { inbox: inbox(verbs), source, sink, count, done: 0, sink_advertised: false }
     }
 
-    fn advertise(buffer: Sge, verbs: &mut Verbs) {
+    fn advertise(buffer: Sge, verbs: &mut Endpoint) {
         verbs.send(Advert { offset: buffer.offset, stag: buffer.stag, len: buffer.len }.to_vec());
     }
 
     /// The text differs from ping to ping, and has no NUL before its end.
-    fn ping(&mut self, verbs: &mut Verbs) {
+    fn ping(&mut self, verbs: &mut Endpoint) {
         let letters = (b'A'..=b'z').cycle().skip((self.done % 58) as usize);
         let text = format!("rdma-ping-{}: ", self.done).into_bytes().into_iter().chain(letters);
         if let Some((end, body)) = verbs.bytes(self.source).split_last_mut() {
@@ -141,11 +140,11 @@ impl Client {
 }
 
 impl Conversation for Client {
-    fn established(&mut self, verbs: &mut Verbs) {
+    fn established(&mut self, verbs: &mut Endpoint) {
         self.ping(verbs);
     }
 
-    fn completed(&mut self, completion: Completion, verbs: &mut Verbs) -> Next {
+    fn completed(&mut self, completion: Completion, verbs: &mut Endpoint) -> Next {
         if !matches!(completion.op, Op::Receive { .. }) || self.is_done() {
             return Next::GoOn;
         }

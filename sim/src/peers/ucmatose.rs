@@ -1,8 +1,8 @@
 //! The server of `ucmatose`, with its default message count and size.
 
-use super::verbs::{LOCAL, Verbs};
+use super::verbs::{Endpoint, LOCAL};
 use super::{Conversation, Next};
-use firmware::qp::Completion;
+use firmware::verbs::Completion;
 
 const MESSAGES: u32 = 10;
 const SIZE: u32 = 100;
@@ -12,7 +12,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(verbs: &mut Verbs) -> Server {
+    pub fn new(verbs: &mut Endpoint) -> Server {
         let buffer = verbs.allocate(SIZE, LOCAL);
         for _ in 0..MESSAGES {
             verbs.receive(buffer);
@@ -22,13 +22,13 @@ impl Server {
 }
 
 impl Conversation for Server {
-    fn established(&mut self, verbs: &mut Verbs) {
+    fn established(&mut self, verbs: &mut Endpoint) {
         for _ in 0..MESSAGES {
             verbs.send(vec![0; SIZE as usize]);
         }
     }
 
-    fn completed(&mut self, _: Completion, _: &mut Verbs) -> Next {
+    fn completed(&mut self, _: Completion, _: &mut Endpoint) -> Next {
         self.completed += 1;
         if self.is_done() { Next::Disconnect } else { Next::GoOn }
     }

@@ -1,9 +1,8 @@
 //! A peer's memory, and the verbs of one of its QPs.
 
-use firmware::engine::Engine;
 use firmware::memory::{GuestMemory, Ram, Unmapped};
-use firmware::qp::{Payload, RecvRequest, SendRequest, Work};
-use firmware::region::{Owner, Pages, Region, Rights, Sge};
+use firmware::transport::Transport;
+use firmware::verbs::{Owner, Pages, Payload, RecvRequest, Region, Rights, SendRequest, Sge, Work};
 use firmware::{Map, Pd, QpId, Stag};
 
 /// A buffer's number is above this bit of its address.
@@ -38,33 +37,37 @@ impl GuestMemory for Heap {
     }
 }
 
-pub struct Verbs<'a> {
-    engine: &'a mut Engine,
+pub struct Endpoint<'a> {
+    transport: &'a mut dyn Transport,
     heap: &'a mut Heap,
     qp: QpId,
     pub printed: &'a mut String,
 }
 
-impl<'a> Verbs<'a> {
+impl<'a> Endpoint<'a> {
     pub fn new(
-        engine: &'a mut Engine,
+        transport: &'a mut dyn Transport,
         heap: &'a mut Heap,
         qp: QpId,
         printed: &'a mut String,
     ) -> Self {
-        Verbs { engine, heap, qp, printed }
+        Endpoint { transport, heap, qp, printed }
     }
 
     /// Each QP has a domain of its own.
     pub fn create_qp(&mut self) {
-        self.engine.create_qp(self.qp, Owner { pd: Pd(self.qp.0), privileged: false }, None);
+        self.transport.verbs().create_qp(
+            self.qp,
+            Owner { pd: Pd(self.qp.0), privileged: false },
+            None,
+        );
     }
 
     pub fn destroy_qp(&mut self) {
-        self.engine.destroy_qp(self.qp);
+        self.transport.destroy_qp(self.qp);
         for number in self.heap.owned.swap_remove(&self.qp).unwrap_or_default() {
             self.heap.buffers.swap_remove(&number);
-            self.engine.regions().remove(number);
+            self.transport.verbs().regions.remove(number);
         }
     }
 
@@ -77,7 +80,7 @@ impl<'a> Verbs<'a> {
         let base = u64::from(number) << BUFFER_SHIFT;
         self.heap.buffers.insert(number, Ram(vec![0; len as usize]));
         self.heap.owned.entry(self.qp).or_default().push(number);
-        self.engine.regions().insert(Region {
+        self.transport.verbs().regions.insert(Region {
             stag,
             pd: Pd(self.qp.0),
             valid: true,
@@ -97,7 +100,7 @@ impl<'a> Verbs<'a> {
     }
 
     pub fn post(&mut self, work: Work) {
-        self.engine.post_send(self.qp, SendRequest::signalled(0, work));
+        self.transport.post_send(self.qp, SendRequest::signalled(0, work));
     }
 
     pub fn send(&mut self, bytes: Vec<u8>) {
@@ -109,6 +112,6 @@ impl<'a> Verbs<'a> {
     }
 
     pub fn receive(&mut self, buffer: Sge) {
-        self.engine.post_recv(self.qp, RecvRequest { id: 0, sges: vec![buffer] });
+        self.transport.verbs().post_recv(self.qp, RecvRequest { id: 0, sges: vec![buffer] });
     }
 }

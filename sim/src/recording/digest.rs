@@ -2,6 +2,7 @@
 
 use super::Format;
 use crate::Output;
+use crate::ids::NodeId;
 use crate::trace::{Crossing, Event, EventKind};
 use firmware::crc::{crc32c, crc32c_append};
 use firmware::gate::Value;
@@ -10,11 +11,11 @@ use pci::Interrupt;
 use std::fmt::{self, Write};
 
 /// The digest of where a DMA goes.
-pub fn of_place(node: usize, address: u64, len: usize) -> u32 {
-    crc32c([node as u64, address, len as u64].map(u64::to_le_bytes).as_flattened())
+pub fn of_place(node: NodeId, address: u64, len: usize) -> u32 {
+    crc32c([node.0 as u64, address, len as u64].map(u64::to_le_bytes).as_flattened())
 }
 
-pub fn of_dma_write(node: usize, address: u64, bytes: &[u8]) -> u32 {
+pub fn of_dma_write(node: NodeId, address: u64, bytes: &[u8]) -> u32 {
     crc32c_append(of_place(node, address, bytes.len()), bytes)
 }
 
@@ -38,7 +39,7 @@ impl Digester {
         match *output {
             Output::Read(bytes) => crc32c(bytes),
             Output::Wire(frame) => of_frame(0, frame),
-            Output::Frame { node, frame } => of_frame(node + 1, frame),
+            Output::Frame { node, frame } => of_frame(node.0 + 1, frame),
             Output::Event(event) => self.of_event(event),
             Output::Interrupt { node, interrupt } => {
                 let which = fmt::from_fn(|f| match interrupt {
@@ -82,7 +83,7 @@ impl Digester {
 
     /// Nearly all events are messages, and their values cost far less than their lines.
     fn of_message(&mut self, event: &Event, Crossing { point, values }: &Crossing) -> u32 {
-        let node = event.node.as_ref().map_or(u64::MAX, |node| node.index as u64);
+        let node = event.node.as_ref().map_or(u64::MAX, |node| node.id.0 as u64);
         let conn = event.conn.map_or(u64::MAX, |conn| conn.0.into());
         self.bytes.clear();
         self.bytes

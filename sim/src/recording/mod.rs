@@ -18,7 +18,7 @@ pub use reader::{OpenError, Reader, ReplayEnd};
 pub use recorder::{Cut, Recorder};
 pub use replay::Replay;
 
-use crate::Spec;
+use crate::stored::StoredSpec;
 use serde::{Deserialize, Serialize};
 
 const MAGIC: &[u8; 8] = b"RNICSIM\n";
@@ -41,5 +41,5 @@ impl Format {
 struct Header {
     /// The release that recorded it.
     release: String,
-    spec: Spec,
+    spec: StoredSpec,
 }

@@ -7,12 +7,13 @@
 use super::Format;
 use super::digest::{self, Digester};
 use super::reader::{Effect, Reader, ReplayEnd};
-use crate::{Input, Output, Outside, Spec, World};
+use crate::ids::NodeId;
+use crate::{Input, Models, Output, Outside, Spec, World};
 use firmware::time::Time;
 
 /// All that one guest has done to its card, and has seen of it.
 pub struct Prologue {
-    node: usize,
+    node: NodeId,
     steps: Vec<Step>,
     effects: Vec<Effect>,
 }
@@ -26,8 +27,8 @@ struct Step {
 
 impl Prologue {
     /// Takes the recording of a world that was not traced. `None` unless that is whole.
-    pub fn read(recording: &[u8], node: usize) -> Option<Prologue> {
-        let mut reader = Reader::open(recording).ok()?;
+    pub fn read(recording: &[u8], node: NodeId, models: Models) -> Option<Prologue> {
+        let mut reader = Reader::open(recording, models).ok()?;
         let (mut steps, mut effects, mut time) = (Vec::new(), Vec::new(), Time::ZERO);
         loop {
             let input = match reader.next_input() {
@@ -67,7 +68,7 @@ impl Prologue {
         let mut guests = Guests {
             prologues,
             seen: vec![0; prologues.len()],
-            acting: 0,
+            acting: NodeId(0),
             digester: Digester::new(Format::NEWEST),
             differs: false,
             outside,
@@ -90,14 +91,14 @@ struct Guests<'a> {
     /// How many of each one's effects have come.
     seen: Vec<usize>,
     /// The node whose input is being handled.
-    acting: usize,
+    acting: NodeId,
     digester: Digester,
     differs: bool,
     outside: &'a mut dyn Outside,
 }
 
 impl<'a> Guests<'a> {
-    fn next_effect(&mut self, node: usize) -> Option<&'a Effect> {
+    fn next_effect(&mut self, node: NodeId) -> Option<&'a Effect> {
         let place = self.prologues.iter().position(|prologue| prologue.node == node)?;
         self.seen[place] += 1;
         self.prologues[place].effects.get(self.seen[place] - 1)
@@ -105,7 +106,7 @@ impl<'a> Guests<'a> {
 }
 
 impl Outside for Guests<'_> {
-    fn dma_read(&mut self, node: usize, address: u64, into: &mut [u8]) -> bool {
+    fn dma_read(&mut self, node: NodeId, address: u64, into: &mut [u8]) -> bool {
         let wanted = digest::of_place(node, address, into.len());
         match self.next_effect(node) {
             Some(Effect::DmaRead { place, bytes: Some(bytes) })
@@ -120,7 +121,7 @@ impl Outside for Guests<'_> {
         false
     }
 
-    fn dma_write(&mut self, node: usize, address: u64, bytes: &[u8]) -> bool {
+    fn dma_write(&mut self, node: NodeId, address: u64, bytes: &[u8]) -> bool {
         let wanted = digest::of_dma_write(node, address, bytes);
         match self.next_effect(node) {
             Some(Effect::DmaWrite { digest, mapped }) if *digest == wanted => return *mapped,
@@ -147,11 +148,11 @@ impl Outside for Guests<'_> {
 struct Nowhere;
 
 impl Outside for Nowhere {
-    fn dma_read(&mut self, _: usize, _: u64, _: &mut [u8]) -> bool {
+    fn dma_read(&mut self, _: NodeId, _: u64, _: &mut [u8]) -> bool {
         false
     }
 
-    fn dma_write(&mut self, _: usize, _: u64, _: &[u8]) -> bool {
+    fn dma_write(&mut self, _: NodeId, _: u64, _: &[u8]) -> bool {
         false
     }
 

@@ -3,7 +3,7 @@
 use super::record::{JsonFault, Record};
 use super::{BLOCK_HEAD, Format, Header, MAGIC, v1};
 use crate::faults::FaultSpec;
-use crate::{Input, Spec, SpecError};
+use crate::{Input, Models, Spec, SpecError};
 use firmware::crc::crc32c;
 use serde::de::DeserializeOwned;
 use std::collections::VecDeque;
@@ -67,8 +67,8 @@ pub struct Reader<R> {
 }
 
 impl<R: Read> Reader<R> {
-    /// Reads the header.
-    pub fn open(file: R) -> Result<Reader<R>, OpenError> {
+    /// Reads the header, whose cards must be among `models`.
+    pub fn open(file: R, models: Models) -> Result<Reader<R>, OpenError> {
         let mut blocks = Blocks { file, block: Vec::new(), at: 0, offset: START as u64 };
         let start = blocks.read(START).map_err(|_| OpenError::NotARecording)?;
         let version = start.strip_prefix(MAGIC).ok_or(OpenError::NotARecording)?;
@@ -79,6 +79,7 @@ impl<R: Read> Reader<R> {
         };
         blocks.load().map_err(|_| OpenError::DamagedHeader)?;
         let Header { release, spec } = serde_json::from_slice(&blocks.block)?;
+        let spec = spec.resolve(models)?;
         blocks.at = blocks.block.len();
         let next = match blocks.next(format) {
             Ok(Entry::Input(input)) => Ok(input),

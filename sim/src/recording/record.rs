@@ -2,6 +2,7 @@
 //! their order: so a new variant goes at the end, and no variant ever changes.
 
 use crate::faults::FaultSpec;
+use crate::ids::NodeId;
 use crate::{Input, Remark};
 use firmware::time::Time;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
@@ -32,23 +33,23 @@ pub enum StoredInput<'a, F> {
         nanoseconds: u64,
     },
     Read {
-        node: usize,
+        node: NodeId,
         space: Space,
         offset: u64,
         len: usize,
     },
     Write {
-        node: usize,
+        node: NodeId,
         space: Space,
         offset: u64,
         #[serde(borrow)]
         bytes: &'a Bytes,
     },
     Reset {
-        node: usize,
+        node: NodeId,
     },
     Frame {
-        node: usize,
+        node: NodeId,
         #[serde(borrow)]
         bytes: &'a Bytes,
     },
@@ -57,13 +58,13 @@ pub enum StoredInput<'a, F> {
     AddFault(Box<F>),
     ClearFault(usize),
     Remark {
-        node: usize,
+        node: NodeId,
         kind: Speaker,
         text: &'a str,
     },
     Rearm(Vec<F>),
     MemoryShared {
-        node: usize,
+        node: NodeId,
         shared: bool,
     },
 }

@@ -3,6 +3,7 @@
 use super::digest::{self, Digester};
 use super::record::{JsonFault, Record};
 use super::{BLOCK_HEAD, Format, Header, MAGIC};
+use crate::ids::NodeId;
 use crate::{Input, Output, Outside, Spec, World};
 use firmware::crc::crc32c;
 use firmware::time::Time;
@@ -38,7 +39,7 @@ impl<W: Write> Recorder<W> {
     pub fn new(mut writer: W, spec: &Spec, limit: u64) -> io::Result<Recorder<W>> {
         let header = serde_json::to_vec(&Header {
             release: env!("CARGO_PKG_VERSION").into(),
-            spec: spec.clone(),
+            spec: spec.clone().into(),
         })?;
         writer.write_all(&[&MAGIC[..], &(Format::NEWEST as u32).to_le_bytes()].concat())?;
         write_block(&mut writer, &header)?;
@@ -117,7 +118,7 @@ struct Recording<'a, W: Write> {
 }
 
 impl<W: Write> Outside for Recording<'_, W> {
-    fn dma_read(&mut self, node: usize, address: u64, into: &mut [u8]) -> bool {
+    fn dma_read(&mut self, node: NodeId, address: u64, into: &mut [u8]) -> bool {
         let mapped = self.outside.dma_read(node, address, into);
         self.recorder.push(&Record::DmaRead {
             place: digest::of_place(node, address, into.len()),
@@ -126,7 +127,7 @@ impl<W: Write> Outside for Recording<'_, W> {
         mapped
     }
 
-    fn dma_write(&mut self, node: usize, address: u64, bytes: &[u8]) -> bool {
+    fn dma_write(&mut self, node: NodeId, address: u64, bytes: &[u8]) -> bool {
         let mapped = self.outside.dma_write(node, address, bytes);
         let digest = digest::of_dma_write(node, address, bytes);
         self.recorder.push(&Record::DmaWrite { digest, mapped });

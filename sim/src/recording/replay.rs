@@ -2,7 +2,8 @@
 
 use super::digest::{self, Digester};
 use super::reader::{Effect, OpenError, Reader, ReplayEnd};
-use crate::{Input, NodeKind, NodeSpec, Output, Outside, Spec, World};
+use crate::ids::NodeId;
+use crate::{Input, Models, NodeKind, NodeSpec, Output, Outside, Spec, World};
 use firmware::time::Time;
 use std::io::Read;
 
@@ -22,8 +23,8 @@ pub struct Replay<R> {
 
 impl<R: Read> Replay<R> {
     /// Makes the world that the recording's header describes.
-    pub fn open(file: R) -> Result<Replay<R>, OpenError> {
-        let reader = Reader::open(file)?;
+    pub fn open(file: R, models: Models) -> Result<Replay<R>, OpenError> {
+        let reader = Reader::open(file, models)?;
         Ok(Replay {
             world: World::new(reader.spec.clone())?,
             inputs: 0,
@@ -103,11 +104,11 @@ impl<R: Read> Replay<R> {
 struct Watched<'a>(&'a mut Watcher<'a>);
 
 impl Outside for Watched<'_> {
-    fn dma_read(&mut self, _: usize, _: u64, _: &mut [u8]) -> bool {
+    fn dma_read(&mut self, _: NodeId, _: u64, _: &mut [u8]) -> bool {
         false
     }
 
-    fn dma_write(&mut self, _: usize, _: u64, _: &[u8]) -> bool {
+    fn dma_write(&mut self, _: NodeId, _: u64, _: &[u8]) -> bool {
         false
     }
 
@@ -155,7 +156,7 @@ impl<R: Read> Checker<'_, R> {
 }
 
 impl<R: Read> Outside for Checker<'_, R> {
-    fn dma_read(&mut self, node: usize, address: u64, into: &mut [u8]) -> bool {
+    fn dma_read(&mut self, node: NodeId, address: u64, into: &mut [u8]) -> bool {
         let len = into.len();
         let wanted = digest::of_place(node, address, len);
         let recorded = self.take(
@@ -173,7 +174,7 @@ impl<R: Read> Outside for Checker<'_, R> {
         false
     }
 
-    fn dma_write(&mut self, node: usize, address: u64, bytes: &[u8]) -> bool {
+    fn dma_write(&mut self, node: NodeId, address: u64, bytes: &[u8]) -> bool {
         let wanted = digest::of_dma_write(node, address, bytes);
         let recorded = self.take(
             |effect| matches!(effect, Effect::DmaWrite { digest, .. } if *digest == wanted),

@@ -1,6 +1,7 @@
 //! What only format 1 has. Releases before 0.2.0 wrote it, so this never changes.
 
 use crate::faults::FaultSpec;
+use crate::ids::NodeId;
 use crate::stored::fault::{self, Action, Assignments};
 use serde::Deserialize;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use std::time::Duration;
 /// A fault among the inputs: these fields, in this order.
 #[derive(Deserialize)]
 pub struct Fault {
-    node: usize,
+    node: NodeId,
     on: String,
     matches: Assignments,
     nth: u64,

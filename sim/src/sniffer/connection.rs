@@ -4,12 +4,11 @@ use super::stream::{Found, Stream};
 use super::{Onward, Outlet};
 use crate::gate::{NodeGate, Subject};
 use firmware::ConnId;
-use firmware::engine::{Head, HeadKind};
 use firmware::gate::{Decision, HoldId};
+use firmware::iwarp::engine::{Head, HeadKind};
+use firmware::iwarp::mpa::{Header, REQUEST_KEY};
 use firmware::layout::Layout;
-use firmware::mpa::{Header, REQUEST_KEY};
-use firmware::net::{Flow, Frame, Hop, Mac};
-use firmware::tcp::{Segment, flag};
+use firmware::net::{Flow, Frame, Hop, Mac, Segment, flag};
 use std::collections::VecDeque;
 
 /// Frames that wait behind a held message, each way. Further ones are lost.

@@ -8,10 +8,9 @@ mod stream;
 
 use crate::gate::NodeGate;
 use connection::Connection;
-use firmware::engine::MAX_CONNECTIONS;
 use firmware::gate::HoldId;
-use firmware::net::{Flow, Frame, Packet};
-use firmware::tcp::flag;
+use firmware::iwarp::engine::Engine;
+use firmware::net::{Flow, Frame, Packet, flag};
 use firmware::{ConnId, Map};
 use std::collections::{BTreeMap, VecDeque};
 
@@ -66,8 +65,8 @@ impl Sniffer {
 
     fn add(&mut self, flow: Flow, sending: bool, syn: &Packet) {
         // Those whose ends have vanished are never seen to close.
-        if self.connections.len() >= MAX_CONNECTIONS {
-            self.connections.drain(..MAX_CONNECTIONS / 2);
+        if self.connections.len() >= Engine::MAX_CONNECTIONS {
+            self.connections.drain(..Engine::MAX_CONNECTIONS / 2);
         }
         self.last_id = self.last_id.wrapping_add(1);
         let connection = Connection::new(ConnId(self.last_id), flow, sending, syn.from, syn.dst);

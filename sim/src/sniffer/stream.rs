@@ -1,7 +1,7 @@
 //! One direction of a TCP connection that is only watched: finds its messages, and keeps their edits.
 
 use firmware::bytes::Bytes;
-use firmware::engine::{Change, HeadKind};
+use firmware::iwarp::engine::{Change, HeadKind};
 use std::collections::BTreeMap;
 
 /// Segments kept beyond a gap. With more, the stream is no longer read.

@@ -1,9 +1,9 @@
 //! A fault as a scenario describes it.
 
+use crate::ids::NodeId;
 use crate::names::normalise;
-use firmware::engine::Intervention;
 use firmware::gate::Value;
-use firmware::terminate::Code;
+use firmware::intervention::{Intervention, TerminateCode};
 use std::time::Duration;
 
 /// What `on` and `after` call the time before the driver's probe.
@@ -12,10 +12,10 @@ pub const POWER_ON: &str = "power-on";
 /// Fields by name, with values as they were written.
 pub type Assignments = Vec<(String, Value)>;
 
-/// A `[[fault]]` table. `docs/faults.md` explains each key.
+/// A `[[fault]]` table. `docs/reference/faults.md` explains each key.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FaultSpec {
-    pub node: usize,
+    pub node: NodeId,
     pub on: String,
     /// Entries in a row with the same name are a list: one of them must match.
     pub matches: Assignments,
@@ -106,7 +106,7 @@ impl Order {
 
 impl FaultSpec {
     /// A fault that fires once, at the first message.
-    pub fn new(node: usize, on: &str, action: Action) -> FaultSpec {
+    pub fn new(node: NodeId, on: &str, action: Action) -> FaultSpec {
         FaultSpec {
             node,
             on: on.into(),
@@ -156,7 +156,7 @@ impl Action {
             Action::Connection(Intervention::Mute),
             Action::Connection(Intervention::Fin),
             Action::Connection(Intervention::Rst),
-            Action::Connection(Intervention::Terminate(Code::default())),
+            Action::Connection(Intervention::Terminate(TerminateCode::default())),
             Action::Connection(Intervention::Inject(Vec::new())),
             Action::Raise { event: String::new(), set: Vec::new() },
             Action::Refuse { error: None },

@@ -4,15 +4,21 @@ mod fault;
 
 pub use fault::{Action, Assignments, End, ExpectedCount, FaultSpec, Order, POWER_ON};
 
-use devmodel::Model;
-use firmware::cm::Offer;
-use firmware::net::Mac;
-use firmware::time::Timeouts;
+use crate::ids::NodeId;
+use card::Model;
+use firmware::iwarp::IWARP;
+use firmware::iwarp::cm::Offer;
+use firmware::net::{Mac, PortId};
+use firmware::time::{Timeouts, Timer};
+use firmware::transport::Protocol;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::net::Ipv4Addr;
 use std::num::NonZeroU64;
 use std::time::Duration;
+
+/// The kinds of card that a program has. The first is the one to use where none is named.
+pub type Models = &'static [&'static Model];
 
 /// A world before anything has happened in it.
 #[derive(Clone, Debug)]
@@ -27,7 +33,7 @@ pub struct Spec {
     pub faults: Vec<FaultSpec>,
 }
 
-/// What is plugged into one port of the switch.
+/// What is plugged into the switch.
 #[derive(Clone, Debug)]
 pub struct NodeSpec {
     pub name: String,
@@ -56,7 +62,7 @@ pub struct LinkSpec {
 #[derive(Clone, Debug)]
 pub enum NodeKind {
     /// A card of this model.
-    Card(String),
+    Card(&'static Model),
     Peer(PeerSpec),
     /// A switch port to something outside.
     Port,
@@ -156,13 +162,33 @@ impl NodeSpec {
             link: LinkSpec::default(),
             speaks_iwarp: false,
         };
-        node.offer = node.model().and_then(|model| model.mpa).map(|mpa| mpa.0).unwrap_or_default();
+        node.timeouts = Timeouts::of(node.protocol().timers);
+        node.offer.revision = node.model().and_then(|model| model.mpa_revision);
         node
     }
 
     /// `None` unless it is a card.
     pub fn model(&self) -> Option<&'static Model> {
-        if let NodeKind::Card(name) = &self.kind { devmodel::model(name) } else { None }
+        if let NodeKind::Card(model) = self.kind { Some(model) } else { None }
+    }
+
+    /// The transport that it speaks, if it speaks any.
+    pub fn protocol(&self) -> &'static Protocol {
+        self.model().map_or(&IWARP, Model::protocol)
+    }
+
+    /// The timers that run in it, and not in a driver.
+    pub fn timers(&self) -> &'static [Timer] {
+        match self.kind {
+            NodeKind::Card(model) => model.timers,
+            NodeKind::Peer(_) => self.protocol().timers,
+            NodeKind::Port => &[],
+        }
+    }
+
+    /// Its ports on the switch.
+    pub fn ports(&self) -> impl Iterator<Item = PortId> + use<> {
+        (0..self.model().map_or(1, |model| model.ports.len() as u8)).map(PortId)
     }
 }
 
@@ -172,14 +198,19 @@ impl Spec {
         Spec { seed: 1, address_seed: None, mtu: 1500, traced: true, nodes, faults: Vec::new() }
     }
 
-    /// The newest MPA revision that all cards know, of those that negotiate themselves.
-    pub fn newest_revision(&self) -> Option<u8> {
-        self.nodes.iter().filter_map(|node| Some(node.model()?.mpa?.1)).min()
+    /// The ids of its nodes.
+    pub fn ids(&self) -> impl Iterator<Item = NodeId> + use<> {
+        (0..self.nodes.len()).map(NodeId)
     }
 
-    /// A node's Ethernet address. Worlds that share a network differ by their seeds.
-    pub fn mac(&self, node: usize) -> Mac {
-        let [high, low] = (node as u16 + 1).to_be_bytes();
+    /// The newest MPA revision that all cards know, of those that negotiate themselves.
+    pub fn newest_revision(&self) -> Option<u8> {
+        self.nodes.iter().filter_map(|node| node.model()?.mpa_revision).min()
+    }
+
+    /// The Ethernet address of a node's first port. Worlds that share a network differ by their seeds.
+    pub fn mac(&self, node: NodeId) -> Mac {
+        let [high, low] = (node.0 as u16 + 1).to_be_bytes();
         let seed = self.address_seed.unwrap_or(self.seed);
         let [first, second] = (seed as u16).wrapping_add(0x524d).to_be_bytes();
         Mac([0x02, first, second, 0, high, low])

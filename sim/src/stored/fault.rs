@@ -1,16 +1,16 @@
 //! A fault as it is stored.
 
+use crate::ids::NodeId;
 use crate::spec::{self, Action as Working, ExpectedCount, FaultSpec, Order};
-use firmware::engine::Intervention;
 use firmware::gate;
-use firmware::terminate::Code;
+use firmware::intervention::{Intervention, TerminateCode};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Fault {
-    pub node: usize,
+    pub node: NodeId,
     pub on: String,
     pub matches: Assignments,
     pub nth: u64,
@@ -175,7 +175,7 @@ impl From<Working> for Action {
                 Intervention::Mute => ConnectionAction::Mute,
                 Intervention::Fin => ConnectionAction::Fin,
                 Intervention::Rst => ConnectionAction::Rst,
-                Intervention::Terminate(Code { layer, kind, code }) => {
+                Intervention::Terminate(TerminateCode { layer, kind, code }) => {
                     ConnectionAction::Terminate { layer, kind, code }
                 }
                 Intervention::Inject(bytes) => ConnectionAction::Inject(bytes),
@@ -214,7 +214,7 @@ impl From<Action> for Working {
                 ConnectionAction::Fin => Intervention::Fin,
                 ConnectionAction::Rst => Intervention::Rst,
                 ConnectionAction::Terminate { layer, kind, code } => {
-                    Intervention::Terminate(Code { layer, kind, code })
+                    Intervention::Terminate(TerminateCode { layer, kind, code })
                 }
                 ConnectionAction::Inject(bytes) => Intervention::Inject(bytes),
             }),

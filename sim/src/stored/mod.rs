@@ -7,12 +7,14 @@
 pub(crate) mod fault;
 mod node;
 
-use crate::spec::{FaultSpec, Spec};
+use crate::spec::{FaultSpec, Models, Spec};
+use crate::station::SpecError;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+/// A world as it is stored, which has its cards by name.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct World {
+pub struct StoredSpec {
     seed: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     address_seed: Option<u64>,
@@ -26,33 +28,25 @@ fn convert_all<A, B: From<A>>(all: Vec<A>) -> Vec<B> {
     all.into_iter().map(B::from).collect()
 }
 
-impl Serialize for Spec {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Spec { seed, address_seed, mtu, traced, nodes, faults } = self.clone();
-        World {
-            seed,
-            address_seed,
-            mtu,
-            traced,
-            nodes: convert_all(nodes),
-            faults: convert_all(faults),
-        }
-        .serialize(serializer)
+impl From<Spec> for StoredSpec {
+    fn from(Spec { seed, address_seed, mtu, traced, nodes, faults }: Spec) -> StoredSpec {
+        let (nodes, faults) = (convert_all(nodes), convert_all(faults));
+        StoredSpec { seed, address_seed, mtu, traced, nodes, faults }
     }
 }
 
-impl<'de> Deserialize<'de> for Spec {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Spec, D::Error> {
-        let World { seed, address_seed, mtu, traced, nodes, faults } =
-            World::deserialize(deserializer)?;
-        Ok(Spec {
-            seed,
-            address_seed,
-            mtu,
-            traced,
-            nodes: convert_all(nodes),
-            faults: convert_all(faults),
-        })
+impl StoredSpec {
+    /// The world, with its cards from among `models`.
+    pub fn resolve(self, models: Models) -> Result<Spec, SpecError> {
+        let StoredSpec { seed, address_seed, mtu, traced, nodes, faults } = self;
+        let nodes = nodes.into_iter().map(|node| node.resolve(models)).collect::<Result<_, _>>()?;
+        Ok(Spec { seed, address_seed, mtu, traced, nodes, faults: convert_all(faults) })
+    }
+}
+
+impl Serialize for Spec {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        StoredSpec::from(self.clone()).serialize(serializer)
     }
 }
 

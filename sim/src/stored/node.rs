@@ -1,7 +1,8 @@
 //! A node as it is stored.
 
-use crate::spec::{self, LinkSpec, NodeKind, NodeSpec, PeerKind, PeerSpec};
-use firmware::cm;
+use crate::spec::{self, LinkSpec, Models, NodeKind, NodeSpec, PeerKind, PeerSpec};
+use crate::station::SpecError;
+use firmware::iwarp::cm;
 use firmware::time::{Timeouts, Timer};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -11,14 +12,14 @@ use std::time::Duration;
 
 /// Those of [`Node::timeouts`], in their order.
 const TIMERS: [Timer; 6] = [
-    Timer::Connect,
-    Timer::MpaRequest,
-    Timer::MpaReply,
-    Timer::Accept,
-    Timer::Close,
-    Timer::Retransmit,
+    Timer::CONNECT,
+    Timer::MPA_REQUEST,
+    Timer::MPA_REPLY,
+    Timer::ACCEPT,
+    Timer::CLOSE,
+    Timer::RETRANSMIT,
 ];
-const _: () = assert!(Timer::ALL.len() == TIMERS.len(), "a new timer needs a field in `Node`");
+const _: () = assert!(Timer::OF_IWARP.len() == TIMERS.len(), "a new timer needs a field in `Node`");
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -114,7 +115,7 @@ impl From<NodeSpec> for Node {
         Node {
             name,
             kind: match kind {
-                NodeKind::Card(model) => Kind::Card(model),
+                NodeKind::Card(model) => Kind::Card(model.name.into()),
                 NodeKind::Peer(peer) => Kind::Peer(peer.into()),
                 NodeKind::Port => Kind::Port,
             },
@@ -129,28 +130,31 @@ impl From<NodeSpec> for Node {
     }
 }
 
-impl From<Node> for NodeSpec {
-    fn from(node: Node) -> NodeSpec {
-        let Offer { revision, crc, markers } = node.offer;
+impl Node {
+    pub fn resolve(self, models: Models) -> Result<NodeSpec, SpecError> {
+        let Offer { revision, crc, markers } = self.offer;
         let mut timeouts = Timeouts::default();
-        for (timer, span) in TIMERS.into_iter().zip(node.timeouts) {
+        for (timer, span) in TIMERS.into_iter().zip(self.timeouts) {
             timeouts[timer] = span;
         }
-        NodeSpec {
-            name: node.name,
-            kind: match node.kind {
-                Kind::Card(model) => NodeKind::Card(model),
+        Ok(NodeSpec {
+            name: self.name,
+            kind: match self.kind {
+                Kind::Card(name) => {
+                    let model = models.iter().find(|model| model.name == name);
+                    NodeKind::Card(model.ok_or(SpecError::NoSuchCard(name))?)
+                }
                 Kind::Peer(peer) => NodeKind::Peer(peer.into()),
                 Kind::Port => NodeKind::Port,
             },
             timeouts,
             offer: cm::Offer { revision, crc, markers },
-            firmware: node.firmware,
-            limits: node.limits,
-            features: node.features,
-            link: LinkSpec { latency: node.link.latency, rate: node.link.rate },
-            speaks_iwarp: node.speaks_iwarp,
-        }
+            firmware: self.firmware,
+            limits: self.limits,
+            features: self.features,
+            link: LinkSpec { latency: self.link.latency, rate: self.link.rate },
+            speaks_iwarp: self.speaks_iwarp,
+        })
     }
 }
 

@@ -4,8 +4,10 @@ mod json;
 
 pub use json::StoredLine;
 
+use crate::ids::NodeId;
 use firmware::ConnId;
-use firmware::gate::{Message, Point, Value, ViolationKind};
+use firmware::gate::{Message, Value, ViolationKind};
+use firmware::point::Point;
 use firmware::time::Time;
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -22,8 +24,7 @@ pub struct Event {
 /// The node at which an event happened.
 #[derive(Clone, Debug)]
 pub struct EventNode {
-    /// Its place in the world's `Spec`.
-    pub index: usize,
+    pub id: NodeId,
     /// Its name as a JSON string.
     quoted_name: Rc<str>,
 }
@@ -143,15 +144,15 @@ pub(crate) struct Trace {
 
 impl Trace {
     pub fn new<'a>(on: bool, names: impl Iterator<Item = &'a str>) -> Trace {
-        let node = |(index, name)| EventNode { index, quoted_name: json::quote(name).into() };
-        Trace { on, nodes: names.enumerate().map(node).collect(), ..Trace::default() }
+        let node = |(id, name)| EventNode { id, quoted_name: json::quote(name).into() };
+        Trace { on, nodes: NodeId::each(names).map(node).collect(), ..Trace::default() }
     }
 
     /// `kind` is called only if the trace is on.
     pub fn add(
         &mut self,
         time: Time,
-        node: Option<usize>,
+        node: Option<NodeId>,
         conn: Option<ConnId>,
         kind: impl FnOnce() -> EventKind,
     ) {
@@ -164,7 +165,7 @@ impl Trace {
     pub fn add_message(
         &mut self,
         time: Time,
-        node: usize,
+        node: NodeId,
         point: &'static Point,
         message: &dyn Message,
     ) {

@@ -3,10 +3,11 @@
 use super::{HeldFrame, World};
 use crate::faults::{Action, NoEffect};
 use crate::gate::{Job, Subject};
+use crate::ids::NodeId;
 use crate::io::{Output, Outside};
 use crate::trace::EventKind;
-use firmware::engine::Intervention;
 use firmware::gate::HoldId;
+use firmware::intervention::Intervention;
 
 /// Sets `flag`, or says why that changes nothing.
 pub(super) fn change(flag: &mut bool, to: bool, otherwise: NoEffect) -> Result<(), NoEffect> {
@@ -68,12 +69,12 @@ impl World {
         }
     }
 
-    pub(super) fn set_link(&mut self, node: usize, up: bool) -> Result<(), NoEffect> {
+    pub(super) fn set_link(&mut self, node: NodeId, up: bool) -> Result<(), NoEffect> {
         let station = &mut self.stations[node];
         let otherwise = if up { NoEffect::LinkIsUp } else { NoEffect::LinkIsDown };
         change(&mut station.link_down, !up, otherwise)?;
         if let Some(slot) = station.slot() {
-            slot.card.set_link(up);
+            slot.set_link(up);
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use super::World;
 use crate::gate::{Excused, Flows, Job};
+use crate::ids::NodeId;
 use crate::io::{Output, Outside};
 use crate::station::Station;
 use crate::trace::EventKind;
@@ -10,7 +11,7 @@ use pci::{Interrupt, Space};
 impl World {
     pub(super) fn read(
         &mut self,
-        node: usize,
+        node: NodeId,
         space: Space,
         offset: u64,
         len: usize,
@@ -34,7 +35,7 @@ impl World {
 
     pub(super) fn write(
         &mut self,
-        node: usize,
+        node: NodeId,
         space: Space,
         offset: u64,
         bytes: &[u8],
@@ -61,7 +62,7 @@ impl World {
     }
 
     /// If a card has reset itself, faults let go of what they hold inside its host.
-    fn follow_own_reset(&mut self, node: usize, outside: &mut dyn Outside) {
+    fn follow_own_reset(&mut self, node: NodeId, outside: &mut dyn Outside) {
         let Some(slot) = self.stations[node].slot() else { return };
         let Some(reset) = slot.card.take_reset() else { return };
         slot.crashed &= !reset.revives;
@@ -72,13 +73,13 @@ impl World {
         self.run_jobs(outside);
     }
 
-    pub(super) fn set_memory_shared(&mut self, node: usize, shared: bool) {
+    pub(super) fn set_memory_shared(&mut self, node: NodeId, shared: bool) {
         self.stations[node].memory_shared = shared;
         self.review_excuse(node);
     }
 
     /// Tells the gate whether the node's driver is to blame for what its card finds from now on.
-    fn review_excuse(&mut self, node: usize) {
+    fn review_excuse(&mut self, node: NodeId) {
         let Some(excuse) = self.stations[node].excuse() else {
             self.gates.excused.remove(&node);
             return;
@@ -89,20 +90,20 @@ impl World {
     }
 
     /// The card is as new. Its cable stays as it was.
-    pub(super) fn reset(&mut self, node: usize, outside: &mut dyn Outside) {
+    pub(super) fn reset(&mut self, node: NodeId, outside: &mut dyn Outside) {
         let Some(slot) = self.stations[node].slot() else { return };
         slot.reset_config();
         let used = slot.used;
         self.review_excuse(node);
-        if used && let Ok(fresh) = Station::new(&self.spec, node, None) {
+        if used {
             let station = &mut self.stations[node];
-            station.body = fresh.body;
+            station.body = Station::new(&self.spec, node, None).body;
             self.gates.flows[node] = Flows::default();
             station.stalled = false;
             station.vanished = false;
             let up = !station.link_down;
             if let Some(slot) = station.slot() {
-                slot.card.set_link(up)
+                slot.set_link(up)
             }
             self.gates.holds.retain(|_, hold| hold.node != node);
             self.gates.dropped.remove(&node);

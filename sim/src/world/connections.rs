@@ -1,29 +1,29 @@
 //! Actions on a node's connections.
 
 use super::World;
-use crate::faults::NoEffect;
+use crate::faults::{NoEffect, numbers};
 use crate::gate::Subject;
 use crate::io::Outside;
 use firmware::ConnId;
-use firmware::engine::{Intervention, Unaffected};
+use firmware::intervention::{Intervention, Unaffected};
 use firmware::net::{Frame, Packet};
 
 impl World {
-    /// The connections in the node's engine that a rule's action is for.
+    /// The connections in the node's transport that a rule's action is for.
     fn connections(&mut self, index: usize, subject: &Subject) -> Vec<ConnId> {
         let rule = &self.gates.rules[index];
         let Some(node) = self.stations[rule.spec.node].node() else { return Vec::new() };
-        let (engine, flows) = (node.engine(), &self.gates.flows[rule.spec.node]);
+        let (transport, flows) = (node.transport(), &self.gates.flows[rule.spec.node]);
         match subject {
             Subject::All => {
-                let mut all = engine.connections();
+                let mut all = transport.connections();
                 if !rule.pick.is_any() {
                     all.retain(|conn| flows.get(*conn).is_some_and(|flow| rule.pick.takes(flow)));
                 }
                 all
             }
             Subject::Conn(conn) => vec![*conn],
-            Subject::Flow(flow, _) => engine.conn_of(*flow).into_iter().collect(),
+            Subject::Flow(flow, _) => transport.conn_of(*flow).into_iter().collect(),
         }
     }
 
@@ -47,7 +47,7 @@ impl World {
         let mut affected = Vec::new();
         let outcomes = self.step(node, outside, |station, env| {
             let Some(node) = station.node() else { return Vec::new() };
-            conns.iter().map(|conn| node.engine().intervene(*conn, what, env)).collect()
+            conns.iter().map(|conn| node.transport().intervene(*conn, what, env)).collect()
         });
         for (conn, outcome) in conns.into_iter().zip(outcomes) {
             affected.extend(outcome.is_ok().then_some(conn));
@@ -63,7 +63,7 @@ impl World {
         }
     }
 
-    /// Resets what no engine has: connections that a sniffer watches, or else that of a received frame.
+    /// Resets what no transport has: connections that a sniffer watches, or else that of a received frame.
     /// Returns whether there was any.
     fn reset_on_wire(
         &mut self,
@@ -96,11 +96,12 @@ impl World {
         }
         let station = &mut self.stations[rule.spec.node];
         if let Some((slot, event)) = station.slot().zip(rule.event) {
+            let fields = numbers(event, &rule.set);
             if conns.is_empty() {
-                slot.card.raise(event, &rule.set, None);
+                slot.card.raise(event, &fields, None);
             }
             for conn in conns {
-                slot.card.raise(event, &rule.set, Some(conn));
+                slot.card.raise(event, &fields, Some(conn));
             }
         }
         station.can_tell_driver()

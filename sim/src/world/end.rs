@@ -4,6 +4,7 @@ use super::World;
 use super::act::change;
 use crate::faults::{Action, NoEffect};
 use crate::gate::{Lasting, Until};
+use crate::ids::NodeId;
 use crate::io::Outside;
 use crate::trace::EventKind;
 
@@ -28,13 +29,13 @@ impl World {
         Ok(())
     }
 
-    pub(super) fn link_up(&mut self, node: usize) -> Result<(), NoEffect> {
+    pub(super) fn link_up(&mut self, node: NodeId) -> Result<(), NoEffect> {
         self.gates.cancel_ends(node, &Action::LinkDown);
         self.gates.release_all(|hold| hold.node == node && hold.until == Until::LinkUp);
         self.set_link(node, true)
     }
 
-    pub(super) fn resume(&mut self, node: usize) -> Result<(), NoEffect> {
+    pub(super) fn resume(&mut self, node: NodeId) -> Result<(), NoEffect> {
         self.notice_time_out(node);
         self.gates.cancel_ends(node, &Action::Stall);
         self.gates.release_all(|hold| hold.node == node && hold.until == Until::Resume);
@@ -57,7 +58,7 @@ impl World {
                 self.gates.release_all(|hold| hold.rule == rule && hold.until == Until::End);
                 self.step(node, outside, |station, env| {
                     let Some(node) = station.node() else { return };
-                    muted.into_iter().for_each(|conn| node.engine().unmute(conn, env));
+                    muted.into_iter().for_each(|conn| node.transport().unmute(conn, env));
                 });
             }
         }

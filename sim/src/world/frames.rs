@@ -3,14 +3,16 @@
 use super::World;
 use crate::cables::OnCable;
 use crate::gate::{NodeGate, Subject};
+use crate::ids::NodeId;
 use crate::io::{Output, Outside};
 use crate::sniffer::{Onward, Sniffer};
 use crate::station::Body;
-use crate::switch::Flight;
+use crate::switch::{Flight, SwitchPort};
 use crate::wire::WireMessage;
-use firmware::gate::{Boundary, Decision};
+use firmware::gate::Decision;
 use firmware::net::{Frame, Packet};
-use firmware::time::{Time, earliest};
+use firmware::point::Boundary;
+use firmware::time::Time;
 
 /// Nodes are polled after the frames of so many pairs of them, while their state is still in the processor's caches.
 const BATCH: usize = 8;
@@ -24,7 +26,7 @@ pub(super) struct HeldFrame {
 impl World {
     /// Takes a frame through a node's wire gate. False if it was dropped or is held.
     #[inline(always)]
-    fn cross(&mut self, node: usize, sending: bool, frame: &mut Frame) -> bool {
+    fn cross(&mut self, node: NodeId, sending: bool, frame: &mut Frame) -> bool {
         let boundary = if sending { Boundary::WireTx } else { Boundary::WireRx };
         !self.gates.is_watched(node, boundary)
             || !self.gates.concerns(node, &WireMessage::new(frame, sending))
@@ -32,11 +34,12 @@ impl World {
     }
 
     #[inline(never)]
-    fn inspect(&mut self, node: usize, sending: bool, frame: &mut Frame) -> bool {
+    fn inspect(&mut self, node: NodeId, sending: bool, frame: &mut Frame) -> bool {
         let mut message = WireMessage::new(frame, sending);
         let (flow, received) = (message.flow(), message.received());
         if self.gates.trace.on {
-            message.conn = flow.and_then(|flow| self.stations[node].node()?.engine().conn_of(flow));
+            message.conn =
+                flow.and_then(|flow| self.stations[node].node()?.transport().conn_of(flow));
         }
         match self.gates.inspect(node, &mut message, |_| {
             flow.map_or(Subject::All, |flow| Subject::Flow(flow, received.clone()))
@@ -53,7 +56,7 @@ impl World {
 
     /// A frame comes out of a node.
     #[inline(always)]
-    pub(super) fn transmit(&mut self, node: usize, frame: Frame, outside: &mut dyn Outside) {
+    pub(super) fn transmit(&mut self, node: NodeId, frame: Frame, outside: &mut dyn Outside) {
         let station = &self.stations[node];
         if station.sniffer.is_none() {
             self.leave(node, frame, outside);
@@ -67,7 +70,7 @@ impl World {
     #[inline(never)]
     pub(super) fn sniff<R>(
         &mut self,
-        node: usize,
+        node: NodeId,
         outside: &mut dyn Outside,
         act: impl FnOnce(&mut Sniffer, &mut NodeGate) -> R,
     ) -> Option<R> {
@@ -87,14 +90,14 @@ impl World {
 
     /// Takes a frame through its sender's wire gate.
     #[inline(always)]
-    pub(super) fn leave(&mut self, node: usize, mut frame: Frame, outside: &mut dyn Outside) {
+    pub(super) fn leave(&mut self, node: NodeId, mut frame: Frame, outside: &mut dyn Outside) {
         if self.stations[node].is_linked() && self.cross(node, true, &mut frame) {
             self.enter_cable(node, frame, outside);
         }
     }
 
     #[inline(always)]
-    pub(super) fn enter_cable(&mut self, node: usize, frame: Frame, outside: &mut dyn Outside) {
+    pub(super) fn enter_cable(&mut self, node: NodeId, frame: Frame, outside: &mut dyn Outside) {
         if self.stations[node].has_slow_link {
             self.delay(OnCable { node, sending: true, frame });
         } else {
@@ -110,11 +113,11 @@ impl World {
     /// When a frame comes to the end of a cable, or out of the switch.
     #[inline]
     pub(super) fn next_frame_due(&self) -> Option<Time> {
-        earliest(self.switch.deadline(), self.cables.deadline())
+        Time::earliest(self.switch.deadline(), self.cables.deadline())
     }
 
     #[inline(always)]
-    fn enter_switch(&mut self, node: usize, frame: Frame, outside: &mut dyn Outside) {
+    fn enter_switch(&mut self, node: NodeId, frame: Frame, outside: &mut dyn Outside) {
         if self.spec.traced {
             outside.output(self.gates.now, Output::Wire(&frame));
         }
@@ -150,23 +153,32 @@ impl World {
 
     fn deliver(&mut self, Flight { from, to, frame }: Flight, outside: &mut dyn Outside) {
         match to {
-            Some(node) => self.leave_switch(node, frame, outside),
+            Some(to) => self.leave_switch(to.node(), frame, outside),
             None => {
                 // A built-in peer gets only ARP for its address, so that many peers cost no more than few.
                 let asked =
                     Packet::parse(frame.headers()).and_then(|packet| packet.arp_target(&frame));
-                let with = |address| self.addresses.range((address, 0)..=(address, usize::MAX));
+                let with = |address| {
+                    self.addresses.range((address, NodeId(0))..=(address, NodeId(usize::MAX)))
+                };
                 let peers = asked.into_iter().flat_map(|address| with(Some(address)));
                 let nodes: Vec<_> = with(None).chain(peers).map(|entry| entry.1).collect();
-                for node in nodes.into_iter().filter(|&node| node != from) {
-                    self.leave_switch(node, frame.clone(), outside);
+                for node in nodes {
+                    for port in self.spec.nodes[node]
+                        .ports()
+                        .filter(|&port| SwitchPort::new(node, port) != from)
+                    {
+                        let mut frame = frame.clone();
+                        frame.port = port;
+                        self.leave_switch(node, frame, outside);
+                    }
                 }
             }
         }
     }
 
     #[inline(always)]
-    fn leave_switch(&mut self, node: usize, frame: Frame, outside: &mut dyn Outside) {
+    fn leave_switch(&mut self, node: NodeId, frame: Frame, outside: &mut dyn Outside) {
         let station = &self.stations[node];
         if !station.has_slow_link {
             self.arrive(node, frame, outside);
@@ -177,7 +189,7 @@ impl World {
 
     /// Takes a frame through its receiver's wire gate.
     #[inline(always)]
-    fn arrive(&mut self, node: usize, mut frame: Frame, outside: &mut dyn Outside) {
+    fn arrive(&mut self, node: NodeId, mut frame: Frame, outside: &mut dyn Outside) {
         if self.stations[node].can_receive() {
             if self.cross(node, false, &mut frame) {
                 self.take_in(node, &frame, outside);
@@ -188,14 +200,14 @@ impl World {
 
     /// A frame has passed its receiver's wire gate.
     #[inline(always)]
-    pub(super) fn take_in(&mut self, node: usize, frame: &Frame, outside: &mut dyn Outside) {
+    pub(super) fn take_in(&mut self, node: NodeId, frame: &Frame, outside: &mut dyn Outside) {
         if self.stations[node].sniffer.is_none() {
             return self.hand_over(node, frame, outside);
         }
         self.sniff(node, outside, |sniffer, gate| sniffer.cross(false, frame.clone(), gate));
     }
 
-    fn hand_over(&mut self, node: usize, frame: &Frame, outside: &mut dyn Outside) {
+    fn hand_over(&mut self, node: NodeId, frame: &Frame, outside: &mut dyn Outside) {
         if matches!(self.stations[node].body, Body::Port) {
             return outside.output(self.gates.now, Output::Frame { node, frame });
         }

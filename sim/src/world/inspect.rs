@@ -3,13 +3,14 @@
 use super::World;
 use crate::faults::{Review, Rule};
 use crate::gate::{Hold, Violation};
+use crate::ids::NodeId;
 use crate::spec::{Action, Spec};
 use crate::station::Body;
 use firmware::gate::ViolationKind;
-use firmware::snapshot::Snapshot;
+use firmware::state::NodeState;
 use firmware::time::Time;
 
-/// A snapshot names so many of a node's held messages.
+/// A state names so many of a node's held messages.
 const MAX_HOLDS_SHOWN: usize = 16;
 
 impl World {
@@ -60,12 +61,12 @@ impl World {
     }
 
     /// The nodes that a fault has killed.
-    pub fn dead(&self) -> &[usize] {
+    pub fn dead(&self) -> &[NodeId] {
         &self.dead
     }
 
     /// Whether a built-in server has had more to say than it has printed.
-    pub fn is_output_cut(&self, node: usize) -> bool {
+    pub fn is_output_cut(&self, node: NodeId) -> bool {
         matches!(&self.stations[node].body, Body::Peer(peer) if peer.is_output_cut())
     }
 
@@ -75,12 +76,12 @@ impl World {
     }
 
     /// Whether a node would take a connection to `port`.
-    pub fn is_listening(&mut self, node: usize, port: u16) -> bool {
-        self.stations[node].node().is_some_and(|node| node.engine().is_listening(port))
+    pub fn is_listening(&mut self, node: NodeId, port: u16) -> bool {
+        self.stations[node].node().is_some_and(|node| node.transport().is_listening(port))
     }
 
     /// What a fault has done that keeps a node from freeing all that its driver tells it to, in words.
-    pub fn hindrance(&self, node: usize) -> Option<String> {
+    pub fn hindrance(&self, node: NodeId) -> Option<String> {
         if let Some(condition) = self.stations[node].hindrance() {
             return Some(condition.into());
         }
@@ -91,7 +92,7 @@ impl World {
     }
 
     /// The messages that faults hold at a node, but for frames.
-    pub(super) fn holds_inside(&self, node: usize) -> impl Iterator<Item = &Hold> {
+    pub(super) fn holds_inside(&self, node: NodeId) -> impl Iterator<Item = &Hold> {
         let holds = self.gates.holds.iter();
         holds
             .filter(move |(id, hold)| hold.node == node && !self.held_frames.contains_key(id))
@@ -99,26 +100,25 @@ impl World {
     }
 
     /// All that a node has, and what it owes.
-    pub fn snapshot(&mut self, node: usize) -> Snapshot {
+    pub fn state(&mut self, node: NodeId) -> NodeState {
         let now = self.now();
-        let mut snapshot =
-            self.stations[node].node().map(|node| node.snapshot(now)).unwrap_or_default();
-        snapshot.owed.extend(self.stations[node].conditions().map(String::from));
+        let mut state = self.stations[node].node().map(|node| node.state(now)).unwrap_or_default();
+        state.owed.extend(self.stations[node].conditions().map(String::from));
         if let Some(excused) = self.gates.excused.get(&node)
             && excused.count > 0
         {
-            snapshot.owed.push(excused.excuse.words().into());
+            state.owed.push(excused.excuse.words().into());
         }
         let holds = self.gates.holds.values().filter(|hold| hold.node == node);
-        snapshot.owed.extend(holds.take(MAX_HOLDS_SHOWN).map(|hold| describe(hold, now)));
+        state.owed.extend(holds.take(MAX_HOLDS_SHOWN).map(|hold| describe(hold, now)));
         if let Some(lost) = self.cables.lost(node) {
-            snapshot.count("lost-on-link", lost);
+            state.count("lost-on-link", lost);
         }
         for kind in ViolationKind::ALL {
             let count = self.gates.violation_counts.get(&(node, kind));
-            snapshot.count(kind.name(), count.copied().unwrap_or(0));
+            state.count(kind.name(), count.copied().unwrap_or(0));
         }
-        snapshot
+        state
     }
 }
 

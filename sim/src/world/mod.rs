@@ -11,15 +11,17 @@ mod time_out;
 use crate::cables::Cables;
 use crate::faults::FaultSpec;
 use crate::gate::{Gates, NodeGate};
+use crate::ids::NodeId;
 use crate::io::{Input, Output, Outside, Remark};
+use crate::node::Node;
 use crate::spec::{NodeKind, Spec};
-use crate::station::{Body, Memory, SpecError, Station};
-use crate::switch::Switch;
+use crate::station::{Body, NodeMemory, SpecError, Station};
+use crate::switch::{Switch, SwitchPort};
 use crate::trace::EventKind;
+use firmware::Env;
 use firmware::gate::HoldId;
 use firmware::net::Frame;
-use firmware::time::{Deadlines, Time, earliest};
-use firmware::{Env, Node};
+use firmware::time::{Deadlines, Time};
 use frames::HeldFrame;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::Ipv4Addr;
@@ -36,11 +38,11 @@ pub struct World {
     switch: Switch,
     cables: Cables,
     /// Each node, behind its address if it is a built-in peer.
-    addresses: BTreeSet<(Option<Ipv4Addr>, usize)>,
-    deadlines: Deadlines<usize>,
-    woken: VecDeque<usize>,
+    addresses: BTreeSet<(Option<Ipv4Addr>, NodeId)>,
+    deadlines: Deadlines<NodeId>,
+    woken: VecDeque<NodeId>,
     held_frames: BTreeMap<HoldId, HeldFrame>,
-    dead: Vec<usize>,
+    dead: Vec<NodeId>,
     /// A spare buffer for the frames of a step.
     frames: Vec<Frame>,
 }
@@ -52,17 +54,19 @@ impl World {
             return Err(SpecError::TooManyNodes(MAX_NODES));
         }
         let revision = spec.newest_revision();
-        let stations = (0..spec.nodes.len())
-            .map(|index| Station::new(&spec, index, revision))
-            .collect::<Result<_, _>>()?;
+        let stations = spec.ids().map(|id| Station::new(&spec, id, revision)).collect();
         let (mut gates, mut switch) = (Gates::new(&spec), Switch::default());
         spec.faults.iter().try_for_each(|fault| gates.add_rule(fault, &spec.nodes))?;
         gates.power_on();
-        (0..spec.nodes.len()).for_each(|node| switch.learn(spec.mac(node), node));
+        for (id, node) in NodeId::each(&spec.nodes) {
+            node.ports().for_each(|port| {
+                switch.learn(spec.mac(id).of_port(port), SwitchPort::new(id, port))
+            });
+        }
         let address = |kind: &NodeKind| {
             if let NodeKind::Peer(peer) = kind { Some(peer.address.ip) } else { None }
         };
-        let addresses = spec.nodes.iter().map(|node| address(&node.kind)).zip(0..).collect();
+        let addresses = spec.nodes.iter().map(|node| address(&node.kind)).zip(spec.ids()).collect();
         Ok(World {
             spec,
             stations,
@@ -89,7 +93,7 @@ impl World {
             return Some(self.now());
         }
         let job = self.gates.later.first_key_value().map(|(key, _)| key.0);
-        earliest(earliest(self.next_frame_due(), self.deadlines.next()), job)
+        Time::earliest(Time::earliest(self.next_frame_due(), self.deadlines.next()), job)
             .map(|due| due.max(self.now()))
     }
 
@@ -104,7 +108,7 @@ impl World {
             | Input::Frame { node, .. }
             | Input::Remark { node, .. }
             | Input::MemoryShared { node, .. }
-                if node >= self.stations.len() => {}
+                if node.0 >= self.stations.len() => {}
             Input::Read { node, space, offset, len } => {
                 self.read(node, space, offset, len, outside)
             }
@@ -164,7 +168,7 @@ impl World {
         self.gates.now = time.max(self.now());
     }
 
-    fn wake(&mut self, node: usize) {
+    fn wake(&mut self, node: NodeId) {
         if !std::mem::replace(&mut self.stations[node].woken, true) {
             self.woken.push_back(node);
         }
@@ -193,7 +197,7 @@ impl World {
     /// Runs `act` on a station, sends what that made, and then does what the gate asked for meanwhile.
     fn step<R>(
         &mut self,
-        node: usize,
+        node: NodeId,
         outside: &mut dyn Outside,
         act: impl FnOnce(&mut Station, &mut Env) -> R,
     ) -> R {
@@ -203,15 +207,8 @@ impl World {
         let station = &mut self.stations[node];
         let may_use_dma = station.may_use_dma();
         let mut gate = NodeGate { gates: &mut self.gates, node };
-        let result = act(
-            station,
-            &mut Env {
-                now,
-                gate: &mut gate,
-                memory: &mut Memory { outside, node, may_use_dma },
-                frames: &mut frames,
-            },
-        );
+        let memory = &mut NodeMemory { outside, node, may_use_dma };
+        let result = act(station, &mut Env::new(now, &mut gate, memory, &mut frames));
         match &mut station.body {
             Body::Slot(slot) if !station.vanished => {
                 while let Some(interrupt) = slot.next_interrupt(&mut gate) {
@@ -234,7 +231,7 @@ impl World {
 
     /// Starts the built-in clients whose time has come: all that can at the start, or those that wait for `mark`.
     fn start_clients(&mut self, mark: Option<&str>) {
-        for node in 0..self.stations.len() {
+        for node in self.spec.ids() {
             let Body::Peer(peer) = &mut self.stations[node].body else { continue };
             let due = peer
                 .waits_for()
@@ -251,12 +248,10 @@ impl World {
         let revision = self.spec.newest_revision();
         // New ports and sequence numbers for the peers, under the same Ethernet addresses.
         self.spec.seed = self.spec.seed.wrapping_add(1 << 16);
-        for node in 0..self.stations.len() {
+        for node in self.spec.ids() {
             let station = &mut self.stations[node];
-            if let (Body::Peer(_), Ok(fresh)) =
-                (&station.body, Station::new(&self.spec, node, revision))
-            {
-                station.body = fresh.body;
+            if let Body::Peer(_) = station.body {
+                station.body = Station::new(&self.spec, node, revision).body;
             }
             station.dead = false;
             station.stalled = false;
@@ -266,7 +261,7 @@ impl World {
         faults.iter().for_each(|fault| _ = self.gates.add_rule(fault, &self.spec.nodes));
     }
 
-    fn retry(&mut self, node: usize) {
+    fn retry(&mut self, node: NodeId) {
         self.stations[node].node().map(Node::retry_held);
         self.wake(node);
     }

@@ -1,23 +1,23 @@
 //! `rnicsim run`. Whatever happens, each run that was asked for gets its row.
 
+mod command;
 mod plan;
 
-use crate::Status;
 use crate::cli::Run;
-use crate::gdb::Place;
-use crate::report::junit::JunitFile;
-use crate::report::row::Row;
-use crate::report::{Folder, RESULT, coverage, ktap, text};
-use crate::runner::{DEFAULT_FOLDER, Extras, Judged, Settings, run_and_report};
-use crate::verdict::Verdict;
-use crate::{preflight, repeat};
+use crate::{Status, preflight};
 use error::{Error, Result};
 use live::is_interrupted;
-use plan::{Job, Plan};
+use plan::{Batch, BatchJob};
 use qemu::coverage::Coverage;
 use qemu::session::Prepared;
+use runner::gdb::Breakpoint;
+use runner::report::junit::JunitFile;
+use runner::report::row::Row;
+use runner::report::{Folder, RESULT, coverage, ktap, text};
+use runner::run::{DEFAULT_FOLDER, Extras, Judged, RunOptions, run_and_report};
+use runner::verdict::Verdict;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use scenario::Clock;
+use scenario::{Clock, Language};
 use setup::Setup;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -29,7 +29,7 @@ const SPARE_DESCRIPTORS: u64 = 900;
 
 /// The rows so far, in the jobs' order. Each is printed as it is added.
 struct Results<'a> {
-    plan: &'a Plan,
+    plan: &'a Batch,
     as_ktap: bool,
     rows: Vec<Row>,
     /// The first error, which stops the jobs that have not started.
@@ -68,8 +68,8 @@ impl Results<'_> {
     }
 }
 
-pub fn run(options: &Run, setup: Result<Setup>) -> Result<Status> {
-    match run_all(options, setup) {
+pub fn run(options: &Run, language: &Language, setup: Result<Setup>) -> Result<Status> {
+    match run_all(options, language, setup) {
         Err(error) if options.bisect => {
             tell!("error: {}", text::printable(&error.to_string()));
             Ok(Status::Untested)
@@ -78,8 +78,8 @@ pub fn run(options: &Run, setup: Result<Setup>) -> Result<Status> {
     }
 }
 
-fn run_all(options: &Run, setup: Result<Setup>) -> Result<Status> {
-    let plan = Plan::new(options);
+fn run_all(options: &Run, language: &Language, setup: Result<Setup>) -> Result<Status> {
+    let plan = Batch::new(options, language);
     if options.ktap {
         say!("{}", ktap::plan(plan.jobs.len()));
     }
@@ -107,16 +107,16 @@ fn run_all(options: &Run, setup: Result<Setup>) -> Result<Status> {
 }
 
 /// From here on the file says that nothing has passed, even if we are killed.
-fn begin_junit(options: &Run, plan: &Plan, junit: &mut Option<JunitFile>) -> Result<()> {
+fn begin_junit(options: &Run, plan: &Batch, junit: &mut Option<JunitFile>) -> Result<()> {
     let Some(path) = &options.junit else { return Ok(()) };
-    let unfinished = |job: &Job| Row::not_run(&job.title, "rnicsim did not come to its end");
+    let unfinished = |job: &BatchJob| Row::not_run(&job.title, "rnicsim did not come to its end");
     junit
         .insert(JunitFile::open(path)?)
         .begin(&plan.jobs.iter().map(unfinished).collect::<Vec<_>>())
 }
 
 /// Locks each entry's folder. If a file is refused, no folder is made, and none keeps a pass.
-fn take_folders(plan: &Plan, out: Option<&Path>) -> Result<Vec<Folder>> {
+fn take_folders(plan: &Batch, out: Option<&Path>) -> Result<Vec<Folder>> {
     // Each lock is a descriptor, and the usual limit is 1,024.
     let limit = getrlimit(Resource::Nofile);
     let needed = plan.entries.len() as u64 + SPARE_DESCRIPTORS;
@@ -141,12 +141,12 @@ fn take_folders(plan: &Plan, out: Option<&Path>) -> Result<Vec<Folder>> {
 }
 
 /// Whatever is wrong with a later scenario's kernel, modules or programs shows before the first guest boots.
-fn check_guests(plan: &Plan, options: &Run, setup: &Setup) -> Result<()> {
+fn check_guests(plan: &Batch, options: &Run, setup: &Setup) -> Result<()> {
     let own = || plan.entries.iter().flat_map(|entry| &entry.scenario);
     preflight::check_options(&options.guest, &Vec::from_iter(own().chain(&plan.elsewhere)), setup)?;
     for scenario in own() {
         if !options.may_fall_back() {
-            preflight::check_clock(scenario, setup)?;
+            runner::clock::check_clock(scenario, setup)?;
         }
         if options.coverage
             && !scenario.topology.guests.is_empty()
@@ -167,15 +167,18 @@ fn check_guests(plan: &Plan, options: &Run, setup: &Setup) -> Result<()> {
 }
 
 fn run_job(
-    plan: &Plan,
-    job: &Job,
+    plan: &Batch,
+    job: &BatchJob,
     folder: &Folder,
     options: &Run,
     setup: &Setup,
 ) -> Result<Judged> {
     let mut scenario = plan.entries[job.entry].scenario.clone()?;
-    let note =
-        if options.may_fall_back() { preflight::fall_back(&mut scenario, setup)? } else { None };
+    let note = if options.may_fall_back() {
+        runner::clock::fall_back(&mut scenario, setup)?
+    } else {
+        None
+    };
     let repeats = scenario.topology.repeats();
     let seed = &mut scenario.topology.spec.seed;
     match (job.seed, job.repeat) {
@@ -184,9 +187,9 @@ fn run_job(
         (None, Some(repeat)) if repeats => *seed = seed.wrapping_add(repeat as u64 - 1),
         (None, _) => {}
     }
-    let command = Some(repeat::command(&scenario, options, setup));
+    let command = Some(command::command(&scenario, options, setup));
     let extras = Extras { repeat: job.repeat, command, note };
-    let settings = Settings { gdb: gdb_place(options), ..Settings::default() };
+    let settings = RunOptions { gdb: gdb_place(options), ..RunOptions::default() };
     match job.repeat {
         None => run_and_report(&scenario, setup, folder, extras, settings),
         Some(repeat) => {
@@ -197,11 +200,11 @@ fn run_job(
     }
 }
 
-fn gdb_place(options: &Run) -> Option<Place> {
-    options.gdb.map(|event| event.map_or(Place::Start, Place::Event))
+fn gdb_place(options: &Run) -> Option<Breakpoint> {
+    options.gdb.map(|event| event.map_or(Breakpoint::Start, Breakpoint::Event))
 }
 
-fn check_gdb(plan: &Plan, options: &Run) -> Result<()> {
+fn check_gdb(plan: &Batch, options: &Run) -> Result<()> {
     let Some(place) = gdb_place(options) else { return Ok(()) };
     match &plan.entries[..] {
         _ if options.clock == Some(Clock::Real) => {
@@ -273,7 +276,7 @@ fn bisect_status(rows: &[Row]) -> Status {
     }
 }
 
-fn summarise(plan: &Plan, rows: &[Row], options: &Run) -> Status {
+fn summarise(plan: &Batch, rows: &[Row], options: &Run) -> Status {
     let prefix = if options.ktap { "# " } else { "" };
     let mut flaky = 0;
     let runs_each = options.seeds.clone().map_or(options.repeat.get(), Iterator::count);

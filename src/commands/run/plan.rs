@@ -1,10 +1,11 @@
 //! Turns what `run` is asked for into jobs, each with a title and a folder.
 
-use crate::cli::{Run, Shard};
-use crate::runner::DEFAULT_FOLDER;
+use crate::cli::Run;
 use error::{Error, Result};
 use qemu::session::file_name;
-use scenario::Scenario;
+use runner::run::DEFAULT_FOLDER;
+use scenario::{Language, Scenario};
+use search::shard::Shard;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -12,7 +13,7 @@ use std::path::PathBuf;
 const FIRST_SCENARIO: &str = "dead-peer";
 
 /// A scenario of this shard.
-pub struct Entry {
+pub struct BatchEntry {
     /// The scenario's name, made unique.
     pub name: String,
     pub folder: PathBuf,
@@ -21,7 +22,7 @@ pub struct Entry {
 }
 
 /// One run of an entry.
-pub struct Job {
+pub struct BatchJob {
     pub entry: usize,
     /// With `--repeat` or `--seeds`, its number from 1.
     pub repeat: Option<usize>,
@@ -30,12 +31,12 @@ pub struct Job {
     pub title: String,
 }
 
-pub struct Plan {
-    pub entries: Vec<Entry>,
+pub struct Batch {
+    pub entries: Vec<BatchEntry>,
     /// The scenarios of the other shards.
     pub elsewhere: Vec<Scenario>,
     /// Each entry's are in a row.
-    pub jobs: Vec<Job>,
+    pub jobs: Vec<BatchJob>,
     /// What is wrong with the files, in any shard.
     pub refusal: Option<Error>,
 }
@@ -50,11 +51,11 @@ fn unique(name: &str, taken: &mut BTreeSet<String>) -> String {
     candidate
 }
 
-impl Plan {
-    pub fn new(options: &Run) -> Plan {
+impl Batch {
+    pub fn new(options: &Run, language: &Language) -> Batch {
         let loaded = match &options.scenarios[..] {
-            [] => scenario::load(&[FIRST_SCENARIO.into()]),
-            named => scenario::load(named),
+            [] => scenario::load(language, &[FIRST_SCENARIO.into()]),
+            named => scenario::load(language, named),
         };
         let mut elsewhere = Vec::new();
         let is_single = loaded.len() == 1;
@@ -74,24 +75,24 @@ impl Plan {
                 None => PathBuf::from(DEFAULT_FOLDER).join(file_name(&name, "")),
             };
             if Shard::has(options.shard, index) {
-                entries.push(Entry { name, folder, scenario });
+                entries.push(BatchEntry { name, folder, scenario });
             } else {
                 elsewhere.extend(scenario);
             }
         }
         let mut jobs = Vec::new();
-        for (entry, Entry { name, .. }) in entries.iter().enumerate() {
+        for (entry, BatchEntry { name, .. }) in entries.iter().enumerate() {
             match (options.seeds.clone(), options.repeat.get()) {
-                (Some(seeds), _) => jobs.extend(seeds.zip(1..).map(|(seed, repeat)| Job {
+                (Some(seeds), _) => jobs.extend(seeds.zip(1..).map(|(seed, repeat)| BatchJob {
                     entry,
                     repeat: Some(repeat),
                     seed: Some(seed),
                     title: format!("{name} (seed {seed})"),
                 })),
                 (None, 1) => {
-                    jobs.push(Job { entry, repeat: None, seed: None, title: name.clone() })
+                    jobs.push(BatchJob { entry, repeat: None, seed: None, title: name.clone() })
                 }
-                (None, repeats) => jobs.extend((1..=repeats).map(|repeat| Job {
+                (None, repeats) => jobs.extend((1..=repeats).map(|repeat| BatchJob {
                     entry,
                     repeat: Some(repeat),
                     seed: None,
@@ -99,7 +100,7 @@ impl Plan {
                 })),
             }
         }
-        Plan { entries, elsewhere, jobs, refusal: scenario::as_one_error(&refusals) }
+        Batch { entries, elsewhere, jobs, refusal: scenario::as_one_error(&refusals) }
     }
 }
 

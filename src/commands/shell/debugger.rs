@@ -1,8 +1,8 @@
 //! `shell --gdb`: holds the prompt back until a debugger has stopped the guest.
 
-use crate::gdb;
 use error::Result;
 use qemu::session::{Ending, Session};
+use runner::gdb;
 use std::path::Path;
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ pub fn script() -> String {
 /// The shell is in the first guest.
 pub fn wait(session: &mut Session, socket: &str, folder: &Path) -> Result<Ending> {
     gdb::invite(folder, &session.symbols()?[0].1, socket)?;
-    let ending = session.wait(FOREVER, |session| session.live.is_paused())?;
-    session.live.input(sim::Input::Mark(ATTACHED.into()));
+    let ending = session.wait(FOREVER, |session| session.live().is_paused())?;
+    session.live().input(sim::Input::Mark(ATTACHED.into()));
     Ok(ending)
 }

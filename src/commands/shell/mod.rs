@@ -5,18 +5,17 @@ mod debugger;
 use super::serve::default_scenario;
 use crate::Status;
 use crate::cli::Shell;
-use crate::judge::{Kind, Symptom, judge_unscripted};
-use crate::outcome::Outcome;
-use crate::report::{self, Folder, text};
-use crate::runner::destination;
-use crate::verdict::{Report, Verdict};
 use error::{Context, Error, Result};
-use qemu::session::{Ending, Exit, Prepared, Session};
+use qemu::session::{self, Ending, Exit, GuestId, Prepared, Session};
+use runner::judge::{Symptom, SymptomKind, judge_unscripted};
+use runner::outcome::Outcome;
+use runner::report::{self, Folder, text};
+use runner::run::destination;
+use runner::verdict::{RunReport, Verdict};
 use rustix::termios::{self, OptionalActions, Termios};
-use scenario::{Clock, Expectations, Source};
-use setup::GuestSpec;
-use setup::Setup;
+use scenario::{Clock, Expectations, Language, Source};
 use setup::agent::quote;
+use setup::{GuestSpec, Setup};
 use std::io::{IsTerminal, stdin};
 
 /// The host's terminal in raw mode, until this is dropped.
@@ -63,13 +62,14 @@ fn converse(session: &mut Session) -> Result<Ending> {
         let len = rustix::io::read(stdin(), &mut bytes[..]).ok().filter(|&len| len > 0)?;
         Some(bytes[..len].to_vec())
     };
-    session.converse(0, stdin(), keys, crate::terminal::show)
+    session.converse(GuestId(0), stdin(), keys, runner::terminal::show)
 }
 
 pub fn shell(options: &Shell, setup: &Setup) -> Result<Status> {
+    let language = &Language::new(setup.models);
     let mut scenario = match &options.scenario {
-        Some(path) => Source::find_one(path)?.parse()?,
-        None => default_scenario(&options.card, true)?,
+        Some(path) => Source::find_one(language, path)?.parse()?,
+        None => default_scenario(language, &options.card, true)?,
     };
     options.guest.apply(&mut scenario);
     // Only what fails any run is told afterwards.
@@ -94,16 +94,17 @@ pub fn shell(options: &Shell, setup: &Setup) -> Result<Status> {
     (guest.run, guest.wait_for_device) = (script(guest) + "exit\n" + &guest.run, false);
     let (guest, prepared) = (guest.clone(), Prepared::of(&scenario, setup)?);
     let _folder = Folder::for_run(&options.out, &scenario.topology)?;
-    let mut session = Session::start(
+    let mut session = session::start(
         &scenario.topology,
         prepared,
         Some(&options.out),
         destination(&scenario, &options.out).as_ref(),
     )?;
-    let rows = report::gather_rows(&mut session.live);
+    let rows = report::gather_rows(session.live());
     let mut ending = session.boot()?;
     if ending == Ending::Finished {
-        session.nodes[guest.node]
+        session
+            .node(guest.node())
             .problems
             .iter()
             .for_each(|problem| tell!("warning: {}", text::one_line(problem)));
@@ -111,7 +112,7 @@ pub fn shell(options: &Shell, setup: &Setup) -> Result<Status> {
             if options.scenario.is_none() { "; try `rping -c -a 192.0.2.2 -C 3 -v`" } else { "" };
         tell!(
             "The guest is {}, and this folder is its /mnt{server}. `exit` ends it.",
-            guest.address
+            guest.address()
         );
         session.start_scripts();
     }
@@ -124,16 +125,16 @@ pub fn shell(options: &Shell, setup: &Setup) -> Result<Status> {
         ending = converse(&mut session)?;
     }
     if ending == Ending::Finished {
-        ending = session.await_kernel_logs()?;
+        ending = session::await_kernel_logs(&mut session)?;
     }
     let outcome = Outcome::of_session(&mut session, ending);
     let mut judgement = judge_unscripted(&scenario, &outcome);
-    if let Some(Exit::Status(status)) = outcome.nodes[guest.node].exit
+    if let Some(Exit::Status(status)) = outcome.nodes[guest.node()].exit
         && status != 0
     {
-        judgement.symptoms.push(Symptom::new(None, Kind::ShellExit(status)));
+        judgement.symptoms.push(Symptom::new(None, SymptomKind::ShellExit(status)));
     }
-    let mut report = Report::new(&scenario, &options.out);
+    let mut report = RunReport::new(&scenario, &options.out);
     report.fill_in(&scenario, outcome, &judgement);
     report::save(&report, rows.take())?;
     for reason in &report.reasons {

@@ -4,6 +4,7 @@ use crate::work;
 use rnicsim_testkit::host::Card;
 use rnicsim_testkit::lab::Lab;
 use rnicsim_testkit::rig::{self, Rig};
+use sim::NodeId;
 use std::process::Command;
 
 /// Names what the new process is to measure.
@@ -43,7 +44,8 @@ fn idle_connection(card: Card) -> f64 {
     let mut rig = Rig::on(Lab::new(rig::roomy_spec(&[card; 2])), 255);
     let beside_guests = |rig: &Rig| {
         resident()
-            - (0..2).map(|node| rig.lab.machine(node).ram.len()).sum::<usize>() as f64 / 1024.0
+            - (0..2).map(|node| rig.lab.machine(NodeId(node)).ram.len()).sum::<usize>() as f64
+                / 1024.0
     };
     let before = beside_guests(&rig);
     work::open_idle(&mut rig, CONNECTIONS);

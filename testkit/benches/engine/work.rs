@@ -3,16 +3,16 @@
 use crate::cpu;
 use firmware::QpId;
 use firmware::gate::Value;
-use firmware::mpa::crc;
+use firmware::iwarp::mpa::crc;
 use firmware::net::checksum::Checksum;
-use firmware::region::Sge;
 use firmware::time::{Time, Timer};
+use firmware::verbs::Sge;
 use rnicsim_testkit::host::{Card, part, send, write};
 use rnicsim_testkit::lab::Lab;
 use rnicsim_testkit::rig::{self, Rig, noise};
 use rnicsim_testkit::verbs::{Event, Status};
 use sim::faults::{Action, FaultSpec};
-use sim::{Input, PeerKind};
+use sim::{Input, NodeId, PeerKind};
 use std::hint::black_box;
 use std::time::Duration;
 
@@ -106,8 +106,9 @@ impl Writer {
             assert!(rig.step(rig.lab.now() + Duration::from_secs(1)));
             assert_eq!(rig.hosts[0].statuses(), [(0, Status::Done)]);
         });
-        let [ours, theirs] = [(0, source), (1, sink)]
-            .map(|(node, region)| crc(&rig.lab.machine(node).ram[region.offset as usize..][..MIB]));
+        let [ours, theirs] = [(0, source), (1, sink)].map(|(node, region)| {
+            crc(&rig.lab.machine(NodeId(node)).ram[region.offset as usize..][..MIB])
+        });
         assert_eq!(ours, theirs);
         time
     }
@@ -118,8 +119,9 @@ impl Writer {
             matches: vec![(field.into(), Value::Number(value))],
             ..FaultSpec::new(node, on, Action::Drop)
         };
-        (0..2)
-            .for_each(|node| NEVER.into_iter().for_each(|never| self.rig.fault(rule(node, never))));
+        (0..2).for_each(|node| {
+            NEVER.into_iter().for_each(|never| self.rig.fault(rule(NodeId(node), never)))
+        });
         let time = self.sample();
         assert!(self.rig.lab.world().rules().iter().all(|rule| rule.seen == 0));
         self.rig.lab.handle(Input::Rearm(Vec::new()));
@@ -155,17 +157,18 @@ pub fn clients_watched(count: usize, mut watch: impl FnMut()) {
     while lab.advance(Time::ZERO + Duration::from_secs(60)) {
         watch();
     }
-    assert!((1..=count).all(|node| lab.machine(node).exit == Some(0)));
+    assert!((1..=count).all(|node| lab.machine(NodeId(node)).exit == Some(0)));
 }
 
 /// A client whose SYNs are all lost.
 pub fn time_out() {
     let mut spec = rig::spec(&[], &[PeerKind::RpingServer, PeerKind::RpingClient]);
-    spec.nodes[1].timeouts[Timer::Connect] = Some(Duration::from_secs(60));
-    spec.faults.push(FaultSpec { times: None, ..FaultSpec::new(0, "rx.syn", Action::Drop) });
+    spec.nodes[1].timeouts[Timer::CONNECT] = Some(Duration::from_secs(60));
+    spec.faults
+        .push(FaultSpec { times: None, ..FaultSpec::new(NodeId(0), "rx.syn", Action::Drop) });
     let lab = Lab::new(sim::Spec { traced: true, ..spec });
     lab.handle(Input::Start);
-    while lab.machine(1).exit.is_none() {
+    while lab.machine(NodeId(1)).exit.is_none() {
         assert!(lab.advance(Time(u64::MAX)));
     }
     assert_eq!(lab.now().since(Time::ZERO).as_secs(), 60);

@@ -1,7 +1,7 @@
 //! The AMSO1100's host interface, stated apart from the card's own so that each checks the other.
 
 use firmware::layout::{be, ipv4};
-use firmware::{Pd, Stag, layout};
+use firmware::{Pd, Stag, layouts};
 use std::net::Ipv4Addr;
 
 pub const REGISTERS: u8 = 0;
@@ -83,7 +83,7 @@ pub const MR_LOCAL_WRITE: u16 = 0x10;
 pub const MR_REMOTE_READ: u16 = 0x20;
 pub const MR_REMOTE_WRITE: u16 = 0x40;
 
-layout! {
+layouts! {
     pub struct Boot[0x70] {
         magic: u64 = be(0, 7),
         version: u32 = be(0x08, 4),

@@ -3,8 +3,8 @@
 use super::abi::{RAM, REGISTERS};
 use super::view;
 use crate::bus::{Bus, PAGE};
-use firmware::layout;
 use firmware::layout::{Layout, be};
+use firmware::layouts;
 
 const CAUSE: u64 = 0x10;
 const MASK: u64 = 0x18;
@@ -16,7 +16,7 @@ const READY: u16 = 1;
 const DONE: u16 = 2;
 const CAPACITY: usize = 1544;
 
-layout! {
+layouts! {
     struct TxSlot[12] { flags: u16 = be(0, 2), len: usize = be(2, 2), address: u64 = be(4, 8) }
 
     struct RxSlot[16] { flags: u16 = be(0, 2), capacity: usize = be(6, 2), address: u64 = be(8, 8) }

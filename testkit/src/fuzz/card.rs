@@ -9,6 +9,7 @@ use crate::host::Card;
 use crate::lab::{Lab, Step};
 use pci::Space;
 use sim::Input::{Advance, Frame, Read, Reset, Write};
+use sim::NodeId;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -90,20 +91,26 @@ fn deviate(mut step: Step, tour: &Tour, input: &mut Input) -> Vec<Step> {
             };
             let len = input.pick(&[4, 1, 2, 8, 64]);
             Step::Input(match input.flag() {
-                true => Write { node: 0, space, offset, bytes: input.bytes(len).to_vec() },
-                false => Read { node: 0, space, offset, len },
+                true => Write { node: NodeId(0), space, offset, bytes: input.bytes(len).to_vec() },
+                false => Read { node: NodeId(0), space, offset, len },
             })
         }
-        28 => {
-            Step::Map { node: 0, address: input.below(64) as u64 * 4096, len: 4096, mapped: false }
-        }
+        28 => Step::Map {
+            node: NodeId(0),
+            address: input.below(64) as u64 * 4096,
+            len: 4096,
+            mapped: false,
+        },
         29 => Step::Poke {
-            node: 0,
+            node: NodeId(0),
             address: input.below(1 << 18) as u64,
             bytes: input.blob().to_vec(),
         },
-        30 => Step::Input(Frame { node: 1, bytes: [&tour.spec.mac(0).0, input.blob()].concat() }),
-        _ => Step::Input(Reset { node: input.below(2) }),
+        30 => Step::Input(Frame {
+            node: NodeId(1),
+            bytes: [&tour.spec.mac(NodeId(0)).0, input.blob()].concat(),
+        }),
+        _ => Step::Input(Reset { node: NodeId(input.below(2)) }),
     };
     vec![extra, step]
 }
@@ -116,10 +123,10 @@ fn misdrive(card: Card, data: &[u8]) {
     let mut right_steps = input.byte();
     for step in &tour.steps {
         let counts = match step {
-            Step::Poke { node, .. } => *node == 0,
+            Step::Poke { node, .. } => *node == NodeId(0),
             // Most writes are doorbells, whose values say little.
             Step::Input(Write { node, bytes, .. }) => {
-                *node == 0 && (bytes.len() > 8 || input.0.len().is_multiple_of(4))
+                *node == NodeId(0) && (bytes.len() > 8 || input.0.len().is_multiple_of(4))
             }
             _ => false,
         };
@@ -137,6 +144,6 @@ fn misdrive(card: Card, data: &[u8]) {
         lab.handle(Advance(lab.now() + Duration::from_secs(20)));
         let busy = (0..MAX_SLICES).take_while(|_| lab.advance(lab.now())).count();
         assert!(busy < MAX_SLICES, "a card never comes to rest");
-        lab.world().snapshot(0);
+        lab.world().state(NodeId(0));
     }
 }

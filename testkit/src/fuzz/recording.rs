@@ -2,7 +2,7 @@
 
 use super::Input;
 use crate::schedule::Schedules;
-use firmware::mpa::crc;
+use firmware::iwarp::mpa::crc;
 use sim::recording::{Recorder, Replay};
 use std::sync::OnceLock;
 
@@ -74,9 +74,9 @@ pub fn recording(data: &[u8]) {
     }
     file.truncate(cut);
     for file in [&file, data] {
-        if let Ok(mut replay) = Replay::open(file) {
+        if let Ok(mut replay) = Replay::open(file, ::cards::ALL) {
             replay.finish_despite_differences(&mut |_, _| ());
-            (0..replay.world.spec().nodes.len()).for_each(|node| _ = replay.world.snapshot(node));
+            replay.world.spec().ids().for_each(|node| _ = replay.world.state(node));
         }
     }
 }

@@ -154,7 +154,7 @@ fn change(lines: &mut Lines, samples: &[Lines], input: &mut Input) {
 }
 
 fn try_out(bytes: &[u8]) {
-    match rnicsim::parse_scenario(bytes) {
+    match rnicsim::parse_scenario(::cards::ALL, bytes) {
         Err(why) => assert!(!why.is_empty()),
         Ok(spec) => {
             let lab = Lab::new(spec);
@@ -190,5 +190,8 @@ pub fn scenario(data: &[u8]) {
 
 #[test]
 fn the_sample_of_peers_is_valid() {
-    assert_eq!(rnicsim::parse_scenario(PEERS.as_bytes()).map(|spec| spec.faults.len()), Ok(6));
+    assert_eq!(
+        rnicsim::parse_scenario(::cards::ALL, PEERS.as_bytes()).map(|spec| spec.faults.len()),
+        Ok(6)
+    );
 }

@@ -1,22 +1,21 @@
 //! Sessions of the test drivers, kept as steps that can be done again with changes.
 
 use crate::amso1100::Ethernet;
-use crate::host::{ALL, Card, PD, read, send, write};
+use crate::host::{ALL, Card, read, send, write};
 use crate::lab::{Lab, Step};
 use crate::rig::{self, Rig, noise};
 use crate::schedule::Schedules;
 use crate::t5::T5;
+use crate::verbs::PD;
 use crate::x722::X722;
-use devmodel::x722::abi::admin::{self, NvmRead};
-use devmodel::x722::abi::lan::{self, TxContext, TxData};
-use devmodel::x722::abi::points::ADMIN;
 use firmware::layout::Layout;
-use firmware::net::{Flow, Frame, Hop, Mac};
-use firmware::qp::{Payload, RecvRequest, Work};
-use firmware::region::{Registration, Sge};
-use firmware::tcp::Segment;
+use firmware::net::{Flow, Frame, Hop, Mac, Segment};
+use firmware::verbs::{Payload, RecvRequest, Registration, Sge, Work};
 use firmware::{QpId, Stag};
-use sim::Spec;
+use intel_x722::abi::admin::{self, NvmRead};
+use intel_x722::abi::lan::{self, TxContext, TxData};
+use intel_x722::abi::points::ADMIN;
+use sim::{NodeId, Spec};
 use std::net::{IpAddr, Ipv6Addr};
 
 pub struct Tour {
@@ -32,7 +31,7 @@ impl Tour {
 }
 
 fn packet(len: usize) -> Vec<u8> {
-    let flow = Flow { local: rig::server(5), remote: rig::server(6) };
+    let flow = Flow { local: rig::server(NodeId(5)), remote: rig::server(NodeId(6)) };
     let segment = Segment { payload: noise(1, len).into(), ..Segment::default() };
     Frame::tcp(Mac([2; 6]), Hop { mac: Mac::BROADCAST, vlan: None }, flow, segment).to_vec()
 }
@@ -119,7 +118,7 @@ fn amso_extras(rig: &mut Rig) {
 fn x722_extras(rig: &mut Rig) {
     let large = rig.hosts[0].region_of(&packet(6000));
     let X722 { nic, bus, .. } = rig.hosts[0].as_driver::<X722>();
-    for (opcode, _) in ADMIN {
+    for opcode in ADMIN.iter().map(|exchange| &exchange.command.opcode) {
         let buffer = &mut [0; 256];
         match *opcode {
             admin::NVM_READ => {

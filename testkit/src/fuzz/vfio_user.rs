@@ -59,7 +59,7 @@ fn serve(
 
 pub fn vfio_user(data: &[u8]) {
     let mut input = Input(data);
-    let function = input.pick(devmodel::MODELS).function;
+    let function = input.pick(::cards::ALL).function;
     let (ours, mut theirs) = UnixStream::pair().unwrap();
     theirs.set_nonblocking(true).unwrap();
     let (mut server, mut config) =

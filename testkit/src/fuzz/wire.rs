@@ -4,21 +4,19 @@
 //! moves reach the upper layers. It must neither change nor see memory outside one region.
 
 use super::Input;
-use firmware::cm::{Cm, Event, Offer, Params};
-use firmware::ddp::{Control, ReadRequest, Tagged, Untagged, opcode};
-use firmware::engine::Config;
 use firmware::gate::OpenGate;
-use firmware::layout::Layout;
-use firmware::memory::Ram;
-use firmware::mpa::{
+use firmware::iwarp::cm::{Cm, CmEvent, CmParams, Offer};
+use firmware::iwarp::ddp::{Control, ReadRequest, Tagged, Untagged, opcode};
+use firmware::iwarp::engine::EngineConfig;
+use firmware::iwarp::mpa::{
     Enhanced, Framer, Framing, LENGTH_FIELD, REPLY_KEY, REQUEST_KEY, Rtr, Startup,
 };
-use firmware::net::offload::{self, Lengths};
-use firmware::net::{Flow, Frame, Hop, Mac, Packet};
-use firmware::qp::{Payload, RecvRequest, SendRequest, Work};
-use firmware::region::{Owner, Pages, Region, Rights, Sge};
-use firmware::tcp::{Segment, flag};
-use firmware::time::{Time, Timeouts};
+use firmware::layout::Layout;
+use firmware::memory::Ram;
+use firmware::net::{Flow, Frame, HeaderLengths, Hop, Mac, Packet, Segment, flag};
+use firmware::time::{Time, Timeouts, Timer};
+use firmware::transport::Transport;
+use firmware::verbs::{Owner, Pages, Payload, RecvRequest, Region, Rights, SendRequest, Sge, Work};
 use firmware::{Env, ListenerId, Pd, QpId, Stag};
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::ops::Range;
@@ -59,14 +57,17 @@ impl Duel {
             crc: None,
             markers: Some(input.flag()),
         };
-        let mut cm =
-            Cm::new(Config { mac: MAC, mtu: 1500, timeouts: Timeouts::default() }, offer, 1);
+        let mut cm = Cm::new(
+            EngineConfig { mac: MAC, mtu: 1500, timeouts: Timeouts::of(&Timer::OF_IWARP) },
+            offer,
+            1,
+        );
         cm.engine.add_address(*VICTIM.ip(), Ipv4Addr::new(255, 255, 255, 0)).unwrap();
         cm.listen(ListenerId(1), VICTIM.into()).unwrap();
-        cm.engine.create_qp(QP, Owner { pd: Pd(1), privileged: true }, None);
+        cm.engine.verbs().create_qp(QP, Owner { pd: Pd(1), privileged: true }, None);
         for (index, stag) in STAGS.into_iter().enumerate() {
             let (allowed, start) = (index != 3, if index < 2 { OPEN.start as u64 } else { 0 });
-            cm.engine.regions().insert(Region {
+            cm.engine.verbs().regions.insert(Region {
                 stag: Stag(stag as u32),
                 pd: Pd(1 + u32::from(index == 2)),
                 valid: true,
@@ -109,20 +110,15 @@ impl Duel {
     /// Does `act`, and lets the victim finish all that is due.
     fn step(&mut self, act: impl FnOnce(&mut Cm, &mut Env)) {
         let mut frames = Vec::new();
-        let env = &mut Env {
-            now: self.now,
-            gate: &mut self.gate,
-            memory: &mut self.ram,
-            frames: &mut frames,
-        };
+        let env = &mut Env::new(self.now, &mut self.gate, &mut self.ram, &mut frames);
         act(&mut self.cm, env);
         for round in 0.. {
             assert!(round < 1000, "the firmware never comes to rest");
             self.cm.poll(env);
             while let Some(event) = self.cm.next_event() {
                 match event {
-                    Event::Request { conn, .. } => _ = self.cm.accept(conn, QP, &params(), env),
-                    Event::Completion(done) => self.completed.push(done.id),
+                    CmEvent::Request { conn, .. } => _ = self.cm.accept(conn, QP, &params(), env),
+                    CmEvent::Completion(done) => self.completed.push(done.id),
                     _ => {}
                 }
             }
@@ -257,6 +253,7 @@ impl Duel {
                 return self
                     .cm
                     .engine
+                    .verbs()
                     .post_recv(QP, RecvRequest { id: self.posted, sges: vec![sge] });
             }
         };
@@ -278,8 +275,8 @@ impl Duel {
     }
 }
 
-fn params() -> Params {
-    Params { ord: 2, ird: 2, private_data: Vec::new() }
+fn params() -> CmParams {
+    CmParams { ord: 2, ird: 2, private_data: Vec::new() }
 }
 
 /// Now and then changes a byte, or cuts the end off.
@@ -310,12 +307,12 @@ pub fn wire(data: &[u8]) {
                     bytes[at] = input.byte();
                 }
                 damage(&mut bytes, &mut input);
-                let lengths = Lengths {
+                let lengths = HeaderLengths {
                     ethernet: input.around(14) as usize % 78,
                     ip: input.around(20) as usize % (1 << 14),
                 };
-                offload::segment(&bytes, lengths, input.flag(), input.around(100) as u16 as usize);
-                offload::fill_checksums(&mut bytes, lengths, input.flag());
+                lengths.segment(&bytes, input.flag(), input.around(100) as u16 as usize);
+                lengths.fill_checksums(&mut bytes, input.flag());
                 duel.deliver(bytes.into());
             }
             27 => duel.deliver([&MAC.0, input.blob()].concat().into()),

@@ -2,7 +2,7 @@
 
 use super::Lab;
 use pci::{InterruptMode, Space};
-use sim::Input;
+use sim::{Input, NodeId};
 
 /// The Command register.
 pub const COMMAND: u64 = 0x04;
@@ -17,14 +17,14 @@ const MSIX: u8 = 0x11;
 
 impl Lab {
     /// Lets a card use DMA and the best kind of interrupt that it has.
-    pub fn enable(&self, node: usize) {
+    pub fn enable(&self, node: NodeId) {
         let model = self.world().spec().nodes[node].model().expect("a card");
         let has_msix = model.function.msix.is_some();
         self.enable_with(node, if has_msix { InterruptMode::Msix } else { InterruptMode::Intx });
     }
 
     /// Lets a card use DMA and one kind of interrupt.
-    pub fn enable_with(&self, node: usize, mode: InterruptMode) {
+    pub fn enable_with(&self, node: NodeId, mode: InterruptMode) {
         let pin = if mode == InterruptMode::Intx { 0 } else { INTX_DISABLE };
         self.write_config(node, COMMAND, MEMORY_SPACE | BUS_MASTER | pin);
         let mut at = self.read_config(node, FIRST_CAPABILITY);
@@ -43,12 +43,12 @@ impl Lab {
     }
 
     /// Writes a 16-bit register of a card's configuration space.
-    pub fn write_config(&self, node: usize, offset: u64, value: u16) {
+    pub fn write_config(&self, node: NodeId, offset: u64, value: u16) {
         let bytes = value.to_le_bytes().into();
         self.handle(Input::Write { node, space: Space::Config, offset, bytes });
     }
 
-    fn read_config(&self, node: usize, offset: u64) -> u8 {
+    fn read_config(&self, node: NodeId, offset: u64) -> u8 {
         self.handle(Input::Read { node, space: Space::Config, offset, len: 1 });
         self.inside().machines.read[0]
     }

@@ -2,11 +2,10 @@
 
 use super::{Dice, kind_of};
 use firmware::Map;
-use firmware::engine::Intervention;
 use firmware::gate::Value;
-use firmware::terminate::Code;
-use sim::NodeSpec;
+use firmware::intervention::{Intervention, TerminateCode};
 use sim::faults::{Action, FaultSpec, Rule};
+use sim::{NodeId, NodeSpec};
 use std::time::Duration;
 
 const HOT: &[&str] = &["rx.frame", "tx.frame", "rx.fpdu", "tx.fpdu"];
@@ -35,7 +34,7 @@ fn edit(dice: &mut Dice, on: &str) -> Action {
     Action::Edit(vec![(field.into(), Value::Number(value))])
 }
 
-fn one(dice: &mut Dice, node: usize, on: &str, most: u64, mark: String) -> Vec<FaultSpec> {
+fn one(dice: &mut Dice, node: NodeId, on: &str, most: u64, mark: String) -> Vec<FaultSpec> {
     let mut fault = FaultSpec::new(node, on, Action::Pass);
     fault.nth = if dice.one_in(2) { 1 } else { 1 + dice.below(most.min(30)) };
     let mut undo = None;
@@ -49,7 +48,7 @@ fn one(dice: &mut Dice, node: usize, on: &str, most: u64, mark: String) -> Vec<F
                 dice.below(1000),
                 1 + dice.scale(6) as usize,
             ));
-            let terminate = Intervention::Terminate(Code::default());
+            let terminate = Intervention::Terminate(TerminateCode::default());
             Action::Connection(dice.pick(&[
                 Intervention::Mute,
                 Intervention::Fin,
@@ -98,7 +97,7 @@ pub fn draw(
 ) -> Vec<FaultSpec> {
     let (mut faults, wanted) = (Vec::new(), dice.pick(&[0, 1, 1, 2, 2, 3, 4, 5]));
     while faults.len() < wanted {
-        let node = dice.below(nodes.len() as u64) as usize;
+        let node = NodeId(dice.below(nodes.len() as u64) as usize);
         let points = &points[kind_of(&nodes[node])];
         let index = match dice.one_in(3) {
             true => points.get_index_of(dice.pick(HOT)),

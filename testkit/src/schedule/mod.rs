@@ -15,7 +15,7 @@ use crate::verbs::Event;
 use firmware::Map;
 use rand_core::{RngCore, SeedableRng};
 use sim::faults::{Action, FaultSpec};
-use sim::{Input, NodeKind, NodeSpec, PeerKind};
+use sim::{Input, NodeId, NodeKind, NodeSpec, PeerKind};
 use std::time::Duration;
 use user::{Ending, User};
 
@@ -79,11 +79,11 @@ impl Schedules {
         let mut points = Map::<_, Map<_, _>>::default();
         for seed in 0..60 {
             let watch = |_: &mut Dice, nodes: &[NodeSpec]| {
-                let at = |node: usize| {
+                let at = |node: NodeId| {
                     let points = sim::faults::points(&nodes[node]).into_iter();
                     points.map(move |point| FaultSpec::new(node, &point.to_string(), Action::Pass))
                 };
-                (0..nodes.len()).flat_map(at).collect()
+                (0..nodes.len()).map(NodeId).flat_map(at).collect()
             };
             let (lab, _) = play(seed, false, |_| (), watch);
             let world = lab.world();
@@ -124,7 +124,7 @@ fn world(seed: u64, traced: bool, dice: &mut Dice) -> (sim::Spec, Option<PeerKin
             let newest = if peer.kind == RpingClient { known.unwrap_or(2) } else { 2 };
             node.offer.revision = Some(newest - dice.below(2) as u8);
             node.offer.markers = Some(dice.one_in(3));
-        } else if node.model().is_some_and(|model| model.mpa.is_some()) && dice.one_in(4) {
+        } else if node.model().is_some_and(|model| model.mpa_revision.is_some()) && dice.one_in(4) {
             node.offer.revision = Some(0);
         }
     }
@@ -151,7 +151,7 @@ fn play(
     }
     lab.handle(Input::Start);
     if users[0].is_client {
-        users[0].connect(&mut rig.hosts[0], rig::server(1));
+        users[0].connect(&mut rig.hosts[0], rig::server(NodeId(1)));
     }
 
     let cut_short = dice.one_in(3);
@@ -166,7 +166,7 @@ fn play(
             users.iter().all(User::has_succeeded),
             "the work is not done, though nothing failed"
         );
-        assert!(peer != Some(PeerKind::RpingClient) || lab.machine(1).exit == Some(0));
+        assert!(peer != Some(PeerKind::RpingClient) || lab.machine(NodeId(1)).exit == Some(0));
     }
     let first = dice.below(2) as usize;
     for node in (0..users.len()).cycle().skip(first).take(users.len()) {
@@ -188,9 +188,13 @@ fn play(
     users.iter().for_each(|user| outcome += user.settle_accounts());
     rig.finish();
     if peer.is_some() {
-        assert!(!lab.machine(1).printed.contains("mismatch"), "{}", lab.machine(1).printed);
+        assert!(
+            !lab.machine(NodeId(1)).printed.contains("mismatch"),
+            "{}",
+            lab.machine(NodeId(1)).printed
+        );
         // A peer has no keep-alive, so one that never heard of the end rightly stays.
-        let left = lab.world().snapshot(1);
+        let left = lab.world().state(NodeId(1));
         assert!(
             harmed() || left.connections.len() + left.qps.len() + left.regions.len() == 0,
             "{left:?}"

@@ -4,8 +4,7 @@ use super::Outcome;
 use crate::host::Host;
 use crate::verbs::{Completion, Error, Event, Status};
 use firmware::QpId;
-use firmware::qp::{RecvRequest, SendRequest};
-use firmware::region::Sge;
+use firmware::verbs::{RecvRequest, SendRequest, Sge};
 use std::net::SocketAddr;
 
 pub trait Workload {

@@ -5,10 +5,9 @@ use super::user::{Books, User, Workload};
 use crate::host::{Host, part, read, send, write};
 use crate::rig::noise;
 use firmware::layout::{Layout, be};
-use firmware::qp::{Payload, SendRequest, Work};
-use firmware::region::Sge;
-use firmware::{Stag, layout};
-use sim::PeerKind;
+use firmware::verbs::{Payload, SendRequest, Sge, Work};
+use firmware::{Stag, layouts};
+use sim::{NodeId, PeerKind};
 use std::rc::Rc;
 
 pub fn draw(dice: &mut Dice, hosts: &mut [Host], peer: Option<PeerKind>) -> Vec<User> {
@@ -59,14 +58,14 @@ fn bursts(dice: &mut Dice, hosts: &mut [Host]) -> Vec<User> {
             plan.push(Transfer { kind, poster, source, sink, data, signalled, read_fence });
         }
     }
-    for (node, host) in hosts.iter_mut().enumerate() {
+    for (node, host) in NodeId::each(hosts.iter_mut()) {
         let all =
             host.region(1 + plan.iter().map(|transfer| transfer.data.len() as u32).sum::<u32>());
         let mut start = 0;
         for transfer in &mut plan {
             let place = part(all, start, transfer.data.len() as u32);
             start += place.len;
-            if transfer.receiver() == node {
+            if transfer.receiver() == node.0 {
                 transfer.sink = place;
             } else {
                 transfer.source = place;
@@ -76,13 +75,13 @@ fn bursts(dice: &mut Dice, hosts: &mut [Host]) -> Vec<User> {
     }
     let plan: Rc<[Transfer]> = plan.into();
     let user = |(node, host)| {
-        User::new(host, node == 0, Box::new(Burst { node, plan: plan.clone(), awaited: 0 }))
+        User::new(host, node == NodeId(0), Box::new(Burst { node, plan: plan.clone(), awaited: 0 }))
     };
-    hosts.iter_mut().enumerate().map(user).collect()
+    NodeId::each(hosts).map(user).collect()
 }
 
 struct Burst {
-    node: usize,
+    node: NodeId,
     plan: Rc<[Transfer]>,
     awaited: usize,
 }
@@ -94,7 +93,7 @@ fn halves(whole: Sge) -> Vec<Sge> {
 impl Workload for Burst {
     fn prepare(&mut self, books: &mut Books, host: &mut Host) {
         for (tag, transfer) in self.plan.iter().enumerate() {
-            if transfer.poster == self.node {
+            if transfer.poster == self.node.0 {
                 self.awaited += usize::from(transfer.signalled);
             } else if transfer.kind == Kind::Send {
                 self.awaited += 1;
@@ -105,7 +104,7 @@ impl Workload for Burst {
 
     fn established(&mut self, books: &mut Books, host: &mut Host) {
         for (tag, transfer) in
-            self.plan.iter().enumerate().filter(|entry| entry.1.poster == self.node)
+            self.plan.iter().enumerate().filter(|entry| entry.1.poster == self.node.0)
         {
             let Transfer { source, sink, signalled, read_fence, .. } = *transfer;
             let work = match transfer.kind {
@@ -129,9 +128,9 @@ impl Workload for Burst {
     fn done(&mut self, tag: usize, received: Option<u32>, _: &mut Books, host: &mut Host) {
         self.awaited -= 1;
         let this = &self.plan[tag];
-        assert_eq!(received, (this.poster != self.node).then_some(this.sink.len));
+        assert_eq!(received, (this.poster != self.node.0).then_some(this.sink.len));
         for (index, earlier) in self.plan[..=tag].iter().enumerate() {
-            if earlier.poster == this.poster && earlier.receiver() == self.node {
+            if earlier.poster == this.poster && earlier.receiver() == self.node.0 {
                 assert!(
                     host.bytes(earlier.sink) == earlier.data,
                     "transfer {index} is damaged when {tag} completes"
@@ -145,7 +144,7 @@ impl Workload for Burst {
     }
 }
 
-layout! {
+layouts! {
     /// How an `rping` client names a buffer.
     struct Advert[16] { address: u64 = be(0, 8), stag: Stag = be(8, 4), len: u32 = be(12, 4) }
 }

@@ -4,11 +4,11 @@ use super::T5;
 use super::rings::seal;
 use crate::bus::{Ranges, pages};
 use crate::verbs::Result;
-use devmodel::chelsio::abi::limits::{PBL_MEMORY, STAG_MEMORY};
-use devmodel::chelsio::abi::ri::{self, Data, MEMORY_UNIT, MemWrite, Tpte};
-use devmodel::chelsio::abi::sge;
+use chelsio_t5::abi::limits::{PBL_MEMORY, STAG_MEMORY};
+use chelsio_t5::abi::ri::{self, Data, MEMORY_UNIT, MemWrite, Tpte};
+use chelsio_t5::abi::sge;
 use firmware::layout::Layout;
-use firmware::region::Rights;
+use firmware::verbs::Rights;
 use firmware::{Map, Pd, Stag};
 
 const INLINE_BYTES: usize = 96;

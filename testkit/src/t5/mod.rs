@@ -11,14 +11,13 @@ pub use queues::Srq;
 
 use crate::bus::{Bus, PATIENCE, Ranges};
 use crate::verbs::{Cq, Error, Event, Listener, Request, Result, Verbs};
-use devmodel::chelsio::abi::mailbox::{self, EqCmd, Hello, RssIndTbl, Vi, ViEnable};
-use devmodel::chelsio::abi::sge::WrHeader;
-use devmodel::chelsio::abi::{Iq, cpl, limits, ri};
+use chelsio_t5::abi::mailbox::{self, EqCmd, Hello, RssIndTbl, Vi, ViEnable};
+use chelsio_t5::abi::sge::WrHeader;
+use chelsio_t5::abi::{Iq, cpl, limits, ri};
 use firmware::layout::Layout;
 use firmware::net::Mac;
-use firmware::qp::{RecvRequest, SendRequest};
-use firmware::region::Rights;
 use firmware::time::Time;
+use firmware::verbs::{RecvRequest, Rights, SendRequest};
 use firmware::{Map, Pd, QpId, Stag};
 use rings::{Arrival, Consumer, Egress, Ingress, Verb, command, view};
 use std::collections::VecDeque;

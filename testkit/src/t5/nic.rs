@@ -4,7 +4,7 @@ use super::T5;
 use super::rings::seal;
 use crate::stack::ArpFrame;
 use crate::verbs::Result;
-use devmodel::chelsio::abi::sge::{self, EthTxPkt, SgePair, Sgl, TxPktCore, TxPktLso};
+use chelsio_t5::abi::sge::{self, EthTxPkt, SgePair, Sgl, TxPktCore, TxPktLso};
 use firmware::layout::Layout;
 use std::net::IpAddr;
 

@@ -4,12 +4,11 @@ use super::T5;
 use super::memory::permissions;
 use super::rings::{Consumer, Egress, seal, view};
 use crate::verbs::{Completion, Cq, Error, Event, Result, Status};
-use devmodel::chelsio::abi::ri::{self, Cqe, Data, Res, ResWr, RiSge, Wqe};
-use devmodel::chelsio::abi::{Eq, Iq};
-use firmware::ddp::opcode;
+use chelsio_t5::abi::ri::{self, Cqe, Data, Res, ResWr, RiSge, Wqe};
+use chelsio_t5::abi::{Eq, Iq};
+use firmware::iwarp::ddp::opcode;
 use firmware::layout::Layout;
-use firmware::qp::{Payload, RecvRequest, SendRequest, Work};
-use firmware::region::Sge;
+use firmware::verbs::{Payload, RecvRequest, SendRequest, Sge, Work};
 use firmware::{Map, Pd, QpId};
 use std::collections::VecDeque;
 
@@ -199,7 +198,7 @@ impl T5 {
     }
 
     pub fn create_srq(&mut self, depth: u32) -> Result<Srq> {
-        self.create_srq_in(crate::host::PD, depth)
+        self.create_srq_in(crate::verbs::PD, depth)
     }
 
     pub fn create_srq_in(&mut self, pdid: Pd, depth: u32) -> Result<Srq> {

@@ -2,10 +2,10 @@
 
 use crate::bus::{Bus, PAGE};
 use crate::verbs::{Error, Result};
-use devmodel::chelsio::abi::limits::QUEUES_PER_PAGE;
-use devmodel::chelsio::abi::mailbox::{self, EqCmd, Header, IqCmd};
-use devmodel::chelsio::abi::sge::{self, Gts, KDoorbell, Qstat, Response, SLOT, WrHeader};
-use devmodel::chelsio::abi::{Eq, Iq};
+use chelsio_t5::abi::limits::QUEUES_PER_PAGE;
+use chelsio_t5::abi::mailbox::{self, EqCmd, Header, IqCmd};
+use chelsio_t5::abi::sge::{self, Gts, KDoorbell, Qstat, Response, SLOT, WrHeader};
+use chelsio_t5::abi::{Eq, Iq};
 use firmware::layout::Layout;
 use std::collections::VecDeque;
 
@@ -268,7 +268,7 @@ impl Ingress {
                     bus.peek(buffer, part);
                     self.spare.push(buffer);
                 }
-                if opcode == devmodel::chelsio::abi::cpl::RX_PKT {
+                if opcode == chelsio_t5::abi::cpl::RX_PKT {
                     Arrival::Frame(bytes.split_off(sge::PKTSHIFT))
                 } else {
                     assert_eq!(bytes[0], opcode, "a buffer must start with its entry's opcode");

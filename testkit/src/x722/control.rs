@@ -4,11 +4,11 @@ use super::nic::{peek, route_interrupt, write};
 use super::ring::Ring;
 use crate::bus::{Bus, PAGE};
 use crate::verbs::{Error, Result};
-use devmodel::x722::abi::{self as nic, REGISTER_BAR};
-use devmodel::x722::rdma::abi::control::{self, FpmCommit, FpmQuery, Reply, op};
-use devmodel::x722::rdma::abi::events::{Aeqe, Notification};
-use devmodel::x722::rdma::abi::{CONTROL_CQ, register};
 use firmware::layout::Layout;
+use intel_x722::abi::{self as nic, REGISTER_BAR, rdma as register};
+use irdma::abi::CONTROL_CQ;
+use irdma::abi::control::{self, FpmCommit, FpmQuery, Reply, op};
+use irdma::abi::events::{Aeqe, Notification};
 
 /// The ring of commands has `2 << SIZE` of them. It is small, so that every test makes it wrap.
 const SIZE: u32 = 2;
@@ -95,9 +95,9 @@ impl Control {
         write(bus, register::CQPDB, head);
         let tail = bus.until(|bus| {
             let tail = bus.read_u32(REGISTER_BAR, register::CQPTAIL);
-            (tail & !register::TAIL_ERROR == head).then_some(tail)
+            (tail & !irdma::abi::TAIL_ERROR == head).then_some(tail)
         })?;
-        let has_failed = tail & register::TAIL_ERROR != 0;
+        let has_failed = tail & irdma::abi::TAIL_ERROR != 0;
         if let Some(replies) = &mut self.replies {
             let reply: Reply = replies.pop(bus).expect("an answer in CQ 0");
             assert_eq!((reply.index, reply.cookie, reply.error), (index, COOKIE, has_failed));

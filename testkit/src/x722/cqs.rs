@@ -5,10 +5,11 @@ use super::nic::write;
 use super::ring::Ring;
 use crate::bus::Bus;
 use crate::verbs::{Error, Result};
-use devmodel::x722::rdma::abi::control::{self, op};
-use devmodel::x722::rdma::abi::work::{CqShadow, Cqe};
-use devmodel::x722::rdma::abi::{CqId, register};
 use firmware::layout::Layout;
+use intel_x722::abi::rdma as register;
+use irdma::abi::CqId;
+use irdma::abi::control::{self, op};
+use irdma::abi::work::{CqShadow, Cqe};
 
 /// Its shadow area is behind its ring.
 pub struct Cq {

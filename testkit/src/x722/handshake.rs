@@ -6,13 +6,12 @@ use super::qps::Stage;
 use super::tcp::Phase;
 use crate::stack::{self, ArpFrame, startup};
 use crate::verbs::{ConnectError, Error, Event, Request, Result};
-use devmodel::x722::rdma::abi::control::QpContext;
 use firmware::QpId;
+use firmware::iwarp::mpa::{REPLY_KEY, REQUEST_KEY, Startup};
 use firmware::layout::Layout;
-use firmware::mpa::{REPLY_KEY, REQUEST_KEY, Startup};
-use firmware::net::{Flow, Frame, Mac, Packet};
-use firmware::tcp::Segment;
-use firmware::tcp::flag::{ACK, FIN, RST, SYN};
+use firmware::net::flag::{ACK, FIN, RST, SYN};
+use firmware::net::{Flow, Frame, Mac, Packet, Segment};
+use irdma::abi::control::QpContext;
 use std::net::SocketAddr;
 
 const FIRST_PORT: u16 = 32768;

@@ -5,12 +5,13 @@ use super::nic::write;
 use super::ring::Ring;
 use crate::bus::{Bus, PAGE};
 use crate::verbs::Result;
-use devmodel::x722::rdma::abi::control::{self, QpContext, op, state};
-use devmodel::x722::rdma::abi::work::{FrameCqe, FrameWqe, UNIT};
-use devmodel::x722::rdma::abi::{CqId, register};
 use firmware::QpId;
 use firmware::layout::Layout;
 use firmware::net::Frame;
+use intel_x722::abi::rdma as register;
+use irdma::abi::CqId;
+use irdma::abi::control::{self, QpContext, op, state};
+use irdma::abi::work::{FrameCqe, FrameWqe, UNIT};
 use std::collections::VecDeque;
 
 pub const QP: QpId = QpId(1);

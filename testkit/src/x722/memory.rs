@@ -3,10 +3,10 @@
 use super::X722;
 use crate::bus::{PAGE, pages};
 use crate::verbs::{Error, Result};
-use devmodel::x722::rdma::abi::control::{self, Region, op, right};
 use firmware::layout::Layout;
-use firmware::region::Rights;
+use firmware::verbs::Rights;
 use firmware::{Map, Pd, Stag};
+use irdma::abi::control::{self, Region, op, right};
 use std::ops::Range;
 
 /// In a page of PBLEs, and in the table of such pages.

@@ -2,12 +2,12 @@
 
 use crate::bus::{Bus, PAGE};
 use crate::verbs::{Error, Result};
-use devmodel::x722::abi::REGISTER_BAR;
-use devmodel::x722::abi::admin::{self, BufferAddress, Descriptor, LinkStatus, MacAddresses};
-use devmodel::x722::abi::lan::{RxBuffer, RxDone, RxQueueContext, TxData, TxQueueContext, UNIT};
-use devmodel::x722::abi::register::{self, AdminRegister, CauseControl, cause};
 use firmware::layout::Layout;
 use firmware::net::Mac;
+use intel_x722::abi::REGISTER_BAR;
+use intel_x722::abi::admin::{self, BufferAddress, Descriptor, LinkStatus, MacAddresses};
+use intel_x722::abi::lan::{RxBuffer, RxDone, RxQueueContext, TxData, TxQueueContext, UNIT};
+use intel_x722::abi::register::{self, AdminRegister, CauseControl, cause};
 use std::collections::VecDeque;
 
 /// Of every ring. It is small, so that every test makes them wrap.

@@ -5,15 +5,14 @@ use super::qps::{self, MPA_REPLY, Q2, Stage};
 use super::ring::Ring;
 use super::{Timer, X722};
 use crate::verbs::{Error, Event, Result};
-use devmodel::x722::rdma::abi::control::{self, NO_FIN, NO_TERMINATE, QpContext, op, state};
-use devmodel::x722::rdma::abi::events::{Aeqe, code, source};
-use devmodel::x722::rdma::abi::register;
-use devmodel::x722::rdma::abi::work::{FirstWqe, UNIT};
 use firmware::layout::Layout;
 use firmware::net::Flow;
-use firmware::qp::{Payload, SendRequest, Work};
-use firmware::region::Sge;
+use firmware::verbs::{Payload, SendRequest, Sge, Work};
 use firmware::{QpId, Stag};
+use intel_x722::abi::rdma;
+use irdma::abi::control::{self, NO_FIN, NO_TERMINATE, QpContext, op, state};
+use irdma::abi::events::{Aeqe, code, source};
+use irdma::abi::work::{FirstWqe, UNIT};
 use std::time::Duration;
 
 /// How long a close may take before the connection is reset.
@@ -103,7 +102,7 @@ impl X722 {
 
     pub(super) fn take_asynchronous_events(&mut self) -> Result {
         while let Some(event) = self.control.aeq.pop::<Aeqe>(&*self.bus) {
-            write(&mut *self.bus, register::AEQALLOC, 1);
+            write(&mut *self.bus, rdma::AEQALLOC, 1);
             self.react(event)?;
         }
         Ok(())

@@ -6,16 +6,16 @@ use super::ring::Ring;
 use super::{Timer, X722};
 use crate::bus::PAGE;
 use crate::verbs::{Completion, Error, Event, Result, Status};
-use devmodel::x722::rdma::abi::control::{self, QpContext, state};
-use devmodel::x722::rdma::abi::work::{Cqe, Element, FastRegister, INLINE_IN_FIRST, UNIT, Wqe, op};
-use devmodel::x722::rdma::abi::{CqId, register};
-use firmware::ddp::opcode::for_send;
+use firmware::iwarp::ddp::opcode::for_send;
 use firmware::layout::Layout;
 use firmware::net::Flow;
-use firmware::qp::{Payload, RecvRequest, SendRequest, Work};
-use firmware::region::Sge;
 use firmware::time::Time;
+use firmware::verbs::{Payload, RecvRequest, SendRequest, Sge, Work};
 use firmware::{Pd, QpId};
+use intel_x722::abi::rdma as register;
+use irdma::abi::CqId;
+use irdma::abi::control::{self, QpContext, state};
+use irdma::abi::work::{Cqe, Element, FastRegister, INLINE_IN_FIRST, UNIT, Wqe, op};
 use std::collections::VecDeque;
 
 /// A receive has `1 << RECEIVE_SIZE` units.

@@ -3,13 +3,12 @@
 use super::qps::Stage;
 use super::{Timer, X722, ilq};
 use crate::verbs::{ConnectError, Event, Result};
-use devmodel::x722::rdma::abi::control::{self, Qhash, QpContext, op};
-use devmodel::x722::rdma::abi::events::tcp::ESTABLISHED;
 use firmware::QpId;
-use firmware::mpa::Startup;
-use firmware::net::{Flow, Frame, Hop, Mac};
-use firmware::tcp::{Segment, flag};
+use firmware::iwarp::mpa::Startup;
+use firmware::net::{Flow, Frame, Hop, Mac, Segment, flag};
 use firmware::time::Time;
+use irdma::abi::control::{self, Qhash, QpContext, op};
+use irdma::abi::events::tcp::ESTABLISHED;
 use std::net::IpAddr;
 use std::time::Duration;
 

@@ -3,20 +3,20 @@
 use crate::SECOND;
 use firmware::QpId;
 use firmware::gate::ViolationKind;
-use firmware::region::Rights;
+use firmware::verbs::Rights;
 use rnicsim_testkit::amso1100::{Amso1100, abi};
-use rnicsim_testkit::host::{ALL, Card, Host, PD, read};
+use rnicsim_testkit::host::{ALL, Card, Host, read};
 use rnicsim_testkit::lab::Lab;
 use rnicsim_testkit::rig::{self, PORT, Rig, address, noise, server};
-use rnicsim_testkit::verbs::{ConnectError, Error, Event, Request, Result, Status};
-use sim::Input;
+use rnicsim_testkit::verbs::{ConnectError, Error, Event, PD, Request, Result, Status};
 use sim::faults::{Action, FaultSpec};
+use sim::{Input, NodeId};
 
 const NO_RESOURCES: Error = Error::Refused(1);
 
 /// Each allocation of node 0: what it is, what made it, and whether it has ended.
 fn allocations(rig: &Rig) -> Vec<String> {
-    let all = rig.lab.world().snapshot(0).allocations;
+    let all = rig.lab.world().state(NodeId(0)).allocations;
     assert!(all.iter().all(|one| one.ns <= rig.lab.now().0));
     all.iter().map(|one| format!("{} {} {}", one.what, one.made_by, one.ended)).collect()
 }
@@ -27,7 +27,7 @@ fn request(rig: &mut Rig) -> Request {
         rig.hosts[0].listen(PORT);
     }
     let theirs = rig.hosts[1].qp(1);
-    rig.hosts[1].driver.connect(theirs, server(0), &[]).unwrap();
+    rig.hosts[1].driver.connect(theirs, server(NodeId(0)), &[]).unwrap();
     rig.settle();
     let Some(Event::Request(request, _)) = rig.hosts[0].events.pop() else { panic!() };
     request
@@ -51,14 +51,14 @@ fn what_is_not_given_back_stays_listed_until_the_next_load_or_a_reset() {
             ]
         };
         assert_eq!(allocations(&rig), listed(false));
-        assert_eq!(rig.lab.world().snapshot(0).allocations[0].ns / 1_000_000_000, 1);
+        assert_eq!(rig.lab.world().state(NodeId(0)).allocations[0].ns / 1_000_000_000, 1);
         rig.run(20 * SECOND);
         rig.hosts[0].driver.unload().unwrap();
         assert_eq!(allocations(&rig), listed(true));
         if resets {
-            rig.lab.handle(Input::Reset { node: 0 });
+            rig.lab.handle(Input::Reset { node: NodeId(0) });
         } else {
-            Amso1100::load(rig.lab.bus(0), address(0)).unwrap();
+            Amso1100::load(rig.lab.bus(NodeId(0)), address(NodeId(0))).unwrap();
         }
         assert_eq!(allocations(&rig), [""; 0]);
     }
@@ -119,7 +119,8 @@ fn a_lowered_limit_is_reached_exactly_and_blames_nobody() {
         let mut rig = limited(name, value);
         let results = [(); 4].map(|()| make(&mut rig.hosts[0]));
         assert_eq!(results, [Ok(()), Ok(()), Ok(()), Err(error)], "{name}");
-        let is_explained = rig.lab.world().snapshot(0).owed.concat().contains("no room for the QP");
+        let is_explained =
+            rig.lab.world().state(NodeId(0)).owed.concat().contains("no room for the QP");
         assert_eq!((rig.violations(), is_explained), (vec![], name == "qps"));
     }
 }
@@ -157,7 +158,7 @@ fn queues_are_no_deeper_than_their_limits() {
 
 /// Node 0 connects to node 1, and returns what its driver hears at once.
 fn connect(rig: &mut Rig, qp: QpId) -> Vec<Event> {
-    rig.hosts[0].driver.connect(qp, server(1), &[]).unwrap();
+    rig.hosts[0].driver.connect(qp, server(NodeId(1)), &[]).unwrap();
     rig.settle();
     std::mem::take(&mut rig.hosts[0].events)
 }
@@ -187,7 +188,7 @@ fn a_connection_beyond_the_limit_fails_until_one_has_ended() {
 fn refusing(command: &str, error: Option<&str>) -> Rig {
     let rig = Rig::new(&[Card::Amso1100; 2]);
     let action = Action::Refuse { error: error.map(String::from) };
-    rig.fault(FaultSpec::new(0, &format!("command.{command}"), action));
+    rig.fault(FaultSpec::new(NodeId(0), &format!("command.{command}"), action));
     rig
 }
 
@@ -218,14 +219,14 @@ fn a_refused_connect_sends_nothing_and_a_refused_accept_rejects_the_peer() {
     assert_eq!(connect(&mut rig, qp), [Event::Connected(qp, Err(ConnectError::Other))]);
     assert_eq!(rig.hosts[1].events, []);
     let theirs = rig.hosts[1].qp(1);
-    rig.join((0, qp), (1, theirs), server(1));
+    rig.join((0, qp), (1, theirs), server(NodeId(1)));
     rig.finish();
 
     let mut rig = refusing("cr-accept", None);
     let qp = rig.hosts[0].qp(1);
     cannot_accept(&mut rig, qp);
     let theirs = rig.hosts[1].qp(1);
-    rig.join((1, theirs), (0, qp), server(0));
+    rig.join((1, theirs), (0, qp), server(NodeId(0)));
     rig.finish();
 }
 
@@ -234,7 +235,7 @@ fn a_load_can_be_refused_and_an_unload_cannot() {
     for command in ["rnic-open", "rnic-setconfig"] {
         let mut rig = refusing(command, None);
         rig.hosts[0].unload();
-        let load = || Amso1100::load(rig.lab.bus(0), address(0)).err();
+        let load = || Amso1100::load(rig.lab.bus(NodeId(0)), address(NodeId(0))).err();
         assert_eq!([load(), load()], [Some(NO_RESOURCES), None], "{command}");
         assert_eq!(rig.violations(), []);
     }

@@ -8,7 +8,7 @@ use rnicsim_testkit::host::Card;
 use rnicsim_testkit::lab::Lab;
 use rnicsim_testkit::rig::{self, Rig};
 use sim::faults::{Action, FaultSpec};
-use sim::{Input, PeerKind};
+use sim::{Input, NodeId, PeerKind};
 
 /// Asks for a reply, and does not wait for it. False if the card takes no more.
 fn query(rig: &mut Rig) -> bool {
@@ -25,7 +25,7 @@ fn disable_interrupt(rig: &mut Rig, disabled: bool) {
 fn an_amso1100_stops_taking_verbs_behind_a_held_verb_or_32768_held_replies() {
     for (on, done) in [("command.rnic-query", 0), ("reply.rnic-query", 32_768)] {
         let mut rig = Rig::new(&[Card::Amso1100]);
-        rig.fault(FaultSpec::new(0, on, Action::HoldFor(1000 * SECOND)));
+        rig.fault(FaultSpec::new(NodeId(0), on, Action::HoldFor(1000 * SECOND)));
         let taken = (0..).take_while(|_| query(&mut rig)).count();
         let ring = usize::from(rig.hosts[0].as_driver::<Amso1100>().requests.slots) - 1;
         assert_eq!(taken, done + 1024 + ring, "{on}");
@@ -50,7 +50,7 @@ fn an_amso1100_keeps_65535_hints_and_then_says_that_it_loses_them() {
 #[test]
 fn at_most_1024_interrupts_wait_at_the_gate() {
     let mut rig = Rig::new(&[Card::Amso1100]);
-    rig.fault(FaultSpec::new(0, "irq", Action::HoldUntil("go".into())));
+    rig.fault(FaultSpec::new(NodeId(0), "irq", Action::HoldUntil("go".into())));
     assert!(query(&mut rig));
     (0..4000).for_each(|turn| disable_interrupt(&mut rig, turn % 2 == 0));
     rig.lab.handle(Input::Mark("go".into()));
@@ -63,6 +63,6 @@ fn a_built_in_server_prints_1000_lines() {
     let mut rig = Rig::on(Lab::new(rig::spec(&[], &peers)), 0);
     rig.lab.handle(Input::Start);
     rig.settle();
-    assert!((1..=1005).all(|node| rig.lab.machine(node).exit == Some(0)));
-    assert_eq!(rig.lab.machine(0).printed.lines().count(), 1000);
+    assert!((1..=1005).all(|node| rig.lab.machine(NodeId(node)).exit == Some(0)));
+    assert_eq!(rig.lab.machine(NodeId(0)).printed.lines().count(), 1000);
 }

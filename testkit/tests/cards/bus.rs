@@ -7,10 +7,10 @@ use rnicsim_testkit::lab::Lab;
 use rnicsim_testkit::lab::enable::{BUS_MASTER, COMMAND, MEMORY_SPACE};
 use rnicsim_testkit::rig::{self, Rig, noise};
 use rnicsim_testkit::verbs::Status;
-use sim::Input;
+use sim::{Input, NodeId};
 
 fn owes(rig: &Rig, words: &str) -> bool {
-    rig.lab.world().snapshot(0).owed.iter().any(|line| line.contains(words))
+    rig.lab.world().state(NodeId(0)).owed.iter().any(|line| line.contains(words))
 }
 
 #[test]
@@ -19,15 +19,15 @@ fn a_card_that_is_no_longer_bus_master_does_no_dma_and_says_so() {
         let mut rig = Rig::new(&[card; 2]);
         let [qp, _] = rig.connect(4);
         let (near, far) = (rig.hosts[0].region_of(&noise(1, 8)), rig.hosts[1].region(8));
-        rig.lab.write_config(0, COMMAND, MEMORY_SPACE);
+        rig.lab.write_config(NodeId(0), COMMAND, MEMORY_SPACE);
         assert!(!owes(&rig, "Bus Master Enable"), "nothing has needed it yet");
-        let before = rig.lab.machine(0).dma_count;
+        let before = rig.lab.machine(NodeId(0)).dma_count;
         rig.hosts[0].post(qp, 1, write(near, far));
         rig.settle();
-        assert_eq!(rig.lab.machine(0).dma_count, before, "{card:?}");
+        assert_eq!(rig.lab.machine(NodeId(0)).dma_count, before, "{card:?}");
         assert_eq!((rig.hosts[1].bytes(far), rig.violations()), (vec![0; 8], vec![]));
         assert!(owes(&rig, "Bus Master Enable is clear"));
-        rig.lab.write_config(0, COMMAND, MEMORY_SPACE | BUS_MASTER);
+        rig.lab.write_config(NodeId(0), COMMAND, MEMORY_SPACE | BUS_MASTER);
         assert!(!owes(&rig, "Bus Master Enable"));
     }
 }
@@ -36,8 +36,8 @@ fn a_card_that_is_no_longer_bus_master_does_no_dma_and_says_so() {
 fn a_card_that_is_bus_master_again_works_and_checks_its_driver() {
     for card in Card::ALL {
         let mut rig = Rig::new(&[card; 2]);
-        rig.lab.write_config(0, COMMAND, MEMORY_SPACE);
-        rig.lab.enable(0);
+        rig.lab.write_config(NodeId(0), COMMAND, MEMORY_SPACE);
+        rig.lab.enable(NodeId(0));
         let [qp, _] = rig.connect(4);
         let [near, far] = [0, 1].map(|node| rig.hosts[node].region(8));
         rig.hosts[0].post(qp, 1, write(near, far));
@@ -54,12 +54,12 @@ fn a_card_that_is_bus_master_again_works_and_checks_its_driver() {
 fn a_driver_that_never_sets_bus_master_enable_is_told() {
     for card in Card::ALL {
         let lab = Lab::new(rig::spec(&[card], &[]));
-        let bus = lab.bus(0);
-        lab.handle(Input::Reset { node: 0 });
-        let load = || Host::load(card, bus, rig::address(0), 1500, 15);
+        let bus = lab.bus(NodeId(0));
+        lab.handle(Input::Reset { node: NodeId(0) });
+        let load = || Host::load(card, bus, rig::address(NodeId(0)), 1500, 15);
         assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(load)).is_err());
         let first = lab.world().violations()[0].clone();
-        assert_eq!((first.kind, lab.machine(0).dma_count), (ViolationKind::UnmappedDma, 0));
+        assert_eq!((first.kind, lab.machine(NodeId(0)).dma_count), (ViolationKind::UnmappedDma, 0));
         assert!(first.text.contains("Bus Master Enable"), "{first:?}");
     }
 }
@@ -71,8 +71,8 @@ fn a_driver_is_not_blamed_while_its_memory_is_not_shared() {
             let mut rig = Rig::new(&[card; 2]);
             let [qp, _] = rig.connect(4);
             let [near, far] = [0, 1].map(|node| rig.hosts[node].region(8));
-            rig.lab.handle(Input::MemoryShared { node: 0, shared: false });
-            rig.lab.handle(Input::MemoryShared { node: 0, shared });
+            rig.lab.handle(Input::MemoryShared { node: NodeId(0), shared: false });
+            rig.lab.handle(Input::MemoryShared { node: NodeId(0), shared });
             rig.hosts[0].unmap_region(near.stag);
             rig.hosts[0].post(qp, 1, write(near, far));
             rig.settle();
@@ -88,11 +88,11 @@ fn intx_is_low_while_it_is_disabled_and_comes_back_with_its_cause() {
     let [near, far] = [0, 1].map(|node| rig.hosts[node].region(8));
     rig.hosts[0].post(qp, 1, write(near, far));
     crate::t5::neglect(&rig);
-    let is_high = |rig: &Rig| rig.lab.machine(0).wants_service();
+    let is_high = |rig: &Rig| rig.lab.machine(NodeId(0)).wants_service();
     assert!(is_high(&rig));
-    rig.lab.enable_with(0, InterruptMode::Off);
+    rig.lab.enable_with(NodeId(0), InterruptMode::Off);
     assert!(!is_high(&rig));
-    rig.lab.enable_with(0, InterruptMode::Intx);
+    rig.lab.enable_with(NodeId(0), InterruptMode::Intx);
     assert!(is_high(&rig));
     rig.settle();
     assert_eq!((rig.hosts[0].statuses(), is_high(&rig)), (vec![(1, Status::Done)], false));

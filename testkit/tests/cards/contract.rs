@@ -2,12 +2,12 @@
 //! That a right driver has none is checked wherever a test ends with `Rig::finish`.
 
 use crate::t5::neglect;
-use devmodel::chelsio::abi::{Tid, cpl, sge};
-use devmodel::x722::abi::REGISTER_BAR;
-use devmodel::x722::rdma::abi::control::{self, op};
-use devmodel::x722::rdma::abi::{CqId, register};
+use chelsio_t5::abi::{Tid, cpl, sge};
 use firmware::gate::ViolationKind;
 use firmware::layout::Layout;
+use intel_x722::abi::{REGISTER_BAR, rdma as register};
+use irdma::abi::CqId;
+use irdma::abi::control::{self, op};
 use rnicsim_testkit::amso1100::{Amso1100, abi};
 use rnicsim_testkit::host::{Card, write};
 use rnicsim_testkit::lab::Lab;
@@ -15,6 +15,7 @@ use rnicsim_testkit::rig::{self, PORT, Rig, server};
 use rnicsim_testkit::t5::{T5, carry, rings};
 use rnicsim_testkit::verbs::{Cq, Error, Status};
 use rnicsim_testkit::x722::X722;
+use sim::NodeId;
 
 /// Does the wrong thing on node 0, and returns words that the report must have.
 fn misbehave(rig: &mut Rig, kind: ViolationKind) -> &'static str {
@@ -79,7 +80,7 @@ fn misbehave(rig: &mut Rig, kind: ViolationKind) -> &'static str {
             "command.pass-accept-rpl: tid 1 has no SYN"
         }
         (ViolationKind::WrongState, Card::Amso1100) => {
-            host.driver.connect(qp, server(1), &[]).unwrap();
+            host.driver.connect(qp, server(NodeId(1)), &[]).unwrap();
             "command.qp-connect: the QP is not idle"
         }
         (ViolationKind::BadRequest, Card::T5) => {
@@ -127,9 +128,9 @@ fn each_kind_is_reported_once_and_alone_on_every_card() {
         let words = misbehave(&mut rig, kind);
         neglect(&rig);
         let violations = rig.lab.world().violations().to_vec();
-        let is_it = matches!(&violations[..], [one] if (one.node, one.kind) == (0, kind) && one.text.contains(words));
+        let is_it = matches!(&violations[..], [one] if (one.node, one.kind) == (NodeId(0), kind) && one.text.contains(words));
         assert!(is_it, "{card:?}, {kind:?}: {violations:?}");
-        assert_eq!(rig.counter(0, kind.name()), 1);
+        assert_eq!(rig.counter(NodeId(0), kind.name()), 1);
     }
 }
 
@@ -140,12 +141,12 @@ fn a_flood_of_violations_is_counted_and_only_ten_are_kept() {
         for _ in 0..5000 {
             let bus = rig.hosts[0].driver.bus();
             match card {
-                Card::T5 => rings::ring_doorbell(bus, devmodel::chelsio::abi::Eq(2000), 1),
+                Card::T5 => rings::ring_doorbell(bus, chelsio_t5::abi::Eq(2000), 1),
                 Card::Amso1100 => bus.write_u32(abi::REGISTERS, abi::DOORBELL, 2000 << 16),
                 Card::X722 => _ = rig.hosts[0].driver.destroy_cq(Cq(9)),
             }
         }
-        assert_eq!(rig.counter(0, "stale-handle"), 5000);
+        assert_eq!(rig.counter(NodeId(0), "stale-handle"), 5000);
         assert_eq!(rig.lab.world().violations().len(), 10);
     }
 }

@@ -2,23 +2,21 @@
 
 use crate::SECOND;
 use crate::t5::neglect;
-use devmodel::chelsio::abi::{Iq, Tid, cpl, mailbox};
-use firmware::engine::MAX_CONNECTIONS;
+use chelsio_t5::abi::{Iq, Tid, cpl, mailbox};
 use firmware::gate::ViolationKind;
+use firmware::iwarp::engine::Engine;
 use firmware::layout::Layout;
-use firmware::net::{Flow, Frame, Hop, Mac};
-use firmware::qp::{Payload, SendRequest, Work};
-use firmware::tcp::{Segment, flag};
+use firmware::net::{Flow, Frame, Hop, Mac, Segment, flag};
+use firmware::verbs::{Payload, SendRequest, Work};
 use rnicsim_testkit::amso1100::{Amso1100, abi};
-use rnicsim_testkit::host::{ALL, Card, PD, part, write};
+use rnicsim_testkit::host::{ALL, Card, part, write};
 use rnicsim_testkit::lab::Lab;
 use rnicsim_testkit::rig::{self, PORT, Rig, address, server};
-use rnicsim_testkit::t5::T5;
-use rnicsim_testkit::t5::carry;
 use rnicsim_testkit::t5::rings::{Egress, ring_doorbell};
-use rnicsim_testkit::verbs::{ConnectError, Error, Event, Status};
+use rnicsim_testkit::t5::{T5, carry};
+use rnicsim_testkit::verbs::{ConnectError, Error, Event, PD, Status};
 use sim::faults::{Action, FaultSpec};
-use sim::{Input, NodeKind, NodeSpec};
+use sim::{Input, NodeId, NodeKind, NodeSpec};
 use std::net::Ipv4Addr;
 
 #[test]
@@ -27,12 +25,12 @@ fn one_doorbell_does_a_slice_of_a_long_write() {
         let mut rig = Rig::new(&[card; 2]);
         let [qp, _] = rig.connect(1);
         let [near, far] = [0, 1].map(|node| rig.hosts[node].region(16 << 20));
-        let before = rig.lab.machine(0).dma_count;
+        let before = rig.lab.machine(NodeId(0)).dma_count;
         rig.hosts[0].post(qp, 1, write(near, far));
-        assert!(rig.lab.machine(0).dma_count - before < 600);
+        assert!(rig.lab.machine(NodeId(0)).dma_count - before < 600);
         // However far the clock is asked to go, one input moves a bounded number of frames.
         rig.lab.handle(Input::Advance(rig.lab.now() + SECOND / 100));
-        assert!(rig.counter(1, "segments-received") < 1100);
+        assert!(rig.counter(NodeId(1), "segments-received") < 1100);
         rig.run(SECOND);
         assert_eq!(rig.hosts[0].statuses(), [(1, Status::Done)]);
     }
@@ -62,20 +60,20 @@ fn with_port(card: Card) -> (Rig, firmware::QpId) {
 }
 
 fn syn(rig: &Rig, number: u32) -> Input {
-    let hop = Hop { mac: rig.lab.world().spec().mac(1), vlan: None };
+    let hop = Hop { mac: rig.lab.world().spec().mac(NodeId(1)), vlan: None };
     let flow = Flow {
         local: (Ipv4Addr::from_bits(0xc613_0000 + number / 1000), 1 + (number % 1000) as u16)
             .into(),
-        remote: server(1),
+        remote: server(NodeId(1)),
     };
     let frame =
         Frame::tcp(Mac([2; 6]), hop, flow, Segment { flags: flag::SYN, ..Segment::default() });
-    Input::Frame { node: 2, bytes: frame.to_vec() }
+    Input::Frame { node: NodeId(2), bytes: frame.to_vec() }
 }
 
 #[test]
 fn a_syn_flood_fills_the_table_spares_other_connections_and_passes() {
-    for (card, table) in [(Card::T5, 8191), (Card::Amso1100, MAX_CONNECTIONS)] {
+    for (card, table) in [(Card::T5, 8191), (Card::Amso1100, Engine::MAX_CONNECTIONS)] {
         let (mut rig, qp) = with_port(card);
         let [near, far] = [0, 1].map(|node| rig.hosts[node].region(100_000));
         for number in 0..table as u32 + 100 {
@@ -87,9 +85,9 @@ fn a_syn_flood_fills_the_table_spares_other_connections_and_passes() {
         rig.hosts[0].post(qp, 1, write(near, far));
         rig.settle();
         assert_eq!(rig.hosts[0].statuses(), [(1, Status::Done)]);
-        assert_eq!(rig.lab.world().snapshot(1).connections.len(), table);
+        assert_eq!(rig.lab.world().state(NodeId(1)).connections.len(), table);
         rig.run(11 * SECOND);
-        assert_eq!(rig.lab.world().snapshot(1).connections.len(), 1);
+        assert_eq!(rig.lab.world().state(NodeId(1)).connections.len(), 1);
         rig.connect(1);
         rig.finish();
     }
@@ -98,22 +96,23 @@ fn a_syn_flood_fills_the_table_spares_other_connections_and_passes() {
 #[test]
 fn the_switch_drops_what_it_cannot_hold() {
     let (rig, _) = with_port(Card::Amso1100);
-    let mac = rig.lab.world().spec().mac(2);
+    let mac = rig.lab.world().spec().mac(NodeId(2));
     let to_port = [&mac.0[..], &mac.0, &[2; 48]].concat();
-    rig.lab.machine(2).frames.clear();
-    (0..70_000).for_each(|_| rig.lab.handle(Input::Frame { node: 2, bytes: to_port.clone() }));
+    rig.lab.machine(NodeId(2)).frames.clear();
+    (0..70_000)
+        .for_each(|_| rig.lab.handle(Input::Frame { node: NodeId(2), bytes: to_port.clone() }));
     neglect(&rig);
-    assert_eq!(rig.lab.machine(2).frames.len(), 1 << 16);
+    assert_eq!(rig.lab.machine(NodeId(2)).frames.len(), 1 << 16);
 }
 
 #[test]
 fn a_t5_without_a_free_tid_fails_the_connect() {
     let mut rig = Rig::new(&[Card::T5]);
     let silent = Mac([2; 6]);
-    rig.hosts[0].as_driver::<T5>().neighbours.insert(address(1).into(), silent);
+    rig.hosts[0].as_driver::<T5>().neighbours.insert(address(NodeId(1)).into(), silent);
     // The card learns of a QP only once it is connected, so one will do.
     let qp = rig.hosts[0].qp(1);
-    (0..8192).for_each(|_| rig.hosts[0].driver.connect(qp, server(1), &[]).unwrap());
+    (0..8192).for_each(|_| rig.hosts[0].driver.connect(qp, server(NodeId(1)), &[]).unwrap());
     rig.settle();
     assert_eq!(rig.hosts[0].events, [Event::Connected(qp, Err(ConnectError::Other))]);
     assert_eq!(rig.violations(), []);
@@ -157,7 +156,7 @@ fn an_amso1100_runs_out_of_each_thing_with_a_result() {
         1 + until_refused(NO_RESOURCES, |n| {
             let driver =
                 (&mut **driver as &mut dyn std::any::Any).downcast_mut::<Amso1100>().unwrap();
-            let (ip, mask) = (address(1 + n), Ipv4Addr::BROADCAST);
+            let (ip, mask) = (address(NodeId(1 + n)), Ipv4Addr::BROADCAST);
             let request = abi::SetConfig { rnic: driver.rnic, option: abi::ADD_ADDRESS, ip, mask };
             driver.call(abi::SETCONFIG, request.to_vec())
         }),
@@ -194,12 +193,12 @@ fn a_t5_request_longer_than_five_slots_fails() {
 
 #[test]
 fn doorbells_behind_a_held_one_are_bounded() {
-    let hold = FaultSpec::new(0, "doorbell", Action::HoldFor(SECOND));
+    let hold = FaultSpec::new(NodeId(0), "doorbell", Action::HoldFor(SECOND));
     let mut rig = Rig::new(&[Card::T5]);
     rig.fault(hold.clone());
     let driver = rig.hosts[0].as_driver::<T5>();
     (0..65_536 + 7).for_each(|_| ring_doorbell(&mut *driver.bus, driver.control.id, 0));
-    assert_eq!(rig.counter(0, "doorbell-overrun"), 7);
+    assert_eq!(rig.counter(NodeId(0), "doorbell-overrun"), 7);
 
     // An AMSO1100's doorbell has a running count, so the last one of each queue does for the rest.
     let mut rig = Rig::new(&[Card::Amso1100; 2]);
@@ -211,7 +210,9 @@ fn doorbells_behind_a_held_one_are_bounded() {
             SendRequest { signalled: id == 2999, ..SendRequest::signalled(id, write(near, far)) };
         rig.hosts[0].driver.post_send(qp, request).unwrap();
     }
-    assert!(rig.lab.world().snapshot(0).owed.iter().any(|line| line.starts_with("4098 doorbells")));
+    assert!(
+        rig.lab.world().state(NodeId(0)).owed.iter().any(|line| line.starts_with("4098 doorbells"))
+    );
     rig.run(2 * SECOND);
     assert_eq!(rig.hosts[0].statuses(), [(2999, Status::Done); 2]);
     rig.finish();
@@ -227,7 +228,7 @@ fn a_t5_whose_messages_are_never_read_loses_them_and_says_so() {
     );
     (0..(1 << 17) + 100).for_each(|_| _ = driver.control.push(&mut *driver.bus, &request));
     // The ring itself takes 22.
-    assert_eq!(rig.counter(0, "cq-overflow"), 100 - 22);
+    assert_eq!(rig.counter(NodeId(0), "cq-overflow"), 100 - 22);
 }
 
 #[test]

@@ -4,11 +4,12 @@
 //! the guards, and that no DMA has met unmapped memory.
 
 use crate::{PAIRS, SECOND};
-use firmware::region::{Rights, Sge};
+use firmware::verbs::{Rights, Sge};
 use firmware::{Pd, Stag};
-use rnicsim_testkit::host::{ALL, Card, Host, PD, part, read, send, write};
+use rnicsim_testkit::host::{ALL, Card, Host, part, read, send, write};
 use rnicsim_testkit::rig::{Rig, noise};
-use rnicsim_testkit::verbs::{Event, Status};
+use rnicsim_testkit::verbs::{Event, PD, Status};
+use sim::NodeId;
 
 const LEN: u32 = 5000;
 
@@ -170,11 +171,11 @@ fn no_dma_follows_a_destroy_in_mid_transfer() {
         let (mut rig, _) = in_mid_transfer([card; 2]);
         let qp = rig.hosts[node].qps[0];
         rig.hosts[node].drop_qp(qp);
-        let before = rig.lab.machine(node).dma_count;
+        let before = rig.lab.machine(NodeId(node)).dma_count;
         rig.run(60 * SECOND);
         // On a T5 or an X722 the segments that were on their way go to the host's own stack.
-        let frames = rig.counter(node, "ethernet-received");
-        assert!(rig.lab.machine(node).dma_count <= before + 4 * frames, "{card:?}");
+        let frames = rig.counter(NodeId(node), "ethernet-received");
+        assert!(rig.lab.machine(NodeId(node)).dma_count <= before + 4 * frames, "{card:?}");
         rig.finish();
     }
 }
@@ -186,6 +187,6 @@ fn an_unmap_in_mid_transfer_ends_the_connection_and_is_reported() {
         rig.hosts[1].unmap_region(far.stag);
         rig.run(SECOND);
         assert!(matches!(rig.hosts[1].events[..], [Event::Closed(_)]));
-        assert_eq!(rig.counter(1, "unmapped-dma"), 1);
+        assert_eq!(rig.counter(NodeId(1), "unmapped-dma"), 1);
     }
 }

@@ -1,19 +1,19 @@
 //! A number just inside its range is taken, and one just outside gets the card's error.
 
 use crate::t5::neglect;
-use devmodel::chelsio::abi::{mailbox, ri, sge};
-use firmware::ddp::opcode;
+use chelsio_t5::abi::{mailbox, ri, sge};
 use firmware::gate::{Value, ViolationKind};
+use firmware::iwarp::ddp::opcode;
 use firmware::layout::Layout;
 use rnicsim_testkit::amso1100::{Amso1100, abi};
-use rnicsim_testkit::host::{Card, PD, send};
+use rnicsim_testkit::host::{Card, send};
 use rnicsim_testkit::lab::Lab;
 use rnicsim_testkit::rig::{self, PORT, Rig, server};
 use rnicsim_testkit::t5::{T5, rings};
-use rnicsim_testkit::verbs::{Error, Event};
+use rnicsim_testkit::verbs::{Error, Event, PD};
 use sim::faults::{Action, FaultSpec};
 use sim::recording::{Recorder, Replay, ReplayEnd};
-use sim::{Input, NodeKind, NodeSpec, PeerKind};
+use sim::{Input, NodeId, NodeKind, NodeSpec, PeerKind};
 
 fn is_bad(rig: &Rig, words: &str) -> bool {
     let world = rig.lab.world();
@@ -34,13 +34,13 @@ fn a_t5_checks_listeners_next_hops_and_read_depths() {
         for value in [last, last + 1] {
             let mut rig = Rig::on(Lab::new(rig::spec(&[Card::T5], &[PeerKind::RpingServer])), 15);
             rig.fault(FaultSpec::new(
-                0,
+                NodeId(0),
                 on,
                 Action::Edit(vec![(field.into(), Value::Number(value))]),
             ));
             let (qp, driver) = (rig.hosts[0].qp(1), &mut rig.hosts[0].driver);
             assert_eq!(driver.listen(PORT).is_ok(), (field, value) != ("stid", last + 1));
-            driver.connect(qp, server(1), &[]).unwrap();
+            driver.connect(qp, server(NodeId(1)), &[]).unwrap();
             rig.settle();
             assert_eq!(is_bad(&rig, &format!("`{field}` is {value}")), value > last, "{field}");
         }
@@ -80,7 +80,7 @@ fn a_t5_takes_frames_and_large_sends_up_to_their_sizes() {
         let mut rig = with_ports(&[Card::T5]);
         let mut bytes = vec![0; 9618 + extra];
         bytes[..6].fill(0xff);
-        rig.lab.handle(Input::Frame { node: 1, bytes });
+        rig.lab.handle(Input::Frame { node: NodeId(1), bytes });
         let driver = rig.hosts[0].as_driver::<T5>();
         let memory = driver.bus.allocate(1 << 16);
         driver.transmit_large([(memory, 1 << 16), (memory, 256 + extra)], 1448, None).unwrap();
@@ -101,7 +101,7 @@ fn an_amso1100_refuses_a_deep_cq_and_cuts_a_large_qp_down() {
         [None, Some(Error::Refused(34))]
     );
     let fault = ["send_sgl_depth", "sq_depth"].map(|field| (field.into(), Value::Number(9999)));
-    rig.fault(FaultSpec::new(0, "command.qp-create", Action::Edit(fault.into())));
+    rig.fault(FaultSpec::new(NodeId(0), "command.qp-create", Action::Edit(fault.into())));
     let host = &mut rig.hosts[0];
     let qp = host.driver.create_qp(PD, host.cq, 1).unwrap();
     let sq = host.as_driver::<Amso1100>().inside(qp).1;
@@ -117,7 +117,7 @@ fn an_amso1100_carries_200_bytes_of_private_data() {
         let mut rig = Rig::new(&cards);
         let qp = rig.hosts[0].qp(1);
         rig.hosts[1].listen(PORT);
-        rig.hosts[0].driver.connect(qp, server(1), &vec![7; len]).unwrap();
+        rig.hosts[0].driver.connect(qp, server(NodeId(1)), &vec![7; len]).unwrap();
         rig.settle();
         let arrived =
             matches!(&rig.hosts[1].events[..], [Event::Request(_, data)] if *data == vec![7; len]);
@@ -135,7 +135,7 @@ fn an_amso1100_keeps_4096_requests_beyond_the_backlog() {
     rig.lab.handle(Input::Start);
     rig.settle();
     let rejected =
-        (1..=1024 + 4096 + 5).filter(|&node| rig.lab.machine(node).exit.is_some()).count();
+        (1..=1024 + 4096 + 5).filter(|&node| rig.lab.machine(NodeId(node)).exit.is_some()).count();
     assert_eq!((rig.hosts[0].events.len(), rejected), (1024, 5));
 }
 
@@ -147,25 +147,25 @@ fn the_world_holds_and_learns_65536_at_most() {
     let rig = with_ports(&[]);
     rig.fault(FaultSpec {
         times: None,
-        ..FaultSpec::new(1, "rx.frame", Action::HoldUntil("go".into()))
+        ..FaultSpec::new(NodeId(1), "rx.frame", Action::HoldUntil("go".into()))
     });
     for from in 1..=70_000 {
-        rig.lab.handle(Input::Frame { node: 0, bytes: frame(0, from) });
+        rig.lab.handle(Input::Frame { node: NodeId(0), bytes: frame(0, from) });
         neglect(&rig);
     }
     rig.lab.handle(Input::Mark("go".into()));
-    assert_eq!(std::mem::take(&mut rig.lab.machine(1).frames).len(), 1 << 16);
+    assert_eq!(std::mem::take(&mut rig.lab.machine(NodeId(1)).frames).len(), 1 << 16);
 
     // A frame for an address on the sender's own port goes nowhere, if the switch has learnt that.
     for (to, flooded) in [(65_534, 0), (65_535, 1)] {
-        rig.lab.handle(Input::Frame { node: 0, bytes: frame(to, 1) });
+        rig.lab.handle(Input::Frame { node: NodeId(0), bytes: frame(to, 1) });
         neglect(&rig);
-        assert_eq!(rig.lab.machine(1).frames.len(), flooded);
+        assert_eq!(rig.lab.machine(NodeId(1)).frames.len(), flooded);
     }
 }
 
 /// A rule that only counts the messages with these field values.
-fn count(node: usize, on: &str, fields: &[(&str, u64)]) -> FaultSpec {
+fn count(node: NodeId, on: &str, fields: &[(&str, u64)]) -> FaultSpec {
     let matches = fields.iter().map(|&(name, value)| (name.into(), Value::Number(value))).collect();
     FaultSpec { matches, ..FaultSpec::new(node, on, Action::Pass) }
 }
@@ -177,10 +177,10 @@ fn an_amso1100_cuts_read_depths_down_to_128() {
     spec.nodes[0].offer.revision = Some(2);
     let mut rig = Rig::on(Lab::new(spec), 15);
     let asked = ["ord", "ird"].map(|field| (field.into(), Value::Number(129)));
-    rig.fault(FaultSpec::new(0, "command.qp-modify", Action::Edit(asked.into())));
-    rig.fault(count(0, "tx.mpa-request", &[("ord", 128), ("ird", 128)]));
+    rig.fault(FaultSpec::new(NodeId(0), "command.qp-modify", Action::Edit(asked.into())));
+    rig.fault(count(NodeId(0), "tx.mpa-request", &[("ord", 128), ("ird", 128)]));
     let qp = rig.hosts[0].qp(1);
-    rig.hosts[0].driver.connect(qp, server(1), &[]).unwrap();
+    rig.hosts[0].driver.connect(qp, server(NodeId(1)), &[]).unwrap();
     rig.settle();
     assert_eq!(rig.lab.world().rules()[1].seen, 1);
 }
@@ -189,13 +189,13 @@ fn an_amso1100_cuts_read_depths_down_to_128() {
 fn a_built_in_server_reads_a_ping_of_16_mib_and_hangs_up_on_a_larger_one() {
     for extra in [0, 1] {
         let mut rig = Rig::on(Lab::new(rig::spec(&[Card::T5], &[PeerKind::RpingServer])), 15);
-        rig.fault(count(1, "tx.fpdu", &[("opcode", opcode::READ_REQUEST.into())]));
+        rig.fault(count(NodeId(1), "tx.fpdu", &[("opcode", opcode::READ_REQUEST.into())]));
         let (qp, source) = (rig.hosts[0].qp(1), rig.hosts[0].region((16 << 20) + extra));
         let words = [source.stag.0, source.len].map(u32::to_be_bytes);
         let advert =
             rig.hosts[0].region_of(&[&source.offset.to_be_bytes(), words.as_flattened()].concat());
         rig.hosts[0].receive(qp, 0, advert);
-        rig.hosts[0].driver.connect(qp, server(1), &[]).unwrap();
+        rig.hosts[0].driver.connect(qp, server(NodeId(1)), &[]).unwrap();
         rig.settle();
         rig.hosts[0].post(qp, 1, send(advert));
         rig.settle();
@@ -210,8 +210,8 @@ fn a_recordings_block_of_more_than_64_mib_is_damage() {
         let mut bytes = Vec::new();
         Recorder::new(&mut bytes, &rig::spec(&[], &[]), u64::MAX).unwrap();
         let len = ((64u32 << 20) + extra).to_le_bytes();
-        bytes.extend([len, firmware::mpa::crc(&len), [0; 4]].as_flattened());
-        match Replay::open(&bytes[..]).unwrap().peek() {
+        bytes.extend([len, firmware::iwarp::mpa::crc(&len), [0; 4]].as_flattened());
+        match Replay::open(&bytes[..], ::cards::ALL).unwrap().peek() {
             Err(ReplayEnd::Cut(_)) => assert_eq!(extra, 0),
             Err(ReplayEnd::Damaged(_)) => assert_eq!(extra, 1),
             other => panic!("{other:?}"),

@@ -33,7 +33,7 @@ fn a_schedule_is_the_same_each_time_and_its_recording_replays() {
     each_seed(100, |seed| {
         let file = fuzz::record(&schedules, seed);
         assert!(file == fuzz::record(&schedules, seed));
-        let mut replay = Replay::open(&file[..]).unwrap();
+        let mut replay = Replay::open(&file[..], ::cards::ALL).unwrap();
         assert_eq!((0..).find_map(|_| replay.step(&mut |_, _| ()).err()), Some(ReplayEnd::Whole));
     });
 }

@@ -8,18 +8,18 @@ use rnicsim_testkit::rig::{self, PORT, address, noise, server};
 use rnicsim_testkit::socket::Socket;
 use rnicsim_testkit::verbs::{Event, Status};
 use rustix::event::{PollFd, PollFlags, Timespec};
-use sim::{Input, Output, Outside, World};
+use sim::{Input, NodeId, Output, Outside, World};
 use std::os::unix::net::UnixStream;
 use std::time::Instant;
 
 struct Guest(Server);
 
 impl Outside for Guest {
-    fn dma_read(&mut self, _: usize, address: u64, into: &mut [u8]) -> bool {
+    fn dma_read(&mut self, _: NodeId, address: u64, into: &mut [u8]) -> bool {
         self.0.dma.read(address, into).is_some()
     }
 
-    fn dma_write(&mut self, _: usize, address: u64, bytes: &[u8]) -> bool {
+    fn dma_write(&mut self, _: NodeId, address: u64, bytes: &[u8]) -> bool {
         self.0.dma.write(address, bytes).is_some()
     }
 
@@ -51,11 +51,13 @@ fn serve(socket: UnixStream) -> Vec<sim::Violation> {
         }
         while let Some(request) = guest.0.next_request().unwrap() {
             let input = match request {
-                Request::Read { space, offset, len } => Input::Read { node: 0, space, offset, len },
-                Request::Write { space, offset, bytes } => {
-                    Input::Write { node: 0, space, offset, bytes }
+                Request::Read { space, offset, len } => {
+                    Input::Read { node: NodeId(0), space, offset, len }
                 }
-                Request::Reset => Input::Reset { node: 0 },
+                Request::Write { space, offset, bytes } => {
+                    Input::Write { node: NodeId(0), space, offset, bytes }
+                }
+                Request::Reset => Input::Reset { node: NodeId(0) },
             };
             world.handle(input, &mut guest);
             guest.0.complete(&[]).unwrap();
@@ -80,7 +82,7 @@ fn session(mut host: Host) -> Host {
     let [target, echo, inbox] = [(); 3].map(|()| host.region(source.len));
     host.listen(PORT);
     host.receive(theirs, 3, inbox);
-    host.driver.connect(ours, server(0), b"hello").unwrap();
+    host.driver.connect(ours, server(NodeId(0)), b"hello").unwrap();
     await_events(&mut host, 1);
     let Some(Event::Request(request, hello)) = host.events.pop() else { panic!() };
     host.driver.accept(request, theirs, &hello).unwrap();
@@ -107,7 +109,7 @@ fn it_is_loaded_moves_data_and_is_unloaded_twice_over() {
     let card = std::thread::spawn(move || serve(theirs));
     let mut bus: Box<dyn rnicsim_testkit::bus::Bus> = Box::new(Socket::new(ours));
     for _ in 0..2 {
-        let host = session(Host::load(Card::Amso1100, bus, address(0), 1500, 15));
+        let host = session(Host::load(Card::Amso1100, bus, address(NodeId(0)), 1500, 15));
         let driver: Box<dyn std::any::Any> = host.driver;
         bus = driver.downcast::<rnicsim_testkit::amso1100::Amso1100>().unwrap().bus;
     }

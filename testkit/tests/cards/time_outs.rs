@@ -2,15 +2,15 @@
 
 use crate::SECOND;
 use crate::t5::neglect;
-use devmodel::x722::rdma::abi::register::{CCQPHIGH, CCQPLOW};
 use firmware::gate::ViolationKind;
 use firmware::layout::Layout;
+use intel_x722::abi::rdma::{CCQPHIGH, CCQPLOW};
 use rnicsim_testkit::amso1100::{Amso1100, abi};
 use rnicsim_testkit::host::{Card, write};
 use rnicsim_testkit::rig::{PORT, Rig};
 use rnicsim_testkit::x722::nic;
-use sim::Input;
 use sim::faults::{Action, End, FaultSpec};
+use sim::{Input, NodeId};
 use std::time::Duration;
 
 /// How long the card's Linux driver waits.
@@ -48,7 +48,7 @@ fn is_blamed(rig: &mut Rig) -> bool {
     }
     neglect(rig);
     let has_leaked = rig.violations().contains(&ViolationKind::Leak);
-    assert_eq!(rig.lab.world().hindrance(0).is_none(), has_leaked);
+    assert_eq!(rig.lab.world().hindrance(NodeId(0)).is_none(), has_leaked);
     has_leaked
 }
 
@@ -66,7 +66,7 @@ fn only_an_answer_that_comes_too_late_or_never_excuses_a_leak() {
     for card in Card::ALL {
         let (short, long) = (patience(card) - SECOND, patience(card) + SECOND);
         for point in points(card) {
-            let fault = |action| FaultSpec::new(0, point, action);
+            let fault = |action| FaultSpec::new(NodeId(0), point, action);
             let stall = |span| FaultSpec { end: Some(End::For(span)), ..fault(Action::Stall) };
             for (fault, is_to_blame) in [
                 (fault(Action::HoldFor(short)), true),
@@ -88,12 +88,12 @@ fn short_holds_add_up_only_within_one_wait() {
     for card in Card::ALL {
         let hold = |point| FaultSpec {
             times: None,
-            ..FaultSpec::new(0, point, Action::HoldFor(patience(card) * 2 / 3))
+            ..FaultSpec::new(NodeId(0), point, Action::HoldFor(patience(card) * 2 / 3))
         };
         let mut rig = Rig::new(&[card]);
         rig.fault(hold(points(card)[0]));
         (0..4).for_each(|_| _ = rig.hosts[0].driver.create_cq(4).unwrap());
-        assert_eq!(rig.lab.world().hindrance(0), None, "{card:?}");
+        assert_eq!(rig.lab.world().hindrance(NodeId(0)), None, "{card:?}");
         rig.fault(hold(points(card)[1]));
         _ = rig.hosts[0].driver.create_cq(4);
         sleep(&rig, 200 * SECOND);
@@ -107,7 +107,7 @@ fn a_completion_that_is_held_for_long_excuses_only_if_an_answer_waits_behind_it(
         let mut rig = Rig::new(&[card; 2]);
         let [qp, _] = rig.connect(8);
         let [near, far] = [0, 1].map(|node| rig.hosts[node].region(8));
-        rig.fault(FaultSpec::new(0, "cqe", Action::HoldUntil("go".into())));
+        rig.fault(FaultSpec::new(NodeId(0), "cqe", Action::HoldUntil("go".into())));
         rig.hosts[0].post(qp, 1, write(near, far));
         rig.settle();
         if tears_down {
@@ -132,10 +132,14 @@ fn a_t5s_listener_and_its_mailbox_are_waited_for_too() {
     {
         for (span, is_to_blame) in [(seconds - 1, true), (seconds + 1, false)] {
             let mut rig = Rig::new(&[Card::T5]);
-            rig.fault(FaultSpec::new(0, point, Action::HoldFor(span * SECOND)));
+            rig.fault(FaultSpec::new(NodeId(0), point, Action::HoldFor(span * SECOND)));
             rig.hosts[0].listen(PORT);
             rig.hosts[0].driver.unload().unwrap();
-            assert_eq!(rig.lab.world().hindrance(0).is_none(), is_to_blame, "{point} {span}");
+            assert_eq!(
+                rig.lab.world().hindrance(NodeId(0)).is_none(),
+                is_to_blame,
+                "{point} {span}"
+            );
         }
     }
 }
@@ -149,23 +153,24 @@ fn a_driver_that_sleeps_through_an_answer_has_no_excuse_in_a_later_hold() {
     sleep(&rig, 200 * SECOND);
     rig.fault(FaultSpec {
         end: Some(End::For(SECOND)),
-        ..FaultSpec::new(0, "mark.go", Action::Stall)
+        ..FaultSpec::new(NodeId(0), "mark.go", Action::Stall)
     });
     rig.lab.handle(Input::Mark("go".into()));
     sleep(&rig, 2 * SECOND);
     assert_eq!(rig.lab.world().rules()[0].fired, 1);
-    assert_eq!(rig.lab.world().hindrance(0), None);
+    assert_eq!(rig.lab.world().hindrance(NodeId(0)), None);
 }
 
 #[test]
 fn the_excuse_ends_with_a_reset_or_if_the_driver_shows_that_it_has_not_given_up() {
     for card in Card::ALL {
-        let late = FaultSpec::new(0, points(card)[0], Action::HoldFor(patience(card) + SECOND));
+        let late =
+            FaultSpec::new(NodeId(0), points(card)[0], Action::HoldFor(patience(card) + SECOND));
         let rig = after_asking(card, late.clone());
         let cause = format!("fault 1 held `{}`, and the driver timed out", points(card)[0]);
-        assert_eq!(rig.lab.world().hindrance(0), Some(cause));
-        rig.lab.handle(Input::Reset { node: 0 });
-        assert_eq!(rig.lab.world().hindrance(0), None);
+        assert_eq!(rig.lab.world().hindrance(NodeId(0)), Some(cause));
+        rig.lab.handle(Input::Reset { node: NodeId(0) });
+        assert_eq!(rig.lab.world().hindrance(NodeId(0)), None);
 
         // `iw_c2` goes on after a time-out, and has lost what it had asked for.
         if card != Card::Amso1100 {

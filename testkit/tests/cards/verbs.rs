@@ -1,10 +1,11 @@
 //! What works between any two cards.
 
 use crate::{PAIRS, SECOND};
-use firmware::qp::SendRequest;
+use firmware::verbs::SendRequest;
 use rnicsim_testkit::host::{Card, part, read, send, write};
 use rnicsim_testkit::rig::{PORT, Rig, noise, server};
 use rnicsim_testkit::verbs::{ConnectError, Error, Event, Status};
+use sim::NodeId;
 use sim::faults::{Action, FaultSpec};
 
 #[test]
@@ -57,8 +58,8 @@ fn a_connect_is_rejected_refused_or_times_out() {
         let mut rig = Rig::new(&cards);
         rig.hosts[1].listen(PORT);
         let qps = [(); 3].map(|()| rig.hosts[0].qp(1));
-        let closed = (server(1).ip(), PORT + 1).into();
-        for (qp, to) in qps.into_iter().zip([server(1), closed, server(9)]) {
+        let closed = (server(NodeId(1)).ip(), PORT + 1).into();
+        for (qp, to) in qps.into_iter().zip([server(NodeId(1)), closed, server(NodeId(9))]) {
             rig.hosts[0].driver.connect(qp, to, &[]).unwrap();
             rig.settle();
             if let Some(Event::Request(request, _)) = rig.hosts[1].events.pop() {
@@ -83,7 +84,7 @@ fn a_card_connects_to_its_own_address() {
     for card in Card::ALL {
         let mut rig = Rig::new(&[card]);
         let [ours, theirs] = [(); 2].map(|()| rig.hosts[0].qp(2));
-        rig.join((0, ours), (0, theirs), server(0));
+        rig.join((0, ours), (0, theirs), server(NodeId(0)));
         let (source, sink) = (rig.hosts[0].region_of(&noise(3, 9000)), rig.hosts[0].region(9000));
         rig.hosts[0].post(ours, 1, write(source, sink));
         rig.settle();
@@ -98,7 +99,7 @@ fn a_teardown_waits_behind_a_held_completion() {
         let mut rig = Rig::new(&cards);
         let [ours, _] = rig.connect(2);
         let [source, sink] = [0, 1].map(|node| rig.hosts[node].region(8));
-        rig.fault(FaultSpec::new(0, "cqe", Action::HoldFor(SECOND)));
+        rig.fault(FaultSpec::new(NodeId(0), "cqe", Action::HoldFor(SECOND)));
         rig.hosts[0].post(ours, 1, write(source, sink));
         rig.settle();
         assert_eq!(rig.hosts[0].events, []);

@@ -5,12 +5,12 @@ use crate::stack::{self, startup};
 use crate::t5::T5;
 use crate::t5::rings::seal;
 use crate::verbs::{ConnectError, Error, Event, READS, Request, Result};
-use devmodel::chelsio::abi::sge::{self, OfldTxData};
-use devmodel::chelsio::abi::{Eq, Tid, ri};
+use chelsio_t5::abi::sge::{self, OfldTxData};
+use chelsio_t5::abi::{Eq, Tid, ri};
 use firmware::QpId;
-use firmware::ddp::opcode;
+use firmware::iwarp::ddp::opcode;
+use firmware::iwarp::mpa::{REPLY_KEY, REQUEST_KEY, Startup};
 use firmware::layout::Layout;
-use firmware::mpa::{REPLY_KEY, REQUEST_KEY, Startup};
 
 const NO_RTR: u8 = 0xf;
 

@@ -1,15 +1,16 @@
 //! Lowered limits, missing features, and requests that the card refuses. None is the driver's fault.
 
 use super::t5;
-use devmodel::chelsio::abi::Iq;
-use devmodel::chelsio::abi::cpl::{ERR_CONN_EXIST, ERR_TCAM_FULL};
-use devmodel::chelsio::abi::mailbox::{self, EINVAL, ENOMEM, EqCmd};
+use chelsio_t5::abi::Iq;
+use chelsio_t5::abi::cpl::{ERR_CONN_EXIST, ERR_TCAM_FULL};
+use chelsio_t5::abi::mailbox::{self, EINVAL, ENOMEM, EqCmd};
 use firmware::layout::Layout;
-use rnicsim_testkit::host::{ALL, Card, PD};
+use rnicsim_testkit::host::{ALL, Card};
 use rnicsim_testkit::lab::Lab;
 use rnicsim_testkit::rig::{self, PORT, Rig, server};
 use rnicsim_testkit::t5::rings::{Egress, Ingress, Verb, command};
-use rnicsim_testkit::verbs::{ConnectError, Error, Event};
+use rnicsim_testkit::verbs::{ConnectError, Error, Event, PD};
+use sim::NodeId;
 use sim::faults::{Action, FaultSpec};
 
 /// Two cards, of which the first has this limit.
@@ -22,7 +23,7 @@ fn limited(name: &str, value: u64) -> Rig {
 /// Two cards, of which the first refuses the next command at a point.
 fn refusing(on: &str, error: Option<&str>) -> Rig {
     let rig = Rig::new(&[Card::T5; 2]);
-    rig.fault(FaultSpec::new(0, on, Action::Refuse { error: error.map(String::from) }));
+    rig.fault(FaultSpec::new(NodeId(0), on, Action::Refuse { error: error.map(String::from) }));
     rig
 }
 
@@ -32,7 +33,7 @@ fn connect_fails(rig: &mut Rig) -> bool {
     if rig.hosts[1].listeners.is_empty() {
         rig.hosts[1].listen(PORT);
     }
-    rig.hosts[0].driver.connect(ours, server(1), &[]).unwrap();
+    rig.hosts[0].driver.connect(ours, server(NodeId(1)), &[]).unwrap();
     rig.settle();
     if let Some(Event::Request(request, _)) = rig.hosts[1].events.pop() {
         rig.hosts[1].driver.accept(request, theirs, &[]).unwrap();
@@ -80,7 +81,7 @@ fn the_card_holds_a_driver_to_the_lowered_ranges() {
         ),
         // Its first stid is the range's second.
         ("listeners", 3, |rig, n| rig.hosts[0].driver.listen(PORT + n).is_ok(), 2),
-        ("srqs", 3, |rig, _| t5(rig, 0).create_srq(1).is_ok(), 3),
+        ("srqs", 3, |rig, _| t5(rig, NodeId(0)).create_srq(1).is_ok(), 3),
     ];
     for (name, limit, make, expected) in cases {
         let mut rig = limited(name, limit);
@@ -93,7 +94,7 @@ fn a_firmware_without_shared_queues_makes_none() {
     let mut spec = rig::spec(&[Card::T5], &[]);
     spec.nodes[0].features.insert("srq".into(), false);
     let mut rig = Rig::on(Lab::new(spec), 15);
-    assert_eq!(t5(&mut rig, 0).create_srq(1).err(), Some(Error::Refused(EINVAL)));
+    assert_eq!(t5(&mut rig, NodeId(0)).create_srq(1).err(), Some(Error::Refused(EINVAL)));
 }
 
 #[test]
@@ -118,11 +119,11 @@ fn a_refused_listen_has_the_chosen_error() {
 #[test]
 fn only_what_makes_a_queue_is_refused() {
     let mut rig = Rig::new(&[Card::T5]);
-    let driver = t5(&mut rig, 0);
+    let driver = t5(&mut rig, NodeId(0));
     let ring = Egress::allocate(&mut *driver.bus, mailbox::EQ_ETH, 4, Iq(0)).unwrap();
     let cq = rig.hosts[0].driver.create_cq(4).unwrap();
     for on in ["command.ri-res", "command.eq-eth", "command.iq"] {
-        rig.fault(FaultSpec::new(0, on, Action::Refuse { error: None }));
+        rig.fault(FaultSpec::new(NodeId(0), on, Action::Refuse { error: None }));
     }
     let driver = &mut rig.hosts[0].driver;
     driver.destroy_cq(cq).unwrap();
@@ -133,6 +134,6 @@ fn only_what_makes_a_queue_is_refused() {
         assert_eq!(Egress::allocate(driver.bus(), mailbox::EQ_ETH, 4, Iq(0)).err(), expected);
         assert_eq!(Ingress::allocate(driver.bus(), 4, 8, false).err(), expected);
     }
-    assert_eq!(rig.lab.world().snapshot(0).cqs.len(), 2);
+    assert_eq!(rig.lab.world().state(NodeId(0)).cqs.len(), 2);
     assert_eq!(rig.violations(), []);
 }

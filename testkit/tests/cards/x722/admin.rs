@@ -2,14 +2,14 @@
 
 use super::Bench;
 use crate::SECOND;
-use devmodel::x722::abi::admin::{self, Command, Element, NvmRead};
-use devmodel::x722::abi::register::{self, AdminRegister, cause};
 use firmware::gate::{Value, ViolationKind};
 use firmware::layout::Layout;
+use intel_x722::abi::admin::{self, Command, Element, NvmRead};
+use intel_x722::abi::register::{self, AdminRegister, cause};
 use rnicsim_testkit::verbs::{Error, Result};
 use rnicsim_testkit::x722::nic::{ENTRIES, Nic};
-use sim::Input;
 use sim::faults::{Action, FaultSpec};
+use sim::{Input, NodeId};
 
 fn refused<T>(code: u16) -> Result<T> {
     Err(Error::Refused(code as u8))
@@ -26,7 +26,7 @@ impl Bench {
 
     fn act(&mut self, action: Action) {
         let mark = format!("m{}", self.lab.world().rules().len());
-        self.fault(FaultSpec::new(0, &format!("mark.{mark}"), action));
+        self.fault(FaultSpec::new(NodeId(0), &format!("mark.{mark}"), action));
         self.lab.handle(Input::Mark(mark));
         self.settle();
     }
@@ -91,13 +91,17 @@ fn a_tail_outside_the_ring_is_reported() {
 #[test]
 fn a_command_can_be_refused_held_or_lost_and_the_next_one_works() {
     let mut bench = Bench::new();
-    bench.fault(FaultSpec::new(0, "command.admin-add-macvlan", Action::Refuse { error: None }));
+    bench.fault(FaultSpec::new(
+        NodeId(0),
+        "command.admin-add-macvlan",
+        Action::Refuse { error: None },
+    ));
     let result = bench.command(admin::ADD_MACVLAN, Command::zero(), &mut [0; 16]);
     assert_eq!(result, refused(admin::ENOSPC));
-    bench.fault(FaultSpec::new(0, "reply.admin-get-version", Action::HoldFor(SECOND)));
+    bench.fault(FaultSpec::new(NodeId(0), "reply.admin-get-version", Action::HoldFor(SECOND)));
     let start = bench.lab.now();
     assert_eq!((bench.version(), bench.lab.now().since(start)), (Ok(()), SECOND));
-    bench.fault(FaultSpec::new(0, "command.admin-get-version", Action::Drop));
+    bench.fault(FaultSpec::new(NodeId(0), "command.admin-get-version", Action::Drop));
     assert_eq!([bench.version(), bench.version()], [Err(Error::TimedOut), Ok(())]);
 }
 
@@ -118,7 +122,7 @@ fn the_driver_hears_of_each_change_of_the_link_until_it_unloads() {
 #[test]
 fn at_most_64_link_events_wait() {
     let mut bench = Bench::new();
-    let hold = FaultSpec::new(0, "event.link-status", Action::HoldUntil("go".into()));
+    let hold = FaultSpec::new(NodeId(0), "event.link-status", Action::HoldUntil("go".into()));
     bench.fault(hold);
     (0..50).for_each(|_| [Action::LinkDown, Action::LinkUp].into_iter().for_each(|a| bench.act(a)));
     bench.lab.handle(Input::Mark("go".into()));
@@ -138,7 +142,7 @@ fn a_raised_error_reaches_vector_0() {
 fn a_dead_firmware_outlasts_a_function_reset_and_not_a_core_reset() {
     let mut bench = Bench::new();
     let is_dead = |bench: &Bench| {
-        bench.lab.world().snapshot(0).owed.iter().any(|line| line.contains("is dead"))
+        bench.lab.world().state(NodeId(0)).owed.iter().any(|line| line.contains("is dead"))
     };
     bench.act(Action::Fatal);
     assert!(bench.has_seen(cause::CRITICAL_ERROR) && is_dead(&bench));
@@ -166,10 +170,16 @@ fn a_dead_firmware_outlasts_a_function_reset_and_not_a_core_reset() {
 #[test]
 fn a_reset_drops_what_a_fault_holds() {
     let mut bench = Bench::new();
-    bench.fault(FaultSpec::new(0, "event.link-status", Action::HoldUntil("never".into())));
+    bench.fault(FaultSpec::new(NodeId(0), "event.link-status", Action::HoldUntil("never".into())));
     bench.act(Action::LinkDown);
     let holds = |bench: &Bench| {
-        bench.lab.world().snapshot(0).owed.iter().any(|line| line.contains("event.link-status"))
+        bench
+            .lab
+            .world()
+            .state(NodeId(0))
+            .owed
+            .iter()
+            .any(|line| line.contains("event.link-status"))
     };
     assert!(holds(&bench));
     bench.nic = Nic::load(&mut *bench.bus).unwrap();

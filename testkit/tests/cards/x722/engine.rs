@@ -3,26 +3,25 @@
 use crate::SECOND;
 use crate::protection::in_mid_transfer;
 use crate::t5::neglect;
-use devmodel::x722::abi::register::{GLGEN_RTRIG, PFGEN_CTRL};
-use devmodel::x722::rdma::abi::CqId;
-use devmodel::x722::rdma::abi::control::{self, op};
-use devmodel::x722::rdma::abi::events::code;
-use devmodel::x722::rdma::abi::register::{CCQPHIGH, CCQPLOW, USER_WQEALLOC};
 use firmware::gate::{Value, ViolationKind};
 use firmware::layout::{Layout, le};
-use firmware::net::{Flow, Frame, Hop, Mac};
-use firmware::qp::{Payload, Work};
-use firmware::tcp::{Segment, flag};
-use rnicsim_testkit::host::{ALL, Card, PD, read, send, write};
+use firmware::net::{Flow, Frame, Hop, Mac, Segment, flag};
+use firmware::verbs::{Payload, Work};
+use intel_x722::abi::rdma::{CCQPHIGH, CCQPLOW, USER_WQEALLOC};
+use intel_x722::abi::register::{GLGEN_RTRIG, PFGEN_CTRL};
+use irdma::abi::CqId;
+use irdma::abi::control::{self, op};
+use irdma::abi::events::code;
+use rnicsim_testkit::host::{ALL, Card, read, send, write};
 use rnicsim_testkit::lab::Lab;
 use rnicsim_testkit::rig::{self, PORT, Rig, address, noise, server};
-use rnicsim_testkit::verbs::{ConnectError, Error, Event, Status};
+use rnicsim_testkit::verbs::{ConnectError, Error, Event, PD, Status};
 use rnicsim_testkit::x722::{X722, nic};
 use sim::faults::{Action, FaultSpec};
-use sim::{Input, NodeKind, NodeSpec};
+use sim::{Input, NodeId, NodeKind, NodeSpec};
 
 fn edit(on: &str, field: &str, value: u64) -> FaultSpec {
-    FaultSpec::new(0, on, Action::Edit(vec![(field.into(), Value::Number(value))]))
+    FaultSpec::new(NodeId(0), on, Action::Edit(vec![(field.into(), Value::Number(value))]))
 }
 
 fn is_bad(rig: &Rig, words: &str) -> bool {
@@ -61,7 +60,7 @@ fn a_number_just_outside_its_range_fails_its_command() {
 
 #[test]
 fn every_opcode_with_a_body_of_noise_gets_an_answer() {
-    firmware::layout! {
+    firmware::layouts! {
         struct Noise[64] {
             first: u64 = le(0, 8),
             second: u64 = le(8, 8),
@@ -98,10 +97,10 @@ fn it_has_no_more_regions_or_pages_than_it_says() {
 #[test]
 fn a_refused_hand_over_fails_only_its_connect() {
     let mut rig = Rig::new(&[Card::X722; 2]);
-    rig.fault(FaultSpec::new(0, "command.modify-qp", Action::Refuse { error: None }));
+    rig.fault(FaultSpec::new(NodeId(0), "command.modify-qp", Action::Refuse { error: None }));
     let [ours, theirs] = [0, 1].map(|node| rig.hosts[node].qp(1));
     rig.hosts[1].listen(PORT);
-    rig.hosts[0].driver.connect(ours, server(1), &[]).unwrap();
+    rig.hosts[0].driver.connect(ours, server(NodeId(1)), &[]).unwrap();
     rig.settle();
     let Some(Event::Request(request, _)) = rig.hosts[1].events.pop() else { panic!("no request") };
     rig.hosts[1].driver.accept(request, theirs, &[]).unwrap();
@@ -166,16 +165,16 @@ fn syns_that_find_no_buffer_are_dropped_and_counted() {
     spec.nodes.push(NodeSpec::new("port", NodeKind::Port));
     let mut rig = Rig::on(Lab::new(spec), 15);
     rig.connect(1);
-    let hop = Hop { mac: rig.lab.world().spec().mac(1), vlan: None };
+    let hop = Hop { mac: rig.lab.world().spec().mac(NodeId(1)), vlan: None };
     for port in 1..=100 {
-        let flow = Flow { local: (address(9), port).into(), remote: server(1) };
+        let flow = Flow { local: (address(NodeId(9)), port).into(), remote: server(NodeId(1)) };
         let syn = Segment { flags: flag::SYN, ..Segment::default() };
         let bytes = Frame::tcp(Mac([2; 6]), hop, flow, syn).to_vec();
-        rig.lab.handle(Input::Frame { node: 2, bytes });
+        rig.lab.handle(Input::Frame { node: NodeId(2), bytes });
     }
     neglect(&rig);
     // Our driver has posted 15.
-    assert_eq!(rig.counter(1, "ilq-dropped"), 85);
+    assert_eq!(rig.counter(NodeId(1), "ilq-dropped"), 85);
     rig.run(20 * SECOND);
     rig.connect(1);
     rig.finish();
@@ -185,14 +184,14 @@ fn syns_that_find_no_buffer_are_dropped_and_counted() {
 fn either_reset_ends_all_dma_at_once_and_tells_no_peer() {
     for register in [PFGEN_CTRL, GLGEN_RTRIG] {
         let (mut rig, _) = in_mid_transfer([Card::X722; 2]);
-        rig.fault(FaultSpec::new(1, "tx.rst", Action::Pass));
+        rig.fault(FaultSpec::new(NodeId(1), "tx.rst", Action::Pass));
         nic::write(rig.hosts.pop().unwrap().driver.bus(), register, 1);
-        let before = rig.lab.machine(1).dma_count;
+        let before = rig.lab.machine(NodeId(1)).dma_count;
         rig.run(60 * SECOND);
-        assert_eq!(rig.lab.machine(1).dma_count, before);
+        assert_eq!(rig.lab.machine(NodeId(1)).dma_count, before);
         assert_eq!(rig.lab.world().rules()[0].seen, 0);
         assert_eq!(rig.hosts[0].statuses(), [(1, Status::Flushed), (2, Status::Flushed)]);
-        let left = rig.lab.world().snapshot(1);
+        let left = rig.lab.world().state(NodeId(1));
         assert!(left.connections.is_empty() && left.qps.is_empty() && left.allocations.is_empty());
         assert_eq!(rig.violations(), []);
     }
@@ -203,7 +202,11 @@ fn what_is_left_behind_an_unanswered_command_is_no_leak() {
     for (is_held, violations) in [(false, vec![ViolationKind::Leak]), (true, vec![])] {
         let mut rig = Rig::new(&[Card::X722; 2]);
         if is_held {
-            rig.fault(FaultSpec::new(0, "reply.create-cq", Action::HoldUntil("never".into())));
+            rig.fault(FaultSpec::new(
+                NodeId(0),
+                "reply.create-cq",
+                Action::HoldUntil("never".into()),
+            ));
         }
         let driver = &mut rig.hosts[0].driver;
         assert_eq!(driver.create_cq(4).is_err(), is_held);

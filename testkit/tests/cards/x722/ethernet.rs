@@ -1,17 +1,16 @@
 //! The LAN queues and their offloads.
 
 use super::Bench;
-use devmodel::x722::abi::admin::{self, Element, Vsi};
-use devmodel::x722::abi::lan::{self, TxContext, TxData, TxQueueContext, packet_type};
-use devmodel::x722::abi::register::{self, cause};
 use firmware::gate::ViolationKind;
 use firmware::layout::Layout;
 use firmware::net::checksum::Checksum;
-use firmware::net::{Flow, Frame, Hop, MAX_FRAME, Mac, Packet};
-use firmware::tcp::Segment;
+use firmware::net::{Flow, Frame, Hop, Mac, Packet, Segment};
+use intel_x722::abi::admin::{self, Element, Vsi};
+use intel_x722::abi::lan::{self, TxContext, TxData, TxQueueContext, packet_type};
+use intel_x722::abi::register::{self, cause};
 use rnicsim_testkit::rig::{noise, server};
 use rnicsim_testkit::x722::nic::{ENTRIES, Received};
-use sim::Input;
+use sim::{Input, NodeId};
 
 const TCP_CHECKSUM: usize = 14 + 20 + 16;
 /// The descriptor of a TCP packet over IPv4, but for its buffer.
@@ -28,7 +27,7 @@ const OFFLOADED: TxData = TxData {
 };
 
 fn packet(payload: &[u8], vlan: Option<u16>) -> Vec<u8> {
-    let flow = Flow { local: server(5), remote: server(6) };
+    let flow = Flow { local: server(NodeId(5)), remote: server(NodeId(6)) };
     let segment = Segment { payload: payload.to_vec().into(), ..Segment::default() };
     Frame::tcp(Mac([2; 6]), Hop { mac: Mac::BROADCAST, vlan }, flow, segment).to_vec()
 }
@@ -50,11 +49,11 @@ impl Bench {
             self.nic.post(&mut *self.bus, &piece.to_vec()).unwrap();
         }
         self.settle();
-        std::mem::take(&mut self.lab.machine(1).frames)
+        std::mem::take(&mut self.lab.machine(NodeId(1)).frames)
     }
 
     fn receive(&mut self, bytes: Vec<u8>) -> Option<Received> {
-        self.lab.handle(Input::Frame { node: 1, bytes });
+        self.lab.handle(Input::Frame { node: NodeId(1), bytes });
         self.settle();
         self.nic.frames.pop_front()
     }
@@ -64,7 +63,8 @@ impl Bench {
 fn a_checksum_is_finished_from_the_drivers_seed_and_a_tag_is_inserted() {
     let (mut bench, payload) = (Bench::new(), noise(1, 333));
     let mut bytes = packet(&payload, None);
-    let seed = !Checksum::pseudo(server(5).ip(), server(6).ip(), 6, 20 + 333).finish();
+    let seed =
+        !Checksum::pseudo(server(NodeId(5)).ip(), server(NodeId(6)).ip(), 6, 20 + 333).finish();
     bytes[TCP_CHECKSUM..][..2].copy_from_slice(&seed.to_be_bytes());
     let sent = bench.send(&bytes, TxData { insert_vlan: true, vlan: 7, ..OFFLOADED }, None);
     assert_eq!(sent.iter().map(Frame::to_vec).collect::<Vec<_>>(), [packet(&payload, Some(7))]);
@@ -101,8 +101,8 @@ fn a_frame_that_cannot_be_sent_is_counted_and_is_not_the_drivers_fault() {
     let plain = TxData::zero();
     let large = TxContext { segment: true, mss: 1448, ..TxContext::zero() };
     let in_tunnel = TxContext { outer_ip_length: 5, ..large };
-    assert_eq!(bench.send(&[0xff; MAX_FRAME], plain, None).len(), 1);
-    assert!(bench.send(&[0xff; MAX_FRAME + 1], plain, None).is_empty());
+    assert_eq!(bench.send(&[0xff; Frame::MAX_SIZE], plain, None).len(), 1);
+    assert!(bench.send(&[0xff; Frame::MAX_SIZE + 1], plain, None).is_empty());
     assert!(bench.send(&[0xff; 40], OFFLOADED, None).is_empty());
     assert!(bench.send(&packet(&[0; 5000], None), OFFLOADED, Some(in_tunnel)).is_empty());
     // GLV_TEPC
@@ -195,7 +195,7 @@ fn a_tag_goes_into_the_descriptor_unless_the_driver_keeps_tags() {
 fn at_most_512_frames_wait_for_buffers() {
     let mut bench = Bench::new();
     for _ in 0..600 {
-        bench.lab.handle(Input::Frame { node: 1, bytes: vec![0xff; 60] });
+        bench.lab.handle(Input::Frame { node: NodeId(1), bytes: vec![0xff; 60] });
         while bench.lab.advance(bench.lab.now() + crate::SECOND) {}
     }
     bench.settle();

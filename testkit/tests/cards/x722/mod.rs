@@ -4,13 +4,13 @@ mod admin;
 mod engine;
 mod ethernet;
 
-use devmodel::x722::abi::REGISTER_BAR;
 use firmware::gate::ViolationKind;
+use intel_x722::abi::REGISTER_BAR;
 use rnicsim_testkit::bus::Bus;
 use rnicsim_testkit::lab::Lab;
 use rnicsim_testkit::x722::nic::{self, Nic};
 use sim::faults::FaultSpec;
-use sim::{Input, NodeKind, NodeSpec, Spec};
+use sim::{Input, NodeId, NodeKind, NodeSpec, Spec};
 use std::time::Duration;
 
 /// A card with only its Ethernet driver, and a bare port as node 1.
@@ -22,9 +22,9 @@ struct Bench {
 
 impl Bench {
     fn new() -> Bench {
-        let card = NodeSpec::new("card", NodeKind::Card(devmodel::x722::MODEL.name.into()));
+        let card = NodeSpec::new("card", NodeKind::Card(&intel_x722::MODEL));
         let lab = Lab::new(Spec::new(vec![card, NodeSpec::new("port", NodeKind::Port)]));
-        let mut bus = lab.bus(0);
+        let mut bus = lab.bus(NodeId(0));
         let nic = Nic::load(&mut *bus).unwrap();
         Bench { lab, bus, nic }
     }

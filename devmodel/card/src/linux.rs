@@ -1,0 +1,33 @@
+//! What a guest needs for a card.
+
+crate::builder! {
+    /// What a guest needs for a card, and what is known of its drivers.
+    #[derive(Debug)]
+    pub struct Linux {
+        /// For drivers that are in Debian's kernel, and need no more than to be loaded.
+        new(
+            /// Each module to load, with the option that builds it. The RDMA driver is the last.
+            modules: &'static [(&'static str, &'static str)],
+            /// The name of its provider in rdma-core.
+            provider: &'static str,
+        );
+        /// The C source of that provider, if rdma-core lacks it.
+        provider_source: Option<&'static str> = None,
+        /// The name of the kernel to boot by default, if Debian's lacks the driver. Users build that.
+        kernel: Option<&'static str> = None,
+        /// Lines for a kernel's `.config`, beside those for `modules`.
+        config: &'static str = "",
+        /// The folders of Linux's source, outside `drivers/infiniband`, that belong to its drivers.
+        source_folders: &'static [&'static str] = &[],
+        /// The folders within those whose headers the RDMA driver includes.
+        include_folders: &'static [&'static str] = &[],
+        /// The module and parameter that give the driver's own time-outs in seconds.
+        timeout_parameter: Option<(&'static str, &'static str)> = None,
+        /// The fewest CPUs that its drivers work with, if that is more than one, and why.
+        least_cpus: Option<(u32, &'static str)> = None,
+        /// Shell commands that a guest's init runs once `$ETHDEV` exists, before it brings that up.
+        set_up: &'static str = "",
+        /// Its drivers' known defects, as TOML. The manual's page on the search's internals has the keys.
+        defects: &'static str = "",
+    }
+}

@@ -1,0 +1,74 @@
+//! `FW_RI_RES_WR`, with which the RDMA driver makes and destroys its queues.
+
+use super::cqs::Cqs;
+use super::qps::Qps;
+use crate::abi::ri::{self, Res, ResWr};
+use crate::abi::{Eq, Iq};
+use crate::rings::{Kind, Ring, Rings};
+use card::{Checked, Engine, Layout, Origin, Refusal, SrqId, within};
+use std::ops::RangeInclusive;
+
+/// The parts of the card that hold those queues.
+pub struct Resources<'a> {
+    pub queue_ids: &'a RangeInclusive<u32>,
+    pub qps: &'a mut Qps,
+    pub cqs: &'a mut Cqs,
+    pub engine: &'a mut Engine,
+    pub rings: &'a mut Rings,
+}
+
+impl Resources<'_> {
+    /// Carries out a request, and adds the CQs that it has destroyed to `destroyed`.
+    pub fn change(&mut self, request: &[u8], origin: Origin, destroyed: &mut Vec<Iq>) -> Checked {
+        let resources = ResWr::parse(request)
+            .and_then(|header| Res::array(&request[ri::RES_START..], header.nres))
+            .ok_or_else(|| Refusal::bad("`nres` is more than the request holds"))?;
+        for resource in resources {
+            if resource.op == ri::RES_WRITE {
+                self.create(&resource, origin)?;
+            } else {
+                self.destroy(&resource, destroyed)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn queue_id(&self, resource: &Res) -> Checked<u32> {
+        within("id", resource.id, self.queue_ids.clone())
+    }
+
+    fn create(&mut self, resource: &Res, origin: Origin) -> Checked {
+        let id = self.queue_id(resource)?;
+        let Rings { egress, ingress } = self.rings;
+        match resource.restype {
+            ri::RES_SQ | ri::RES_RQ => {
+                let kind = Kind::Unbound { sending: resource.restype == ri::RES_SQ };
+                let ring = Ring::new(kind, resource.addr, resource.size)?;
+                self.qps.create_ring(Eq(id), ring, self.engine, egress);
+                Ok(())
+            }
+            ri::RES_CQ => self.cqs.create(Iq(id), resource, origin, ingress),
+            ri::RES_SRQ => self.qps.create_srq(Eq(id), resource, origin, self.engine, egress),
+            _ => Err(senseless(resource)),
+        }
+    }
+
+    fn destroy(&mut self, resource: &Res, destroyed: &mut Vec<Iq>) -> Checked {
+        match resource.restype {
+            ri::RES_CQ => {
+                let id = self.cqs.check(Iq(self.queue_id(resource)?))?;
+                self.cqs.destroy(id);
+                destroyed.push(id);
+                Ok(())
+            }
+            ri::RES_SRQ => {
+                self.qps.destroy_srq(SrqId(resource.srqid), self.engine, &mut self.rings.egress)
+            }
+            _ => Err(senseless(resource)),
+        }
+    }
+}
+
+fn senseless(Res { restype, op, .. }: &Res) -> Refusal {
+    Refusal::bad(format_args!("`restype` {restype} cannot take `op` {op}"))
+}

@@ -1,0 +1,187 @@
+//! What each admin command does.
+
+use super::nvm;
+use crate::abi::admin::*;
+use crate::abi::{QUEUES, VECTORS};
+use card::{Checked, Layout, Mac, Refusal, parse, within};
+
+const VERSION: Version =
+    Version { firmware_major: 6, firmware_minor: 50, api_major: 1, api_minor: 12 };
+/// 10GBASE-CR1, a copper cable between SFP+ cages.
+const PHY_TYPE: u8 = 0x16;
+const SPEED_10G: u8 = 8;
+const MAX_FRAME: u16 = 9728;
+const PERFECT_MATCH: u8 = 1;
+/// The first port's `PRTGEN_CNF`. Bit 0 there, and in those of the next three, disables the port.
+const FIRST_PORT_CONFIG: u32 = 0xb_8120;
+
+/// The function's VSI, as a data port of the physical port.
+const SWITCH: SwitchConfig = SwitchConfig {
+    reported: 1,
+    total: 1,
+    r#type: 19,
+    seid: VSI_SEID,
+    uplink: 2,
+    downlink: 0x10,
+    connection: 1,
+};
+
+const fn capability(id: u16, number: usize, logical_id: u32) -> Capability {
+    Capability { id, major_revision: 1, number, logical_id }
+}
+
+/// `i40e` offers RDMA only with several queues, and with RSS or DCB.
+const CAPABILITIES: &[Capability] = &[
+    capability(0x05, 1, 0),       // The functions that exist, a bit each
+    capability(0x17, 8, 0),       // VSIs
+    capability(0x18, 1, 1),       // DCB, with one traffic class
+    capability(0x40, 512, 6),     // RSS: the table's entries, and their bits
+    capability(0x41, QUEUES, 0),  // Receive queues
+    capability(0x42, QUEUES, 0),  // Transmit queues
+    capability(0x43, VECTORS, 0), // MSI-X vectors
+    capability(0x51, 1, 0),       // iWARP
+];
+
+/// The management processor, and what the driver has told it.
+pub struct Firmware {
+    mac: Mac,
+    pub cable_pulled: bool,
+    pub sends_link_events: bool,
+    /// Whether a received frame's VLAN tag goes into its descriptor.
+    pub strips_tags: bool,
+    // These are only kept to be read back.
+    vsi: Vec<u8>,
+    rss_key: Vec<u8>,
+    rss_table: Vec<u8>,
+}
+
+/// Fills a command's buffer with `bytes` and then zeros.
+fn reply_with(bytes: &[u8], buffer: &mut [u8]) -> Checked {
+    within("datalen", buffer.len(), bytes.len()..=MAX_BUFFER)?;
+    buffer.fill(0);
+    buffer[..bytes.len()].copy_from_slice(bytes);
+    Ok(())
+}
+
+fn check_vsi(descriptor: &[u8]) -> Checked {
+    match parse::<Element>(descriptor)?.seid {
+        VSI_SEID => Ok(()),
+        seid => Err(Refusal::stale(format_args!("VSI {seid:#x}"))),
+    }
+}
+
+impl Firmware {
+    pub fn new(mac: Mac) -> Firmware {
+        Firmware {
+            mac,
+            cable_pulled: false,
+            sends_link_events: false,
+            strips_tags: true,
+            vsi: Vsi::zero().to_vec(),
+            rss_key: Vec::new(),
+            rss_table: Vec::new(),
+        }
+    }
+
+    pub fn reset(&mut self) {
+        *self = Firmware { cable_pulled: self.cable_pulled, ..Firmware::new(self.mac) };
+    }
+
+    pub(super) fn link_status(&self) -> LinkStatus {
+        let up = !self.cable_pulled;
+        LinkStatus {
+            events: if self.sends_link_events { LINK_EVENTS_ON } else { LINK_EVENTS_OFF },
+            phy_type: PHY_TYPE,
+            speed: if up { SPEED_10G } else { 0 },
+            up,
+            media: true,
+            signal: true,
+            negotiated: true,
+            qualified_module: true,
+            max_frame: MAX_FRAME,
+            crc: true,
+        }
+    }
+
+    /// Changes `descriptor` and `buffer` into the reply's, and returns the result.
+    pub(super) fn execute(
+        &mut self,
+        opcode: u16,
+        descriptor: &mut [u8],
+        buffer: &mut [u8],
+    ) -> Checked<u16> {
+        match opcode {
+            GET_VERSION => VERSION.store(descriptor),
+            QUEUE_SHUTDOWN => self.sends_link_events = false,
+            FUNCTION_CAPABILITIES | DEVICE_CAPABILITIES => {
+                let list: Vec<_> = CAPABILITIES.iter().flat_map(Layout::to_vec).collect();
+                // The driver guesses a size, and asks again with the one that it is told.
+                if buffer.len() < list.len() {
+                    Descriptor::datalen.set(descriptor, list.len() as u64);
+                    return Ok(ENOMEM);
+                }
+                CapabilityCount { count: CAPABILITIES.len() }.store(descriptor);
+                reply_with(&list, buffer)?;
+            }
+            MAC_ADDRESS_READ => {
+                MacValidity { lan: true }.store(descriptor);
+                reply_with(&MacAddresses { lan: self.mac }.to_vec(), buffer)?;
+            }
+            GET_SWITCH_CONFIG => {
+                // This is where the list would go on.
+                Element { seid: 0 }.store(descriptor);
+                reply_with(&SWITCH.to_vec(), buffer)?;
+            }
+            UPDATE_VSI => {
+                check_vsi(descriptor)?;
+                let vsi: Vsi = parse(buffer)?;
+                if vsi.has_vlan_section {
+                    self.strips_tags = vsi.vlan_stripping != KEEP_TAGS;
+                }
+                self.vsi = buffer[..Vsi::SIZE].to_vec();
+            }
+            GET_VSI => {
+                check_vsi(descriptor)?;
+                reply_with(&self.vsi, buffer)?;
+            }
+            ADD_MACVLAN => {
+                for entry in buffer.chunks_mut(MacVlan::SIZE) {
+                    MacVlan { match_method: PERFECT_MATCH }.store(entry);
+                }
+            }
+            QUERY_VSI_BANDWIDTH | QUERY_VSI_ETS => {
+                check_vsi(descriptor)?;
+                reply_with(&Bandwidth { traffic_classes: 1 }.to_vec(), buffer)?;
+            }
+            GET_PHY_ABILITIES => {
+                let abilities = PhyAbilities { types: 1 << PHY_TYPE, speeds: SPEED_10G };
+                reply_with(&abilities.to_vec(), buffer)?;
+            }
+            GET_LINK_STATUS => {
+                match parse::<LinkStatus>(descriptor)?.events {
+                    LINK_EVENTS_ON => self.sends_link_events = true,
+                    LINK_EVENTS_OFF => self.sends_link_events = false,
+                    _ => {}
+                }
+                self.link_status().store(descriptor);
+            }
+            NVM_READ => {
+                let NvmRead { module, length, offset } = parse(descriptor)?;
+                let length = within("length", length, 0..=buffer.len())?;
+                nvm::read(module, offset, &mut buffer[..length]);
+            }
+            SET_RSS_KEY => self.rss_key = buffer.to_vec(),
+            SET_RSS_TABLE => self.rss_table = buffer.to_vec(),
+            GET_RSS_KEY => reply_with(&self.rss_key, buffer)?,
+            GET_RSS_TABLE => reply_with(&self.rss_table, buffer)?,
+            READ_REGISTER => {
+                let ReadRegister { address, .. } = parse(descriptor)?;
+                let other_ports = FIRST_PORT_CONFIG + 4..FIRST_PORT_CONFIG + 16;
+                let value = other_ports.contains(&address).into();
+                ReadRegister { address, value }.store(descriptor);
+            }
+            _ => {}
+        }
+        Ok(0)
+    }
+}

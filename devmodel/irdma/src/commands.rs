@@ -1,0 +1,160 @@
+//! Carries out control commands, each by handing it to its part.
+
+use super::Rdma;
+use super::abi::control::{self, Qhash, error, op};
+use super::abi::{CqId, address};
+use super::control::{Command, Outcome};
+use super::ledger::Resource;
+use card::{
+    Checked, Env, Flow, Layout, ListenerId, Origin, QpId, Refusal, Transport, parse, within,
+};
+
+/// Steering entries are refused once the driver has made so many things.
+const MAX_RESOURCES: usize = 1 << 21;
+
+const DONE: Outcome = Outcome::Done(0);
+
+/// The QP that a command names, if it is one that does.
+pub fn qp_of(opcode: u8, command: &[u8]) -> Option<QpId> {
+    match opcode {
+        op::MODIFY_QP | op::DESTROY_QP => Some(control::Qp::parse(command)?.qp),
+        op::FLUSH_WQES => Some(control::Flush::parse(command)?.qp),
+        _ => None,
+    }
+}
+
+impl Rdma {
+    /// Carries out `command`, and sends its answer on its way.
+    pub(super) fn serve(&mut self, command: &Command, env: &mut Env) {
+        let behind = self.cqs_of(command);
+        let outcome = match command.raw.refused {
+            Some(code) => Outcome::Failed(code as u32),
+            None => self.carry_out(command, env).unwrap_or_else(|refusal| {
+                refusal.report(command.raw.point, env);
+                Outcome::Failed(error::FAILED)
+            }),
+        };
+        if let Some(reply) = self.cqs.follow(&behind, self.control.reply_to(command, outcome)) {
+            self.control.answer(reply);
+        }
+    }
+
+    /// The CQs whose completions the answer must not overtake.
+    fn cqs_of(&self, command: &Command) -> Vec<CqId> {
+        let bytes = &command.raw.bytes;
+        match command.opcode {
+            op::DESTROY_CQ => Vec::from_iter(control::Cq::parse(bytes).map(|command| command.cq)),
+            op::DESTROY_QP | op::FLUSH_WQES => {
+                qp_of(command.opcode, bytes).map_or(Vec::new(), |qp| self.qps.cqs_of(qp))
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn carry_out(&mut self, command: &Command, env: &mut Env) -> Checked<Outcome> {
+        let Rdma { capacity, engine, hmc, memory, cqs, aeq, qps, ledger, .. } = self;
+        let (bytes, point) = (&command.raw.bytes[..], command.raw.point);
+        match command.opcode {
+            op::CREATE_QP => {
+                let create: control::Qp = parse(bytes)?;
+                within("qp", create.qp.0, 1..=capacity.qps - 1)?;
+                qps.create(&create, hmc, cqs, engine, env)?;
+                ledger.add(Resource::Qp(create.qp), Origin { point, time: env.now });
+            }
+            op::MODIFY_QP => return qps.modify(&parse(bytes)?, aeq, ledger, engine, env),
+            op::FLUSH_WQES => return qps.flush(&parse(bytes)?, cqs, aeq, engine, env),
+            op::DESTROY_QP => {
+                let control::Qp { qp, .. } = parse(bytes)?;
+                qps.destroy(qp, engine, env)?;
+                ledger.remove(Resource::Qp(qp));
+            }
+            op::CREATE_CQ => {
+                let create: control::Cq = parse(bytes)?;
+                within("cq", create.cq.0, 0..=capacity.cqs - 1)?;
+                cqs.create(&create, hmc, env)?;
+                ledger.add(Resource::Cq(create.cq), Origin { point, time: env.now });
+            }
+            op::DESTROY_CQ => {
+                let control::Cq { cq, .. } = parse(bytes)?;
+                if let Some(qp) = qps.user_of(cq) {
+                    return Err(Refusal::wrong_state(format_args!("QP {qp} still uses CQ {cq}")));
+                }
+                cqs.destroy(cq)?;
+                ledger.remove(Resource::Cq(cq));
+            }
+            op::ALLOC_STAG | op::REG_MR => {
+                let region: control::Region = parse(bytes)?;
+                match command.opcode {
+                    // The card has no memory windows, and the driver cannot know that.
+                    _ if !region.is_region => return Ok(Outcome::Failed(error::FAILED)),
+                    op::ALLOC_STAG => memory.allocate(&region, &mut engine.verbs().regions)?,
+                    _ => memory.register(&region, hmc, &mut engine.verbs().regions, env)?,
+                }
+                ledger.add(Resource::Region(region.stag.index()), Origin { point, time: env.now });
+            }
+            op::DEALLOC_STAG => {
+                let index = parse::<control::Region>(bytes)?.stag.index();
+                memory.free(index, &mut engine.verbs().regions)?;
+                ledger.remove(Resource::Region(index));
+            }
+            op::MANAGE_QHASH => self.steer(command, env)?,
+            op::MANAGE_ARP => {
+                let control::Arp { index, valid, mac } = parse(bytes)?;
+                within("index", index.into(), 0..=capacity.neighbours - 1)?;
+                qps.set_neighbour(index, valid.then_some(mac), engine);
+            }
+            op::MANAGE_MAC => {
+                if let control::LocalMac { free: false, mac } = parse(bytes)? {
+                    engine.set_mac(mac);
+                }
+            }
+            op::CREATE_CEQ => cqs.create_ceq(&parse(bytes)?, hmc, env)?,
+            op::DESTROY_CEQ => cqs.destroy_ceq(parse::<control::EventQueue>(bytes)?.ceq)?,
+            op::CREATE_AEQ => aeq.create(&parse(bytes)?, hmc, env)?,
+            op::DESTROY_AEQ => aeq.destroy()?,
+            op::QUERY_FPM => hmc.query(parse::<control::Fpm>(bytes)?.buffer, env),
+            op::COMMIT_FPM => hmc.commit(parse::<control::Fpm>(bytes)?.buffer, env)?,
+            op::UPDATE_SDS => hmc.update_segments(bytes, env)?,
+            // The steering entries say all that the port table does.
+            op::MANAGE_APBVT | op::ALLOCATE_MAC | op::PAGES_ALLOCATED | op::NOP => {}
+            opcode => {
+                return Err(Refusal::bad(format_args!("the card has no command {opcode:#x}")));
+            }
+        }
+        Ok(DONE)
+    }
+
+    /// Adds or deletes a steering entry. The driver also deletes some that it could not add.
+    fn steer(&mut self, command: &Command, env: &mut Env) -> Checked {
+        let entry: Qhash = parse(&command.raw.bytes)?;
+        let local = (address(entry.ipv4, entry.local_high, entry.local_low), entry.local_port);
+        let remote = (address(entry.ipv4, entry.remote_high, entry.remote_low), entry.remote_port);
+        let flow = Flow { local: local.into(), remote: remote.into() };
+        let kinds = control::QHASH_ESTABLISHED..=control::QHASH_SYN;
+        let is_listener = within("type", entry.r#type, kinds)? == control::QHASH_SYN;
+        let resource =
+            if is_listener { Resource::Listener(flow.local) } else { Resource::steering(flow) };
+        if entry.manage == 0 {
+            if is_listener {
+                self.engine.unlisten(flow.local);
+                self.engine.forget_unanswered(flow.local, env);
+            } else {
+                self.engine.unsteer(flow, env);
+            }
+            self.ledger.remove(resource);
+            return Ok(());
+        }
+        if self.ledger.iter().len() >= MAX_RESOURCES {
+            return Err(Refusal::bad("the card has no more steering entries"));
+        }
+        self.qps.choose_ilq(entry.qp)?;
+        if is_listener {
+            // All entries of a port have one number, so a repeated one changes nothing.
+            _ = self.engine.listen(ListenerId(entry.local_port.into()), flow.local);
+        } else {
+            self.engine.steer(flow);
+        }
+        self.ledger.add(resource, Origin { point: command.raw.point, time: env.now });
+        Ok(())
+    }
+}

@@ -1,0 +1,239 @@
+//! Completion queues, and the event queues (CEQs) that tell of their entries.
+
+use super::abi::control::{self, EventQueue};
+use super::abi::events::{Aeqe, Notification, code, source};
+use super::abi::work::{CqShadow, Cqe};
+use super::abi::{CEQS, CONTROL_CQ, CqId, points};
+use super::aeq::{Aeq, event_ring};
+use super::hmc::Hmc;
+use super::ring::Ring;
+use card::{
+    Arm, Checked, CqEvent, CqRing, CqTable, Env, Lane, Layout, Map, NodeState, QpId, Raw, Refusal,
+    Room, within,
+};
+use std::collections::BTreeSet;
+
+/// Whether a CQ's next notification must wait for the driver to acknowledge its last.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mask {
+    Never,
+    Open,
+    Shut,
+    /// And one waits.
+    Owing,
+}
+
+struct Queue {
+    ring: Ring,
+    shadow: u64,
+    cookie: u64,
+    ceq: Option<u32>,
+    mask: Mask,
+    /// The consumer's index, when the card last looked.
+    consumer: u32,
+    /// How many entries were written behind the last solicited or failed one.
+    since_urgent: u32,
+}
+
+impl Queue {
+    fn read_shadow(&mut self, env: &mut Env) -> Option<CqShadow> {
+        let mut bytes = [0; CqShadow::SIZE];
+        env.read(self.shadow, &mut bytes, "a CQ's shadow area").then_some(())?;
+        let shadow = CqShadow::parse(&bytes)?;
+        self.consumer = shadow.consumer % self.ring.entries;
+        Some(shadow)
+    }
+
+    fn unread(&self) -> u32 {
+        (self.ring.index + self.ring.entries - self.consumer) % self.ring.entries
+    }
+
+    fn notify(&mut self, cq: CqId, notifications: &mut Lane<Raw>) {
+        self.mask = match self.mask {
+            Mask::Shut | Mask::Owing => return self.mask = Mask::Owing,
+            Mask::Open => Mask::Shut,
+            Mask::Never => Mask::Never,
+        };
+        notifications.push(Raw::new(&points::CEQ, Notification { cq }.to_vec()));
+    }
+}
+
+impl CqRing for Queue {
+    type Id = CqId;
+    /// The answer to a control command.
+    type Message = Raw;
+
+    fn size(&self) -> u32 {
+        self.ring.entries
+    }
+
+    fn refresh(&mut self, env: &mut Env) {
+        if self.room() != Room::Free {
+            self.read_shadow(env);
+        }
+    }
+
+    fn room(&self) -> Room {
+        if self.unread() + 1 < self.ring.entries { Room::Free } else { Room::Lose }
+    }
+
+    fn write(&mut self, entry: Vec<u8>, env: &mut Env) {
+        let is_urgent = Cqe::parse(&entry).is_some_and(|entry| entry.solicited || entry.error);
+        self.since_urgent = if is_urgent { 0 } else { self.since_urgent.saturating_add(1) };
+        self.ring.put(&entry, env);
+    }
+
+    fn qp_of(entry: &[u8]) -> Option<QpId> {
+        Some(Cqe::parse(entry)?.qp)
+    }
+}
+
+#[derive(Default)]
+pub struct Cqs {
+    table: CqTable<Queue>,
+    ceqs: Map<u32, Ring>,
+    notifications: Lane<Raw>,
+    /// The CEQs that have a new entry, and whose interrupt is still to come.
+    pub signals: BTreeSet<u32>,
+}
+
+impl Cqs {
+    pub fn create_ceq(&mut self, command: &EventQueue, hmc: &Hmc, env: &mut Env) -> Checked {
+        let id = within("ceq", command.ceq, 0..=CEQS - 1)?;
+        if self.ceqs.contains_key(&id) {
+            return Err(Refusal::wrong_state(format_args!("CEQ {id} exists already")));
+        }
+        self.ceqs.insert(id, event_ring(command, size_of::<u64>(), hmc, env)?);
+        Ok(())
+    }
+
+    pub fn destroy_ceq(&mut self, id: u32) -> Checked {
+        self.ceqs.swap_remove(&id).map(drop).ok_or_else(|| Refusal::stale(format_args!("CEQ {id}")))
+    }
+
+    /// Its CEQ need not exist yet: that of CQ 0 is made after it.
+    pub fn create(&mut self, command: &control::Cq, hmc: &Hmc, env: &mut Env) -> Checked {
+        if self.table.contains(command.cq) {
+            return Err(Refusal::wrong_state(format_args!("CQ {} exists already", command.cq)));
+        }
+        let entries = within("size", command.size, 2..=1 << 20)?;
+        let start = if command.paged { command.first_pble.into() } else { command.address };
+        let place = hmc.place(command.paged, start, u64::from(entries) * Cqe::SIZE as u64, env)?;
+        let ring = Queue {
+            ring: Ring::new(place, entries, Cqe::SIZE, "a CQ"),
+            shadow: command.shadow,
+            cookie: command.cookie,
+            ceq: command.has_ceq.then_some(within("ceq", command.ceq, 0..=CEQS - 1)?),
+            mask: if command.masks { Mask::Open } else { Mask::Never },
+            consumer: 0,
+            since_urgent: u32::MAX,
+        };
+        self.table.create(command.cq, ring);
+        Ok(())
+    }
+
+    /// Refuses a CQ that does not exist.
+    pub fn check(&mut self, id: CqId) -> Checked<CqId> {
+        self.table.live(id).map(|_| id).ok_or_else(|| Refusal::stale(format_args!("CQ {id}")))
+    }
+
+    pub fn destroy(&mut self, id: CqId) -> Checked {
+        let id = self.check(id)?;
+        self.table.destroy(id);
+        Ok(())
+    }
+
+    /// An `urgent` entry wakes a consumer that is armed for solicited ones.
+    pub fn push(&mut self, id: CqId, entry: Raw, urgent: bool) {
+        self.table.push(id, entry, urgent);
+    }
+
+    /// Puts `reply` behind all that `cqs` have at the gate. It comes straight back if that is nothing.
+    #[must_use]
+    pub fn follow(&mut self, cqs: &[CqId], reply: Raw) -> Option<Raw> {
+        self.table.follow_held(cqs, reply)
+    }
+
+    /// Puts an answer that has passed the gate into the control CQ, if there is one.
+    pub fn write_reply(&mut self, reply: &[u8], env: &mut Env) {
+        let Some(cq) = self.table.live(CONTROL_CQ) else { return };
+        cq.ring.ring.put(reply, env);
+        if std::mem::take(&mut cq.arm) != Arm::Off {
+            cq.ring.notify(CONTROL_CQ, &mut self.notifications);
+        }
+    }
+
+    /// Unread entries notify at once: one that came between a last poll and this would be missed.
+    pub fn arm(&mut self, id: CqId, env: &mut Env) {
+        let Some(cq) = self.table.live(id) else { return };
+        let Some(shadow) = cq.ring.read_shadow(env) else { return };
+        let is_due = if shadow.arm_any || cq.arm == Arm::Any {
+            cq.arm = Arm::Any;
+            cq.ring.unread() > 0
+        } else if shadow.arm_solicited {
+            cq.arm = Arm::Solicited;
+            cq.ring.unread() > cq.ring.since_urgent
+        } else {
+            false
+        };
+        if is_due {
+            cq.arm = Arm::Off;
+            cq.ring.notify(id, &mut self.notifications);
+        }
+    }
+
+    /// The driver has seen a CQ's notification.
+    pub fn acknowledge(&mut self, id: CqId) {
+        let Some(cq) = self.table.live(id).filter(|cq| cq.ring.mask != Mask::Never) else { return };
+        if std::mem::replace(&mut cq.ring.mask, Mask::Open) == Mask::Owing {
+            cq.ring.notify(id, &mut self.notifications);
+        }
+    }
+
+    /// Sends a notification that nothing caused.
+    pub fn raise(&mut self, notification: Raw) {
+        self.notifications.push(notification);
+    }
+
+    /// Writes the completions that the gate passes, and returns the answer that waited behind them.
+    pub fn write(&mut self, aeq: &mut Aeq, env: &mut Env) -> Option<Raw> {
+        let mut reply = None;
+        self.table.write(env, |event| match event {
+            CqEvent::Notify(id, ring) => ring.notify(id, &mut self.notifications),
+            CqEvent::Overflowed(CqId(id), &mut Queue { cookie, .. }) => {
+                let event = Aeqe { code: code::CQ_ERROR, id, cookie, ..Aeqe::zero() };
+                aeq.post(Aeqe { source: source::CQ, ..event }, None);
+            }
+            CqEvent::Passed(passed) => reply = Some(passed),
+            CqEvent::Removed(_) => {}
+        });
+        reply
+    }
+
+    /// Writes the notifications that the gate passes. One whose CQ has gone meanwhile is dropped.
+    pub fn write_notifications(&mut self, env: &mut Env) {
+        while let Some(notification) = self.notifications.pop(env) {
+            if let Some(Notification { cq }) = Notification::parse(&notification.bytes)
+                && let Some(cq) = self.table.live(cq)
+                && let Some(id) = cq.ring.ceq
+                && let Some(ceq) = self.ceqs.get_mut(&id)
+                && ceq.put(&cq.ring.cookie.to_le_bytes(), env)
+            {
+                self.signals.insert(id);
+            }
+        }
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.table.has_work()
+    }
+
+    pub fn retry_held(&mut self) {
+        self.table.retry_held();
+    }
+
+    pub fn describe(&self, state: &mut NodeState) {
+        self.table.describe(state);
+        state.owed.extend(self.table.owed());
+    }
+}

@@ -1,0 +1,55 @@
+//! How the card tells the driver of a protocol error, from which that builds its Terminate.
+
+use super::qp::Qp;
+use crate::abi::events::{Q2_FRAME, Q2_FRAME_ROOM, code, source};
+use card::{Cause, Engine, Env, ProtocolError, Site, VerbsError};
+
+/// The event for `error`.
+pub fn code(error: ProtocolError) -> u16 {
+    match error.cause {
+        // For this one the driver says that the STag cannot be invalidated.
+        Cause::Verbs(VerbsError::InvalidStag) if error.site == Site::Send => code::BAD_STAG_KEY,
+        Cause::Verbs(VerbsError::InvalidStag) => code::UNALLOCATED_STAG,
+        Cause::Verbs(VerbsError::WrongDomain) => code::BAD_PD,
+        Cause::Verbs(VerbsError::NoRights) => code::RIGHTS,
+        Cause::Verbs(VerbsError::OutOfBounds) => code::BOUNDS,
+        Cause::Verbs(VerbsError::Wrap) => code::WRAP,
+        Cause::Verbs(VerbsError::CannotInvalidate) => code::CANNOT_INVALIDATE,
+        Cause::Verbs(VerbsError::StillValid) => code::STILL_VALID,
+        Cause::Verbs(VerbsError::Dma) => code::QP_CATASTROPHIC,
+        Cause::Verbs(VerbsError::BadRequest) => code::BAD_REQUEST,
+        Cause::Verbs(VerbsError::NoReceive) => code::NO_RECEIVE,
+        Cause::Verbs(VerbsError::TooLong) => code::TOO_LONG,
+        Cause::Msn => code::MSN,
+        Cause::MessageOffset => code::MESSAGE_OFFSET,
+        Cause::QueueNumber => code::QUEUE_NUMBER,
+        Cause::DdpVersion => code::DDP_VERSION,
+        Cause::RdmapVersion => code::RDMAP_VERSION,
+        Cause::Opcode | Cause::TaggedFlag | Cause::WrongRtr => code::OPCODE,
+        Cause::IrdExceeded | Cause::InsufficientIrd => code::IRD_EXCEEDED,
+        Cause::Length => code::TOO_SMALL,
+        Cause::Crc => code::CRC,
+        Cause::Marker => code::MARKER,
+    }
+}
+
+/// The source of an error that has failed none of the QP's requests.
+pub fn source(site: Site) -> u8 {
+    match site {
+        Site::Local => source::SQ,
+        Site::Send => source::RQ,
+        Site::ReadRequest => source::OUTBOUND,
+        Site::Write | Site::ReadResponse | Site::Stream => source::INBOUND,
+    }
+}
+
+/// Puts a frame that starts with `quote` into the QP's error buffer, and says whether it has.
+/// The driver only skips that frame's headers, so they have no true sequence numbers.
+pub fn show_culprit(qp: &Qp, quote: Vec<u8>, engine: &Engine, env: &mut Env) -> bool {
+    let Some(connection) = qp.connection.as_ref().filter(|_| !quote.is_empty()) else {
+        return false;
+    };
+    let mut frame = engine.frame_quoting(connection.flow, quote).to_vec();
+    frame.truncate(Q2_FRAME_ROOM);
+    env.write(connection.q2 + Q2_FRAME, &frame, "a QP's error buffer")
+}

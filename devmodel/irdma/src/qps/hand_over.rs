@@ -1,0 +1,109 @@
+//! The move to RTS, with which the card takes over the connection that the driver has made.
+
+use super::qp::{Connection, Qp};
+use super::wqe::{self, Ticket};
+use crate::abi::address;
+use crate::abi::control::{QpContext, state};
+use crate::abi::events::tcp;
+use crate::abi::work::{FirstWqe, MAX_STARTUP};
+use card::{
+    Adoption, Checked, Engine, EngineError, Env, Flow, Frame, Hop, Layout, Mac, Owner, RdmaOptions,
+    Refusal, SendRequest, Sge, Tcb, Transport, Verbs, Work, parse, within,
+};
+
+/// The context has only a class of IRD, so the card allows the greatest that fits each.
+const IRDS: [u32; 5] = [2, 8, 32, 64, 128];
+/// The driver asks for ECN in these bits of the type of service, and this TCP has none.
+const ECN: u8 = 0x03;
+
+/// The driver's own request, in slot 0 of the send queue.
+enum First {
+    /// A responder's MPA reply.
+    Reply { bytes: Vec<u8>, wait: bool },
+    /// An initiator's ready-to-receive message.
+    Rtr(Work),
+}
+
+pub fn flow(context: &QpContext) -> Flow {
+    let local = address(context.ipv4, context.local_high, context.local_low);
+    let remote = address(context.ipv4, context.remote_high, context.remote_low);
+    Flow { local: (local, context.local_port).into(), remote: (remote, context.remote_port).into() }
+}
+
+fn tcb(context: &QpContext, largest_mss: u16) -> Tcb {
+    Tcb {
+        send_next: context.send_next,
+        receive_next: context.receive_next,
+        mss: context.mss.min(largest_mss),
+        send_window: context.send_window,
+        receive_window: context.receive_window,
+        send_scale: context.send_scale,
+        receive_scale: context.receive_scale,
+        tos: context.tos & !ECN,
+    }
+}
+
+fn options(context: &QpContext, first: &First) -> Checked<RdmaOptions> {
+    // The ready-to-receive Read goes out whatever ORD was agreed.
+    let least_ord = matches!(first, First::Rtr(Work::Read { .. })).into();
+    Ok(RdmaOptions {
+        crc: true,
+        send_markers: context.send_markers,
+        receive_markers: context.receive_markers,
+        ord: context.ord.max(least_ord),
+        ird: IRDS[within("ird_class", context.ird_class, 0..=IRDS.len() - 1)?],
+        rtr: None,
+        await_first_fpdu: matches!(first, First::Reply { wait: true, .. }),
+    })
+}
+
+impl Qp {
+    /// `None` if the slot makes no sense, which a program can bring about: the ring is its memory.
+    fn first(&mut self, owner: Owner, verbs: &Verbs, env: &mut Env) -> Option<First> {
+        let (wqe, request) = self.sq.fetch(env)?;
+        let FirstWqe { stream, wait } = parse(&request.raw.bytes).ok()?;
+        if !stream {
+            return wqe::transfer(&wqe, &request.raw.bytes).map(First::Rtr);
+        }
+        let reply = Sge { stag: wqe.stag, offset: wqe.address, len: wqe.length.min(MAX_STARTUP) };
+        Some(First::Reply { bytes: verbs.read_local(owner, reply, env).ok()?, wait })
+    }
+
+    /// Takes over the connection of `context`, whose next hop is `mac`. Says whether it could.
+    pub fn hand_over(
+        &mut self,
+        context: &QpContext,
+        mac: Mac,
+        engine: &mut Engine,
+        env: &mut Env,
+    ) -> Checked<bool> {
+        let owner = Owner { pd: context.pd, privileged: context.privileged };
+        let Some(first) = self.first(owner, engine.verbs(), env) else { return Ok(false) };
+        let (flow, vlan) = (flow(context), context.has_vlan.then_some(context.vlan));
+        let adoption = Adoption {
+            flow,
+            hop: Hop { mac, vlan },
+            tcb: tcb(context, flow.mss(Frame::MAX_MTU)),
+            is_initiator: matches!(first, First::Rtr(_)),
+        };
+        engine.verbs().set_owner(self.id, owner);
+        let id = match engine.adopt(adoption, self.id, &options(context, &first)?, env) {
+            Ok(id) => id,
+            Err(EngineError::Qp) => return Err(Refusal::wrong_state("the QP has a connection")),
+            // The driver has given up on an earlier connection with these ports, which the card still has.
+            Err(_) => return Ok(false),
+        };
+        match first {
+            First::Reply { bytes, .. } => engine.send_startup(id, bytes),
+            First::Rtr(work) => {
+                let ticket = Ticket { is_hidden: true, ..Ticket::zero() };
+                engine.post_send(self.id, SendRequest::signalled(ticket.to_id(), work));
+            }
+        }
+        let (arp_index, q2) = (context.arp_index, context.q2 << 8);
+        self.connection = Some(Connection { id, flow, arp_index, vlan, q2 });
+        self.state = state::RTS;
+        self.tcp = tcp::ESTABLISHED;
+        Ok(true)
+    }
+}

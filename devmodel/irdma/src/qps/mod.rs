@@ -1,0 +1,146 @@
+//! QPs, from their creation to their end.
+
+mod connection;
+mod errors;
+mod flush;
+mod hand_over;
+mod ilq;
+mod qp;
+mod queues;
+mod wqe;
+
+use super::abi::CqId;
+use super::abi::control::{self, QpContext, state};
+use super::abi::events::tcp;
+use super::abi::work::UNIT;
+use super::cqs::Cqs;
+use super::hmc::{Hmc, fetch};
+use super::ring::Ring;
+use card::{
+    Checked, ConnId, Engine, Env, Hop, Lane, Mac, Map, NodeState, Owner, QpId, Raw, Refusal,
+    Transport, within,
+};
+use qp::{Qp, ReceiveQueue, SendQueue};
+use std::collections::{BTreeSet, VecDeque};
+
+#[derive(Default)]
+pub struct Qps {
+    qps: Map<QpId, Qp>,
+    /// Those whose connection has not ended.
+    by_conn: Map<ConnId, QpId>,
+    /// The ARP table.
+    neighbours: Map<u16, Mac>,
+    /// The QP that gets the frames for the driver's TCP.
+    ilq: QpId,
+    /// The frames for which it had no room.
+    ilq_dropped: u64,
+    doorbells: Lane<Raw>,
+    /// The QPs whose send queues may have something new.
+    ready: VecDeque<QpId>,
+    /// Those with a request at the gate.
+    held: BTreeSet<QpId>,
+}
+
+fn find(qps: &mut Map<QpId, Qp>, id: QpId) -> Checked<&mut Qp> {
+    qps.get_mut(&id).ok_or_else(|| Refusal::stale(format_args!("QP {id}")))
+}
+
+impl Qps {
+    pub fn create(
+        &mut self,
+        command: &control::Qp,
+        hmc: &Hmc,
+        cqs: &mut Cqs,
+        engine: &mut Engine,
+        env: &mut Env,
+    ) -> Checked {
+        let id = command.qp;
+        if self.qps.contains_key(&id) {
+            return Err(Refusal::wrong_state(format_args!("QP {id} exists already")));
+        }
+        let kind = within("type", command.r#type, control::TYPE_IWARP..=control::TYPE_UDA)?;
+        let context: QpContext = fetch(command.context, "a QP's context", env)?;
+        let mut ring = |start, size: u32, entry_size: usize, what| {
+            // A completion has 15 bits for a unit's index.
+            let bytes = (4 * UNIT) << within("a ring's size", size, 0..=13)?;
+            let place = hmc.place(command.paged, start, bytes as u64, env)?;
+            Ok(Ring::new(place, (bytes / entry_size) as u32, entry_size, what))
+        };
+        let units = 1 << within("receive_size", context.receive_size, 0..=2)?;
+        let sq = ring(context.sq, context.sq_size, UNIT, "a send queue")?;
+        let rq = ring(context.rq, context.rq_size, units * UNIT, "a receive queue")?;
+        let carries_frames = kind == control::TYPE_UDA;
+        let qp = Qp {
+            id,
+            carries_frames,
+            state: if carries_frames { state::RTS } else { state::IDLE },
+            tcp: tcp::NONE,
+            cookie: context.cookie,
+            send_cq: cqs.check(context.send_cq)?,
+            receive_cq: cqs.check(context.receive_cq)?,
+            sq: SendQueue::new(sq, command.shadow),
+            receives: rq.entries,
+            connection: None,
+            unfinished: Default::default(),
+            last_failure: None,
+        };
+        engine.verbs().create_qp(id, Owner::default(), None);
+        engine.verbs().set_receive_ring(id, Box::new(ReceiveQueue { ring: rq, units }));
+        self.qps.insert(id, qp);
+        Ok(())
+    }
+
+    /// A connection that is still open gets a reset, as when the driver has tired of a slow close.
+    pub fn destroy(&mut self, id: QpId, engine: &mut Engine, env: &mut Env) -> Checked {
+        if let Some(conn) = find(&mut self.qps, id)?.conn() {
+            self.by_conn.swap_remove(&conn);
+            engine.release(conn, env);
+        }
+        self.qps.swap_remove(&id);
+        engine.destroy_qp(id);
+        Ok(())
+    }
+
+    /// Sets or deletes an entry of the ARP table. Connections keep their next hop when it is deleted.
+    pub fn set_neighbour(&mut self, index: u16, mac: Option<Mac>, engine: &mut Engine) {
+        let Some(mac) = mac else {
+            self.neighbours.swap_remove(&index);
+            return;
+        };
+        self.neighbours.insert(index, mac);
+        for connection in self.qps.values().filter_map(|qp| qp.connection.as_ref()) {
+            if connection.arp_index == index {
+                engine.set_hop(connection.id, Hop { mac, vlan: connection.vlan });
+            }
+        }
+    }
+
+    /// The connection that a QP has or has had.
+    pub fn conn_of(&self, id: QpId) -> Option<ConnId> {
+        self.qps.get(&id)?.conn()
+    }
+
+    /// The QP that is on a connection.
+    pub fn on(&self, conn: ConnId) -> Option<&Qp> {
+        self.qps.get(self.by_conn.get(&conn)?)
+    }
+
+    pub fn cqs_of(&self, id: QpId) -> Vec<CqId> {
+        self.qps.get(&id).map_or(Vec::new(), |qp| vec![qp.send_cq, qp.receive_cq])
+    }
+
+    /// A QP whose completions go to `cq`.
+    pub fn user_of(&self, cq: CqId) -> Option<QpId> {
+        self.qps.values().find(|qp| qp.send_cq == cq || qp.receive_cq == cq).map(|qp| qp.id)
+    }
+
+    pub fn describe(&self, engine: &Engine, state: &mut NodeState) {
+        for (&conn, id) in &self.by_conn {
+            if matches!(self.qps[id].state, state::CLOSING | state::TERMINATE) {
+                let why = engine.explain(conn);
+                state.owed.push(format!("the close of QP {id} is not complete: {why}"));
+            }
+        }
+        state.count("ilq-dropped", self.ilq_dropped);
+    }
+}

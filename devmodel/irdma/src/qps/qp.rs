@@ -1,0 +1,156 @@
+//! One QP, and its two rings.
+
+use crate::abi::events::Aeqe;
+use crate::abi::work::{Cqe, Element, INLINE_IN_FIRST, UNIT, Wqe, op};
+use crate::abi::{CqId, points};
+use crate::ring::Ring;
+use card::{
+    ConnId, Env, Flow, Lane, Layout, QpId, Raw, ReceiveRing, RecvRequest, Sge, message_in_field,
+};
+use std::sync::atomic::{Ordering, fence};
+
+pub struct Qp {
+    pub id: QpId,
+    /// It is for the driver's own Ethernet frames, and never has a connection.
+    pub carries_frames: bool,
+    /// Its own state and its TCP's, as events tell them.
+    pub state: u8,
+    pub tcp: u8,
+    pub cookie: u64,
+    pub send_cq: CqId,
+    pub receive_cq: CqId,
+    pub sq: SendQueue,
+    /// How many its receive queue holds. The engine has that ring.
+    pub receives: u32,
+    /// From the hand-over on. A QP has only one in its life.
+    pub connection: Option<Connection>,
+    pub unfinished: Unfinished,
+    /// The source and the index of the request that the next error event is about.
+    pub last_failure: Option<(u8, u32)>,
+}
+
+pub struct Connection {
+    pub id: ConnId,
+    pub flow: Flow,
+    pub arp_index: u16,
+    pub vlan: Option<u16>,
+    /// The address of the error buffer.
+    pub q2: u64,
+}
+
+/// The first request of each queue that has failed or was cut short. Only a flush tells the driver.
+#[derive(Default)]
+pub struct Unfinished {
+    pub send: Option<u32>,
+    pub receive: Option<u32>,
+}
+
+impl Qp {
+    pub fn conn(&self) -> Option<ConnId> {
+        self.connection.as_ref().map(|connection| connection.id)
+    }
+
+    /// The event `code`, with the states as they are now.
+    pub fn event(&self, code: u16) -> Aeqe {
+        let (state, tcp_state, cookie) = (self.state, self.tcp, self.cookie);
+        Aeqe { code, id: self.id.0, state, tcp_state, cookie, ..Aeqe::zero() }
+    }
+
+    /// The completion of the request at `index` of either queue.
+    pub fn entry(&self, sq: bool, index: u32) -> Cqe {
+        Cqe { qp: self.id, sq, index, cookie: self.cookie, ..Cqe::zero() }
+    }
+
+    /// `entry` as a message, and the CQ that it is for.
+    pub fn addressed(&self, entry: Cqe) -> (CqId, Raw) {
+        let cq = if entry.sq { self.send_cq } else { self.receive_cq };
+        (cq, Raw::new(&points::CQE, entry.to_vec()).on(self.conn()))
+    }
+}
+
+/// A request of a send queue, with the index of its first unit.
+pub struct Request {
+    pub raw: Raw,
+    pub index: u32,
+}
+
+message_in_field!(Request, raw);
+
+pub struct SendQueue {
+    pub ring: Ring,
+    shadow: u64,
+    /// The index that the shadow area has.
+    published: u32,
+    pub lane: Lane<Request>,
+    /// Whether it is among those that the next poll serves.
+    pub is_ready: bool,
+    /// The pages of the fast registrations that wait in the engine.
+    pub pages: u64,
+}
+
+impl SendQueue {
+    pub fn new(ring: Ring, shadow: u64) -> SendQueue {
+        SendQueue { ring, shadow, published: 0, lane: Lane::default(), is_ready: false, pages: 0 }
+    }
+
+    /// The driver rings only if the shadow area says that the card has caught up. So that index
+    /// is written before the last look: either the driver sees it, or the card sees the request.
+    fn has_request(&mut self, env: &mut Env) -> bool {
+        if self.ring.is_posted(env) {
+            return true;
+        }
+        if self.published == self.ring.index {
+            return false;
+        }
+        self.published = self.ring.index;
+        env.write(self.shadow, &u64::from(self.published).to_le_bytes(), "a QP's shadow area");
+        fence(Ordering::SeqCst);
+        self.ring.is_posted(env)
+    }
+
+    /// The next request, with its first unit parsed.
+    pub fn fetch(&mut self, env: &mut Env) -> Option<(Wqe, Request)> {
+        if !self.has_request(env) {
+            return None;
+        }
+        let index = self.ring.index;
+        let mut bytes = vec![0; UNIT];
+        self.ring.take(&mut bytes, env).then_some(())?;
+        let wqe = Wqe::parse(&bytes)?;
+        let is_long = match wqe.opcode {
+            op::FAST_REGISTER => false,
+            _ if wqe.inline => wqe.inline_length > INLINE_IN_FIRST,
+            _ => wqe.more_elements > 0,
+        };
+        if is_long {
+            bytes.resize(2 * UNIT, 0);
+            self.ring.take(&mut bytes[UNIT..], env).then_some(())?;
+        }
+        Some((wqe, Request { raw: Raw::new(points::of_work(wqe.opcode), bytes), index }))
+    }
+}
+
+/// The elements of a request that have bytes. `None` if it says that it has more than fit.
+pub fn elements(request: &[u8]) -> Option<Vec<Sge>> {
+    let more = Element::array(request.get(UNIT..)?, Wqe::parse(request)?.more_elements)?;
+    let all = Element::parse(request).into_iter().chain(more);
+    let as_sge = |Element { address, length, stag }| Sge { stag, offset: address, len: length };
+    Some(all.filter(|element| element.length > 0).map(as_sge).collect())
+}
+
+#[derive(Debug)]
+pub struct ReceiveQueue {
+    pub ring: Ring,
+    /// In each request.
+    pub units: usize,
+}
+
+impl ReceiveRing for ReceiveQueue {
+    /// A request's id is the index of its first unit. A malformed one has no room.
+    fn fetch(&mut self, env: &mut Env) -> Option<RecvRequest> {
+        let id = u64::from(self.ring.index) * self.units as u64;
+        let bytes = &mut [0; 4 * UNIT][..self.units * UNIT];
+        let is_there = self.ring.is_posted(env) && self.ring.take(bytes, env);
+        is_there.then(|| RecvRequest { id, sges: elements(bytes).unwrap_or_default() })
+    }
+}

@@ -1,0 +1,180 @@
+//! From a doorbell to the engine, and from a completion to its CQ.
+
+use super::qp::{Qp, Request};
+use super::wqe::{self, Ticket};
+use super::{Qps, ilq};
+use crate::abi::control::state;
+use crate::abi::events::source;
+use crate::abi::points;
+use crate::abi::work::{Cqe, Doorbell, Wqe, op};
+use crate::capacity::MAX_PAGES;
+use crate::cqs::Cqs;
+use crate::hmc::Hmc;
+use crate::memory::Memory;
+use card::{
+    Completion, CompletionStatus, Engine, Env, Layout, Op, QpId, Raw, SendRequest, Transport,
+    Verbs, Work, opcode,
+};
+
+/// Requests of one QP, and QPs, served in one step.
+const SLICE: usize = 64;
+/// Doorbells that may wait at the gate. Further ones are lost.
+const MAX_DOORBELLS: usize = 1 << 16;
+
+/// What has ended a QP's turn.
+enum Turn {
+    Empty,
+    Held,
+    Sliced,
+}
+
+impl Qp {
+    /// The next request that the gate passes.
+    fn next_request(&mut self, env: &mut Env) -> Result<Option<Request>, Turn> {
+        if self.sq.lane.is_empty() {
+            let (wqe, mut request) = self.sq.fetch(env).ok_or(Turn::Empty)?;
+            if wqe.opcode == op::NOP {
+                return Ok(None);
+            }
+            request.raw.conn = self.conn();
+            if self.carries_frames {
+                request.raw.point = &points::ILQ_SEND;
+            }
+            self.sq.lane.push(request);
+        }
+        let (request, passes) = self.sq.lane.take(env).ok_or(Turn::Held)?;
+        Ok(passes.then_some(request))
+    }
+
+    /// A driver reuses a unit only once it has completed, so more requests than units are an overrun.
+    fn is_overrun(&self, verbs: &Verbs) -> bool {
+        let depth = verbs.send_depth(self.id);
+        depth > self.sq.ring.entries as usize || self.sq.pages > MAX_PAGES
+    }
+
+    fn post(&mut self, wqe: &Wqe, index: u32, work: Work, transport: &mut dyn Transport) {
+        let pages = if let Work::Register(new) = &work { new.pages.len() as u64 } else { 0 };
+        self.sq.pages += pages;
+        let id = Ticket { index, opcode: wqe.opcode, is_hidden: false, pages }.to_id();
+        let Wqe { signalled, read_fence, local_fence, .. } = *wqe;
+        transport.post_send(self.id, SendRequest { id, work, signalled, read_fence, local_fence });
+    }
+
+    /// Puts a completion into its CQ. One that has failed waits for the flush.
+    pub fn complete(&mut self, completion: Completion, cqs: &mut Cqs) {
+        let Completion { id, op, status, signalled, len: length, .. } = completion;
+        let (entry, unfinished, source) = if let Op::Receive { solicited, invalidated } = op {
+            let entry = Cqe {
+                opcode: opcode::for_send(solicited, invalidated.is_some()),
+                length,
+                solicited,
+                invalidated: invalidated.is_some(),
+                stag: invalidated.unwrap_or_default(),
+                ..self.entry(false, id as u32)
+            };
+            (entry, &mut self.unfinished.receive, source::RQ)
+        } else {
+            let Ticket { index, opcode, is_hidden, pages } = Ticket::from_id(id);
+            if is_hidden {
+                return;
+            }
+            self.sq.pages -= pages;
+            (
+                Cqe { opcode, length, ..self.entry(true, index) },
+                &mut self.unfinished.send,
+                source::SQ,
+            )
+        };
+        if status != CompletionStatus::Done {
+            unfinished.get_or_insert(entry.index);
+            self.last_failure = Some((source, entry.index));
+        } else if signalled {
+            let (cq, raw) = self.addressed(entry);
+            cqs.push(cq, raw, entry.solicited);
+        }
+    }
+}
+
+impl Qps {
+    /// A doorbell is only a QP's number, and any program may write any.
+    pub fn ring(&mut self, doorbell: Doorbell) {
+        if self.doorbells.len() < MAX_DOORBELLS {
+            let conn = self.conn_of(doorbell.qp);
+            self.doorbells.push(Raw::new(&points::DOORBELL, doorbell.to_vec()).on(conn));
+        }
+    }
+
+    /// Has the next poll look at a QP's send queue.
+    pub(super) fn wake(&mut self, id: QpId) {
+        if let Some(qp) = self.qps.get_mut(&id)
+            && !std::mem::replace(&mut qp.sq.is_ready, true)
+        {
+            self.ready.push_back(id);
+        }
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    pub fn retry_held(&mut self) {
+        for id in std::mem::take(&mut self.held) {
+            self.wake(id);
+        }
+    }
+
+    /// Serves a slice of the send queues that have something new.
+    pub fn serve(
+        &mut self,
+        memory: &Memory,
+        hmc: &Hmc,
+        cqs: &mut Cqs,
+        engine: &mut Engine,
+        env: &mut Env,
+    ) {
+        while let Some(doorbell) = self.doorbells.pop(env) {
+            if let Some(Doorbell { qp, .. }) = Doorbell::parse(&doorbell.bytes) {
+                self.wake(qp);
+            }
+        }
+        for _ in 0..self.ready.len().min(SLICE) {
+            let Some(qp) = self.ready.pop_front().and_then(|id| self.qps.get_mut(&id)) else {
+                continue;
+            };
+            qp.sq.is_ready = false;
+            let id = qp.id;
+            match take_turn(qp, memory, hmc, cqs, engine, env) {
+                Turn::Empty => {}
+                Turn::Held => _ = self.held.insert(id),
+                Turn::Sliced => self.wake(id),
+            }
+        }
+    }
+}
+
+fn take_turn(
+    qp: &mut Qp,
+    memory: &Memory,
+    hmc: &Hmc,
+    cqs: &mut Cqs,
+    engine: &mut Engine,
+    env: &mut Env,
+) -> Turn {
+    for _ in 0..SLICE {
+        if qp.state != state::RTS || qp.is_overrun(engine.verbs()) {
+            return Turn::Empty;
+        }
+        let request = match qp.next_request(env) {
+            Ok(Some(request)) => request,
+            Ok(None) => continue,
+            Err(turn) => return turn,
+        };
+        if qp.carries_frames {
+            ilq::send(qp, &request, cqs, engine, env);
+        } else if let Some(wqe) = Wqe::parse(&request.raw.bytes) {
+            let work = wqe::work(&wqe, &request.raw.bytes, memory, hmc, env);
+            qp.post(&wqe, request.index, work, engine);
+        }
+    }
+    Turn::Sliced
+}

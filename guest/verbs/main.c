@@ -1,0 +1,122 @@
+/* The table of steps, those that need no device, and the loop that does them. */
+#include "verbs.h"
+#include <poll.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static void run_program(const char *const words[]) {
+    pid_t child;
+    int status;
+    require(posix_spawnp(&child, words[0], NULL, NULL, (char **)words, environ), words[0]);
+    require(waitpid(child, &status, 0) < 0 ? -1 : 0, "waitpid");
+    if (status)
+        fail("it exited with %d", WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+}
+
+/* `mark` and `wait-mark` are the guest's commands of those names. */
+static void do_mark(const struct step *step) {
+    run_program((const char *[]){step->verb->name, step->values[0].text, NULL});
+}
+
+static void do_shell(const struct step *step) {
+    run_program((const char *[]){"sh", "-c", step->values[0].text, NULL});
+}
+
+static void do_print(const struct step *step) { puts(step->values[0].text); }
+
+static void do_sleep(const struct step *step) { poll(NULL, 0, step->values[0].number); }
+
+static void do_pause(const struct step *step) { pause(); }
+
+#define QP "pd cq recv-cq srq sq-size rq-size inline-size receives"
+#define OFFER "data advertise ord ird nowait within"
+#define BUFFER "size count region offset"
+#define POST BUFFER " signal fence"
+#define REMOTE "remote at key"
+
+static const struct verb VERBS[] = {
+    {"listen", "LISTENER [HOST:]PORT", "backlog", LISTENER, do_listen},
+    {"resolve", "CONNECTION HOST:PORT", QP " from within", CONNECTION, do_resolve},
+    {"connect", "CONNECTION HOST:PORT?", QP " from " OFFER, CONNECTION, do_connect},
+    {"request", "CONNECTION LISTENER", QP " within", CONNECTION, do_request},
+    {"accept", "CONNECTION LISTENER?", QP " " OFFER, CONNECTION, do_accept},
+    {"reject", "CONNECTION LISTENER?", "data within", CONNECTION, do_reject},
+    {"disconnect", "CONNECTION", "nowait within", 0, do_disconnect},
+    {"event", "CONNECTION|LISTENER EVENT?", "within", 0, do_event},
+    {"recv", "CONNECTION|SRQ", BUFFER, 0, do_recv},
+    {"send", "CONNECTION", POST " data advertise inline solicited invalidate", 0, do_send},
+    {"write", "CONNECTION", POST " " REMOTE " data inline", 0, do_write},
+    {"read", "CONNECTION", POST " " REMOTE, 0, do_read},
+    {"poll", "CONNECTION|CQ COUNT", "allow quiet within", 0, do_poll},
+    {"drain", "CONNECTION|CQ", "allow quiet", 0, do_drain},
+    {"arm", "CONNECTION|CQ", "solicited", 0, do_arm},
+    {"notified", "CONNECTION|CQ", "within", 0, do_notified},
+    {"open", "", "", 0, do_open},
+    {"pd", "PD", "", PD, do_pd},
+    {"cq", "CQ", "size", CQ, do_cq},
+    {"srq", "SRQ", "size pd", SRQ, do_srq},
+    {"region", "REGION", "size access data pd", REGION, do_region},
+    {"show", "REGION", "offset size", 0, do_show},
+    {"modify", "CONNECTION|CQ|SRQ", "state size limit", 0, do_modify},
+    {"query", "CONNECTION", "", 0, do_query},
+    {"async", "ASYNC-EVENT?", "within", 0, do_async},
+    {"destroy-qp", "CONNECTION", "", 0, do_destroy_qp},
+    {"destroy", "NAME", "", 0, do_destroy},
+    {"mark", "MARK", "", 0, do_mark},
+    {"wait-mark", "MARK", "", 0, do_mark},
+    {"shell", "TEXT", "", 0, do_shell},
+    {"print", "TEXT", "", 0, do_print},
+    {"sleep", "DURATION", "", 0, do_sleep},
+    {"pause", "", "", 0, do_pause},
+    {NULL},
+};
+
+static void print_help(void) {
+    puts("usage: verbs LINE...   or   verbs <SCRIPT\n"
+         "A line has steps, with `;` between them. `try` before a step lets it fail.\n");
+    for (const struct verb *verb = VERBS; verb->name; verb++)
+        print_usage(verb);
+}
+
+/* The arguments, a line each, or else the standard input. */
+static char *gather_script(char **arguments) {
+    char *script;
+    size_t size;
+    FILE *text = require_made(open_memstream(&script, &size), "open_memstream");
+    for (char **line = arguments; *line; line++)
+        fprintf(text, "%s\n", *line);
+    for (int byte; !*arguments && (byte = getchar()) != EOF;)
+        fputc(byte, text);
+    fclose(text);
+    if (strlen(script) != size)
+        fail("the script has a NUL byte; save it as UTF-8");
+    const char *byte_order_mark = "\xef\xbb\xbf";
+    return strncmp(script, byte_order_mark, 3) ? script : script + 3;
+}
+
+int main(int argc, char **argv) {
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    if (argc > 1 ? !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") : isatty(STDIN_FILENO)) {
+        print_help();
+        return argc > 1 ? 0 : BAD_SCRIPT;
+    }
+    /* All is read first, so that a mistake in the last line costs no run. */
+    char *script = gather_script(argv + 1);
+    struct step *steps = NULL, step;
+    size_t count = 0;
+    while (read_step(VERBS, &script, &step)) {
+        steps = require_made(reallocarray(steps, count + 1, sizeof step), "realloc");
+        steps[count++] = step;
+    }
+    if (!count)
+        fail("the script has no step; `verbs --help` lists them");
+    for (size_t index = 0; index < count; index++) {
+        start_clock();
+        perform(&steps[index]);
+    }
+    return 0;
+}

@@ -1,0 +1,168 @@
+/* Steps on the device, and on its domains, queues and regions. */
+#include "verbs.h"
+#include <endian.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEFAULT_CQ_SIZE = 256, DEFAULT_SRQ_SIZE = 64, DEFAULT_REGION_SIZE = 4096, PAGE = 4096 };
+enum { ALL_RIGHTS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE };
+
+/* The context that the connection manager uses too. */
+struct ibv_context *device(void) {
+    static struct ibv_context *context;
+    if (!context) {
+        struct ibv_context **all = rdma_get_devices(NULL);
+        if (!all || !*all)
+            fail("this guest has no RDMA device");
+        context = *all;
+    }
+    return context;
+}
+
+/* That of the step's `pd`, or else the one that all other steps share. */
+struct ibv_pd *domain(const struct step *step) {
+    static struct ibv_pd *shared;
+    if (given(step, "pd"))
+        return named(step, "pd")->pd;
+    if (!shared)
+        shared = require_made(ibv_alloc_pd(device()), "ibv_alloc_pd");
+    return shared;
+}
+
+struct ibv_cq *make_cq(struct object *owner, int size) {
+    struct ibv_comp_channel *channel =
+        require_made(ibv_create_comp_channel(device()), "ibv_create_comp_channel");
+    return require_made(ibv_create_cq(device(), size, owner, channel, 0), "ibv_create_cq");
+}
+
+struct ibv_qp *qp_of(const struct object *connection) {
+    if (!connection->id || !connection->id->qp)
+        fail("`%s` has no QP", connection->name);
+    return connection->id->qp;
+}
+
+struct advertisement advertise(const struct object *region) {
+    const struct ibv_mr *mr = region->region;
+    return (struct advertisement){htobe64((uintptr_t)mr->addr), htobe32(mr->rkey),
+                                  htobe32(mr->length)};
+}
+
+struct object *fresh(const struct step *step) {
+    struct object *object = step->values[0].object;
+    if (exists(object))
+        fail("`%s` exists already; `destroy` frees the name", object->name);
+    return object;
+}
+
+void do_open(const struct step *step) {
+    printf("opened %s\n", ibv_get_device_name(device()->device));
+}
+
+void do_pd(const struct step *step) {
+    struct object *object = fresh(step);
+    object->pd = require_made(ibv_alloc_pd(device()), "ibv_alloc_pd");
+}
+
+void do_cq(const struct step *step) {
+    struct object *object = fresh(step);
+    object->cq = make_cq(object, number(step, "size", DEFAULT_CQ_SIZE));
+}
+
+void do_srq(const struct step *step) {
+    struct object *object = fresh(step);
+    struct ibv_srq_init_attr attributes = {
+        .srq_context = object,
+        .attr = {.max_wr = number(step, "size", DEFAULT_SRQ_SIZE), .max_sge = 1},
+    };
+    object->srq = require_made(ibv_create_srq(domain(step), &attributes), "ibv_create_srq");
+    object->pd = object->srq->pd;
+}
+
+void do_region(const struct step *step) {
+    struct object *object = fresh(step);
+    const struct value *data = given(step, "data");
+    size_t size = number(step, "size", DEFAULT_REGION_SIZE);
+    if (data && data->length > size)
+        fail("%zu bytes of data do not fit in %zu", data->length, size);
+    void *memory = require_made(aligned_alloc(PAGE, (size / PAGE + 1) * PAGE), "aligned_alloc");
+    memset(memory, 0, size);
+    if (data)
+        memcpy(memory, data->text, data->length);
+    int rights = number(step, "access", ALL_RIGHTS);
+    object->region = require_made(ibv_reg_mr(domain(step), memory, size, rights), "ibv_reg_mr");
+}
+
+void do_show(const struct step *step) {
+    const struct object *object = subject(step);
+    size_t length = object->region->length, offset = number(step, "offset", 0);
+    size_t size = number(step, "size", offset < length ? length - offset : 0);
+    if (offset + size > length)
+        fail("it has only %zu bytes", length);
+    printf("%s: ", object->name);
+    print_bytes((char *)object->region->addr + offset, size, size);
+    putchar('\n');
+}
+
+void do_modify(const struct step *step) {
+    struct object *object = subject(step);
+    const char *option = object->kind == CONNECTION ? "state"
+                         : object->kind == CQ       ? "size"
+                                                    : "limit";
+    const struct value *value = given(step, option);
+    if (!value || step->count != 2)
+        fail("of `%s` it changes `%s=`, and nothing else", object->name, option);
+    if (object->kind == CONNECTION) {
+        struct ibv_qp_attr attributes = {.qp_state = value->number};
+        require(ibv_modify_qp(qp_of(object), &attributes, IBV_QP_STATE), "ibv_modify_qp");
+    } else if (object->kind == CQ) {
+        require(ibv_resize_cq(object->cq, value->number), "ibv_resize_cq");
+    } else {
+        struct ibv_srq_attr attributes = {.srq_limit = value->number};
+        require(ibv_modify_srq(object->srq, &attributes, IBV_SRQ_LIMIT), "ibv_modify_srq");
+    }
+}
+
+void do_query(const struct step *step) {
+    const struct object *connection = subject(step);
+    struct ibv_qp_attr attributes;
+    struct ibv_qp_init_attr first;
+    require(ibv_query_qp(qp_of(connection), &attributes, IBV_QP_STATE, &first), "ibv_query_qp");
+    printf("%s: state %s\n", connection->name, state_name(attributes.qp_state));
+}
+
+/* The name of what an event is about. */
+static const char *concerned(const struct ibv_async_event *event) {
+    const struct object *object;
+    switch (event->event_type) {
+    case IBV_EVENT_CQ_ERR:
+        object = event->element.cq->cq_context;
+        break;
+    case IBV_EVENT_SRQ_ERR:
+    case IBV_EVENT_SRQ_LIMIT_REACHED:
+        object = event->element.srq->srq_context;
+        break;
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+    case IBV_EVENT_COMM_EST:
+    case IBV_EVENT_SQ_DRAINED:
+    case IBV_EVENT_QP_LAST_WQE_REACHED:
+        object = event->element.qp->qp_context;
+        break;
+    default:
+        return "device";
+    }
+    return object->name;
+}
+
+void do_async(const struct step *step) {
+    struct ibv_async_event event;
+    await_readable(device()->async_fd, "asynchronous event");
+    require(ibv_get_async_event(device(), &event), "ibv_get_async_event");
+    printf("%s: %s\n", concerned(&event), async_event_name(event.event_type));
+    ibv_ack_async_event(&event);
+    enum ibv_event_type wanted = number(step, "ASYNC-EVENT", event.event_type);
+    if (event.event_type != wanted)
+        fail("%s came, and not %s", async_event_name(event.event_type), async_event_name(wanted));
+}

@@ -1,0 +1,36 @@
+/* The steps that destroy. */
+#include "verbs.h"
+
+static void destroy_cq(struct ibv_cq *cq) {
+    struct ibv_comp_channel *channel = cq->channel;
+    require(ibv_destroy_cq(cq), "ibv_destroy_cq");
+    require(ibv_destroy_comp_channel(channel), "ibv_destroy_comp_channel");
+}
+
+static void destroy_qp(struct object *connection) {
+    /* rdma_destroy_qp() would keep a failure to itself. */
+    require(ibv_destroy_qp(qp_of(connection)), "ibv_destroy_qp");
+    connection->id->qp = NULL;
+    abandon_requests(connection);
+}
+
+void do_destroy_qp(const struct step *step) { destroy_qp(subject(step)); }
+
+void do_destroy(const struct step *step) {
+    struct object *object = subject(step);
+    if (object->id && object->id->qp)
+        destroy_qp(object);
+    if (object->id)
+        destroy_id(object);
+    if (object->cq && object->cq->cq_context == object)
+        destroy_cq(object->cq);
+    if (object->kind == SRQ)
+        require(ibv_destroy_srq(object->srq), "ibv_destroy_srq");
+    if (object->kind == PD)
+        require(ibv_dealloc_pd(object->pd), "ibv_dealloc_pd");
+    if (object->kind == REGION)
+        require(ibv_dereg_mr(object->region), "ibv_dereg_mr");
+    abandon_requests(object);
+    *object = (struct object){.next = object->next, .name = object->name, .kind = object->kind};
+    release_buffers(object);
+}

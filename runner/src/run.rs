@@ -1,0 +1,175 @@
+//! One run of one scenario.
+
+use crate::expect_trace::TraceMatcher;
+use crate::gdb::{Breakpoint, Trap};
+use crate::judge::{self, Symptom};
+use crate::outcome::Outcome;
+use crate::repeat;
+use crate::report::page::Rows;
+use crate::report::{self, Folder};
+use crate::verdict::{RunReport, Verdict};
+use error::{Error, Result};
+use live::files::Destination;
+use qemu::session::{self, Ending, Prepared, Session};
+use scenario::{Clock, Scenario};
+use setup::Setup;
+use sim::NodeId;
+use sim::trace::SharedObserver;
+use std::cell::RefCell;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+/// Where runs get their folders without `--out`.
+pub const DEFAULT_FOLDER: &str = "rnicsim-out";
+
+/// Where the scenario's run is recorded, unless it says not to.
+pub fn destination(scenario: &Scenario, folder: &Path) -> Option<Destination> {
+    scenario.record.map(|limit| Destination { folder: folder.into(), limit })
+}
+
+/// How a scenario is run, beyond what it says itself.
+#[derive(Default)]
+pub struct RunOptions<'a> {
+    /// Where its files go. Without one it writes none, and is traced for its observers alone.
+    pub folder: Option<&'a Path>,
+    pub observers: Vec<SharedObserver>,
+    /// It is called when the scripts have ended.
+    pub after_scripts: Option<&'a dyn Fn()>,
+    pub gdb: Option<Breakpoint>,
+    /// Lowers lock-step's limit of real time for all that follows the boot.
+    pub real_limit: Option<Duration>,
+    /// In the end, stuck tasks are watched until they have gone on or have been stuck for so long.
+    pub outwait: Option<Duration>,
+}
+
+/// Runs a scenario whose guests are `prepared`.
+pub fn run(scenario: &Scenario, prepared: Prepared, settings: RunOptions) -> Result<Outcome> {
+    let start = Instant::now();
+    let destination = settings.folder.and_then(|folder| destination(scenario, folder));
+    let mut session =
+        session::start(&scenario.topology, prepared, settings.folder, destination.as_ref())?;
+    if settings.folder.is_none() {
+        session.live().world.start_tracing();
+    }
+    let matcher = Rc::new(RefCell::new(TraceMatcher::new(&scenario.expected_trace)));
+    for observer in settings.observers.iter().cloned().chain([matcher.clone() as SharedObserver]) {
+        session.live().observe(observer);
+    }
+    let expectations = scenario.expectations.clone();
+    session.allow_panics(move |node, report| judge::must_come(&expectations[node], report));
+    let trap = settings.gdb.map(|place| Trap::lay(place, scenario, &mut session));
+
+    let mut ending = session.boot()?;
+    let has_started = ending == Ending::Finished;
+    let (scripts_start, mut script_time) = (Instant::now(), Duration::ZERO);
+    let mut overdue = Vec::new();
+    if has_started {
+        if let Some((trap, folder)) = trap.as_ref().zip(settings.folder) {
+            trap.borrow().arm(&mut session, folder)?;
+        }
+        (ending, script_time, overdue) = run_scripts(&mut session, scenario, &settings)?;
+    }
+    let mut outcome = Outcome::of_session(&mut session, ending);
+    outcome.notes.extend(trap.and_then(|trap| trap.borrow().miss()));
+    let trace_matched = matcher.borrow().matched();
+    Ok(Outcome {
+        has_started,
+        overdue,
+        trace_matched,
+        script_time,
+        real_time: start.elapsed(),
+        real_time_of_scripts: scripts_start.elapsed(),
+        coverage: session.coverage()?,
+        ..outcome
+    })
+}
+
+/// Runs the scripts and all that follows them. Also says how long the scripts took, and which had
+/// not ended when the time-out ran out.
+fn run_scripts(
+    session: &mut Session,
+    scenario: &Scenario,
+    settings: &RunOptions,
+) -> Result<(Ending, Duration, Vec<NodeId>)> {
+    if let Some((lockstep, limit)) = session.live().lockstep().zip(settings.real_limit) {
+        lockstep.shorten_real_limit(limit);
+    }
+    let start = session.live().now();
+    session.watch_for_stuck_tasks(scenario.settle);
+    let mut ending = session.run(scenario.timeout)?;
+    let script_time = session.live().now().since(start);
+    let overdue = if ending == Ending::TimedOut { session.running_nodes() } else { Vec::new() };
+    settings.after_scripts.iter().for_each(|call| call());
+    ending = session::conclude(session, ending, scenario.settle, scenario.audit)?;
+    if let Some(span) = settings.outwait.filter(|_| ending == Ending::Finished) {
+        ending = session::outwait(session, span)?;
+    }
+    session::collect(session);
+    Ok((ending, script_time, overdue))
+}
+
+/// A run that has come to a verdict. That is worth having even if the disk is full.
+pub struct Judged {
+    pub report: RunReport,
+    pub symptoms: Vec<Symptom>,
+    /// Whether its files could be written.
+    pub saved: Result<()>,
+}
+
+/// What a command has to say of a run.
+#[derive(Default)]
+pub struct Extras {
+    /// Which run of a series this is, from 1.
+    pub repeat: Option<usize>,
+    /// A command that would repeat the run, if that turns out to be possible.
+    pub command: Option<String>,
+    pub note: Option<String>,
+}
+
+/// Runs a scenario, judges it, and writes its files to `folder`. If its card's kernel is missing, it is skipped.
+pub fn run_and_report(
+    scenario: &Scenario,
+    setup: &Setup,
+    folder: &Folder,
+    extras: Extras,
+    mut settings: RunOptions,
+) -> Result<Judged> {
+    let topology = &scenario.topology;
+    let mut report = RunReport {
+        repeat: extras.repeat,
+        command: extras.command.filter(|_| topology.repeats()),
+        notes: extras.note.into_iter().collect(),
+        ..RunReport::new(scenario, &folder.path)
+    };
+    let prepared = match Prepared::of(scenario, setup) {
+        Err(Error::NoKernel(why)) => {
+            folder.begin(topology)?;
+            (report.verdict, report.reasons) = (Verdict::Skip, vec![why]);
+            let saved = report::save(&report, Rows::default());
+            return Ok(Judged { report, symptoms: Vec::new(), saved });
+        }
+        prepared => prepared?,
+    };
+    folder.begin(topology)?;
+    if !topology.guests.is_empty() {
+        report.versions.qemu = Some(setup.emulator()?.version.clone());
+    }
+    let in_lockstep = topology.is_live() && topology.clock == Clock::Lockstep;
+    if in_lockstep {
+        report.depends_on = repeat::depends_on(scenario, &prepared, setup)?;
+    }
+    let rows = Rc::new(RefCell::new(Rows::new(&topology.spec)));
+    settings.observers.push(rows.clone());
+    let outcome = run(scenario, prepared, RunOptions { folder: Some(&folder.path), ..settings })?;
+    if in_lockstep {
+        match repeat::digest(topology, &folder.path) {
+            Ok(digest) => report.digest = Some(digest),
+            Err(error) => report.notes.push(error.to_string()),
+        }
+    }
+    let judgement = judge::judge(scenario, &outcome);
+    report.fill_in(scenario, outcome, &judgement);
+    let saved = report::save(&report, rows.take());
+    Ok(Judged { report, symptoms: judgement.symptoms, saved })
+}

@@ -1,0 +1,108 @@
+//! New trials from those of the corpus.
+
+use super::Mutator;
+use crate::corpus::{Corpus, CorpusEntry};
+use crate::trace_index::InjectionSite;
+use crate::trial::{Family, MOST_MUTATIONS, Mutation, Trial};
+use firmware::point::Boundary;
+use firmware::transport::Phase;
+use rand_core::RngCore;
+use rand_pcg::Pcg32;
+use sim::faults::{Action, Order};
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+const LONGEST_HOLD_MS: u64 = 3000;
+
+/// Gives a trial that has ended a connection again, with the program killed at the driver's last answer to that.
+/// The unload then follows at once, and not when a timer that was left running has fired without harm.
+pub fn follow_up(mutator: &Mutator, corpus: &Corpus, kept: &CorpusEntry) -> Option<Trial> {
+    let mutations = &kept.trial.mutations;
+    if mutations.len() == MOST_MUTATIONS || mutations.iter().all(|one| one.family != Family::Ending)
+    {
+        return None;
+    }
+    let answers = kept.sites.iter().filter(|site| {
+        mutator.point(site).is_some_and(|point| point.boundary == Boundary::Command)
+            && site.phase != Phase::Unload
+            && !corpus.is_usual(site)
+    });
+    let last = answers.max_by_key(|site| site.turn)?;
+    let is_a_kill = |mutation: &Mutation| matches!(&mutation.faults[..], [only] if only.action == Action::Guest(Order::Kill));
+    let kill = mutator.at(last).into_iter().find(is_a_kill)?;
+    Some(Trial { mutations: [&mutations[..], &[kill]].concat(), ..kept.trial.clone() })
+}
+
+/// Varies trials by chance.
+pub struct Variation<'a> {
+    pub mutator: &'a Mutator,
+    pub corpus: &'a Corpus,
+    pub dice: &'a mut Pcg32,
+}
+
+impl Variation<'_> {
+    fn draw(&mut self, count: usize) -> usize {
+        self.dice.next_u32() as usize % count.max(1)
+    }
+
+    /// One of the corpus with one change. `None` if the draw has come to no change.
+    pub fn draw_trial(&mut self) -> Option<Trial> {
+        let entries = &self.corpus.0;
+        // The later of two draws, as earlier ones have had more turns.
+        let parent = self.draw(entries.len()).max(self.draw(entries.len()));
+        let mut trial = entries[parent].trial.clone();
+        match self.draw(8) {
+            // With one processor a seed changes little.
+            0 if self.mutator.has_rivals || self.draw(4) == 0 => {
+                trial.seed = Some(self.dice.next_u32().into())
+            }
+            1 => self.shift(&mut trial),
+            _ => {
+                if trial.mutations.len() == MOST_MUTATIONS {
+                    trial.mutations.remove(self.draw(MOST_MUTATIONS));
+                }
+                let mutation = self.draw_mutation(parent)?;
+                if !trial.mutations.contains(&mutation) {
+                    trial.mutations.push(mutation);
+                }
+            }
+        }
+        (trial != entries[parent].trial).then_some(trial)
+    }
+
+    /// One at a message of a kept trial: mostly at one that its mutations have brought about.
+    fn draw_mutation(&mut self, parent: usize) -> Option<Mutation> {
+        let wish = self.draw(4);
+        let all = &self.corpus.0[parent].sites;
+        let suits = |site: &&InjectionSite| match wish {
+            0 => true,
+            1 => site.is_aftermath && site.phase != Phase::Unload,
+            _ => !self.corpus.is_usual(site),
+        };
+        let mut sites: Vec<_> = all.iter().filter(suits).cloned().collect();
+        let index = self.draw(sites.len());
+        let mut site = (index < sites.len()).then(|| sites.swap_remove(index))?;
+        if self.draw(4) == 0 {
+            site.at.nth = 1 + self.draw(site.count as usize) as u64;
+        }
+        let mut mutations = self.mutator.at(&site);
+        // By family first: there are many values, and one death.
+        let families: BTreeSet<_> = mutations.iter().map(|mutation| mutation.family).collect();
+        let family = families.iter().nth(self.draw(families.len()))?;
+        mutations.retain(|mutation| mutation.family == *family);
+        let index = self.draw(mutations.len());
+        Some(mutations.swap_remove(index))
+    }
+
+    /// Gives a hold another length, for another interleaving.
+    fn shift(&mut self, trial: &mut Trial) {
+        let lone = trial.mutations.iter_mut().filter(|mutation| mutation.faults.len() == 1);
+        for fault in lone.flat_map(|mutation| &mut mutation.faults) {
+            if let Action::HoldFor(span) = &mut fault.action {
+                // A card is never as late as a network can be.
+                let most = if self.mutator.is_peer(fault.node) { LONGEST_HOLD_MS } else { 400 };
+                *span = Duration::from_millis(1 + self.draw(most as usize) as u64);
+            }
+        }
+    }
+}

@@ -1,0 +1,377 @@
+//! Runs trials on several threads, and has their symptoms triaged.
+
+use crate::SearchOptions;
+use crate::confirm::{Triaged, triage};
+use crate::corpus::{CorpusEntry, Feedback};
+use crate::executor::{Executor, TrialOutcome};
+use crate::journal::{Entry, Journal, Reached};
+use crate::mutate::Mutator;
+use crate::schedule::Scheduler;
+use crate::summary::Summary;
+use crate::triage::Triage;
+use crate::triage::finding::{Finding, Listing, Sighting};
+use crate::triage::signature::SignatureClass;
+use crate::trial::{RunMode, Trial};
+use error::{Error, Result};
+use live::is_interrupted;
+use runner::report::text::one_line;
+use runner::report::write;
+use std::collections::BTreeSet;
+use std::io::{IsTerminal, Write};
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+/// While the budget lasts, triaging gets one part in so many of the time. The rest of it comes after.
+const TRIAGE_SHARE: u32 = 4;
+const QUIET_PROGRESS: Duration = Duration::from_secs(60);
+
+enum Job {
+    Try(Trial),
+    /// A trial that was given up, by the real clock.
+    Retry(Sighting),
+    Triage(Finding),
+}
+
+/// What the threads share.
+pub struct State {
+    pub scheduler: Scheduler,
+    pub reached: Reached,
+    pub triage: Triage,
+    /// The findings that are being triaged or have been, by their ids.
+    taken: BTreeSet<usize>,
+    /// Whether this command has triaged one that is new.
+    has_new: bool,
+    /// Of this command, and of all in this folder.
+    tried: usize,
+    pub done: usize,
+    /// The threads' time, and the part of it that went to triaging.
+    busy: Duration,
+    triaging: Duration,
+    /// Until the last trial ended.
+    trial_time: Duration,
+    last_progress: Instant,
+    error: Option<Error>,
+}
+
+pub struct Search<'a> {
+    executor: &'a Executor<'a>,
+    journal: &'a Journal,
+    options: &'a SearchOptions,
+    start: Instant,
+    state: Mutex<State>,
+}
+
+impl State {
+    /// How many findings there are, and how many suspects.
+    fn counts(&self) -> String {
+        let findings = || self.triage.findings.iter().filter(|finding| finding.repeats.is_some());
+        let mut text = format!("{} findings", findings().count());
+        if let known @ 1.. = findings().filter(|finding| finding.known.is_some()).count() {
+            text += &format!(", {known} of them known");
+        }
+        match self.triage.findings.len() - findings().count() {
+            0 => text,
+            suspects if findings().count() == 0 => format!("{suspects} suspects to triage"),
+            suspects => format!("{text}, and {suspects} suspects to triage"),
+        }
+    }
+
+    /// What the search has done so far, in a line.
+    pub fn account(&self, is_over: bool) -> String {
+        let text = match self.tried {
+            0 if !is_over => "No trial has been made yet".into(),
+            0 if is_interrupted() => "No trial was made before the interruption".into(),
+            0 if self.scheduler.waiting() == 0 => {
+                "No trial was made: no message is left to try a fault at".into()
+            }
+            0 => "No trial was made within the budget".into(),
+            tried => {
+                let rate = tried as f64 * 3600.0 / self.trial_time.as_secs_f64();
+                format!("{tried} trials ({rate:.0} an hour)")
+            }
+        };
+        let text = format!("{text}; {} in all, {}", self.done, self.counts());
+        match self.triage.given_up.len() {
+            0 => text,
+            count => {
+                format!("{text}; {count} trials kept their guests busy, and await the real clock")
+            }
+        }
+    }
+
+    /// `fresh` has the ids of the findings that `outcome` is the first to show.
+    fn feedback(&mut self, outcome: &TrialOutcome, fresh: &[usize]) -> Feedback {
+        let has_new_code = self.reached.code.add(&outcome.coverage) > 0;
+        let orders = self.reached.orders.len();
+        self.reached.orders.extend(outcome.orders.iter().cloned());
+        let Sighting { signatures, is_too_slow, .. } = &outcome.sighting;
+        if signatures.iter().any(|signature| signature.class != SignatureClass::Leak) {
+            if fresh.is_empty() { Feedback::OldDefect } else { Feedback::Defect }
+        } else if !fresh.is_empty() {
+            Feedback::Leak
+        } else if *is_too_slow {
+            Feedback::Nothing
+        } else if has_new_code {
+            Feedback::Code
+        } else if self.reached.orders.len() > orders {
+            Feedback::Order
+        } else {
+            Feedback::Nothing
+        }
+    }
+
+    /// The next suspect that is known, or the next that is not.
+    fn triage_job(&mut self, is_known: bool) -> Option<Job> {
+        let waits =
+            |one: &&Finding| !self.taken.contains(&one.id) && one.known.is_some() == is_known;
+        // A wait takes longest to triage, and may come to nothing.
+        let suspects = self.triage.findings.iter().filter(waits);
+        let suspect = suspects.min_by_key(|one| one.signature.blocks())?.clone();
+        self.taken.insert(suspect.id);
+        Some(Job::Triage(suspect))
+    }
+}
+
+impl<'a> Search<'a> {
+    /// `plain` is what came of the scenario with no added fault.
+    pub fn new(
+        executor: &'a Executor,
+        journal: &'a Journal,
+        options: &'a SearchOptions,
+        plain: TrialOutcome,
+    ) -> Result<Search<'a>> {
+        let topology = &executor.scenario.topology;
+        let (entries, triage) = (journal.trials(), journal.triage()?);
+        let mutator = Mutator::new(topology, executor.fallible.clone());
+        let seed = topology.spec.seed.wrapping_add(entries.len() as u64);
+        let mut scheduler =
+            Scheduler::new(mutator, executor.nodes(), plain.sites.clone(), options.shard, seed);
+        for kept in journal.corpus() {
+            scheduler.keep(kept);
+        }
+        let done = entries.len();
+        for entry in entries {
+            scheduler.recall(entry.faults, &entry.happened, entry.feedback);
+        }
+        tell!(
+            "{} single mutations to try, and variations of those that reach something new; {done} trials are done already",
+            scheduler.waiting(),
+        );
+        let triaged = triage.findings.iter().filter(|finding| finding.repeats.is_some());
+        let state = State {
+            scheduler,
+            reached: journal.reached(),
+            taken: triaged.map(|finding| finding.id).collect(),
+            triage,
+            has_new: false,
+            tried: 0,
+            done,
+            busy: Duration::ZERO,
+            triaging: Duration::ZERO,
+            trial_time: Duration::ZERO,
+            last_progress: Instant::now(),
+            error: None,
+        };
+        let search =
+            Search { executor, journal, options, start: Instant::now(), state: Mutex::new(state) };
+        let mut state = search.state();
+        let fresh = state.triage.add(&plain.sighting, executor.nodes());
+        state.feedback(&plain, &fresh);
+        search.save(&mut state, &fresh)?;
+        drop(state);
+        Ok(search)
+    }
+
+    /// Until the budget is spent, and all that was seen has been triaged.
+    pub fn run(self, threads: usize) -> Result<State> {
+        std::thread::scope(|scope| {
+            for _ in 0..threads {
+                scope.spawn(|| self.work());
+            }
+        });
+        let mut state = self.state.into_inner().expect("no trial panics");
+        self.journal.set_reached(&state.reached)?;
+        state.error.take().map_or(Ok(state), Err)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("no trial panics")
+    }
+
+    fn work(&self) {
+        while let Some(job) = self.next_job() {
+            let start = Instant::now();
+            let is_triage = !matches!(job, Job::Try(_));
+            let result = match job {
+                Job::Try(trial) => self.try_out(&trial),
+                Job::Retry(sighting) => self.retry(&sighting),
+                Job::Triage(suspect) => self.triage(&suspect),
+            };
+            let mut state = self.state();
+            state.busy += start.elapsed();
+            if is_triage {
+                state.triaging += start.elapsed();
+            }
+            if let Err(error) = result.and_then(|()| self.show_progress(&mut state)) {
+                state.error.get_or_insert(error);
+            }
+        }
+    }
+
+    fn next_job(&self) -> Option<Job> {
+        let mut state = self.state();
+        if is_interrupted() || state.error.is_some() || self.options.first && state.has_new {
+            return None;
+        }
+        let has_time = self.start.elapsed() < self.options.budget;
+        let is_due = state.triaging * TRIAGE_SHARE <= state.busy;
+        let retry = |state: &mut State| state.triage.next_given_up().map(Job::Retry);
+        let mut job = None;
+        if is_due || self.options.first {
+            job = state.triage_job(false);
+        }
+        if is_due {
+            job = job.or_else(|| retry(&mut state));
+        }
+        if has_time {
+            job = job.or_else(|| state.scheduler.next().map(Job::Try));
+        }
+        // What is known can wait for the end.
+        job.or_else(|| state.triage_job(false))
+            .or_else(|| retry(&mut state))
+            .or_else(|| state.triage_job(true))
+    }
+
+    fn try_out(&self, trial: &Trial) -> Result<()> {
+        let mut outcome = self.executor.run(trial, RunMode::Quick)?;
+        if is_interrupted() {
+            return Ok(());
+        }
+        let (mut state, nodes) = (self.state(), self.executor.nodes());
+        (state.tried, state.done) = (state.tried + 1, state.done + 1);
+        state.trial_time = self.start.elapsed();
+        outcome.sighting.number = state.done;
+        let sighting = &outcome.sighting;
+        let fresh = state.triage.add(sighting, nodes);
+        let feedback = state.feedback(&outcome, &fresh);
+        let cost =
+            self.executor.plain_time.map_or(1.0, |plain| outcome.real_time.div_duration_f64(plain));
+        state.scheduler.learn(trial, &sighting.trial, feedback, cost);
+        // Before the trial is noted as done, so that no kill loses what it has shown.
+        if !sighting.signatures.is_empty() || sighting.is_too_slow {
+            self.save(&mut state, &fresh)?;
+        }
+        self.journal.add_trial(&Entry {
+            faults: trial.title(nodes),
+            findings: sighting.signatures.iter().map(|signature| signature.text(nodes)).collect(),
+            feedback,
+            seconds: state.trial_time.as_secs_f64(),
+            too_slow: sighting.is_too_slow,
+            happened: sighting.trial.clone(),
+        })?;
+        if feedback.is_worth_keeping() {
+            let kept =
+                CorpusEntry { trial: outcome.sighting.trial, sites: outcome.sites, feedback };
+            self.journal.add_to_corpus(&kept)?;
+            state.scheduler.keep(kept);
+        }
+        Ok(())
+    }
+
+    fn retry(&self, given_up: &Sighting) -> Result<()> {
+        let outcome = self.executor.run(&given_up.trial, RunMode::ByRealClock)?;
+        if is_interrupted() {
+            return Ok(());
+        }
+        let sighting = Sighting { number: given_up.number, ..outcome.sighting };
+        let mut state = self.state();
+        state.triage.note_retried(given_up);
+        let fresh = state.triage.add(&sighting, self.executor.nodes());
+        self.save(&mut state, &fresh)
+    }
+
+    fn triage(&self, suspect: &Finding) -> Result<()> {
+        let triaged = triage(suspect, self.executor, self.journal)?;
+        let (mut state, nodes) = (self.state(), self.executor.nodes());
+        let fresh = match triaged {
+            Triaged::Interrupted => return Ok(()),
+            Triaged::Otherwise(truth) => {
+                let (what, number) = (one_line(&suspect.signature.text(nodes)), truth.number);
+                say!(
+                    "No longer a suspect: {what}, in trial {number}. It ends, or is another defect's"
+                );
+                state.triage.revise(suspect.id, &truth, nodes)
+            }
+            Triaged::Confirmed(finding) => {
+                state.has_new |= finding.known.is_none();
+                say!("Found: {}", finding.listing(nodes, &self.journal.folder).describe());
+                state.triage.confirm(finding, nodes)
+            }
+        };
+        self.save(&mut state, &fresh)
+    }
+
+    /// Names the `fresh` suspects, and stores all that has been found.
+    fn save(&self, state: &mut State, fresh: &[usize]) -> Result<()> {
+        for finding in &mut state.triage.findings {
+            if fresh.contains(&finding.id) {
+                let listing = finding.listing(self.executor.nodes(), &self.journal.folder);
+                say!("Suspect: {}", listing.describe());
+            }
+            self.write_other_triggers(finding)?;
+        }
+        let listings = listings(state, self.executor, self.journal);
+        self.journal.set_triage(&state.triage, &listings)?;
+        self.write_summary(state, &listings)
+    }
+
+    fn write_other_triggers(&self, finding: &mut Finding) -> Result<()> {
+        let Some(file) = &finding.first.file else { return Ok(()) };
+        for other in finding.others.iter_mut().filter(|other| other.file.is_none()) {
+            let text = self.executor.as_finding(other, &finding.signature);
+            write(
+                &self.journal.folder.join(other.file.insert(self.journal.claim_trigger(file)?)),
+                text,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The coverage takes long to tally, and comes only at the end.
+    fn write_summary(&self, state: &State, findings: &[Listing]) -> Result<()> {
+        let summary = Summary {
+            name: &self.executor.scenario.source.name,
+            account: &format!("The search has not come to its end. {}", state.account(false)),
+            findings,
+            earlier: &self.journal.earlier_findings(),
+            progress: &state.scheduler.progress(),
+            tallies: None,
+        };
+        self.journal.set_summary(&summary.render())
+    }
+
+    fn show_progress(&self, state: &mut State) -> Result<()> {
+        let seconds = self.start.elapsed().as_secs();
+        let progress = format!("{} trials in {seconds} s, {}", state.tried, state.counts());
+        let is_terminal = std::io::stderr().is_terminal();
+        if is_terminal {
+            // The line before may have been longer.
+            let _ = write!(std::io::stderr(), "{progress}\x1b[K\r");
+        }
+        if state.last_progress.elapsed() < QUIET_PROGRESS {
+            return Ok(());
+        }
+        state.last_progress = Instant::now();
+        if !is_terminal {
+            tell!("{progress}");
+        }
+        self.write_summary(state, &listings(state, self.executor, self.journal))?;
+        self.journal.set_reached(&state.reached)
+    }
+}
+
+/// Each finding and each suspect, in words.
+pub fn listings(state: &State, executor: &Executor, journal: &Journal) -> Vec<Listing> {
+    let listing = |finding: &Finding| finding.listing(executor.nodes(), &journal.folder);
+    state.triage.findings.iter().map(listing).collect()
+}
