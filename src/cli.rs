@@ -1,10 +1,11 @@
 //! The command line.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use scenario::{Clock, keys, units};
 use search::shard::Shard;
 use sim::Models;
+use std::ffi::OsStr;
 use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -27,18 +28,34 @@ Exit status: 0 all passed, 1 a scenario failed, 2 bad input or usage, 3 this mac
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
-    /// The QEMU to use, 10.1 or later [default: the host's if it is new enough, or else Debian's]
+    /// The QEMU to use, 10.1 or later; or debian, debian-forky or debian-sid [default: the host's if lock-step works with it, or else Debian's]
     #[arg(long, global = true, value_name = "PATH", env = "RNICSIM_QEMU", help_heading = "Set-up")]
     pub qemu: Option<PathBuf>,
-    /// The Debian mirror [default: the one that the host's apt uses, or else Debian's own]
+    /// A Debian mirror. Several are tried in turn [default: those of the host's Debian sources]
     #[arg(
         long,
         global = true,
         value_name = "URL",
         env = "RNICSIM_MIRROR",
+        hide_env_values = true,
         help_heading = "Set-up"
     )]
-    pub mirror: Option<String>,
+    pub mirror: Vec<String>,
+    /// Take a mirror's lists though they have expired, as those of a dated one have
+    #[arg(long, global = true, help_heading = "Set-up")]
+    pub allow_expired: bool,
+    /// Use exactly the packages in this file, which `setup --lock` has written
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        env = "RNICSIM_LOCKED",
+        help_heading = "Set-up"
+    )]
+    pub locked: Option<PathBuf>,
+    /// How large the cache may grow, before what was used longest ago is dropped [default: 20GiB]
+    #[arg(long, global = true, value_name = "SIZE", env = "RNICSIM_CACHE_LIMIT", value_parser = units::size, help_heading = "Set-up")]
+    pub cache_limit: Option<u64>,
     /// A folder to use as the guests' root file system, in place of Debian's packages
     #[arg(long, global = true, value_name = "DIR", help_heading = "Set-up")]
     pub rootfs: Option<PathBuf>,
@@ -61,7 +78,12 @@ impl Cli {
     pub fn command_for(models: Models) -> clap::Command {
         let cards =
             format!("One of {}; the last is a vhost-user port", keys::cards(models).join(", "));
+        let is_empty = |name: &OsStr| std::env::var_os(name).is_some_and(|value| value.is_empty());
         Cli::command()
+            // CI services set a variable that has no value to the empty text.
+            .mut_args(|option| {
+                if option.get_env().is_some_and(is_empty) { option.env(None) } else { option }
+            })
             .mut_subcommand("serve", |serve| serve.mut_arg("card", |card| card.help(cards)))
             .mut_subcommand("shell", |shell| {
                 shell.mut_arg("card", |card| card.default_value(models[0].name))
@@ -117,17 +139,18 @@ Examples:
     /// Name kernels, and build modules for Debian's
     #[command(subcommand)]
     Kernel(Kernel),
-    /// Inspect a running card, add a fault, or set a mark
+    /// Inspect a running card, add a fault, or drive a run step by step
     #[command(after_help = "\
 Examples:
   rnicsim ctl show connections
   rnicsim ctl fault add 'node = \"server\", on = \"rx.fpdu\", do = \"rst\"'
-  rnicsim ctl mark go")]
+  rnicsim ctl mark go
+  rnicsim ctl exec --node client 'rdma link'")]
     Ctl(Ctl),
-    /// Show or clear the cache
+    /// Show or clear the cache, or carry it to another machine
     Cache {
-        #[arg(default_value = "show")]
-        action: CacheAction,
+        #[command(subcommand)]
+        action: Option<CacheAction>,
     },
     /// Print the JSON schema of scenario files
     Schema,
@@ -135,23 +158,29 @@ Examples:
     Completions { shell: clap_complete::Shell },
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Subcommand)]
 pub enum CacheAction {
+    /// List its entries with their sizes (the default)
     Show,
     /// Print only its path
     Path,
-    Clear,
+    /// Remove this entry, or all
+    Clear { entry: Option<String> },
+    /// Write all that came from a mirror, or was built from that, to one file
+    Export { file: PathBuf },
+    /// Add the entries of such a file. They hold programs that will be run
+    Import { file: PathBuf },
 }
 
 #[derive(Args, Clone, Default)]
 pub struct GuestOptions {
-    /// The kernel of every guest: a name, a build tree, an image with its modules, or a Debian package
+    /// The kernel of every guest: a name, a build tree, an image with its modules, a .deb or .rpm, or a folder of those
     #[arg(long, value_name = "NAME|PATH")]
     pub kernel: Option<String>,
     /// A module to load in every guest, in place of the kernel's own of that name
     #[arg(long = "module", value_name = "FILE.ko")]
     pub modules: Vec<PathBuf>,
-    /// More for every kernel's command line, behind the scenario's own
+    /// More for every kernel's command line, after the scenario's own
     #[arg(long, value_name = "ARGUMENTS", value_parser = append)]
     pub append: Vec<String>,
     /// The memory of every guest, such as 2G
@@ -179,7 +208,7 @@ pub struct Run {
     /// In place of each scenario's clock. In lock-step a run repeats from its seed
     #[arg(long, value_parser = clock())]
     pub clock: Option<Clock>,
-    /// Run in lock-step, and wait for gdb behind this line of the trace, or else before the scripts
+    /// Run in lock-step, and wait for gdb after this line of the trace, or else before the scripts
     #[arg(long, value_name = "EVENT", require_equals = true, conflicts_with_all = ["seeds", "repeat"])]
     pub gdb: Option<Option<NonZeroUsize>>,
     #[command(flatten)]
@@ -193,6 +222,9 @@ pub struct Run {
     /// Exit with 0 though scenarios were skipped for want of their card's kernel, if the others passed
     #[arg(long)]
     pub allow_skip: bool,
+    /// Let a test drive the run with `ctl exec` and `ctl wait`. It ends only with `ctl end`
+    #[arg(long, conflicts_with_all = ["seeds", "repeat", "ktap"])]
+    pub driven: bool,
     /// For `git bisect run`: exit with 125 if the scenarios could not be tested
     #[arg(long)]
     pub bisect: bool,
@@ -245,6 +277,9 @@ pub struct Setup {
     pub scenarios: Vec<PathBuf>,
     #[command(flatten)]
     pub guest: GuestOptions,
+    /// Write the version and hash of all that is needed to this file, for --locked
+    #[arg(long, value_name = "FILE")]
+    pub lock: Option<PathBuf>,
     /// Write an initramfs for your own QEMU: the first scenario's first guest, or one with the default card at 192.0.2.1
     #[arg(long, value_name = "FILE")]
     pub initramfs: Option<PathBuf>,
@@ -326,7 +361,7 @@ pub struct Explore {
 
 #[derive(Subcommand)]
 pub enum Kernel {
-    /// Name a build tree, an image with its modules, or a Debian package
+    /// Name a build tree, an image with its modules, a .deb or .rpm, or a folder of those
     Add { name: String, path: PathBuf },
     /// List the kernels that have names
     List,
@@ -392,6 +427,36 @@ pub enum CtlCommand {
     Fault(CtlFault),
     /// Set a mark
     Mark { name: String },
+    /// Run a shell command in a guest, print its output, and exit with its status
+    Exec {
+        /// The guest [default: the only one]
+        #[arg(long, value_name = "NAME")]
+        node: Option<String>,
+        /// Stop waiting after so much of the run's time, with status 124
+        #[arg(long, value_name = "DURATION", value_parser = units::duration)]
+        within: Option<Duration>,
+        /// One argument is a line of the shell. Several are a program and its arguments
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<String>,
+    },
+    /// Wait for a mark, or for an event in the trace
+    #[command(group(ArgGroup::new("what").required(true)))]
+    Wait {
+        #[arg(long, value_name = "NAME", group = "what")]
+        mark: Option<String>,
+        /// A regular expression for a line of trace.jsonl, after the one that the last such wait has found
+        #[arg(long, value_name = "PATTERN", group = "what")]
+        event: Option<String>,
+        /// Stop waiting after so much of the run's time, with status 124
+        #[arg(long, value_name = "DURATION", value_parser = units::duration)]
+        within: Option<Duration>,
+    },
+    /// End a run once its scripts have, print its verdict, and exit with 1 if it has failed
+    End {
+        /// Kill the guests' programs first
+        #[arg(long)]
+        kill: bool,
+    },
     /// List this user's running instances
     List,
 }

@@ -13,22 +13,45 @@ mod preflight;
 use error::Error;
 use runner::{report, terminal};
 use sim::Models;
+use std::num::NonZeroU8;
 use std::process::ExitCode;
 
 /// The exit statuses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Status {
-    Passed = 0,
-    Failed = 1,
-    BadInput = 2,
-    Lacking = 3,
+    Passed,
+    Failed,
+    BadInput,
+    Lacking,
+    /// As with `timeout`, a step of `ctl` has not ended in time.
+    Late,
     /// What `git bisect run` takes for a commit to skip.
-    Untested = 125,
+    Untested,
+    /// That of a command in a guest.
+    OfGuest(NonZeroU8),
+}
+
+impl From<Status> for ExitCode {
+    fn from(status: Status) -> ExitCode {
+        ExitCode::from(match status {
+            Status::Passed => 0,
+            Status::Failed => 1,
+            Status::BadInput => 2,
+            Status::Lacking => 3,
+            Status::Late => 124,
+            Status::Untested => 125,
+            Status::OfGuest(status) => status.get(),
+        })
+    }
 }
 
 /// The whole program, with these cards. The first is the one to use where none is named.
 pub fn main(models: Models) -> ExitCode {
-    env_logger::Builder::from_env(env_logger::Env::new().filter_or("RNICSIM_LOG", "warn")).init();
+    let levels = std::env::var("RNICSIM_LOG").unwrap_or_default();
+    // The libraries' own lines are many, and those of HTTP could show a password.
+    env_logger::Builder::new()
+        .parse_filters(&format!("warn,{levels},pgp=off,rustls=off,ureq=off"))
+        .init();
     let mut status = match cli::Cli::parse_for(models) {
         Ok(cli) => commands::dispatch(cli, models).unwrap_or_else(|error| {
             tell!("error: {}", report::text::printable(&error.to_string()));
@@ -49,7 +72,7 @@ pub fn main(models: Models) -> ExitCode {
             status = Status::Lacking;
         }
     }
-    ExitCode::from(status as u8)
+    status.into()
 }
 
 /// For fuzzing: reads a scenario file's bytes, and gives its world.

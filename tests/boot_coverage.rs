@@ -49,6 +49,13 @@ fn a_module_with_debug_information_has_lines_in_its_stacks_and_in_lcov() {
         tracefile.split("end_of_record").find(|record| record.contains("provoke.c\n")).unwrap();
     assert!(own.contains(&format!("DA:{},1\n", line_of("warn"))), "{own}");
     assert!(own.contains(&format!("DA:{},0\n", line_of("null"))), "{own}");
+    // lcov 2 refuses a function that says it has not run, and has a line that has.
+    let functions = regex::Regex::new(r"FN:(\d+),(\d+),\w+\nFNDA:(\d)").unwrap();
+    assert!(functions.is_match(own), "{own}");
+    for (_, [start, end, count]) in functions.captures_iter(own).map(|found| found.extract()) {
+        let mut lines = start.parse::<u32>().unwrap()..=end.parse().unwrap();
+        assert_eq!(lines.any(|line| own.contains(&format!("\nDA:{line},1\n"))), count == "1");
+    }
 }
 
 #[test]

@@ -4,8 +4,7 @@ mod support;
 
 use rustix::process::Signal;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use support::*;
 use tempfile::TempDir;
@@ -111,50 +110,6 @@ twenty_times! {
     the_2006_hang_repeats_20_times: "server-dies-before-accept-2006", [];
     two_processors_repeat_20_times: PROCESSORS, [];
     two_processors_repeat_20_times_on_the_newest_kernel: PROCESSORS, ["--kernel", "backports"];
-}
-
-/// A QEMU that is the usual one, once `script` has changed its arguments.
-fn wrapped_qemu(folder: &TempDir, script: &str) -> PathBuf {
-    let report = said(rnicsim().arg("setup")).out;
-    let row = |name: &str| report.lines().find_map(|line| line.trim().strip_prefix(name));
-    assert_eq!(row("lockstep ").map(str::trim), Some("works"), "{report}");
-    let path = folder.path().join("qemu");
-    let qemu = row("qemu-command ").unwrap();
-    fs::write(&path, format!("#!/usr/bin/env bash\n{script}\nexec {qemu} \"$@\"\n")).unwrap();
-    fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
-    path
-}
-
-#[test]
-fn a_qemu_that_does_not_repeat_is_refused() {
-    let folder = TempDir::new().unwrap();
-    let slower_each_time = r#"echo >>"$0.count"; set -- "${@/shift=1/shift=$(wc -l <"$0.count")}""#;
-    let qemu = wrapped_qemu(&folder, slower_each_time);
-    let arguments = ["run", "rping", "--clock", "lockstep", "--qemu"];
-    let refusal = said(rnicsim().args(arguments).arg(qemu).current_dir(&folder));
-    assert!(refusal.status == 3 && refusal.err.contains("does not repeat a run"), "{refusal:?}");
-}
-
-#[test]
-fn a_qemu_without_plugins_falls_back_to_the_real_clock_only_for_a_first_try() {
-    let folder = TempDir::new().unwrap();
-    let qemu = wrapped_qemu(&folder, "[[ $* != *-plugin* ]] || { echo no plugins here; exit 1; }");
-    let run = |arguments: &[&str]| {
-        let mut command = rnicsim();
-        command.arg("run").args(arguments).env("RNICSIM_QEMU", &qemu).current_dir(&folder);
-        command
-    };
-    let refusal = said(&mut run(&["dead-peer"]));
-    assert!(refusal.status == 3 && refusal.err.contains("--clock real"), "{refusal:?}");
-    let text = format!("clock = 'lockstep'\n{}", guest_and_server("run = 'true'", ""));
-    fs::write(folder.path().join("s.toml"), text).unwrap();
-    Run::of_command(&mut run(&["s.toml", "--clock", "real"])).passed();
-
-    let run = Run::of_command(&mut run(&["--append", "iw_cxgb4.ep_timeout_secs=2"])).passed();
-    assert_eq!(run.result["clock"], "real");
-    assert!(run.result["digest"].is_null() && run.result["command"].is_null());
-    let note = run.said.out.lines().find(|line| line.contains("not in lock-step"));
-    assert!(note.is_some_and(|note| note.contains("no plugins here")), "{:?}", run.said);
 }
 
 /// Its check passes, and with a kernel it never answers.

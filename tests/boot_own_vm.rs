@@ -3,22 +3,11 @@
 mod support;
 
 use rustix::process::Signal;
-use std::ffi::OsStr;
-use std::fs::{self, Permissions};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 use support::*;
 use tempfile::TempDir;
-
-/// What `rnicsim setup` says in the row `name`.
-fn from_setup(name: &str) -> String {
-    let report = said(rnicsim().arg("setup"));
-    let row =
-        report.out.lines().find_map(|line| line.trim_start().strip_prefix(&format!("{name} ")));
-    row.unwrap_or_else(|| panic!("{report:?}")).trim().into()
-}
 
 /// A shell command that boots the guest in `folder` with `arguments`, as a user of `serve` would.
 fn by_hand(folder: &Path, scenario: &str, arguments: &str, script: &str) -> String {
@@ -137,35 +126,10 @@ fn a_card_and_a_port_outlive_a_memory_file_that_is_truncated_in_mid_transfer() {
     }
 }
 
-/// Unpacks the folders, files and links of `newc` archives that stand one behind the other.
-fn unpack(mut archives: &[u8], root: &Path) {
-    while !archives.is_empty() {
-        let field = |n: usize| {
-            usize::from_str_radix(str::from_utf8(&archives[6 + 8 * n..][..8]).unwrap(), 16).unwrap()
-        };
-        let (mode, name_end) = (field(1) as u32, 110 + field(11));
-        let path = root.join(OsStr::from_bytes(&archives[110..name_end - 1]));
-        let content = &archives[name_end.next_multiple_of(4)..][..field(6)];
-        match mode >> 12 {
-            0o04 => fs::create_dir_all(path).unwrap(),
-            0o10 => fs::write(&path, content)
-                .and(fs::set_permissions(path, Permissions::from_mode(mode)))
-                .unwrap(),
-            0o12 => symlink(OsStr::from_bytes(content), path).unwrap(),
-            _ => {}
-        }
-        archives = &archives[name_end.next_multiple_of(4) + content.len().next_multiple_of(4)..];
-    }
-}
-
 #[test]
-fn a_host_without_apt_runs_dead_peer_with_what_it_brings() {
+fn a_host_without_a_mirror_runs_dead_peer_with_what_it_brings() {
     let folder = TempDir::new().unwrap();
-    assert_eq!(
-        said(rnicsim().args(["setup", "--initramfs", "guest"]).current_dir(&folder)).status,
-        0
-    );
-    unpack(&fs::read(folder.path().join("guest")).unwrap(), &folder.path().join("root"));
+    unpack_guest(&folder.path().join("root"));
     fs::write(
         folder.path().join("qemu"),
         format!("#!/bin/sh\nexec {} \"$@\"\n", from_setup("qemu-command")),
@@ -174,13 +138,17 @@ fn a_host_without_apt_runs_dead_peer_with_what_it_brings() {
     // What is left is a tree as a bootstrap tool makes it, with special files in its /dev.
     let script =
         "set -e; rm -r root/init root/rnicsim root/usr/lib/modules; mkfifo root/dev/initctl
-        chmod +x qemu; mkdir bin; ln -s $(command -v xz) bin";
+        chmod +x qemu; mkdir bin";
     assert_eq!(shell(script, folder.path()).status, 0);
     let brought = ["--qemu", "./qemu", "--rootfs", "root", "--kernel", &from_setup("kernel-image")];
     let mut run = rnicsim();
     run.args(["run", "dead-peer"]).args(brought).current_dir(&folder);
     run.env("PATH", folder.path().join("bin")).env("RNICSIM_CACHE", folder.path().join("cache"));
     Run::of_command(run.env("RNICSIM_ACCEL", "tcg")).passed_untainted();
+
+    fs::remove_file(folder.path().join("root/usr/bin/busybox")).unwrap();
+    let refusal = said(rnicsim().args(["run", "dead-peer"]).args(brought).current_dir(&folder));
+    assert!(refusal.status == 2 && refusal.err.contains("no /bin/busybox"), "{refusal:?}");
 }
 
 #[test]

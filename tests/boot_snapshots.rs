@@ -171,3 +171,14 @@ fn a_hundred_restored_runs_in_a_row_pass() {
         cache.run(&pinging(""), &[], "card-up");
     }
 }
+
+#[test]
+fn by_the_real_clock_arp_is_answered_only_once_linux_listens_and_that_replays() {
+    let run = Run::of_text(&guest_and_server("run = 'rping -c -a 192.0.2.2 -C 1'", "")).passed();
+    let trace = run.trace();
+    let first = |point: &str| {
+        trace.iter().find(|event| event["point"] == point).unwrap()["ns"].as_u64().unwrap()
+    };
+    assert!(first("rx.arp") - first("tx.arp") >= 20_000_000);
+    assert_eq!(said(rnicsim().arg("replay").arg(&run.folder)).status, 0);
+}

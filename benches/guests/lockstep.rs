@@ -44,7 +44,7 @@ fn measure(setup: &Setup, clock: Clock, keys: &str) -> Result<[f64; 2]> {
     let mut session = session::start(&scenario.topology, prepared, None, None)?;
     let booted = session.boot()? == Ending::Finished;
     let boot = start.elapsed();
-    let finished = booted && session.run(scenario.timeout)? == Ending::Finished;
+    let finished = booted && session.run(scenario.timeout, false)? == Ending::Finished;
     if !finished || session.node(NodeId(1)).exit != Some(Exit::Status(0)) {
         return Err("the guest has failed".into());
     }

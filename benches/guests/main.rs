@@ -1,5 +1,5 @@
 //! What guests get from the cards, each figure beside its baseline from the same run.
-//! Words on the command line pick the groups: `siw`, `x722`, `recording`, `boot`, `idle`, `clients`, `snapshots`, `quick`, `lockstep`.
+//! Words on the command line pick the groups: `siw`, `x722`, `recording`, `boot`, `idle`, `clients`, `snapshots`, `spread`, `quick`, `lockstep`.
 
 mod commands;
 mod lockstep;
@@ -48,7 +48,7 @@ fn main() -> Result<()> {
         "",
         "ratio"
     );
-    let groups: [(&str, &dyn Fn() -> Result<()>); 9] = [
+    let groups: [(&str, &dyn Fn() -> Result<()>); 10] = [
         ("siw", &|| traffic::chelsio_against_siw(&setup)),
         ("x722", &|| traffic::x722_against_siw(&setup)),
         ("recording", &|| traffic::recording(&setup)),
@@ -56,6 +56,7 @@ fn main() -> Result<()> {
         ("idle", &commands::idle),
         ("clients", &commands::clients),
         ("snapshots", &snapshots::against_fresh),
+        ("spread", &snapshots::spread),
         ("quick", &snapshots::against_release),
         ("lockstep", &|| lockstep::costs(&setup)),
     ];

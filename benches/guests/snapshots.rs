@@ -1,7 +1,7 @@
 //! From command to verdict: with snapshots against without, and against an older release.
 
 use crate::commands::{PROGRAM, time, timed};
-use crate::{Result, in_turns, row};
+use crate::{Result, in_turns, median, row};
 use std::cell::Cell;
 use std::fs;
 use std::path::Path;
@@ -52,6 +52,17 @@ pub fn against_fresh() -> Result<()> {
         Ok(timed(&["kernel", "make", DRIVER], folder)?
             + run(&["rping", "--module", &module], more)?)
     })
+}
+
+/// The slowest of 30 runs of the bundled `rping` by the real clock, against their median.
+pub fn spread() -> Result<()> {
+    let scratch = TempDir::new()?;
+    let run = || timed(&["run", "rping", "--clock", "real"], scratch.path());
+    run()?;
+    let times = (0..30).map(|_| run()).collect::<Result<Vec<_>>>()?;
+    let slowest = times.iter().copied().fold(0.0, f64::max);
+    row("30 runs of rping: the slowest / the median", slowest * 1e3, median(times) * 1e3, "ms");
+    Ok(())
 }
 
 /// Each is measured once. The other release is the program that `RNICSIM_BENCH_BASELINE` names.

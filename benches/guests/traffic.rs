@@ -62,7 +62,7 @@ fn pair(setup: &Setup, link: Link, mtu: u16, scripts: [String; 2], record: bool)
         record.then(|| Destination { folder: scratch.path().into(), limit: DEFAULT_RECORD_LIMIT });
     let mut session =
         session::start(&topology, Prepared::new(&topology, setup)?, None, destination.as_ref())?;
-    match (session.boot()?, session.run(Duration::from_secs(600))?) {
+    match (session.boot()?, session.run(Duration::from_secs(600), false)?) {
         (Ending::Finished, Ending::Finished) => {
             Ok(String::from_utf8_lossy(&session.node(NodeId(1)).output).into_owned())
         }

@@ -1,12 +1,15 @@
 # For .github/workflows/ in a repository with iw_cxgb4's source under drivers/, and scenarios under tests/.
-# Set the repository variable RNICSIM_GIT to rnicsim's git URL, and DEBIAN_MIRROR to a Debian mirror's.
+# Commit the file that `rnicsim setup quick tests --lock rnicsim.lock` writes.
+# Set the repository variables RNICSIM_GIT and RNICSIM_COMMIT. DEBIAN_MIRROR may name a mirror that keeps old packages.
 name: rnicsim
 
 on: [push, pull_request]
 
 env:
   RNICSIM_CACHE: /tmp/rnicsim-cache
+  RNICSIM_LOCKED: rnicsim.lock
   RNICSIM_MIRROR: ${{ vars.DEBIAN_MIRROR }}
+  RNICSIM_SNAPSHOT_LIMIT: 2G
   DRIVER: drivers/infiniband/hw/cxgb4
 
 jobs:
@@ -19,25 +22,26 @@ jobs:
       matrix:
         shard: [1, 2]
     steps:
-      - uses: actions/checkout@v4
-      # A new key fetches Debian's current kernel and rnicsim's current release.
-      - uses: actions/cache@v4
+      - uses: actions/checkout@v5
+      # A cache never changes once it is saved, so its key has all that decides its content.
+      - uses: actions/cache@v5
         with:
-          key: rnicsim-1
+          key: rnicsim-${{ vars.RNICSIM_COMMIT }}-${{ hashFiles('rnicsim.lock') }}-${{ matrix.shard }}
           path: |
             /tmp/rnicsim-cache
             /usr/local/cargo/bin/rnicsim
       - name: Install rnicsim
         env:
           SOURCE: ${{ vars.RNICSIM_GIT }}
-        run: command -v rnicsim || cargo install --locked --git "$SOURCE" rnicsim
+          COMMIT: ${{ vars.RNICSIM_COMMIT }}
+        run: command -v rnicsim || cargo install --locked --git "$SOURCE" --rev "$COMMIT" rnicsim
       - name: Build the driver
         run: rnicsim kernel make "$DRIVER"
       - name: Run the scenarios
         run: >-
           rnicsim run quick tests --module "$DRIVER/iw_cxgb4.ko"
           --shard ${{ matrix.shard }}/2 --jobs 2 --junit rnicsim-out/junit.xml
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: always()
         with:
           name: rnicsim-${{ matrix.shard }}

@@ -3,7 +3,9 @@
 //! It is in the abstract namespace, so that no file outlives a crash. That has no permissions, so
 //! each side checks that the other is the same user.
 
-use crate::Live;
+use crate::poller::{is_interrupted, is_readable};
+use crate::step::{Reply, TestStep};
+use crate::{Live, Notice, TimeSource};
 use error::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -13,12 +15,14 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const MAX_REQUEST: u64 = 1 << 20;
 const MAX_FAULTS: usize = 4096;
 /// The cards wait meanwhile, and QEMU gives them 5 s.
 const SERVER_PATIENCE: Duration = Duration::from_millis(500);
+/// How often a wait looks whether it should give up.
+const GLANCE: Duration = Duration::from_millis(100);
 const CLIENT_PATIENCE: Duration = Duration::from_secs(10);
 
 /// What `ctl` can ask.
@@ -31,6 +35,7 @@ pub enum Request {
     /// By number, from 1; without one, all.
     ClearFault(Option<usize>),
     Mark(String),
+    Step(TestStep),
 }
 
 fn prefix() -> String {
@@ -76,7 +81,9 @@ pub fn ask(instance: &str, request: &Request) -> Result<Value> {
         if !is_own(&socket) {
             return Err(std::io::Error::other("its socket is another user's"));
         }
-        socket.set_read_timeout(Some(CLIENT_PATIENCE))?;
+        // A step ends with its run at the latest.
+        socket
+            .set_read_timeout((!matches!(request, Request::Step(_))).then_some(CLIENT_PATIENCE))?;
         socket.write_all(format!("{}\n", serde_json::to_string(request)?).as_bytes())?;
         Ok(serde_json::from_reader(BufReader::new(socket))?)
     };
@@ -85,7 +92,7 @@ pub fn ask(instance: &str, request: &Request) -> Result<Value> {
 
 impl Live {
     pub(crate) fn serve_control(&mut self) {
-        let Ok((mut socket, _)) = self.control.accept() else { return };
+        let Ok((socket, _)) = self.control.accept() else { return };
         if !is_own(&socket) {
             return;
         }
@@ -94,11 +101,46 @@ impl Live {
             .set_read_timeout(Some(SERVER_PATIENCE))
             .and(socket.set_write_timeout(Some(SERVER_PATIENCE)));
         if BufReader::new((&socket).take(MAX_REQUEST)).read_line(&mut line).is_ok() {
-            let answer = serde_json::from_str(&line)
-                .map_err(|error| error.to_string())
-                .and_then(|request| self.answer(request));
-            let _ = socket.write_all(json!(answer).to_string().as_bytes());
+            let reply = Reply(Some(socket));
+            match serde_json::from_str(&line) {
+                Ok(Request::Step(step)) => self.wiring.notify(Notice::Step(step, reply)),
+                Ok(request) => reply.send(self.answer(request)),
+                Err(error) => reply.send(Err(error.to_string())),
+            }
         }
+    }
+
+    /// Its name among the [`instances`].
+    pub fn instance(&self) -> String {
+        let address = self.control.local_addr().ok();
+        let name =
+            address.as_ref().and_then(|address| address.as_abstract_name()).unwrap_or_default();
+        String::from_utf8_lossy(name).replacen(&prefix(), "", 1)
+    }
+
+    /// Unless time is real, keeps it still and serves `ctl` until a step comes. Returns false if none does within `patience`.
+    pub fn await_step(&mut self, patience: Duration) -> bool {
+        if matches!(self.time, TimeSource::Real(_)) {
+            return true;
+        }
+        self.wiring.flush_trace();
+        let start = Instant::now();
+        while !self.wiring.ports.notices.iter().any(|notice| matches!(notice, Notice::Step(..)))
+            && !is_interrupted()
+        {
+            if start.elapsed() > patience {
+                return false;
+            } else if is_readable(&self.control, GLANCE) {
+                self.serve_control();
+            }
+        }
+        self.lockstep().into_iter().for_each(|lockstep| lockstep.renew_real_limit());
+        true
+    }
+
+    /// Brings `trace.jsonl` up to date.
+    pub fn flush_trace(&mut self) {
+        self.wiring.flush_trace();
     }
 
     fn answer(&mut self, request: Request) -> std::result::Result<Value, String> {
@@ -122,6 +164,7 @@ impl Live {
                 (0..count).for_each(|index| self.input(Input::ClearFault(index)))
             }
             Request::Mark(name) => self.input(Input::Mark(name)),
+            Request::Step(_) => unreachable!("the owner takes the steps"),
         }
         Ok(json!({}))
     }

@@ -14,6 +14,7 @@ mod real_time;
 mod snapshots;
 mod socket;
 mod stand_in;
+pub mod step;
 pub mod tap;
 mod truncation;
 pub mod vhost_user;
@@ -37,6 +38,10 @@ use wiring::Wiring;
 
 /// Steps of a virtual run between two looks at the outside.
 const VIRTUAL_SLICE: usize = 256;
+
+/// By the real clock. Linux's `rdma_resolve_ip` sends its ARP request before it listens for the answer. An emulated
+/// guest takes far longer between the two than a frame does, and a program whose answer is lost waits for its whole time-out.
+const BROADCAST_LATENCY: Duration = Duration::from_millis(20);
 
 /// The one source of a world's time.
 pub enum TimeSource {
@@ -75,6 +80,7 @@ impl Live {
         time: TimeSource,
     ) -> Result<Live> {
         spec.traced = destination.is_some();
+        spec.broadcast_latency = matches!(time, TimeSource::Real(_)).then_some(BROADCAST_LATENCY);
         let mut wiring = Wiring::new(&spec, destination)?;
         let control = control::listen()?;
         wiring.poller.add(&control, Source::Control)?;

@@ -4,6 +4,7 @@ use crate::files::Files;
 use crate::poller::Watch;
 use crate::socket::DeviceSocket;
 use crate::stand_in::StandIn;
+use crate::step::{Reply, TestStep};
 use firmware::net::Frame;
 use firmware::time::Time;
 use pci::vfio_user::Server;
@@ -69,6 +70,8 @@ pub enum Notice {
     OverTime(String),
     /// A descriptor that the owner watches is readable.
     Ready(Watch),
+    /// A test asks for this, and waits for the answer.
+    Step(TestStep, Reply),
 }
 
 #[derive(Default)]

@@ -125,6 +125,10 @@ join() {
     echo "$NODE" >/proc/sys/kernel/hostname
     [ -z "$SHARE" ] || attempt mount -t 9p -o trans=virtio,version=9p2000.L share /mnt
     export NETDEV ETHDEV RDMA_DEV SIW
+    if [ -e /rnicsim/image-settings ]; then
+        ENTER=/rnicsim/enter
+        attempt "$ENTER" --prepare || return
+    fi
     tune 0 /proc/sys/net/ipv6/conf/all/disable_ipv6
     attempt /busybox/ip address add "$ADDRESS" dev "$NETDEV" || return
     is_up_without_address || set_link_up
@@ -135,12 +139,17 @@ join() {
 start_script() {
     # shellcheck disable=SC2016
     start-stop-daemon -S -b -p /run/none -x /bin/sh -- -c '(
-        sh /rnicsim/run >/dev/ttyS2 2>&1
+        "$ENTER" /rnicsim/run >/dev/ttyS2 2>&1
         status=$?
         # Setting a terminal waits until its output has left.
         stty raw </dev/ttyS2
         echo "exit $status" >/dev/ttyS1
     ); exit' 3>&- 4>&-
+}
+
+start_command() {
+    # shellcheck disable=SC2016
+    start-stop-daemon -S -b -p /run/none -x /bin/sh -- -c '/rnicsim/exec $0; exit' "$1" 3>&- 4>&-
 }
 
 set_mark() {
@@ -183,7 +192,7 @@ furnish
 if [ -n "$ALONE" ]; then
     load
     join
-    sh /rnicsim/run
+    "$ENTER" /rnicsim/run
     stty sane
     poweroff -f
 fi
@@ -229,6 +238,7 @@ while :; do
         BOOT=$argument
         start_script
         ;;
+    exec) start_command "$argument" ;;
     collect) collect & ;;
     freeze) kill -s STOP -- -1 ;;
     next) echo 1<>/run/next ;;

@@ -13,9 +13,6 @@ use std::sync::{Mutex, OnceLock};
 
 type Opaque = *mut c_void;
 
-/// Linux on x86-64 has its modules above this, whatever its configuration.
-const MODULES_START: u64 = 0xffff_ffff_a000_0000;
-
 unsafe extern "C" {
     fn qemu_plugin_register_vcpu_tb_trans_cb(
         id: u64,
@@ -30,6 +27,8 @@ unsafe extern "C" {
 
 /// It gets each instruction's address once, as 8 bytes with the lowest first.
 static LOG: OnceLock<File> = OnceLock::new();
+/// Code below this address is left out.
+static START: OnceLock<u64> = OnceLock::new();
 static LOGGED: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 
 #[unsafe(export_name = "qemu_plugin_version")]
@@ -42,12 +41,17 @@ unsafe extern "C" fn qemu_plugin_install(
     count: c_int,
     arguments: *const *const c_char,
 ) -> c_int {
-    if count != 1 {
-        return -1;
-    }
     // SAFETY: QEMU passes so many strings.
-    let argument = unsafe { CStr::from_ptr(*arguments) }.to_string_lossy();
-    let Some(Ok(number)) = argument.strip_prefix("fd=").map(str::parse) else { return -1 };
+    let arguments =
+        (0..count as usize).map(|index| unsafe { CStr::from_ptr(*arguments.add(index)) });
+    let value =
+        |name| arguments.clone().find_map(|argument| argument.to_str().ok()?.strip_prefix(name));
+    let (Some(Ok(number)), Some(Ok(start))) =
+        (value("fd=").map(str::parse), value("from=").map(str::parse))
+    else {
+        return -1;
+    };
+    START.get_or_init(|| start);
     // SAFETY: the descriptor was left open for us alone, and the callback has the type that QEMU wants.
     unsafe {
         LOG.get_or_init(|| File::from_raw_fd(number));
@@ -58,7 +62,7 @@ unsafe extern "C" fn qemu_plugin_install(
 
 extern "C" fn on_translation(block: Opaque, _: Opaque) {
     // SAFETY: the block is valid during this call.
-    if unsafe { qemu_plugin_tb_vaddr(block) } < MODULES_START {
+    if unsafe { qemu_plugin_tb_vaddr(block) } < *START.wait() {
         return;
     }
     let Ok(mut logged) = LOGGED.lock() else { return };

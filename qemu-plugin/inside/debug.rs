@@ -1,10 +1,10 @@
 //! Breakpoints and steps that a guest cannot notice: the plugin waits in front of an instruction.
 //!
-//! This file uses QEMU's public interface for plugins, and GLib.
+//! Lock-step can do without any of this. But for two internals, it uses QEMU's public interface for plugins, and GLib.
 
 use crate::protocol::{Attention, BREAKPOINTS, DebugCommand, KERNEL_START, Report};
-use crate::{qemu, receive, send};
-use std::ffi::{CStr, c_int, c_uint, c_void};
+use crate::{fail, find, lack, receive, send};
+use std::ffi::{c_int, c_uint, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
@@ -12,6 +12,9 @@ type Opaque = *mut c_void;
 
 const READS_REGISTERS: c_int = 1;
 const NOBODY: c_uint = c_uint::MAX;
+/// For the check: gdb's number of the register CS, its value after a reset, and where the I/O APIC is.
+const CODE_SEGMENT: (usize, u64) = (18, 0xf000);
+const A_DEVICE: u64 = 0xfec0_0000;
 
 /// GLib's `GArray` and `GByteArray`.
 #[repr(C)]
@@ -28,6 +31,10 @@ struct Register {
 }
 
 symbols! {
+    /// An internal that has code translated again. The public way would cut a processor's slice short.
+    tb_flush__exclusive_or_serial: fn();
+    /// An internal that keeps a debugger from reading a device. It is given the variable `address_space_memory`.
+    address_space_is_io: fn(Opaque, u64) -> bool;
     qemu_plugin_register_vcpu_tb_trans_cb: fn(u64, extern "C" fn(Opaque, Opaque), Opaque);
     qemu_plugin_tb_n_insns: fn(Opaque) -> usize;
     qemu_plugin_tb_get_insn: fn(Opaque, usize) -> Opaque;
@@ -44,6 +51,8 @@ symbols! {
 
 /// Whether each of the kernel's instructions calls us.
 static WATCHING: AtomicBool = AtomicBool::new(false);
+/// The next instruction, of any code, makes the check.
+static CHECKING: AtomicBool = AtomicBool::new(false);
 /// The next instruction stops, on any processor or on this one.
 static STOP: AtomicBool = AtomicBool::new(false);
 static STEPPER: AtomicU32 = AtomicU32::new(NOBODY);
@@ -51,18 +60,27 @@ static ADDRESSES: [AtomicU64; BREAKPOINTS] = [const { AtomicU64::new(0) }; BREAK
 /// No slot from this one on has been used.
 static SLOTS: AtomicUsize = AtomicUsize::new(0);
 
-/// In every run, as doing it later would cut a processor's slice short. `Err` names a symbol that QEMU lacks.
-pub fn hook(plugin: u64) -> Result<(), &'static CStr> {
-    let register = Symbols::load()?.qemu_plugin_register_vcpu_tb_trans_cb;
-    // SAFETY: `plugin` is our id, and the callback has the type that QEMU wants.
-    unsafe { register(plugin, on_translation, std::ptr::null_mut()) };
-    Ok(())
+/// In every run, as doing it later would cut a processor's slice short.
+pub fn hook(plugin: u64) {
+    if let Ok(api) = Symbols::load() {
+        // SAFETY: `plugin` is our id, and the callback has the type that QEMU wants.
+        unsafe {
+            (api.qemu_plugin_register_vcpu_tb_trans_cb)(
+                plugin,
+                on_translation,
+                std::ptr::null_mut(),
+            )
+        };
+    }
 }
 
 /// The first grant that asks for attention must be that of a meeting.
 pub fn attend(attention: Attention) {
     if attention != Attention::None && !WATCHING.swap(true, Relaxed) {
-        qemu::forget_translations();
+        let api = Symbols::load().unwrap_or_else(|name| lack(name));
+        CHECKING.store(attention == Attention::Check, Relaxed);
+        // SAFETY: one thread runs all processors, and between turns it is outside translated code.
+        unsafe { (api.tb_flush__exclusive_or_serial)() };
     }
     STOP.fetch_or(attention == Attention::Stop, Relaxed);
 }
@@ -78,7 +96,7 @@ extern "C" fn on_translation(block: Opaque, _: Opaque) {
         for index in 0..(api.qemu_plugin_tb_n_insns)(block) {
             let instruction = (api.qemu_plugin_tb_get_insn)(block, index);
             let address = (api.qemu_plugin_insn_vaddr)(instruction);
-            if address >= KERNEL_START {
+            if address >= KERNEL_START || CHECKING.load(Relaxed) {
                 let register = api.qemu_plugin_register_vcpu_insn_exec_cb;
                 register(instruction, on_instruction, READS_REGISTERS, address);
             }
@@ -87,6 +105,9 @@ extern "C" fn on_translation(block: Opaque, _: Opaque) {
 }
 
 extern "C" fn on_instruction(processor: c_uint, address: u64) {
+    if CHECKING.swap(false, Relaxed) {
+        return check();
+    }
     let at_breakpoint =
         ADDRESSES[..SLOTS.load(Relaxed)].iter().any(|slot| slot.load(Relaxed) == address);
     if at_breakpoint || STOP.load(Relaxed) || STEPPER.load(Relaxed) == processor {
@@ -95,6 +116,18 @@ extern "C" fn on_instruction(processor: c_uint, address: u64) {
         let step = obey();
         STEPPER.store(if step { processor } else { NOBODY }, Relaxed);
     }
+}
+
+/// Reads what is known of a machine that has just been reset.
+fn check() {
+    let (register, value) = CODE_SEGMENT;
+    if read_register(register) != Some(value)
+        || read_word(0).is_none()
+        || read_word(A_DEVICE).is_some()
+    {
+        fail("this QEMU's registers or memory read wrongly");
+    }
+    send(Report::Value(Some(value)));
 }
 
 /// Until the guest is to run again. Returns whether that is for one instruction.
@@ -145,8 +178,9 @@ fn read_word(address: u64) -> Option<u64> {
     let mut physical = 0;
     // SAFETY: we are in a processor's callback.
     unsafe {
+        let memory = find(c"address_space_memory").unwrap_or_else(|name| lack(name));
         if !(symbols().qemu_plugin_translate_vaddr)(address, &mut physical)
-            || qemu::is_device(physical)
+            || (symbols().address_space_is_io)(memory, physical)
         {
             return None;
         }

@@ -101,10 +101,13 @@ unsafe extern "C" fn qemu_plugin_install(
     // SAFETY: the descriptor was left open for us alone.
     SOCKET.get_or_init(|| unsafe { UnixStream::from_raw_fd(number) });
     preload::set_time_of_day(0);
-    if let Err(name) = qemu::hook().and(debug::hook(id)) {
-        fail(&format!("this QEMU does not export {}", name.to_string_lossy()));
-    }
+    qemu::hook().unwrap_or_else(|name| lack(name));
+    debug::hook(id);
     0
+}
+
+fn lack(symbol: &CStr) -> ! {
+    fail(&format!("this QEMU does not export {}", symbol.to_string_lossy()))
 }
 
 fn send(report: Report) {

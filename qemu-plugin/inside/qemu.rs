@@ -4,9 +4,10 @@
 //! its own functions for its modules, but promises nothing of them: they are looked up by name, and
 //! `rnicsim` checks that each QEMU repeats a run before it relies on it.
 //!
-//! All here but [`is_device`] is called with QEMU's big lock held.
+//! All here is called with QEMU's big lock held. The two internals that only a debugger needs are in `debug`.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::mem::transmute;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
@@ -58,12 +59,6 @@ symbols! {
     qemu_in_vcpu_thread: fn() -> bool;
     /// The parked thread cannot end QEMU when the guest resets, so we must.
     qemu_shutdown_requested_get: fn() -> c_int;
-    /// Sends an NMI. The monitor has a thread of its own, and would do so at a time of the host's.
-    nmi_monitor_handle: fn(c_int, Opaque);
-    /// Has code translated again for a debugger. The public way would cut a processor's slice short.
-    tb_flush__exclusive_or_serial: fn();
-    /// Keeps a debugger from reading a device. It is given the variable `address_space_memory`.
-    address_space_is_io: fn(Opaque, u64) -> bool;
 }
 
 /// QEMU calls these two through pointers, for its lock profiler. They are the only hooks at an
@@ -239,22 +234,18 @@ pub fn poll_devices() -> bool {
     unsafe { (symbols().g_main_context_iteration)(null_mut(), 0) != 0 }
 }
 
+/// The monitor has a thread of its own, and would send it at a time of the host's. Lock-step can do without this.
 pub fn inject_nmi() {
-    // SAFETY: it needs the lock, and takes null for an error that nobody wants.
-    unsafe { (symbols().nmi_monitor_handle)(0, null_mut()) }
-}
-
-/// Only between turns.
-pub fn forget_translations() {
-    // SAFETY: one thread runs all processors, and it is outside translated code.
-    unsafe { (symbols().tb_flush__exclusive_or_serial)() }
-}
-
-/// Whether a physical address is not known to be memory.
-pub fn is_device(address: u64) -> bool {
-    let Ok(memory) = crate::find(c"address_space_memory") else { return true };
-    // SAFETY: that is the machine's address space, and looking into it needs no lock.
-    unsafe { (symbols().address_space_is_io)(memory, address) }
+    type Inject = unsafe extern "C" fn(Opaque) -> bool;
+    type Handle = unsafe extern "C" fn(c_int, Opaque);
+    // SAFETY: the declarations are QEMU's own, after 11.1 and up to it. Null stands for an error that nobody wants.
+    unsafe {
+        match (crate::find(c"nmi_inject"), crate::find(c"nmi_monitor_handle")) {
+            (Ok(inject), _) => _ = transmute::<Opaque, Inject>(inject)(null_mut()),
+            (_, Ok(handle)) => transmute::<Opaque, Handle>(handle)(0, null_mut()),
+            (Err(name), _) => crate::lack(name),
+        }
+    }
 }
 
 /// Who has asked QEMU to end.

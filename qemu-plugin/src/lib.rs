@@ -10,5 +10,5 @@ pub mod protocol;
 /// The shared library. QEMU must both preload it and take it as a plugin, with `fd=` its socket.
 pub static IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librnicsim_plugin.so"));
 
-/// The plugin for coverage. `fd=` is a file, to which it writes the address of each instruction of a module that runs.
+/// The plugin for coverage. `fd=` is a file, to which it writes the address of each instruction above `from=` that runs.
 pub static COVERAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/librnicsim_coverage.so"));

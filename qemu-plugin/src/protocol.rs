@@ -35,6 +35,8 @@ pub enum Attention {
     Watch,
     /// Stop at the kernel's next instruction.
     Stop,
+    /// In a machine's first grant: try all that a debugger needs, and answer with a [`Report::Value`].
+    Check,
 }
 
 /// What a debugger wants of a guest that has stopped.
@@ -108,7 +110,8 @@ impl Grant {
 
     pub fn decode(message: &Packet) -> Grant {
         let [start, quantum, horizon, nmi, attention, release] = unpack(message);
-        let attention = [Attention::None, Attention::Watch, Attention::Stop][attention as usize];
+        let attention = [Attention::None, Attention::Watch, Attention::Stop, Attention::Check]
+            [attention as usize];
         Grant { start, quantum, horizon, nmi: nmi != 0, attention, release: release != 0 }
     }
 }

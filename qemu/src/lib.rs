@@ -3,12 +3,12 @@
 //! This crate is a part of the `rnicsim` program and offers no interface to others.
 #![doc(hidden)]
 
+pub mod abilities;
 pub mod arguments;
 mod binary;
 mod collected;
 pub mod coverage;
 pub mod kernel_log;
-pub mod lockstep;
 mod machine;
 pub mod session;
 mod snapshot;

@@ -9,9 +9,9 @@ pub fn check_clock(scenario: &Scenario, setup: &Setup) -> Result<()> {
     if scenario.topology.clock == Clock::Real {
         return Ok(());
     }
-    let Some(why) = qemu::lockstep::obstacle(&scenario.topology, setup)? else { return Ok(()) };
+    let Some(why) = qemu::abilities::obstacle(&scenario.topology, setup)? else { return Ok(()) };
     let cure = match scenario.topology.taps.is_empty() {
-        true => "Name Debian's QEMU 11.1 with --qemu, or give",
+        true => "Try --qemu debian, or give",
         false => "Give",
     };
     Err(Error::Machine(format!(
@@ -25,7 +25,7 @@ pub fn fall_back(scenario: &mut Scenario, setup: &Setup) -> Result<Option<String
     if scenario.topology.clock == Clock::Real {
         return Ok(None);
     }
-    let Some(why) = qemu::lockstep::obstacle(&scenario.topology, setup)? else { return Ok(None) };
+    let Some(why) = qemu::abilities::obstacle(&scenario.topology, setup)? else { return Ok(None) };
     scenario.topology.clock = Clock::Real;
     Ok(Some(format!("this runs by the real clock, and not in lock-step: {why}")))
 }

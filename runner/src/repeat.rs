@@ -17,7 +17,7 @@ pub fn depends_on(scenario: &Scenario, prepared: &Prepared, setup: &Setup) -> Re
         names.zip(prepared.ingredients().map(|made_of| json!(made_of))).collect();
     Ok(json!({
         "rnicsim": setup.cache.digest_of("/proc/self/exe".as_ref())?,
-        "qemu": (!guests.is_empty()).then(|| setup.digest_of_qemu()).transpose()?,
+        "qemu": (!guests.is_empty()).then(|| setup.emulator()?.digest(&setup.cache)).transpose()?,
         "scenario": digest::of_bytes(scenario.source.own_text()?),
         "seed": scenario.topology.spec.seed,
         "audit": scenario.audit,

@@ -10,8 +10,10 @@ use crate::report::{self, Folder};
 use crate::verdict::{RunReport, Verdict};
 use error::{Error, Result};
 use live::files::Destination;
+use live::step::Reply;
 use qemu::session::{self, Ending, Prepared, Session};
 use scenario::{Clock, Scenario};
+use serde_json::json;
 use setup::Setup;
 use sim::NodeId;
 use sim::trace::SharedObserver;
@@ -41,6 +43,10 @@ pub struct RunOptions<'a> {
     pub real_limit: Option<Duration>,
     /// In the end, stuck tasks are watched until they have gone on or have been stuck for so long.
     pub outwait: Option<Duration>,
+    /// A test drives it with `ctl`, and ends it.
+    pub is_driven: bool,
+    /// It gets those who wait for the verdict.
+    pub enders: Rc<RefCell<Vec<Reply>>>,
 }
 
 /// Runs a scenario whose guests are `prepared`.
@@ -97,7 +103,11 @@ fn run_scripts(
     }
     let start = session.live().now();
     session.watch_for_stuck_tasks(scenario.settle);
-    let mut ending = session.run(scenario.timeout)?;
+    if settings.is_driven {
+        crate::say!("Ready for rnicsim ctl --pid {}", session.live().instance());
+    }
+    let mut ending = session.run(scenario.timeout, settings.is_driven)?;
+    settings.enders.replace(session.take_enders());
     let script_time = session.live().now().since(start);
     let overdue = if ending == Ending::TimedOut { session.running_nodes() } else { Vec::new() };
     settings.after_scripts.iter().for_each(|call| call());
@@ -161,6 +171,7 @@ pub fn run_and_report(
     }
     let rows = Rc::new(RefCell::new(Rows::new(&topology.spec)));
     settings.observers.push(rows.clone());
+    let enders = settings.enders.clone();
     let outcome = run(scenario, prepared, RunOptions { folder: Some(&folder.path), ..settings })?;
     if in_lockstep {
         match repeat::digest(topology, &folder.path) {
@@ -171,5 +182,14 @@ pub fn run_and_report(
     let judgement = judge::judge(scenario, &outcome);
     report.fill_in(scenario, outcome, &judgement);
     let saved = report::save(&report, rows.take());
+    for reply in enders.take() {
+        let text = report::text::account(&report, &report.scenario, false);
+        reply.send(
+            saved
+                .clone()
+                .map(|()| json!({ "text": text, "result": report }))
+                .map_err(|error| error.to_string()),
+        );
+    }
     Ok(Judged { report, symptoms: judgement.symptoms, saved })
 }

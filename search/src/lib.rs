@@ -34,6 +34,7 @@ use error::{Error, Result};
 use executor::Executor;
 use journal::{BASELINE, Journal};
 use live::is_interrupted;
+use qemu::abilities::Ability;
 use qemu::session::{Prepared, file_name};
 use runner::repeat;
 use runner::report::text::{self, one_line};
@@ -95,7 +96,7 @@ fn choose_means(scenario: &mut Scenario, clock: Option<Clock>, setup: &Setup) ->
     if let Some(note) = runner::clock::fall_back(scenario, setup)? {
         tell!("note: {}", one_line(&note));
     }
-    match qemu::lockstep::flaw(setup)? {
+    match qemu::abilities::flaw(setup, Ability::Coverage)? {
         Some(why) => tell!(
             "note: only the order of messages guides this search, and not coverage: {}",
             one_line(&why)

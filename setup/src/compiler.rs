@@ -1,6 +1,6 @@
 //! Compiles for guests, with the compiler of their own Debian release.
 
-use crate::debian::{PREVIOUS, RELEASE};
+use crate::debian::{Choice, PREVIOUS, RELEASE};
 use crate::process::run;
 use crate::{Setup, digest, tools, tree};
 use error::{Context, Result};
@@ -26,15 +26,20 @@ pub struct Compiler {
     libraries: Vec<String>,
 }
 
+/// The packages of the compiler. What it builds is cached under their digest.
+pub fn choose(setup: &Setup) -> Result<Choice> {
+    setup.debian.choose("compiler", &[RELEASE], |lists| lists.closure(PACKAGES))
+}
+
 impl Compiler {
     /// It has rdma-core, and those of `packages` that are for building with.
     pub fn new(setup: &Setup, packages: &[String], folder: &Path) -> Result<Compiler> {
-        let what = "fetching a C compiler for guests";
-        let tools = setup.cache.ensure_slow("compiler", what, |root, step| {
-            let apt = setup.debian.apt(&[RELEASE])?;
-            apt.unpack(&apt.closure(RELEASE, PACKAGES)?, root, step)?;
-            tools::make_runnable(root).machine("prepare the compiler")
-        })?;
+        let choice = choose(setup)?;
+        let tools =
+            setup.debian.entry(&choice, "fetching a C compiler for guests", |root, step| {
+                setup.debian.unpack(&choice.packages, root, step)?;
+                tools::make_runnable(root).machine("prepare the compiler")
+            })?;
         let mut compiler = Compiler {
             system_root: tools.clone(),
             tools,
@@ -55,6 +60,15 @@ impl Compiler {
     fn gcc(&self, source: &Path, flags: &[&str]) -> Command {
         let mut gcc = tools::command(&self.tools, "gcc");
         gcc.current_dir(&self.folder).arg("--sysroot").arg(&self.system_root);
+        // No path of this host's is in the program, so that a run in lock-step is the same anywhere. The last that fits counts.
+        let folder = self.folder.canonicalize().unwrap_or_default();
+        let beside = source.parent().unwrap_or(source);
+        gcc.env("PWD", &folder);
+        for (path, name) in
+            [(&*folder, "."), (beside, "."), (&self.tools, ""), (&self.system_root, "")]
+        {
+            gcc.arg(format!("-ffile-prefix-map={}={name}", path.display()));
+        }
         gcc.args(["-O2", "-g", "-Wall", "-pthread"]).arg(source).args(flags);
         gcc
     }
@@ -88,18 +102,24 @@ fn name_of(request: &str) -> &str {
 /// The compiler's files, with the `wanted` packages and all that they need.
 fn system_root(setup: &Setup, tools: &Path, wanted: &[&str]) -> Result<PathBuf> {
     let what = format!("fetching the headers of {}", wanted.join(", "));
-    setup.cache.ensure_slow(&format!("headers-{}", digest::short(wanted)), &what, |root, step| {
-        let apt = setup.debian.apt(&[RELEASE, PREVIOUS])?;
-        let present = apt.closure(RELEASE, PACKAGES)?;
-        let mut packages = apt.resolve(wanted).input("use `packages`")?;
+    let name =
+        format!("headers-{}", digest::short(wanted.iter().chain([&&choose(setup)?.digest()[..]])));
+    let choice = setup.debian.choose(&name, &[RELEASE, PREVIOUS], |lists| {
+        let present = lists.closure(PACKAGES)?;
+        let mut packages = lists.closure(wanted).input("use `packages`")?;
         packages.retain(|package| !present.contains(package));
+        Ok(packages)
+    })?;
+    setup.debian.entry(&choice, &what, |root, step| {
         // Only the named ones are linked with: what they need may have libraries that clash.
-        let (named, needed): (Vec<_>, Vec<_>) = packages
-            .into_iter()
+        let (named, needed): (Vec<_>, Vec<_>) = choice
+            .packages
+            .iter()
+            .cloned()
             .partition(|package| wanted.iter().any(|request| name_of(request) == package.name));
-        apt.unpack(&named, root, step)?;
+        setup.debian.unpack(&named, root, step)?;
         tree::write(&root.join(LINK_FLAGS), link_flags(&root.join(tree::LIBRARIES)))?;
-        apt.unpack(&needed, root, step)?;
+        setup.debian.unpack(&needed, root, step)?;
         tools::make_runnable(root).and_then(|()| share(tools, root)).machine("prepare the headers")
     })
 }

@@ -1,14 +1,33 @@
-//! Finds a QEMU that has `vfio-user-pci`, or fetches one.
+//! Finds a QEMU that has `vfio-user-pci`, or fetches one. A fetched one stays until the user clears it.
 
-use crate::debian::{BACKPORTS, RELEASE};
+use crate::cache::Cache;
+use crate::debian::{BACKPORTS, with_base};
 use crate::process::{self, which};
 use crate::{Setup, tree};
 use error::{Context, Error, Result};
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::Command;
 
 const PROGRAM: &str = "qemu-system-x86_64";
 const OLDEST: [u32; 2] = [10, 1];
+
+/// The QEMU of one of Debian's suites.
+struct DebianQemu {
+    /// For `--qemu`.
+    name: &'static str,
+    /// In the cache and in lock files.
+    part: &'static str,
+    suite: &'static str,
+}
+
+const OF_DEBIAN: [DebianQemu; 3] = [
+    DebianQemu { name: "debian", part: "qemu", suite: BACKPORTS },
+    DebianQemu { name: "debian-forky", part: "qemu-forky", suite: "forky" },
+    DebianQemu { name: "debian-sid", part: "qemu-sid", suite: "sid" },
+];
+/// So many of those are tried unasked.
+const TRIED: usize = 2;
 
 /// A QEMU that is new enough.
 #[derive(Clone, Debug)]
@@ -19,23 +38,45 @@ pub struct Emulator {
 }
 
 impl Emulator {
+    /// The first that passes the set-up's check, or else the first that runs at all.
     pub(crate) fn find(setup: &Setup) -> Result<Emulator> {
-        if let Some(path) = &setup.options.qemu {
-            return Emulator::check(vec![path.into()])
-                .input(format_args!("use {} as QEMU", path.display()));
+        let options = &setup.options;
+        if let Some(path) = &options.qemu {
+            return match OF_DEBIAN
+                .iter()
+                .find(|qemu| path == Path::new(qemu.name) && !path.is_file())
+            {
+                Some(qemu) => Emulator::fetch(setup, qemu),
+                None => Emulator::check(vec![path.into()])
+                    .input(format_args!("use {} as QEMU", path.display())),
+            };
         }
-        if let Some(path) = which(PROGRAM)
-            && let Ok(own) = Emulator::check(vec![path.into()])
-        {
-            return Ok(own);
+        let own = which(PROGRAM).filter(|_| options.locked.is_none() && !options.locks);
+        let own = own.and_then(|path| Emulator::check(vec![path.into()]).ok());
+        let fetched = OF_DEBIAN[..TRIED].iter().map(|qemu| Emulator::fetch(setup, qemu));
+        let mut first = None;
+        for found in own.map(Ok).into_iter().chain(fetched) {
+            match (&found, options.qemu_check) {
+                (Ok(_), None) => return found,
+                (Ok(emulator), Some(check)) => match check(emulator, setup) {
+                    Ok(()) => return found,
+                    Err(why) => log::info!("QEMU {} {why}", emulator.version),
+                },
+                // A mirror that fails is no reason to take another QEMU.
+                (Err(_), _) => return first.unwrap_or(found),
+            }
+            first.get_or_insert(found);
         }
-        Emulator::fetch(setup)
+        first.expect("there is a QEMU to fetch")
     }
 
-    fn fetch(setup: &Setup) -> Result<Emulator> {
-        let root = setup.cache.ensure_slow("qemu", "fetching QEMU", |root, step| {
-            let apt = setup.debian.apt(&[RELEASE, BACKPORTS])?;
-            apt.unpack(&apt.closure(BACKPORTS, &["qemu-system-x86"])?, root, step)
+    fn fetch(setup: &Setup, qemu: &DebianQemu) -> Result<Emulator> {
+        let debian = &setup.debian;
+        let choice = debian.choose(qemu.part, &with_base(qemu.suite), |lists| {
+            lists.closure(&["qemu-system-x86"])
+        })?;
+        let root = debian.entry(&choice, "fetching QEMU", |root, step| {
+            debian.unpack(&choice.packages, root, step)
         })?;
         // It runs on its own release's libraries, through their loader.
         let inside = |path: &str| root.join(path).into_os_string();
@@ -63,6 +104,12 @@ impl Emulator {
             )));
         }
         Ok(Emulator { words, version: version.into() })
+    }
+
+    /// The SHA-256 of its program, which is the last file of its command if it has a loader of its own.
+    pub fn digest(&self, cache: &Cache) -> Result<String> {
+        let mut words = self.words.iter().map(Path::new);
+        words.rfind(|word| word.is_file()).map_or(Ok(String::new()), |file| cache.digest_of(file))
     }
 
     /// QEMU, with no argument of a machine yet.

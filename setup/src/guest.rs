@@ -45,6 +45,8 @@ pub struct GuestSpec {
     pub kernel: String,
     pub base: PathBuf,
     pub run: String,
+    /// The user space that its script runs in, if that is not ours.
+    pub image: Option<PathBuf>,
     pub kill_after: Option<Duration>,
     pub wait_for_device: bool,
     pub programs: Vec<PathBuf>,
@@ -94,6 +96,7 @@ impl GuestSpec {
             kernel: wanted.unwrap_or(crate::STOCK).into(),
             base: PathBuf::new(),
             run: String::new(),
+            image: None,
             kill_after: None,
             wait_for_device: true,
             programs: Vec::new(),

@@ -1,9 +1,9 @@
-//! Whether KVM runs a kernel. A `/dev/kvm` that opens can still freeze guests, so each kernel is tried once.
+//! Whether KVM runs a kernel. A `/dev/kvm` that opens can still freeze guests, so each kernel is tried.
 
 use crate::cache::{Cache, fingerprint};
 use crate::emulator::Emulator;
 use crate::kernel::Kernel;
-use crate::{Setup, digest, process, tree};
+use crate::{Setup, digest, process, progress, tree};
 use error::{Context, Error, Result};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
@@ -11,10 +11,13 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// How long a guest under KVM may be silent before it counts as frozen.
 const PATIENCE: Duration = Duration::from_secs(4);
+/// A host that is busy looks the same, so a trial that met silence is made again: this much later, and then ever more seldom.
+const FIRST_RETRY: Duration = Duration::from_secs(60);
+const LAST_RETRY: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Enough for a kernel with KASAN. Only what it touches is taken.
 const MEMORY: &str = "1G";
 /// `rdinit` keeps a kernel from starting the init of an initramfs that is built into it.
@@ -34,15 +37,30 @@ pub fn accelerator(setup: &Setup, kernel: &Kernel) -> Result<&'static str> {
         }
     }
     let opens = File::options().read(true).write(true).open("/dev/kvm").is_ok();
-    if opens && works(&setup.cache, setup.emulator()?, &kernel.bootable(&setup.cache))? {
+    if opens
+        && works(
+            &setup.cache,
+            setup.emulator()?,
+            &kernel.bootable(&setup.cache),
+            SystemTime::now(),
+        )?
+    {
         Ok("kvm")
     } else {
         Ok("tcg")
     }
 }
 
-/// The answer of the one trial with this machine, QEMU and kernel.
-fn works(cache: &Cache, emulator: &Emulator, image: &Path) -> Result<bool> {
+/// How a trial has ended.
+enum TrialEnd {
+    Booted,
+    /// QEMU has given up, or the kernel has.
+    Failed,
+    Silent,
+}
+
+/// The answer of the trials with this machine, QEMU and kernel.
+fn works(cache: &Cache, emulator: &Emulator, image: &Path, now: SystemTime) -> Result<bool> {
     // A cache can move between machines, as it does in CI.
     let key = digest::short([
         fs::read_to_string("/etc/machine-id").unwrap_or_default(),
@@ -50,14 +68,30 @@ fn works(cache: &Cache, emulator: &Emulator, image: &Path) -> Result<bool> {
         emulator.version.clone(),
         fingerprint(image)?,
     ]);
-    let entry = cache.ensure_slow(&format!("kvm-{key}"), "trying KVM", |entry, _| {
-        let answer = if boots(emulator, image).machine("try KVM")? { "works" } else { "fails" };
-        tree::write(&entry.join(answer), "")
-    })?;
-    Ok(entry.join("works").exists())
+    // Each trial has an entry of its own, so that runs which start at once share it.
+    let mut pause = FIRST_RETRY;
+    for number in 1.. {
+        let entry = cache.ensure(&format!("kvm-{key}-{number}"), |entry| {
+            progress::show("trying KVM", |_| match boots(emulator, image).machine("try KVM")? {
+                TrialEnd::Booted => tree::write(&entry.join("works"), ""),
+                TrialEnd::Failed => Ok(()),
+                TrialEnd::Silent => {
+                    let retry = (now + pause).duration_since(UNIX_EPOCH).unwrap_or_default();
+                    tree::write(&entry.join("retry"), retry.as_secs().to_string())
+                }
+            })
+        })?;
+        let retry =
+            tree::read_text(&entry.join("retry")).ok().and_then(|seconds| seconds.parse().ok());
+        if retry.is_none_or(|seconds| now < UNIX_EPOCH + Duration::from_secs(seconds)) {
+            return Ok(entry.join("works").exists());
+        }
+        pause = LAST_RETRY.min(pause * 8);
+    }
+    Ok(false)
 }
 
-fn boots(emulator: &Emulator, image: &Path) -> std::io::Result<bool> {
+fn boots(emulator: &Emulator, image: &Path) -> std::io::Result<TrialEnd> {
     let (console, theirs) = UnixStream::pair()?;
     console.set_read_timeout(Some(PATIENCE))?;
     let mut command = emulator.bare("kvm");
@@ -67,13 +101,17 @@ fn boots(emulator: &Emulator, image: &Path) -> std::io::Result<bool> {
     let mut child = process::tie(&mut command, Vec::new()).spawn()?;
     // It holds QEMU's end of the console, which is to close when QEMU ends.
     drop(command);
-    let booted = BufReader::new(console).split(b'\n').map_while(|line| line.ok()).any(|line| {
-        let line = String::from_utf8_lossy(&line);
-        LAST_WORDS.iter().any(|words| line.contains(words))
-    });
+    let ends = |line: std::io::Result<Vec<u8>>| match line {
+        Ok(line) => LAST_WORDS
+            .iter()
+            .any(|words| String::from_utf8_lossy(&line).contains(words))
+            .then_some(TrialEnd::Booted),
+        Err(_) => Some(TrialEnd::Silent),
+    };
+    let end = BufReader::new(console).split(b'\n').find_map(ends).unwrap_or(TrialEnd::Failed);
     let _ = child.kill();
     child.wait()?;
-    Ok(booted)
+    Ok(end)
 }
 
 #[cfg(test)]
@@ -97,12 +135,25 @@ mod tests {
         let dies = kernel("a", b"Kernel panic - not syncing: Out of memory\n");
         let comes_up = kernel("b", b"\xff\nVFS: Unable to mount root fs on unknown-block(0,0)\n");
         for _ in 0..2 {
-            assert!(!works(&cache, &emulator, &dies).unwrap());
-            assert!(works(&cache, &emulator, &comes_up).unwrap());
+            assert!(!works(&cache, &emulator, &dies, UNIX_EPOCH).unwrap());
+            assert!(works(&cache, &emulator, &comes_up, UNIX_EPOCH).unwrap());
         }
         assert_eq!(fs::read(&starts).unwrap().len(), 2);
 
         let rebuilt = kernel("a", b"Requested init /none failed (error -2).\n");
-        assert!(works(&cache, &emulator, &rebuilt).unwrap());
+        assert!(works(&cache, &emulator, &rebuilt, UNIX_EPOCH).unwrap());
+    }
+
+    #[test]
+    fn a_busy_moment_does_not_turn_kvm_off_for_good() {
+        let folder = tempfile::TempDir::new().unwrap();
+        let cache = Cache { root: folder.path().join("cache") };
+        let script = r#"[ -e "$0" ] || { : >"$0"; exec sleep 600; }; echo No working init"#;
+        let words =
+            vec!["sh".into(), "-c".into(), script.into(), folder.path().join("tried").into()];
+        let emulator = Emulator { words, version: "10.1.0".into() };
+        let works =
+            |after| works(&cache, &emulator, "/bin/sh".as_ref(), UNIX_EPOCH + after).unwrap();
+        assert_eq!([Duration::ZERO, FIRST_RETRY / 2, FIRST_RETRY].map(works), [false, false, true]);
     }
 }

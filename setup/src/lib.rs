@@ -4,6 +4,7 @@
 #![doc(hidden)]
 
 pub mod agent;
+mod archives;
 pub mod cache;
 mod compiler;
 mod debian;
@@ -34,11 +35,24 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
+pub type QemuCheck = fn(&Emulator, &Setup) -> Result<()>;
+
 /// What the user can choose about the set-up.
 #[derive(Clone, Debug, Default)]
 pub struct SetupOptions {
     pub qemu: Option<PathBuf>,
-    pub mirror: Option<String>,
+    /// In the order in which they are tried. Without any, those of the host's apt are.
+    pub mirrors: Vec<String>,
+    /// Whether lists count after the date that they give.
+    pub allow_expired: bool,
+    /// A lock file, whose packages are used and no others.
+    pub locked: Option<PathBuf>,
+    /// A lock file is to be written, so nothing of the host's is used.
+    pub locks: bool,
+    /// Says why a QEMU is to be passed over for another.
+    pub qemu_check: Option<QemuCheck>,
+    /// In bytes, for the whole cache.
+    pub cache_limit: Option<u64>,
     /// A folder to use as the guest's root file system, in place of Debian's packages.
     pub rootfs: Option<PathBuf>,
     /// Guests boot, and no snapshot is used or kept.
@@ -61,7 +75,7 @@ impl Setup {
     /// Finds the cache, and fetches nothing yet.
     pub fn new(models: Models, options: SetupOptions) -> Result<Setup> {
         let cache = Cache::locate()?;
-        let debian = Debian::new(cache.clone(), options.mirror.clone());
+        let debian = Debian::new(cache.clone(), options.clone())?;
         Ok(Setup { models, cache, debian, options, emulator: OnceLock::new() })
     }
 
@@ -92,7 +106,10 @@ impl Setup {
     pub fn snapshot_store(&self) -> SnapshotStore {
         SnapshotStore::new(
             self.cache.clone(),
-            self.options.snapshot_limit.unwrap_or(snapshot_store::DEFAULT_LIMIT),
+            self.options
+                .snapshot_limit
+                .unwrap_or(snapshot_store::DEFAULT_LIMIT)
+                .min(self.options.cache_limit.unwrap_or(cache::DEFAULT_LIMIT)),
         )
     }
 
@@ -101,12 +118,14 @@ impl Setup {
         self.emulator.get_or_init(|| Emulator::find(self)).as_ref().map_err(Clone::clone)
     }
 
-    /// The SHA-256 of QEMU's program, which is the last file of its command if it has a loader of its own.
-    pub fn digest_of_qemu(&self) -> Result<String> {
-        let mut words = self.emulator()?.words.iter().map(Path::new);
-        words
-            .rfind(|word| word.is_file())
-            .map_or(Ok(String::new()), |file| self.cache.digest_of(file))
+    /// Writes a lock file with all that has been set up so far.
+    pub fn write_lock(&self, path: &Path) -> Result<()> {
+        debian::lock::write(path, self.debian.used())
+    }
+
+    /// Has the lock file name what `kernel make` and `kernel source` would fetch for `kernel`, if Debian has that.
+    pub fn choose_kernel_tools(&self, kernel: &Kernel) {
+        kernel.choose_tools(self)
     }
 
     /// What runs `kernel` on this machine: `kvm` or `tcg`.
@@ -153,5 +172,13 @@ impl Setup {
     /// Copies the RDMA drivers' part of the source of one of Debian's kernels.
     pub fn copy_kernel_source(&self, kernel: &Kernel, to: &Path) -> Result<()> {
         tree::copy(&kernel.source(self)?, to)
+    }
+}
+
+impl Drop for Setup {
+    fn drop(&mut self) {
+        if let Err(error) = self.cache.trim(self.options.cache_limit) {
+            log::warn!("the cache stays over its limit: {error}");
+        }
     }
 }

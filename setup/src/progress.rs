@@ -1,13 +1,11 @@
 //! Shows the slow steps of set-up: a line each on a terminal, and their start and end in a log.
 
-use crate::tree;
 use error::Result;
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
-use std::cell::Cell;
 use std::fmt::Display;
-use std::io::{IsTerminal, Write};
-use std::path::Path;
+use std::io::{IsTerminal, Read, Write};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -27,7 +25,7 @@ pub fn note(text: impl Display) {
 /// A step that is under way.
 pub struct Activity {
     line: ProgressBar,
-    downloaded: Cell<u64>,
+    downloaded: AtomicU64,
 }
 
 /// Does `work` as the step `what`.
@@ -38,13 +36,13 @@ pub fn show(what: &str, work: impl FnOnce(&Activity) -> Result<()>) -> Result<()
     if !std::io::stderr().is_terminal() {
         note(format_args!("{what} ..."));
     }
-    let step = Activity { line, downloaded: Cell::new(0) };
+    let step = Activity { line, downloaded: AtomicU64::new(0) };
     let result = work(&step);
     step.line.finish_and_clear();
     LINES.remove(&step.line);
     result?;
     let seconds = start.elapsed().as_secs_f64();
-    match step.downloaded.get() {
+    match step.downloaded.into_inner() {
         0 => note(format_args!("{what}: done in {seconds:.0} s")),
         bytes => {
             note(format_args!("{what}: done in {seconds:.0} s, {} fetched", HumanBytes(bytes)))
@@ -75,13 +73,15 @@ impl Activity {
         &self.line
     }
 
-    /// Does `work`, which downloads `total` bytes into `folder`, and shows how full that is.
-    pub fn download<T>(&self, folder: &Path, total: u64, work: impl FnOnce() -> T) -> T {
-        let line = self.begin_bar(DOWNLOAD_STYLE, total);
-        let result = watch(TICK, || line.set_position(tree::size(folder)), work);
-        line.set_position(total);
-        self.downloaded.set(self.downloaded.get() + total);
-        result
+    /// It is about to download so many more bytes.
+    pub fn expect_download(&self, bytes: u64) {
+        self.downloaded.fetch_add(bytes, Ordering::Relaxed);
+        self.begin_bar(DOWNLOAD_STYLE, bytes);
+    }
+
+    /// `download`, whose bytes move the bar as they are read.
+    pub fn counting(&self, download: impl Read) -> impl Read {
+        self.line.wrap_read(download)
     }
 
     /// Does `work`, which takes minutes, and shows how near `done` is to about `total`. A log gets each tenth.

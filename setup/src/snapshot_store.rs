@@ -31,6 +31,7 @@ impl SnapshotStore {
 
     /// Opens a snapshot, which counts as its use. It stays readable if another run drops it.
     pub fn find(&self, name: &str) -> Option<File> {
+        self.cache.note_use(ENTRY);
         let file = File::open(self.path(name)).ok()?;
         let _ = file.set_modified(SystemTime::now());
         Some(file)

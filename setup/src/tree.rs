@@ -1,10 +1,8 @@
 //! Folders of unpacked packages.
 
-use crate::process;
 use error::{Context, Result};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 /// Folders that Debian has merged into `/usr`.
 pub const MERGED: [&str; 4] = ["bin", "sbin", "lib", "lib64"];
@@ -32,11 +30,6 @@ pub fn walk(root: &Path) -> Vec<PathBuf> {
 pub fn size(root: &Path) -> u64 {
     let files = walk(root).into_iter().filter_map(|path| root.join(path).symlink_metadata().ok());
     files.map(|file| file.len()).sum()
-}
-
-/// Unpacks a Debian package into `root`. Its scripts are not run.
-pub fn unpack(package: &Path, root: &Path) -> Result<()> {
-    process::run(Command::new("dpkg-deb").arg("-x").arg(package).arg(root))
 }
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {

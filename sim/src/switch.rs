@@ -60,9 +60,16 @@ pub struct Switch {
     /// The last frame's way. Frames come in trains, and those behind the first need no look-up.
     last: Option<Route>,
     flying: VecDeque<(Time, Flight)>,
+    /// If there is one, frames to a group wait in `broadcasts` for this long.
+    broadcast_latency: Option<Duration>,
+    broadcasts: VecDeque<(Time, Flight)>,
 }
 
 impl Switch {
+    pub fn new(broadcast_latency: Option<Duration>) -> Switch {
+        Switch { broadcast_latency, ..Switch::default() }
+    }
+
     pub fn learn(&mut self, mac: Mac, port: SwitchPort) {
         self.last = None;
         if self.ports.len() < MAX_ADDRESSES && !mac.is_group() {
@@ -83,7 +90,21 @@ impl Switch {
             if let Some(to) = to.filter(|to| to.port() != frame.port) {
                 frame.port = to.port();
             }
-            self.flying.push_back((now + LATENCY, Flight { from, to, frame }));
+            let flight = Flight { from, to, frame };
+            if to.is_none() {
+                return self.flood(flight, now);
+            }
+            self.flying.push_back((now + LATENCY, flight));
+        }
+    }
+
+    #[cold]
+    fn flood(&mut self, flight: Flight, now: Time) {
+        let is_to_group = flight.frame.addresses().is_some_and(|(dst, _)| dst.is_group());
+        match self.broadcast_latency.filter(|_| is_to_group) {
+            None => self.flying.push_back((now + LATENCY, flight)),
+            Some(_) if self.broadcasts.len() >= MAX_FRAMES => {}
+            Some(latency) => self.broadcasts.push_back((now + latency, flight)),
         }
     }
 
@@ -97,10 +118,16 @@ impl Switch {
     }
 
     pub fn deadline(&self) -> Option<Time> {
-        self.flying.front().map(|entry| entry.0)
+        let due = |queue: &VecDeque<(Time, Flight)>| queue.front().map(|entry| entry.0);
+        Time::earliest(due(&self.flying), due(&self.broadcasts))
     }
 
     pub fn pop_due(&mut self, now: Time) -> Option<Flight> {
-        self.flying.pop_front_if(|entry| entry.0 <= now).map(|entry| entry.1)
+        let queue = if self.broadcasts.front().is_some_and(|entry| entry.0 <= now) {
+            &mut self.broadcasts
+        } else {
+            &mut self.flying
+        };
+        queue.pop_front_if(|entry| entry.0 <= now).map(|entry| entry.1)
     }
 }

@@ -1,5 +1,6 @@
 //! One module a command.
 
+mod cache;
 mod ctl;
 mod diff;
 mod explore;
@@ -31,8 +32,7 @@ fn check(language: &Language, arguments: &[PathBuf]) -> Result<()> {
 }
 
 pub fn dispatch(cli: Cli, models: Models) -> Result<Status> {
-    let Cli { command, qemu, mirror, rootfs, memory_limit, real_time_limit, fresh, snapshot_limit } =
-        cli;
+    let Cli { command, memory_limit, real_time_limit, .. } = cli;
     if let Some(limit) = real_time_limit {
         live::lockstep::set_real_limit(limit);
     }
@@ -40,7 +40,19 @@ pub fn dispatch(cli: Cli, models: Models) -> Result<Status> {
         live::memory::set_limit(bytes);
     }
     let language = &Language::new(models);
-    let setup = || Setup::new(models, SetupOptions { qemu, mirror, rootfs, fresh, snapshot_limit });
+    let options = SetupOptions {
+        qemu: cli.qemu,
+        mirrors: cli.mirror.into_iter().filter(|url| !url.is_empty()).collect(),
+        allow_expired: cli.allow_expired,
+        locked: cli.locked,
+        locks: matches!(&command, Command::Setup(options) if options.lock.is_some()),
+        qemu_check: Some(qemu::abilities::check_lockstep),
+        cache_limit: cli.cache_limit,
+        rootfs: cli.rootfs,
+        fresh: cli.fresh,
+        snapshot_limit: cli.snapshot_limit,
+    };
+    let setup = || Setup::new(models, options);
     match command {
         Command::Run(options) => return run::run(&options, language, setup()),
         Command::Shell(options) => return shell::shell(&options, &setup()?),
@@ -52,8 +64,8 @@ pub fn dispatch(cli: Cli, models: Models) -> Result<Status> {
         Command::List { name } => list::list(language, name.as_deref())?,
         Command::Serve(options) => serve::serve(&options, language)?,
         Command::Setup(options) => setup::setup(&options, &setup()?)?,
-        Command::Cache { action } => setup::cache(action, &setup()?)?,
-        Command::Ctl(options) => ctl::ctl(options, models)?,
+        Command::Cache { action } => cache::cache(action, &setup()?.cache)?,
+        Command::Ctl(options) => return ctl::ctl(options, models),
         Command::Schema => say!("{:#}", language.schema()),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -190,7 +190,7 @@ fn attend(live: &mut Live, once: bool, nodes: &mut [NodeOutcome]) -> Result<Endi
                 Notice::OverMemory(text) | Notice::OverTime(text) => {
                     return Ok(Ending::Broken(Breakdown { cause: BreakdownCause::Memory, text }));
                 }
-                Notice::Ready(_) => {}
+                Notice::Ready(_) | Notice::Step(..) => {}
             }
         }
         for violation in &live.world.violations()[told..] {

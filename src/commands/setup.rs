@@ -1,8 +1,9 @@
-//! `rnicsim setup` and `rnicsim cache`.
+//! `rnicsim setup`.
 
 use super::serve::default_scenario;
-use crate::cli::{self, CacheAction};
+use crate::cli;
 use error::{Context, Error, Result};
+use qemu::abilities::{Ability, flaw};
 use qemu::session::Prepared;
 use runner::report::tables::align;
 use runner::report::text::one_line;
@@ -11,14 +12,6 @@ use setup::agent::quote;
 use setup::{GuestSpec, STOCK, Setup};
 use std::fs::File;
 use std::path::Path;
-
-/// The cache has many small entries of these kinds, which are shown in one row each.
-const SUMMED: [(&str, &str); 4] = [
-    ("digest-", "digests of files"),
-    ("module-", "unpacked modules"),
-    ("package-", "unpacked packages"),
-    ("kvm-", "trials of KVM"),
-];
 
 /// A guest that needs no host beside it.
 fn write_initramfs(
@@ -56,12 +49,16 @@ fn describe_machine(kernel: &str, setup: &Setup) -> Result<Vec<[String; 2]>> {
     };
     let command: Vec<_> =
         emulator.words.iter().map(|word| quote(&word.to_string_lossy())).collect();
+    let works = |ability| Ok::<_, Error>(flaw(setup, ability)?.unwrap_or("works".into()));
     Ok(vec![
         ["cache".into(), setup.cache.root.display().to_string()],
         ["qemu".into(), emulator.version.clone()],
         ["qemu-command".into(), command.join(" ")],
         ["accelerator".into(), accelerator.into()],
-        ["lockstep".into(), qemu::lockstep::flaw(setup)?.unwrap_or("works".into())],
+        ["lockstep".into(), works(Ability::Lockstep)?],
+        ["nmi".into(), works(Ability::Nmi)?],
+        ["gdb".into(), works(Ability::Gdb)?],
+        ["coverage".into(), works(Ability::Coverage)?],
         ["kernel".into(), kernel.release],
         ["kernel-image".into(), kernel.image.display().to_string()],
     ])
@@ -79,14 +76,18 @@ pub fn setup(options: &cli::Setup, setup: &Setup) -> Result<()> {
     }
     let prepare = |scenario: &mut Scenario| {
         options.guest.apply(scenario);
-        Prepared::of(scenario, setup)
+        let prepared = Prepared::of(scenario, setup)?;
+        if options.lock.is_some() {
+            prepared.kernels().for_each(|kernel| setup.choose_kernel_tools(kernel));
+        }
+        Ok(())
     };
     let mut states = Vec::new();
     for model in setup.models {
         let mut scenario = default_scenario(language, model.name, false)?;
         // Nobody asked for this card, so a kernel that lacks its driver is no mistake.
         let state = match prepare(&mut scenario) {
-            Ok(_) => "ready".into(),
+            Ok(()) => "ready".into(),
             Err(Error::NoKernel(why) | Error::Input(why)) => format!("not ready: {why}"),
             Err(error) => return Err(error),
         };
@@ -95,47 +96,15 @@ pub fn setup(options: &cli::Setup, setup: &Setup) -> Result<()> {
     let machine = describe_machine(options.guest.kernel.as_deref().unwrap_or(STOCK), setup)?;
     for mut scenario in scenarios {
         let state = match prepare(&mut scenario) {
-            Ok(_) => "ready".into(),
+            Ok(()) => "ready".into(),
             Err(Error::NoKernel(why)) => format!("not ready: {why}"),
             Err(error) => return Err(error),
         };
         states.push([scenario.source.name, state]);
     }
+    options.lock.iter().try_for_each(|path| setup.write_lock(path))?;
     let rows = machine.iter().chain(&states);
     let rows: Vec<_> = rows.map(|[name, value]| vec![one_line(name), one_line(value)]).collect();
     say!("{}", align(&rows));
     Ok(())
-}
-
-pub fn cache(action: CacheAction, setup: &Setup) -> Result<()> {
-    let root = setup.cache.root.display();
-    match action {
-        CacheAction::Path => say!("{root}"),
-        CacheAction::Clear => {
-            setup.cache.clear()?;
-            say!("Cleared {root}");
-        }
-        CacheAction::Show => {
-            let mut entries = setup.cache.entries();
-            for (start, kind) in SUMMED {
-                let summed: Vec<_> =
-                    entries.extract_if(.., |(name, _)| name.starts_with(start)).collect();
-                if !summed.is_empty() {
-                    entries.push((format!("{} {kind}", summed.len()), total(&summed)));
-                }
-            }
-            let rows: Vec<_> =
-                entries.iter().map(|(name, bytes)| vec![name.clone(), mebibytes(*bytes)]).collect();
-            say!("{root}: {}\n{}", mebibytes(total(&entries)), align(&rows));
-        }
-    }
-    Ok(())
-}
-
-fn total(entries: &[(String, u64)]) -> u64 {
-    entries.iter().map(|(_, bytes)| bytes).sum()
-}
-
-fn mebibytes(bytes: u64) -> String {
-    format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20))
 }

@@ -2,6 +2,7 @@
 # Makes a signed apt archive in the current folder, with its key in key.gpg.
 # Arguments: its origin, its suites, and its packages as NAME or NAME:DEPENDENCY.
 # A package has the files in trees/NAME, and one at /opt/NAME.
+# VALID_UNTIL is the date on which its lists expire.
 set -eu
 origin=$1 suites=$2
 shift 2
@@ -39,6 +40,7 @@ for suite in $suites; do
 Origin: $origin
 Codename: $suite
 Date: $(date -Ru)
+Valid-Until: $(LC_ALL=C date -u -d "${VALID_UNTIL:-next week}" '+%a, %d %b %Y %T UTC')
 Architectures: amd64
 Components: main
 SHA256:

@@ -1,5 +1,7 @@
-//! Set-up on other people's hosts: the real apt, with mock sources and archives.
+//! Set-up on other people's hosts: mock sources and archives, and no program on the path.
 
+mod kernels;
+mod locks;
 mod mock;
 #[path = "../support/mod.rs"]
 mod support;
@@ -8,8 +10,6 @@ use mock::{Host, KEYRING};
 use std::fs;
 use std::process::Command;
 use support::*;
-
-const TEMPLATE: &str = "root/usr/share/python-apt/templates/Debian.info";
 
 fn any_has(requests: &[String], text: &str) -> bool {
     requests.iter().any(|request| request.contains(text))
@@ -59,24 +59,67 @@ fn a_cloud_images_list_of_mirrors_is_used() {
 }
 
 #[test]
-fn ubuntu_gets_debians_own_mirror_from_a_package_that_knows_it_or_is_told_the_cure() {
+fn a_host_with_no_debian_source_is_told_what_to_give_in_one_line() {
     let host = Host::new(&[]);
-    let ubuntu = "deb SERVER/ubuntu noble main universe\ndeb SERVER/ubuntu noble-security main";
-    for sources in [ubuntu, &format!("{ubuntu}\ndeb SERVER/editor stable main")] {
+    for sources in
+        ["", "deb SERVER/ubuntu noble main universe\ndeb SERVER/ubuntu noble-security main"]
+    {
         host.sources(sources);
-        let said = host.run(&["setup"]);
+        let said = said(host.command(&["setup"]).env("RNICSIM_LOG", ""));
         assert!(said.status == 3 && said.err.contains("--mirror URL"), "{said:?}");
+        assert_eq!(said.err.lines().count(), 1, "{said:?}");
     }
-    for (file, text) in [
-        ("root/usr/sbin/debootstrap", "#!/bin/sh\nDEF_MIRROR=\"SERVER/debian\"\n"),
-        (TEMPLATE, "Suite: trixie\nBaseURI: SERVER/debian/\n\nBaseURI: SERVER/security/\n"),
+    assert_eq!(host.requests(), [""; 0]);
+}
+
+#[test]
+fn an_empty_variable_is_an_unset_one() {
+    let host = Host::new(&[]);
+    host.sources("deb SERVER/debian bookworm main");
+    let names = "MIRROR LOCKED CACHE_LIMIT SNAPSHOT_LIMIT MEMORY_LIMIT REAL_TIME_LIMIT QEMU LOG";
+    let mut setup = host.command(&["setup", "--mirror", "", "--qemu", "./qemu"]);
+    let said = said(
+        setup
+            .envs(names.split(' ').map(|name| (format!("RNICSIM_{name}"), "")))
+            .env("http_proxy", ""),
+    );
+    assert_eq!(said.status, 0, "{said:?}");
+}
+
+#[test]
+fn a_list_or_a_package_that_was_changed_is_refused() {
+    for (file, old, new, why) in [
+        ("dists/trixie/InRelease", "Origin: Debian", "Origin: Debiam", "no valid signature"),
+        (
+            "dists/trixie/main/binary-amd64/Packages",
+            "Maintainer: none",
+            "Maintainer: evil",
+            "wrong hash",
+        ),
+        ("pool/dash.deb", "content of dash", "CONTENT of dash", "wrong hash"),
     ] {
-        host.write(file, host.expand(text));
-        host.set_up(&[]);
-        fs::remove_file(host.path(file)).unwrap();
-        host.run(&["cache", "clear"]);
+        let host = Host::new(&[]);
+        host.sources("deb SERVER/debian bookworm main");
+        let file = format!("www/debian/{file}");
+        let mut bytes = fs::read(host.path(&file)).unwrap();
+        let at = bytes.windows(old.len()).position(|part| part == old.as_bytes()).unwrap();
+        bytes[at..][..new.len()].copy_from_slice(new.as_bytes());
+        host.write(&file, bytes);
+        let said = host.run(&["setup"]);
+        assert!(said.status == 3 && said.err.contains(why), "{said:?}");
     }
-    assert!(!any_has(&host.requests(), "/ubuntu"));
+}
+
+#[test]
+fn the_signed_lists_of_another_suite_are_refused() {
+    let host = Host::new(&[]);
+    host.sources("deb SERVER/debian bookworm main");
+    host.write(
+        "www/debian/dists/trixie/InRelease",
+        fs::read(host.path("www/debian/dists/bookworm/InRelease")).unwrap(),
+    );
+    let said = host.run(&["setup"]);
+    assert!(said.status == 3 && said.err.contains("of another suite"), "{said:?}");
 }
 
 #[test]
@@ -85,7 +128,7 @@ fn a_mirror_that_the_user_names_is_the_only_one_and_needs_debians_signature() {
     publish_vendor(&host);
     host.sources("deb SERVER/debian bookworm main");
     let said = host.run(&["setup", "--mirror", &host.expand("SERVER/vendor/debian")]);
-    assert!(said.status == 3 && said.err.contains("has no valid key"), "{said:?}");
+    assert!(said.status == 3 && said.err.contains("has no valid signature"), "{said:?}");
     let requests = host.requests();
     assert!(requests.iter().all(|request| request.starts_with("GET /vendor/debian/dists/")));
 }
@@ -104,7 +147,7 @@ fn a_keyring_that_is_too_old_is_named_with_its_cure() {
     host.write(KEYRING, fs::read(host.path("www/old/key.gpg")).unwrap());
     host.sources("deb SERVER/debian bookworm main");
     let said = host.run(&["setup"]);
-    let cure = "upgrade the package debian-archive-keyring";
+    let cure = "upgrade rnicsim or the host's debian-archive-keyring";
     assert!(said.status == 3 && said.err.contains(cure), "{said:?}");
 
     host.sources("deb SERVER/gone/debian bookworm main");
@@ -125,8 +168,8 @@ fn passwords_are_used_and_are_neither_printed_nor_left_in_the_cache() {
     }
     // `proxy:sesame` and `mirror:sesame` in Base64.
     for request in host.requests() {
-        assert!(request.contains("\nProxy-Authorization: Basic cHJveHk6c2VzYW1l"), "{request}");
-        assert!(request.contains("\nAuthorization: Basic bWlycm9yOnNlc2FtZQ=="), "{request}");
+        assert!(request.contains("\nproxy-authorization: Basic cHJveHk6c2VzYW1l"), "{request}");
+        assert!(request.contains("\nauthorization: Basic bWlycm9yOnNlc2FtZQ=="), "{request}");
     }
 
     host.write("cache/entries-1/apt-trixie/apt.conf", "sesame");

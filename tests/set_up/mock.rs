@@ -20,6 +20,22 @@ pub struct Host {
     requests: Arc<Mutex<Vec<String>>>,
 }
 
+/// An image that has only its header.
+pub fn kernel_image() -> Vec<u8> {
+    let mut image = vec![0; 0x300];
+    image[0x202..0x206].copy_from_slice(b"HdrS");
+    image[0x20f] = 1;
+    image.extend(b"6.12.0-mock ");
+    image
+}
+
+/// A `modules.builtin` with every module that a guest needs.
+pub fn builtin_modules() -> String {
+    let cards = cards::ALL.iter().flat_map(|model| model.linux.modules);
+    let names = cards.map(|(name, _)| *name).chain(["ib_uverbs", "rdma_ucm"]);
+    names.map(|name| format!("{name}.ko\n")).collect()
+}
+
 impl Host {
     /// It has no source yet. The server has Debian's archive at `/debian`, with `packages` beside a guest's own.
     pub fn new(packages: &[&str]) -> Host {
@@ -42,9 +58,7 @@ impl Host {
         fs::set_permissions(host.path("qemu"), PermissionsExt::from_mode(0o755)).unwrap();
 
         host.write_kernel("www/debian/trees/linux-image-amd64");
-        let packages = [setup::BASE_PACKAGES, &["linux-image-amd64"], packages].concat();
-        host.publish("debian", "Debian", "bookworm trixie", &packages);
-        host.write(KEYRING, fs::read(host.path("www/debian/key.gpg")).unwrap());
+        host.publish_debian(packages, "next week");
         host
     }
 
@@ -57,25 +71,41 @@ impl Host {
         fs::write(self.path(name), content).unwrap();
     }
 
-    /// An image that has only its header, with every module built in.
     fn write_kernel(&self, tree: &str) {
-        let mut image = vec![0; 0x300];
-        image[0x202..0x206].copy_from_slice(b"HdrS");
-        image[0x20f] = 1;
-        image.extend(b"6.12.0-mock ");
-        self.write(&format!("{tree}/boot/vmlinuz-6.12.0-mock"), image);
-        let cards = cards::ALL.iter().flat_map(|model| model.linux.modules);
-        let names = cards.map(|(name, _)| *name).chain(["ib_uverbs", "rdma_ucm"]);
-        let builtin: String = names.map(|name| format!("{name}.ko\n")).collect();
-        self.write(&format!("{tree}/lib/modules/6.12.0-mock/modules.builtin"), builtin);
+        self.write(&format!("{tree}/boot/vmlinuz-6.12.0-mock"), kernel_image());
+        self.write(&format!("{tree}/lib/modules/6.12.0-mock/modules.builtin"), builtin_modules());
+    }
+
+    /// Has Debian's archive anew, with a new key that the host trusts, and lists that are valid until that date.
+    pub fn publish_debian(&self, packages: &[&str], valid_until: &str) {
+        let packages = [setup::BASE_PACKAGES, &["linux-image-amd64"], packages].concat();
+        self.publish_until("debian", "Debian", "bookworm trixie", &packages, valid_until);
+        self.write(KEYRING, fs::read(self.path("www/debian/key.gpg")).unwrap());
     }
 
     /// Puts an archive with a key of its own on the server.
     pub fn publish(&self, place: &str, origin: &str, suites: &str, packages: &[&str]) {
+        self.publish_until(place, origin, suites, packages, "next week");
+    }
+
+    fn publish_until(
+        &self,
+        place: &str,
+        origin: &str,
+        suites: &str,
+        packages: &[&str],
+        date: &str,
+    ) {
         let folder = self.path("www").join(place);
         fs::create_dir_all(&folder).unwrap();
         let mut script = Command::new(repo("tests/set_up/archive.sh"));
-        let made = said(script.args([origin, suites]).args(packages).current_dir(folder));
+        let made = said(
+            script
+                .env("VALID_UNTIL", date)
+                .args([origin, suites])
+                .args(packages)
+                .current_dir(folder),
+        );
         assert_eq!(made.status, 0, "{made:?}");
     }
 
@@ -106,16 +136,21 @@ impl Host {
         assert_eq!(updated.status, 0, "{updated:?}");
     }
 
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = rnicsim();
+        self.on_host(command.args(arguments))
+            .env("PATH", "")
+            .env("RNICSIM_CACHE", self.path("cache"))
+            .env("XDG_DATA_HOME", self.path("data"))
+            .env("RNICSIM_QEMU", self.path("qemu"))
+            .env("RNICSIM_ACCEL", "tcg")
+            .env("RNICSIM_LOG", "debug")
+            .env_remove("RNICSIM_MIRROR");
+        command
+    }
+
     pub fn run(&self, arguments: &[&str]) -> Said {
-        said(
-            self.on_host(rnicsim().args(arguments))
-                .env("RNICSIM_CACHE", self.path("cache"))
-                .env("XDG_DATA_HOME", self.path("data"))
-                .env("RNICSIM_QEMU", self.path("qemu"))
-                .env("RNICSIM_ACCEL", "tcg")
-                .env("RNICSIM_LOG", "debug")
-                .env_remove("RNICSIM_MIRROR"),
-        )
+        said(&mut self.command(arguments))
     }
 
     /// Runs a set-up that must work.

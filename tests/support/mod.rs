@@ -1,9 +1,16 @@
 //! Runs the program as its users do.
 #![allow(dead_code, reason = "each test file uses a part")]
 
+mod driven;
+mod parts;
 mod skip;
 
 pub use skip::skipped;
+#[allow(unused_imports, reason = "each test file uses a part")]
+pub use {
+    driven::Driven,
+    parts::{from_setup, unpack, unpack_guest, wrapped_qemu},
+};
 
 use serde_json::Value;
 use std::ffi::OsStr;

@@ -97,6 +97,8 @@ pub struct Tally {
     pub sleeps: u64,
     /// Of every turn's times.
     pub hash: u64,
+    /// The plugin has passed the check of [`Lockstep::check_debugging`].
+    pub can_debug: bool,
 }
 
 /// The guests' own time.
@@ -106,6 +108,7 @@ pub struct Lockstep {
     tally: Tally,
     log: Option<Log>,
     debugger: Option<Debugger>,
+    checks_debugging: bool,
     real_limit: Duration,
     real_start: Instant,
     /// A guest has gone, or was left in mid-turn. Nothing moves from then on.
@@ -124,6 +127,7 @@ impl Lockstep {
             tally: Tally::default(),
             log: destination.map(create).transpose()?,
             debugger: None,
+            checks_debugging: false,
             real_limit: REAL_LIMIT.get().copied().unwrap_or(DEFAULT_REAL_LIMIT),
             real_start: Instant::now(),
             halted: false,
@@ -166,6 +170,11 @@ impl Lockstep {
     pub fn attach(&mut self, debugger: Debugger) {
         self.debugger = Some(debugger);
         self.real_limit = Duration::MAX;
+    }
+
+    /// Has the plugin of a machine that is yet to start try all that a debugger needs.
+    pub fn check_debugging(&mut self) {
+        self.checks_debugging = true;
     }
 
     /// What the guests have done so far.
@@ -309,7 +318,7 @@ impl Lockstep {
                         debugger.serve(node, &link, address, at_breakpoint);
                     }
                 }
-                Report::Value(_) => {}
+                Report::Value(_) => self.tally.can_debug = self.checks_debugging,
                 Report::Meeting { now, wake } => {
                     let guest = &mut self.guests[index];
                     if guest.now.is_none() {
@@ -331,7 +340,8 @@ impl Lockstep {
     }
 
     fn attention(&mut self, node: NodeId) -> Attention {
-        self.debugger.as_mut().map_or(Attention::None, |debugger| debugger.attention(node))
+        let unwatched = if self.checks_debugging { Attention::Check } else { Attention::None };
+        self.debugger.as_mut().map_or(unwatched, |debugger| debugger.attention(node))
     }
 
     /// Brings the world to `time`, with all its work until then done, and each piece at its own time.

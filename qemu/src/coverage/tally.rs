@@ -20,6 +20,8 @@ pub struct ModuleTally {
 pub struct FunctionTally {
     pub is_reached: bool,
     start: Option<SourceLine>,
+    /// The last line of its own that has code.
+    end: u32,
 }
 
 impl ModuleTally {
@@ -46,6 +48,12 @@ impl ModuleTally {
                     function.start = table.places(symbol.code.start).pop();
                 }
                 for (code, place) in table.stretches(symbol.code) {
+                    let own = table.places(code.start).pop();
+                    if let Some((own, start)) = own.zip(function.start.as_ref())
+                        && own.file == start.file
+                    {
+                        function.end = function.end.max(own.line);
+                    }
                     *tally.lines.entry(place).or_default() |= has_run(&code);
                 }
             }
@@ -67,16 +75,25 @@ pub fn lcov(tallies: &[ModuleTally]) -> String {
         let files: BTreeSet<_> = tally.lines.keys().map(|place| &place.file).collect();
         for file in files {
             text += &format!("TN:{}\nSF:{file}\n", tally.module);
-            for (name, FunctionTally { is_reached, start }) in &tally.functions {
-                if let Some(start) = start.as_ref().filter(|start| start.file == *file) {
-                    text += &format!(
-                        "FN:{},{name}\nFNDA:{},{name}\n",
-                        start.line,
-                        u8::from(*is_reached)
-                    );
-                }
-            }
             let at = |line| SourceLine { file: file.clone(), line };
+            let starts = tally.functions.iter().filter_map(|(name, function)| {
+                Some((
+                    name,
+                    function.start.as_ref().filter(|start| start.file == *file)?.line,
+                    function.end,
+                ))
+            });
+            let functions: Vec<_> = starts.collect();
+            for &(name, start, _) in &functions {
+                // Those that one macro defines share their lines.
+                let end = functions
+                    .iter()
+                    .filter(|other| other.1 == start)
+                    .fold(start, |end, other| end.max(other.2));
+                // By its lines, as lcov insists: it may have run only where it was inlined.
+                let has_run = tally.lines.range(at(start)..=at(end)).any(|(_, has_run)| *has_run);
+                text += &format!("FN:{start},{end},{name}\nFNDA:{},{name}\n", u8::from(has_run));
+            }
             let (mut found, mut hit) = (0, 0);
             for (place, has_run) in tally.lines.range(at(0)..=at(u32::MAX)) {
                 text += &format!("DA:{},{}\n", place.line, u8::from(*has_run));

@@ -176,11 +176,11 @@ impl Launch {
         Ok(self.pass_as_file(unpack().machine("unpack the plugin")?.into()))
     }
 
-    /// Has the addresses of the modules' instructions that run written to `log`.
-    pub fn add_coverage(&mut self, log: &File) -> Result<()> {
+    /// Has the addresses of the instructions that run written to `log`, from the address `start` on.
+    pub fn add_coverage(&mut self, log: &File, start: u64) -> Result<()> {
         let library = self.pass_library(plugin::COVERAGE)?;
         let log = self.pass(log.try_clone().machine("pass on a file")?.into());
-        self.command.args(["-plugin", &format!("{library},fd={log}")]);
+        self.command.args(["-plugin", &format!("{library},fd={log},from={start}")]);
         Ok(())
     }
 

@@ -124,6 +124,11 @@ impl Machine {
         }
     }
 
+    /// In lock-step, gives an idle guest a turn.
+    pub fn wake(&self) {
+        self.bell.iter().for_each(|bell| bell.ring());
+    }
+
     /// What has come on a channel, and the lines that this finishes. `None` at its end.
     pub fn receive(&mut self, channel: Stream) -> Option<(Vec<u8>, Vec<String>)> {
         let end = self.ends.iter_mut().find(|end| end.channel == channel)?;

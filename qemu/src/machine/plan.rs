@@ -16,6 +16,8 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+/// Linux on x86-64 has its modules above this, whatever its configuration.
+const MODULES_START: u64 = 0xffff_ffff_a000_0000;
 const DEFAULT_MEMORY: u64 = 512;
 /// More for a kernel with KASAN or `slub_debug`, which put guards around all that it allocates.
 const GUARD_MEMORY: u64 = 512;
@@ -47,6 +49,8 @@ pub struct Plan {
     pub store: Option<SnapshotStore>,
     /// Where its QEMU is to log the addresses that run.
     pub coverage: Option<Arc<File>>,
+    /// Whether its QEMU can send it an NMI.
+    pub takes_nmi: bool,
     emulator: Emulator,
     bootable: PathBuf,
 }
@@ -150,8 +154,12 @@ fn quietens(argument: &str) -> bool {
     argument == "quiet" || level.is_some_and(|level| level < 7)
 }
 
-fn command_line(guest: &GuestSpec, kernel: &Kernel, clock: Clock) -> String {
+fn command_line(guest: &GuestSpec, kernel: &Kernel, clock: Clock, accelerator: &str) -> String {
     let mut line = KERNEL_ARGUMENTS.to_owned();
+    // A restore moves the TSC against kvmclock, for which the kernel would call it unstable.
+    if accelerator == "kvm" {
+        line += " clocksource=kvm-clock tsc=nowatchdog";
+    }
     for (module, parameters) in &guest.module_args {
         let module = module.replace('-', "_");
         if kernel.builtin.contains(&module) {
@@ -207,13 +215,25 @@ fn add_devices(launch: &mut Launch, guest: &GuestSpec) -> Result<()> {
     Ok(())
 }
 
-/// Whether a guest has nothing that a snapshot would lose. KVM boots at once, and has not been tried with them.
-fn can_be_saved(guest: &GuestSpec, accelerator: &str) -> bool {
-    let has_extras = guest.share.is_some()
-        || guest.debugger.is_some()
-        || !guest.own_link.is_empty()
-        || guest.cards.len() > 1;
-    !has_extras && accelerator == "tcg"
+/// Whether a guest has nothing that a snapshot would lose.
+fn can_be_saved(guest: &GuestSpec) -> bool {
+    guest.share.is_none()
+        && guest.debugger.is_none()
+        && guest.own_link.is_empty()
+        && guest.cards.len() == 1
+}
+
+/// Under KVM a guest sees the host's processor, and what the host's kernel lets it use of that.
+fn host_processor() -> Vec<String> {
+    let read = |path| std::fs::read_to_string(path).unwrap_or_default();
+    let processors = read("/proc/cpuinfo");
+    let shows = |line: &&str| {
+        ["vendor_id", "cpu family", "model", "stepping", "flags"]
+            .iter()
+            .any(|key| line.starts_with(key))
+    };
+    let first = processors.lines().take_while(|line| !line.is_empty());
+    first.filter(shows).map(String::from).chain([read("/proc/sys/kernel/osrelease")]).collect()
 }
 
 /// In steps of 25 MHz. By the real clock a guest has measured the host's TSC, so its snapshot is stale on another host.
@@ -248,20 +268,21 @@ impl Plan {
         let ingredients = Ingredients {
             kernel: setup.cache.digest_of(&bootable)?,
             initramfs: digest::of_bytes(all),
-            command_line: command_line(guest, &kernel, topology.clock),
+            command_line: command_line(guest, &kernel, topology.clock, accelerator),
             cpus: guest.cpus,
             memory,
         };
         let key = serde_json::json!([
             env!("CARGO_PKG_VERSION"),
-            setup.digest_of_qemu()?,
+            setup.emulator()?.digest(&setup.cache)?,
             format!("{emulator:?}"),
             in_lockstep.then(|| digest::of_bytes(plugin::IMAGE)),
             (!in_lockstep).then(host_tsc_rate),
+            (accelerator == "kvm").then(host_processor),
             Ingredients { initramfs: system, ..ingredients.clone() },
         ]);
         // In lock-step even a fresh guest goes through a snapshot, so that its run is the same.
-        let is_saved = can_be_saved(guest, accelerator) && (in_lockstep || !setup.options.fresh);
+        let is_saved = can_be_saved(guest) && (in_lockstep || !setup.options.fresh);
         Ok(Plan {
             guest: guest.clone(),
             models: setup.models,
@@ -274,6 +295,7 @@ impl Plan {
             drivers_digest,
             store: (!setup.options.fresh).then(|| setup.snapshot_store()),
             coverage: coverage.transpose().machine("make a file for the coverage")?,
+            takes_nmi: true,
             emulator,
             bootable,
         })
@@ -298,7 +320,7 @@ impl Plan {
         launch.command.args(["-smp", &guest.cpus.to_string()]);
         add_devices(&mut launch, guest)?;
         if let Some(log) = self.coverage.as_ref().filter(|_| purpose == Purpose::Run) {
-            launch.add_coverage(log)?;
+            launch.add_coverage(log, MODULES_START)?;
         }
         if boots {
             let initramfs = memory_file("initramfs")

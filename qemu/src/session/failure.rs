@@ -93,6 +93,9 @@ impl Session {
     fn interrupt_processor(&mut self, id: GuestId) -> Result<()> {
         let node = self.guests[id].spec.node();
         let start = self.nodes[node].kernel_log.text.len();
+        if !self.guests[id].takes_nmi {
+            return Ok(());
+        }
         self.nodes.write_kernel_line(node, NMI_NOTICE);
         self.allow_panics(|_, _| false);
         self.guests[id].machine.inject_nmi();

@@ -86,6 +86,7 @@ pub struct Guest {
     pub coverage: Option<Arc<File>>,
     /// How many allocations it has been told to fail.
     pub doomed_allocations: usize,
+    pub takes_nmi: bool,
     pub qemu_said: String,
     /// QEMU has ended, and not because the guest did.
     pub qemu_failed: bool,
@@ -129,6 +130,7 @@ impl Guest {
             symbol_files: plan.symbol_files.clone(),
             coverage: plan.coverage.clone(),
             doomed_allocations: 0,
+            takes_nmi: plan.takes_nmi,
             qemu_said: String::new(),
             qemu_failed: false,
         })

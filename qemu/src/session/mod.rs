@@ -21,6 +21,7 @@ mod rest;
 mod sleepers;
 mod spinning;
 mod start;
+mod steps;
 mod symbols;
 mod watch;
 
@@ -44,6 +45,7 @@ use firmware::time::Time;
 use guest::Guest;
 use live::files::{CutFile, Destination};
 use live::lockstep::Lockstep;
+use live::step::Reply;
 use live::tap::Tap;
 use live::{Live, TimeSource, Watch, is_interrupted};
 use nodes::Nodes;
@@ -53,6 +55,7 @@ use sim::{Input, NodeId};
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
+use steps::Steps;
 
 /// A guest that does not answer for this long has hung.
 const AGENT_PATIENCE: Duration = Duration::from_secs(30);
@@ -71,6 +74,7 @@ pub struct Session {
     guests: Vec<Guest>,
     nodes: Nodes,
     crashes: Crashes,
+    steps: Steps,
     period: Period,
     /// Why the run cannot go on, once that is so.
     broken: Option<Breakdown>,
@@ -111,6 +115,7 @@ impl Session {
             guests: Vec::new(),
             nodes: Nodes::new(&topology.spec, plans, folder)?,
             crashes: Crashes::new(),
+            steps: Steps::default(),
             period: Period::BringUp,
             broken: None,
             failed_boot: None,
@@ -165,7 +170,8 @@ impl Session {
                 return Ok(Ending::TimedOut);
             }
             self.scan_those_that_may_crash();
-            self.live.turn(Time::earliest(limit, self.crashes.next_scan))?;
+            let own = Time::earliest(self.crashes.next_scan, self.steps.limit(&self.live.world));
+            self.live.turn(Time::earliest(limit, own))?;
         }
     }
 
@@ -203,9 +209,21 @@ impl Session {
         self.ids().for_each(|id| self.start_script(id));
     }
 
-    /// Starts the scripts and the built-in clients, and waits for their end.
-    pub fn run(&mut self, timeout: Duration) -> Result<Ending> {
+    /// Starts the scripts and the built-in clients, and waits for their end. A run that `is_driven` also waits for `ctl end`.
+    pub fn run(&mut self, timeout: Duration, is_driven: bool) -> Result<Ending> {
         self.start_scripts();
+        (self.steps.is_open, self.steps.is_driven) = (true, is_driven);
+        let ending = self.await_scripts(timeout);
+        self.steps.close();
+        ending
+    }
+
+    /// Those who have ended the run with `ctl end`.
+    pub fn take_enders(&mut self) -> Vec<Reply> {
+        std::mem::take(&mut self.steps.enders)
+    }
+
+    fn await_scripts(&mut self, timeout: Duration) -> Result<Ending> {
         let start = self.live.now();
         let mut kills: Vec<_> = self
             .ids()
@@ -213,10 +231,18 @@ impl Session {
             .collect();
         kills.sort_by(|a, b| b.cmp(a));
         loop {
+            let mut is_abandoned = false;
             let ending = self.until(
                 Time::earliest(kills.last().map(|kill| kill.0), Some(start + timeout)),
-                |session| !session.nodes.any_runs(),
+                |session| {
+                    session.answer_steps();
+                    is_abandoned = session.steps.are_awaited() && !session.live.await_step(timeout);
+                    is_abandoned || !session.nodes.any_runs() && !session.steps.hold_the_run()
+                },
             )?;
+            if is_abandoned {
+                return Ok(Ending::TimedOut);
+            }
             match kills.pop() {
                 Some((due, id)) if ending == Ending::TimedOut && due < start + timeout => {
                     self.guests[id].ask(Request::Kill)

@@ -1,9 +1,10 @@
 //! Guests whose set-up is done.
 
+use crate::abilities::{Ability, flaw};
 use crate::machine::{Ingredients, Plan};
 use error::Result;
-use scenario::{Scenario, Topology};
-use setup::Setup;
+use scenario::{Clock, Scenario, Topology};
+use setup::{Kernel, Setup};
 
 /// Guests whose set-up is done.
 pub struct Prepared(pub(super) Vec<Plan>);
@@ -17,8 +18,17 @@ impl Prepared {
     /// Does the set-up. Bad input shows here, before any guest boots.
     pub fn new(topology: &Topology, setup: &Setup) -> Result<Prepared> {
         setup.fetch(&topology.guests)?;
-        let plan = |guest| Plan::new(setup, guest, topology);
+        let plan = |guest| {
+            let mut plan = Plan::new(setup, guest, topology)?;
+            plan.takes_nmi = topology.clock == Clock::Real || flaw(setup, Ability::Nmi)?.is_none();
+            Ok(plan)
+        };
         topology.guests.iter().map(plan).collect::<Result<_>>().map(Prepared)
+    }
+
+    /// Each guest's kernel.
+    pub fn kernels(&self) -> impl Iterator<Item = &Kernel> {
+        self.0.iter().map(|plan| &plan.kernel)
     }
 
     /// What each guest is made of.

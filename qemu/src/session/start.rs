@@ -1,4 +1,4 @@
-//! Where a run's guests start from: a snapshot that is found or made, or a boot. The manual's page on snapshots has the rules.
+//! Where a run's guests start from: a snapshot that is found or made, or a boot. The manual's page on set-up has the rules.
 
 use super::channel::Request;
 use super::crash::Spare;

@@ -46,6 +46,7 @@ impl Session {
                 Notice::Warning(node, text) => {
                     log::warn!("{}: {text}", self.live.world.spec().nodes[node].name)
                 }
+                Notice::Step(step, reply) => self.take_step(step, reply),
                 Notice::Attached(_) | Notice::Detached(_, None) => {}
             }
         }
@@ -241,6 +242,10 @@ impl Session {
                 self.drain(id);
                 self.nodes.ended(node, Exit::Status(status));
             }
+            GuestMessage::Printed { command, descriptor, bytes } => {
+                self.steps.note_printed(id, command, descriptor, &bytes)
+            }
+            GuestMessage::Done { command, status } => self.steps.note_done(id, command, status),
             GuestMessage::Killed => {
                 guest.was_killed = true;
                 guest.channel.answered(Request::Kill);

@@ -11,6 +11,9 @@ use std::ops::Range;
 const CONFIGURATION: u64 = 0xb000_0000;
 const HEADER_AND_CAPABILITIES: usize = 256;
 
+/// The LPC bridge's registers that route the first four INTx lines. QEMU restores them, but tells KVM only of a write.
+const INTX_ROUTES: u64 = CONFIGURATION | 0x1f << 15 | 0x60;
+
 const COMMAND: Range<usize> = 0x04..0x06;
 const BARS: Range<usize> = 0x10..0x28;
 const FIRST_CAPABILITY: usize = 0x34;
@@ -67,7 +70,8 @@ impl Writes {
             let start = at + range.start;
             (base + start as u64, space[start..at + range.end].to_vec())
         };
-        let mut writes = vec![field(0, BARS), field(0, INTERRUPT_LINE), field(0, COMMAND)];
+        let mut writes = vec![(INTX_ROUTES, controls.read(INTX_ROUTES, 4)?)];
+        writes.extend([field(0, BARS), field(0, INTERRUPT_LINE), field(0, COMMAND)]);
         if let Some(at) = capability(&space, MSI) {
             writes.extend([field(at, MSI_MESSAGE), field(at, CONTROL)]);
         }

@@ -170,7 +170,7 @@ fn judge_nodes(
 
 fn check_ending(scenario: &Scenario, outcome: &Outcome, judgement: &mut Judgement) {
     // Whatever has happened since.
-    if !outcome.overdue.is_empty() {
+    if !outcome.overdue.is_empty() || outcome.ending == Ending::TimedOut {
         let kind = SymptomKind::TimeOut(scenario.timeout, outcome.overdue.clone());
         judgement.symptoms.push(Symptom::new(None, kind));
     }

@@ -203,7 +203,11 @@ impl Symptom {
             SymptomKind::TimeOut(span, overdue) => format!(
                 "the time-out of {} ran out before {} ended",
                 humantime::format_duration(*span),
-                names(overdue, nodes)
+                if overdue.is_empty() {
+                    "the steps of `ctl`".into()
+                } else {
+                    names(overdue, nodes)
+                }
             ),
             SymptomKind::Interrupted => "the run was interrupted".into(),
             SymptomKind::Breakdown(breakdown) => breakdown.text.clone(),

@@ -64,6 +64,13 @@ pub fn declare(table: &mut Table, guest: &mut GuestSpec, context: &Context) -> R
         .key("files", host_path(context.base).by_name(guest_path), "Host paths, by guest path")
         .or(plain.files, &mut guest.files)?;
     table
+        .key(
+            "image",
+            host_path(context.base),
+            "A container image or a folder, for the script to run in",
+        )
+        .optional(&mut guest.image)?;
+    table
         .key("run", joined("\n"), "A POSIX shell script, run as root")
         .or(plain.run, &mut guest.run)?;
     table

@@ -7,6 +7,9 @@ use std::ops::Range;
 /// What [`GuestCommand::Stamp`] writes. It is taken out of the log again.
 pub const STAMP: &str = "rnicsim: the log is whole up to here";
 
+/// How many bytes of each of its streams a [`GuestCommand::Exec`] returns. A serial port carries them.
+pub const MAX_EXEC_OUTPUT: usize = 256 << 10;
+
 /// One line for the agent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum GuestCommand {
@@ -25,6 +28,8 @@ pub enum GuestCommand {
     /// Start the script, in the boot of this number.
     Start(u32),
     Mark(String),
+    /// Run this line of the shell beside the script, and answer under this number.
+    Exec(u32, String),
     /// Send the files of `collect`.
     Collect,
     /// The host has taken a piece of those.
@@ -61,6 +66,12 @@ impl fmt::Display for GuestCommand {
             Self::Seed(seed) => write!(f, "seed {seed}"),
             Self::Start(boot) => write!(f, "start {boot}"),
             Self::Mark(name) => write!(f, "mark {name}"),
+            Self::Exec(number, line) => write!(
+                f,
+                "exec {number} {} {}",
+                MAX_EXEC_OUTPUT + 1,
+                hex::encode(format!("{line}\n"))
+            ),
             Self::Stamp => write!(f, "stamp {STAMP}"),
             Self::Signal(order, signal) => write!(f, "signal {} {signal}", order.name()),
             Self::FailAllocation(Range { start, end }, nth) => {

@@ -43,6 +43,17 @@ pub enum GuestMessage {
     NotLoaded(String),
     Exit(i32),
     Killed,
+    /// A part of what the command with this number has written to its descriptor 1 or 2.
+    Printed {
+        command: u32,
+        descriptor: u8,
+        bytes: Vec<u8>,
+    },
+    /// That command has ended, and all that it printed has been sent.
+    Done {
+        command: u32,
+        status: u8,
+    },
     /// A thread, with its state as `/proc` has it. Its frames follow.
     Task {
         thread: u32,
@@ -137,6 +148,18 @@ impl GuestMessage {
             }
             "of-kernel" => GuestMessage::OfKernel,
             "leaks-scanned" => GuestMessage::LeaksScanned,
+            "printed" => {
+                let mut words = rest.split(' ');
+                GuestMessage::Printed {
+                    command: words.next()?.parse().ok()?,
+                    descriptor: words.next()?.parse().ok()?,
+                    bytes: hex::decode(words.next()?).ok()?,
+                }
+            }
+            "done" => {
+                let (command, status) = rest.split_once(' ')?;
+                GuestMessage::Done { command: command.parse().ok()?, status: status.parse().ok()? }
+            }
             "killed" => GuestMessage::Killed,
             "task" => {
                 let mut words = rest.splitn(3, ' ');

@@ -5,7 +5,7 @@ mod message;
 pub(crate) mod reseed;
 pub mod shared_buffer;
 
-pub use command::{GuestCommand, STAMP};
+pub use command::{GuestCommand, MAX_EXEC_OUTPUT, STAMP};
 pub use message::{GuestMessage, Section, Stage};
 
 use crate::{GuestSpec, Nic};
@@ -21,6 +21,9 @@ const MOUNT: &str = include_str!("../../guest/init/mount.sh");
 const TC: &str = include_str!("../../guest/init/tc.sh");
 const REBOOT: &str = include_str!("../../guest/init/reboot.sh");
 const SETTINGS: &str = include_str!("../../guest/init/settings.sh");
+const EXEC: &str = include_str!("../../guest/init/exec.sh");
+const ENTER: &str = include_str!("../../guest/init/enter.sh");
+const OUTSIDE: &str = include_str!("../../guest/init/outside.sh");
 const MARKS: &str = include_str!("../../guest/init/marks.sh");
 /// Seconds to wait for a device that is not expected to come.
 const SHORT_PATIENCE: &str = "3";
@@ -93,6 +96,11 @@ pub(crate) fn install(guest: &GuestSpec, put: Put) {
     put("rnicsim/orders", 0o644, ORDERS);
     put("rnicsim/collect", 0o644, COLLECT);
     put("rnicsim/furnish", 0o644, FURNISH);
+    put("rnicsim/exec", 0o755, EXEC);
+    if guest.image.is_some() {
+        put("rnicsim/enter", 0o755, ENTER);
+        put("rnicsim/outside", 0o755, OUTSIDE);
+    }
     put("busybox/.keep", 0o644, "");
     let settings = assignments(&[("ALONE", flag(guest.alone))]);
     put("rnicsim/settings", 0o644, &[SETTINGS, &settings].concat());
@@ -151,6 +159,17 @@ fn host_name(node: &str) -> String {
     plain.skip_while(|c| *c == '-').take(63).collect()
 }
 
+/// Its `/etc/hosts`.
+pub(crate) fn hosts(guest: &GuestSpec) -> String {
+    let mut hosts = String::from("127.0.0.1 localhost\n::1 localhost\n");
+    for (name, address) in
+        [(guest.name.clone(), guest.address().ip)].iter().chain(&guest.neighbours)
+    {
+        hosts += &format!("{address} {}\n", host_name(name));
+    }
+    hosts
+}
+
 /// The guest's part in its scenario.
 pub(crate) fn describe_node(guest: &GuestSpec, put: Put) {
     let settings = [
@@ -160,13 +179,7 @@ pub(crate) fn describe_node(guest: &GuestSpec, put: Put) {
     ];
     put("rnicsim/node", 0o644, &assignments(&settings));
     put("rnicsim/run", 0o644, &guest.run);
-    let mut hosts = String::from("127.0.0.1 localhost\n::1 localhost\n");
-    for (name, address) in
-        [(guest.name.clone(), guest.address().ip)].iter().chain(&guest.neighbours)
-    {
-        hosts += &format!("{address} {}\n", host_name(name));
-    }
-    put("etc/hosts", 0o644, &hosts);
+    put("etc/hosts", 0o644, &hosts(guest));
     if !guest.collect.is_empty() {
         put("rnicsim/wanted", 0o644, &(guest.collect.join("\n") + "\n"));
     }

@@ -1,139 +1,107 @@
-//! Which of the host's sources may be Debian's mirror. Its signature decides: other publishers use Debian's names too.
+//! Reads files from one mirror, which is a web server or a folder.
 
-use super::host::HostTools;
-use crate::process::text;
+use super::host::HostApt;
 use error::{Error, Result};
 use std::fmt::{self, Display};
-use std::fs;
-use std::process::Command;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use ureq::http::Uri;
+use ureq::tls::{RootCerts, TlsConfig};
+use ureq::{Agent, Proxy};
 
-const SUITES: [&str; 11] = [
-    "buster",
-    "bullseye",
-    "bookworm",
-    "trixie",
-    "forky",
-    "duke",
-    "sid",
-    "oldstable",
-    "stable",
-    "testing",
-    "unstable",
-];
-/// Files of other packages that name Debian's own mirror, each with the start of that line.
-const DEFAULTS: [(&str, &str); 2] = [
-    ("usr/share/python-apt/templates/Debian.info", "BaseURI:"),
-    ("usr/sbin/debootstrap", "DEF_MIRROR="),
-];
+const PATIENCE: Duration = Duration::from_secs(120);
+/// A download that is slower, in bytes a second, has stalled.
+const LEAST_RATE: u64 = 20_000;
 
-/// A mirror's URL. It is displayed without its user and password.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Mirror(String);
+#[derive(Clone)]
+enum Access {
+    Folder(PathBuf),
+    /// With the URL, which may have a password.
+    Web(Agent, String),
+}
+
+#[derive(Clone)]
+pub struct Mirror {
+    /// Its URL without user and password.
+    shown: String,
+    access: Access,
+}
+
+fn without_login(url: &str) -> String {
+    match url.split_once("://").zip(url.rsplit_once('@')) {
+        Some(((scheme, _), (_, rest))) if scheme != "file" => format!("{scheme}://{rest}"),
+        _ => url.into(),
+    }
+}
+
+#[allow(
+    deprecated,
+    reason = "signatures guard the packages, and the provider that follows ring takes minutes to build"
+)]
+fn agent(uri: &Uri, host: &HostApt) -> std::result::Result<Agent, &'static str> {
+    let proxy =
+        match host.proxy(uri.scheme_str().unwrap_or_default(), uri.host().unwrap_or_default()) {
+            None | Some("") => Proxy::try_from_env(),
+            Some("DIRECT" | "false") => None,
+            Some(proxy) => Some(
+                Proxy::new(proxy)
+                    .map_err(|_| "cannot be reached: the proxy of the host's apt is no URL")?,
+            ),
+        };
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    let config = Agent::config_builder().proxy(proxy).tls_config(tls.build());
+    Ok(config.timeout_connect(Some(PATIENCE)).timeout_recv_response(Some(PATIENCE)).build().into())
+}
 
 impl Mirror {
-    pub fn new(url: &str) -> Result<Mirror> {
-        let mirror = Mirror(url.trim_end_matches('/').into());
-        if url.contains(|c: char| c.is_whitespace() || c == '#') {
-            let shown = mirror.to_string();
-            return Err(Error::Input(format!(
-                "the mirror `{}` is not a URL",
-                shown.escape_debug()
-            )));
-        }
-        Ok(mirror)
+    pub fn new(url: &str, host: &HostApt) -> Result<Mirror> {
+        let url = url.trim().trim_end_matches('/');
+        let shown = without_login(url);
+        let refuse = |why| Error::Input(format!("the mirror `{}` {why}", shown.escape_debug()));
+        let access = match (url.strip_prefix("file:"), url.parse::<Uri>()) {
+            (Some(folder), _) => Access::Folder(folder.into()),
+            (_, Ok(uri))
+                if matches!(uri.scheme_str(), Some("http" | "https")) && !url.contains('#') =>
+            {
+                let login = host.login(url).map_or(String::new(), |login| login + "@");
+                Access::Web(
+                    agent(&uri, host).map_err(refuse)?,
+                    url.replacen("://", &format!("://{login}"), 1),
+                )
+            }
+            _ => return Err(refuse("is not a URL that begins with http://, https:// or file:")),
+        };
+        Ok(Mirror { shown, access })
     }
 
-    pub fn url_with_password(&self) -> &str {
-        &self.0
+    /// At most `limit` bytes of the file at `path`. The error is `NotFound` if the mirror says that it lacks that.
+    pub fn open(&self, path: &str, limit: u64) -> io::Result<Box<dyn Read>> {
+        let (agent, url) = match &self.access {
+            Access::Folder(folder) => {
+                return Ok(Box::new(File::open(folder.join(path))?.take(limit)));
+            }
+            Access::Web(agent, url) => (agent, url),
+        };
+        // Some servers take a plus for a space.
+        let request = agent.get(format!("{url}/{}", path.replace('+', "%2B"))).config();
+        let patience = PATIENCE + Duration::from_secs(limit / LEAST_RATE);
+        match request.timeout_recv_body(Some(patience)).build().call() {
+            Ok(answer) => Ok(Box::new(answer.into_body().into_reader().take(limit))),
+            Err(ureq::Error::StatusCode(404 | 410)) => {
+                Err(io::Error::new(io::ErrorKind::NotFound, "there is no such file"))
+            }
+            Err(error) => Err(io::Error::other(error.to_string().replace(url, &self.shown))),
+        }
     }
 }
 
 impl Display for Mirror {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if let Some((scheme, rest)) = self.0.split_once("://")
-            && let Some(at) = rest.split('/').next().unwrap_or(rest).rfind('@')
-        {
-            return write!(f, "{scheme}://{}", &rest[at + 1..]);
-        }
-        f.write_str(&self.0)
+        f.write_str(&self.shown)
     }
-}
-
-/// Why a source may be Debian's, the best reason first.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Evidence {
-    /// The lists that the host has fetched from it say so.
-    Origin,
-    /// It has one of Debian's suites, at a place that is named as mirrors are.
-    SuiteAndPlace,
-    Suite,
-}
-
-/// The mirrors to try, in order: the host's own, and then Debian's.
-pub fn candidates(host: &HostTools) -> Vec<Mirror> {
-    let mut mirrors = Vec::new();
-    for url in sources().into_iter().chain(debians_own(host)) {
-        if let Ok(mirror) = Mirror::new(&url)
-            && !mirrors.contains(&mirror)
-        {
-            mirrors.push(mirror);
-        }
-    }
-    mirrors
-}
-
-/// The URLs of the host's sources that may be Debian's, the likeliest first.
-fn sources() -> Vec<String> {
-    // With release information apt would first read all its lists, which takes seconds.
-    let mut targets = Command::new("apt-get");
-    targets.args(["indextargets", "--no-release-info", "Identifier: Packages", "Component: main"]);
-    targets.args(["--format", "$(RELEASE)\t$(FILENAME)\t$(REPO_URI)"]);
-    let targets = text(&mut targets).unwrap_or_else(|error| {
-        log::warn!("cannot list the host's sources: {error}");
-        String::new()
-    });
-    let mut found = Vec::new();
-    for line in targets.lines() {
-        if let [suite, list, url] = line.split('\t').collect::<Vec<_>>()[..]
-            && let Some(evidence) = evidence(suite, list, url)
-        {
-            found.push((evidence, url.to_owned()));
-        }
-    }
-    found.sort_by(|a, b| a.0.cmp(&b.0));
-    found.into_iter().map(|(_, url)| url).collect()
-}
-
-/// `list` is where the host keeps the source's list of packages.
-fn evidence(suite: &str, list: &str, url: &str) -> Option<Evidence> {
-    // Debian's security updates have its origin too, and an archive of their own.
-    if suite.ends_with("-security") || suite.ends_with("/updates") {
-        return None;
-    }
-    if let Some(release) = release_file(list) {
-        let is_debians = release.lines().any(|line| line == "Origin: Debian");
-        return is_debians.then_some(Evidence::Origin);
-    }
-    if !SUITES.contains(&suite) {
-        None
-    } else if url.starts_with("mirror") || url.trim_end_matches('/').ends_with("/debian") {
-        Some(Evidence::SuiteAndPlace)
-    } else {
-        Some(Evidence::Suite)
-    }
-}
-
-/// The release file that the host has fetched along with `list`.
-fn release_file(list: &str) -> Option<String> {
-    let (suite, _) = list.rsplit_once("_main_binary-")?;
-    let read = |name| fs::read_to_string(format!("{suite}_{name}")).ok();
-    read("InRelease").or_else(|| read("Release"))
-}
-
-fn debians_own(host: &HostTools) -> Option<String> {
-    DEFAULTS.into_iter().find_map(|(path, start)| {
-        let text = fs::read_to_string(host.root.join(path)).ok()?;
-        let value = text.lines().find_map(|line| line.strip_prefix(start))?;
-        Some(value.trim().trim_matches('"').to_owned())
-    })
 }

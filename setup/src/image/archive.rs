@@ -21,6 +21,8 @@ const INFALLIBLE: &str = "a vector takes all that is written to it";
 pub struct Archive {
     bytes: Vec<u8>,
     folders: BTreeSet<PathBuf>,
+    /// It is for a user's image, whose folders are as they are. So those that have a file are not entered.
+    is_for_image: bool,
 }
 
 /// Without a leading slash, and in `/usr` where Debian has merged the folder: a folder would replace the link to it.
@@ -35,6 +37,10 @@ fn normal(path: &Path) -> PathBuf {
 }
 
 impl Archive {
+    pub fn for_image() -> Archive {
+        Archive { is_for_image: true, ..Archive::default() }
+    }
+
     fn write(&mut self, header: NewcBuilder, content: &[u8]) {
         let mut entry = header.write(&mut self.bytes, content.len() as u32);
         entry.write_all(content).expect(INFALLIBLE);
@@ -42,10 +48,20 @@ impl Archive {
     }
 
     fn put(&mut self, path: &Path, mode: u32, content: &[u8]) {
+        self.put_with(path, |header| header.mode(mode), content);
+    }
+
+    /// An entry with exactly this path, whose folder has come before it.
+    pub fn put_with(
+        &mut self,
+        path: &Path,
+        describe: impl Fn(NewcBuilder) -> NewcBuilder,
+        content: &[u8],
+    ) {
         // A name can be any bytes, and the crate takes only text: so the name replaces a stand-in.
         let name = path.as_os_str().as_bytes();
         let name_at = self.bytes.len() + HEADER;
-        self.write(NewcBuilder::new(&"-".repeat(name.len())).mode(mode), content);
+        self.write(describe(NewcBuilder::new(&"-".repeat(name.len()))), content);
         self.bytes[name_at..][..name.len()].copy_from_slice(name);
     }
 
@@ -61,6 +77,9 @@ impl Archive {
     }
 
     fn leaf(&mut self, path: &Path, mode: u32, content: &[u8]) {
+        if self.is_for_image {
+            return self.put(path.strip_prefix("/").unwrap_or(path), mode, content);
+        }
         let path = normal(path);
         self.folder(path.parent().unwrap_or(Path::new("")));
         self.put(&path, mode, content);
@@ -100,7 +119,12 @@ impl Archive {
     fn copy_one(&mut self, from: &Path, to: &Path) -> Result<()> {
         let doing = format!("read {}", from.display());
         let file = from.symlink_metadata().input(&doing)?;
-        if file.is_dir() {
+        if file.is_dir() && self.is_for_image {
+            // The unpacker makes those that have a file.
+            if from.read_dir().input(&doing)?.next().is_none() {
+                self.leaf(to, FOLDER, &[]);
+            }
+        } else if file.is_dir() {
             self.folder(to);
         } else if file.is_symlink() {
             // The skeleton has these links.

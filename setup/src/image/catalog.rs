@@ -57,7 +57,7 @@ impl Catalog {
     pub fn new(cache: &Cache, kernel: &Kernel) -> Result<Catalog> {
         let catalog =
             Catalog { cache: cache.clone(), kernel: kernel.clone(), aliases: OnceLock::new() };
-        if kernel.modules.values().any(|path| modules::unpacker(path).is_some()) {
+        if kernel.modules.values().any(|path| modules::is_packed(path)) {
             let name =
                 format!("aliases-{}-{}", fingerprint(&kernel.image)?, kernel.state_of_modules());
             let entry = cache.ensure_slow(&name, "listing the kernel's modules", |entry, _| {

@@ -139,6 +139,10 @@ fn check(guest: &GuestSpec, kernel: &Kernel, modules: &Modules, needs: &[Need]) 
     if kernel.modules.is_empty() {
         problem += ". No modules were found with it: they belong in lib/modules beside the image";
     }
+    if kernel.origin.is_none() && kernel.tree.is_none() {
+        problem +=
+            ". If the kernel comes in several packages, give --kernel a folder with all of them";
+    }
     Err(Error::Input(problem))
 }
 

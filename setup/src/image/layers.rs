@@ -2,10 +2,8 @@
 
 use super::BASE_PACKAGES;
 use super::archive::Archive;
-use crate::cache::Cache;
-use crate::debian::{Apt, PREVIOUS, Package, RELEASE};
-use crate::progress::Activity;
-use crate::{Setup, digest, tree};
+use crate::debian::{Choice, PREVIOUS, Package, RELEASE};
+use crate::{Setup, archives, digest, tree};
 use error::{Context, Error, Result};
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -27,7 +25,7 @@ const LEFT_OUT: &[&str] = &[
     "run",
 ];
 /// The archive in an entry of the cache.
-const LAYER: &str = "layer";
+pub const LAYER: &str = "layer";
 
 /// Whether a file of a root file system goes into guests. rdma-core keeps its tests with its documentation.
 pub fn is_wanted(path: &Path) -> bool {
@@ -49,62 +47,56 @@ pub fn all(setup: &Setup, packages: &[String]) -> Result<Vec<PathBuf>> {
 
 fn entry_name(packages: &[String]) -> String {
     let names = BASE_PACKAGES.iter().copied().chain(packages.iter().map(String::as_str));
-    format!("guest-{}", digest::short(names))
+    // The first name is for the user, who may want to clear it.
+    let first = packages.first().map_or("base".into(), |name| name.replace(['/', '_'], "-"));
+    format!("guest-{first}-{}", digest::short(names))
 }
 
 fn base(setup: &Setup) -> Result<PathBuf> {
-    let what = "making the guest's file system";
-    let entry = setup.cache.ensure_slow(&entry_name(&[]), what, |entry, step| {
-        let apt = setup.debian.apt(&[RELEASE])?;
-        join(&setup.cache, &apt, apt.closure(RELEASE, BASE_PACKAGES)?, entry, step)
-    })?;
-    Ok(entry.join(LAYER))
+    let choice =
+        setup.debian.choose(&entry_name(&[]), &[RELEASE], |lists| lists.closure(BASE_PACKAGES))?;
+    join(setup, &choice, "making the guest's file system")
 }
 
 /// `packages`, and what they need beyond the base.
 fn extra(setup: &Setup, packages: &[String]) -> Result<PathBuf> {
-    let what = format!("fetching {}", packages.join(", "));
-    let entry = setup.cache.ensure_slow(&entry_name(packages), &what, |entry, step| {
-        let apt = setup.debian.apt(&[RELEASE, PREVIOUS])?;
-        let base = apt.closure(RELEASE, BASE_PACKAGES)?;
+    let choice = setup.debian.choose(&entry_name(packages), &[RELEASE, PREVIOUS], |lists| {
+        let base = lists.closure(BASE_PACKAGES)?;
         let requests: Vec<_> = packages.iter().map(String::as_str).collect();
-        let mut wanted = apt.resolve(&requests).map_err(|error| Error::Input(error.to_string()))?;
+        let mut wanted =
+            lists.closure(&requests).map_err(|error| Error::Input(error.to_string()))?;
         wanted.retain(|package| !base.contains(package));
-        join(&setup.cache, &apt, wanted, entry, step)
+        Ok(wanted)
+    })?;
+    join(setup, &choice, &format!("fetching {}", packages.join(", ")))
+}
+
+/// Joins the packages' archives into one. Each is cached by itself, so only new ones are fetched.
+fn join(setup: &Setup, choice: &Choice, what: &str) -> Result<PathBuf> {
+    let Setup { cache, debian, .. } = setup;
+    let name = |package: &Package| {
+        format!("package-{}", digest::short(LEFT_OUT.iter().chain([&package.sha256.as_str()])))
+    };
+    let entry = debian.entry(choice, what, |entry, step| {
+        let mut new = choice.packages.clone();
+        new.retain(|package| !cache.path(&name(package)).exists());
+        debian.download(&new, entry, step, |package, file| {
+            cache.ensure(&name(package), |part| repack(file, part)).map(drop)
+        })?;
+        let doing = "put the guest's packages together";
+        let mut layer = File::create(entry.join(LAYER)).machine(doing)?;
+        for package in &choice.packages {
+            let mut archive = File::open(cache.path(&name(package)).join(LAYER)).machine(doing)?;
+            std::io::copy(&mut archive, &mut layer).machine(doing)?;
+        }
+        Ok(())
     })?;
     Ok(entry.join(LAYER))
 }
 
-/// Joins the packages' archives into that of `entry`. Each is cached by itself, so only new ones are fetched.
-fn join(
-    cache: &Cache,
-    apt: &Apt,
-    mut packages: Vec<Package>,
-    entry: &Path,
-    step: &Activity,
-) -> Result<()> {
-    let name = |package: &Package| {
-        format!("package-{}", digest::short(LEFT_OUT.iter().chain([&package.file_name.as_str()])))
-    };
-    packages.sort();
-    let mut new = packages.clone();
-    new.retain(|package| !cache.path(&name(package)).exists());
-    let downloads = entry.join("downloads");
-    apt.download(&new, &downloads, step)?;
-    let doing = "put the guest's packages together";
-    let mut layer = File::create(entry.join(LAYER)).machine(doing)?;
-    for package in &packages {
-        let part = cache
-            .ensure(&name(package), |part| repack(&downloads.join(&package.file_name), part))?;
-        let mut archive = File::open(part.join(LAYER)).machine(doing)?;
-        std::io::copy(&mut archive, &mut layer).machine(doing)?;
-    }
-    tree::remove(&downloads)
-}
-
 fn repack(package: &Path, entry: &Path) -> Result<()> {
     let root = entry.join("root");
-    tree::unpack(package, &root)?;
+    archives::unpack_deb(package, &root)?;
     let mut archive = Archive::default();
     archive.copy(&root, Path::new(""), is_wanted)?;
     tree::write(&entry.join(LAYER), archive.finish())?;

@@ -5,7 +5,10 @@ mod catalog;
 mod drivers;
 mod layers;
 mod modules;
+mod oci;
 mod programs;
+mod user_space;
+mod user_tree;
 mod verbs;
 
 use crate::agent::{self, reseed, shared_buffer};
@@ -99,9 +102,23 @@ pub fn make(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, mtu: u16) -> Resu
         std::array::from_fn(|_| Archive::default());
     root.skeleton();
     if let Some(folder) = &setup.options.rootfs {
+        if !["bin/busybox", "usr/bin/busybox"]
+            .iter()
+            .any(|path| folder.join(path).symlink_metadata().is_ok())
+        {
+            let why = "it has no /bin/busybox, which a guest's init needs. A node's `image` needs nothing of ours";
+            return Err(why).input(format_args!("use {} as --rootfs", folder.display()));
+        }
         root.copy(folder, Path::new(""), layers::is_wanted)?;
     }
-    let layers = layers::all(setup, &guest.packages)?;
+    let mut layers = layers::all(setup, &guest.packages)?;
+    if let Some(image) = &guest.image {
+        layers.push(user_space::layer(&setup.cache, image)?);
+        let mut files = Archive::for_image();
+        files.file("etc/hosts", 0o644, agent::hosts(guest));
+        guest.files.iter().try_for_each(|(to, from)| files.copy(from, Path::new(to), |_| true))?;
+        scenario.file("rnicsim/files", 0o644, files.finish());
+    }
     agent::install(guest, &mut |path, mode, text| agent.file(path, mode, text));
     agent.file(reseed::PATH, 0o755, reseed::program());
 
@@ -112,9 +129,11 @@ pub fn make(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, mtu: u16) -> Resu
     agent::describe_node(guest, &mut |path, mode, text| scenario.file(path, mode, text));
     add_programs(setup, &mut scenario, guest)?;
     for (to, from) in &guest.files {
-        let archive =
-            if is_read_at_load(Path::new(to), from) { &mut drivers } else { &mut scenario };
-        archive.copy(from, Path::new(to), |_| true)?;
+        if is_read_at_load(Path::new(to), from) {
+            drivers.copy(from, Path::new(to), |_| true)?;
+        } else if guest.image.is_none() {
+            scenario.copy(from, Path::new(to), |_| true)?;
+        }
     }
 
     let archives = [root, agent, drivers, scenario].map(Archive::finish);
@@ -153,7 +172,8 @@ fn add_programs(setup: &Setup, archive: &mut Archive, guest: &GuestSpec) -> Resu
 
 fn provider(setup: &Setup, card: &str, source: &str) -> Result<Vec<u8>> {
     let flags = ["-shared", "-fPIC", "-Wextra", "-Werror", "-libverbs"];
-    let name = format!("provider-{}", digest::short([source].iter().chain(&flags)));
+    let version = digest::short([source].iter().chain(&flags)) + &compiler::choose(setup)?.digest();
+    let name = format!("provider-{card}_{version}");
     let what = format!("building the provider for {card}");
     let entry = setup.cache.ensure_slow(&name, &what, |entry, _| {
         let path = entry.join("provider.c");

@@ -3,17 +3,20 @@
 use super::archive::Archive;
 use crate::cache::{Cache, fingerprint};
 use crate::kernel::{Kernel, module_name};
-use crate::process::output;
-use crate::tree;
+use crate::{archives, tree};
 use error::{Context, Error, Result};
+use object::build::elf::{Builder, SectionData};
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 /// What a driver calls to get its devices, or to offer them.
 const REGISTERS: [&str; 2] = ["__pci_register_driver", "ib_register_device"];
+
+const SIGNED: &[u8] = b"~Module signature appended~\n";
+/// Three words, and the name "GNU".
+const NOTE_HEADER: usize = 16;
 
 pub struct Module {
     /// Its file, unpacked.
@@ -136,7 +139,12 @@ impl<'a> Modules<'a> {
     pub fn write(&self, archive: &mut Archive) -> String {
         let mut lines = String::new();
         for (name, module) in &self.gathered {
-            archive.file(self.folder().join(format!("{name}.ko")), 0o644, &module.bytes);
+            let stripped = without_debug_information(&module.bytes);
+            archive.file(
+                self.folder().join(format!("{name}.ko")),
+                0o644,
+                stripped.as_ref().unwrap_or(&module.bytes),
+            );
             let needs: String =
                 module.needs.iter().rev().map(|name| format!(" {name}.ko")).collect();
             lines += &format!("{name}.ko:{needs}\n");
@@ -158,30 +166,44 @@ impl<'a> Modules<'a> {
 
     /// Unpacking is slow in an emulated guest, so it is done here, once.
     fn unpacked(&self, path: &Path) -> Result<PathBuf> {
-        let Some(mut unpacker) = unpacker(path) else { return Ok(path.into()) };
-        let entry = self.cache.ensure(&format!("module-{}", fingerprint(path)?), |entry| {
-            tree::write(&entry.join("module"), output(&mut unpacker)?)
-        })?;
-        Ok(entry.join("module"))
+        if !is_packed(path) {
+            return Ok(path.into());
+        }
+        let unpack = |entry: &Path| tree::write(&entry.join("module"), archives::read(path)?);
+        Ok(self.cache.ensure(&format!("module-{}", fingerprint(path)?), unpack)?.join("module"))
     }
 }
 
-/// The command that prints a module's file unpacked, if it is packed.
-pub fn unpacker(path: &Path) -> Option<Command> {
-    let mut command = Command::new(match path.extension()?.to_str()? {
-        "xz" => "xz",
-        "zst" => "zstd",
-        "gz" => "gzip",
-        _ => return None,
-    });
-    command.arg("-dc").arg(path);
-    Some(command)
+pub fn is_packed(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "xz" || ending == "zst" || ending == "gz")
 }
 
 /// The other names of the module in a file.
 pub fn aliases(path: &Path) -> Result<Vec<String>> {
-    let bytes = unpacker(path).map_or_else(|| read(path), |mut unpacker| output(&mut unpacker))?;
-    Ok(Info::of(&bytes).values("alias").map(String::from).collect())
+    Ok(Info::of(&archives::read(path)?).values("alias").map(String::from).collect())
+}
+
+/// Debug information names the folder of the build, and its size would change the guest's timing in lock-step.
+/// `None` if the module has none, or has a signature that must stay valid.
+fn without_debug_information(module: &[u8]) -> Option<Vec<u8>> {
+    let elf = ElfFile64::<LittleEndian>::parse(module).ok()?;
+    if elf.section_by_name(".debug_info").is_none() || module.ends_with(SIGNED) {
+        return None;
+    }
+    let mut builder = Builder::read(module).ok()?;
+    for section in builder.sections.iter_mut() {
+        section.delete =
+            section.name.starts_with(b".debug_") || section.name.starts_with(b".rela.debug_");
+        // The build's id is a hash of that information.
+        if &section.name[..] == b".note.gnu.build-id"
+            && let SectionData::Note(note) = &mut section.data
+        {
+            note.to_mut().iter_mut().skip(NOTE_HEADER).for_each(|byte| *byte = 0);
+        }
+    }
+    builder.delete_orphans();
+    let mut stripped = Vec::new();
+    builder.write(&mut stripped).ok().map(|()| stripped)
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {

@@ -47,7 +47,8 @@ fn is_named_in(script: &str) -> bool {
 }
 
 pub fn program(setup: &Setup) -> Result<Vec<u8>> {
-    let name = format!("verbs-{}", digest::short(FILES.iter().map(|(_, text)| text).chain(&FLAGS)));
+    let source = digest::short(FILES.iter().map(|(_, text)| text).chain(&FLAGS));
+    let name = format!("verbs_{source}{}", compiler::choose(setup)?.digest());
     let entry = setup.cache.ensure_slow(&name, "building the command `verbs`", |entry, _| {
         let mut flags = FLAGS.to_vec();
         for (file, text) in FILES {

@@ -1,14 +1,12 @@
 //! What is inside a bzImage, by its set-up header (Documentation/arch/x86/boot.rst).
 
 use crate::cache::{Cache, fingerprint};
-use crate::process::output;
-use crate::tree;
+use crate::{archives, tree};
 use error::{Context, Error, Result};
 use object::{LittleEndian, ReadRef, U16, U32};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 const SECTOR: u64 = 0x200;
 const SETUP_SECTORS_AT: u64 = 0x1f1;
@@ -29,7 +27,7 @@ pub fn release_of(image: &Path) -> Result<String> {
         .input(format_args!("read {}", image.display()))?;
     release(&start).ok_or_else(|| {
         Error::Input(format!(
-            "{} is not a kernel: give a build tree, an x86 bzImage or vmlinuz, or a Debian package",
+            "{} is not a kernel: give a build tree, an x86 bzImage or vmlinuz, a .deb or .rpm, or a folder of those",
             image.display()
         ))
     })
@@ -54,16 +52,19 @@ fn payload(image: &[u8]) -> Option<&[u8]> {
     image.read_bytes_at(start, word(PAYLOAD_LENGTH_AT)?.checked_sub(PAYLOAD_TRAILER)?).ok()
 }
 
-/// The ELF file in `image`, which the program `unpacker` can unpack.
-pub fn unpacked(cache: &Cache, image: &Path, unpacker: &str) -> Result<PathBuf> {
+/// The ELF file in `image`.
+pub fn unpacked(cache: &Cache, image: &Path) -> Result<PathBuf> {
     let entry = cache.ensure(&format!("vmlinux-{}", fingerprint(image)?), |entry| {
         let image = tree::read(image)?;
         let payload =
             payload(&image).ok_or("it is cut short").machine("read the kernel's image")?;
-        let packed = entry.join("packed");
-        tree::write(&packed, payload)?;
-        let elf = output(Command::new(unpacker).arg("-dc").arg(&packed))?;
-        fs::remove_file(packed).machine("remove the packed kernel")?;
+        let mut elf = Vec::new();
+        archives::unpacked(payload)
+            .and_then(|mut file| file.read_to_end(&mut elf))
+            .machine("unpack the kernel")?;
+        if !elf.starts_with(&object::elf::ELFMAG) {
+            return Err("it is packed in an unknown way").machine("unpack the kernel");
+        }
         tree::write(&entry.join("vmlinux"), elf)
     })?;
     Ok(entry.join("vmlinux"))

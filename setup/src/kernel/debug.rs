@@ -1,7 +1,8 @@
 //! The debug kernels: built once from Debian's source, with Debian's compiler.
 
 use super::config::{self, KernelConfig, KernelKind};
-use super::{DebianKernel, Kernel, ORIGIN, Origin, files, kbuild};
+use super::{DebianKernel, Kernel, Origin, files, kbuild};
+use crate::debian::Choice;
 use crate::process::run;
 use crate::progress::Activity;
 use crate::{Setup, tree};
@@ -55,11 +56,16 @@ fn is_kept(path: &Path, models: Models) -> bool {
 impl DebugKernel {
     /// Builds it, unless the cache has it. A build that was interrupted goes on where it was.
     pub(crate) fn get(self, setup: &Setup) -> Result<Kernel> {
-        let name = format!("kernel-{}-{REVISION}", self.name);
-        let work = format!("{name}-build");
+        let choice = self.choose_source(setup)?;
+        let name = format!(
+            "kernel-{}_{REVISION}{}{}",
+            self.name,
+            choice.digest(),
+            kbuild::choose_compiler(setup)?.digest()
+        );
         let what = format!("building the kernel {}, once", self.name);
         let root = setup.cache.ensure_slow(&name, &what, |root, step| {
-            let folder = self.fetch(setup, &work)?;
+            let folder = kbuild::unpack_source(setup, &choice, &[])?;
             self.configure(setup, &folder)?;
             shrink_stack_table(&folder)?;
             build(setup, &folder, step)?;
@@ -70,22 +76,24 @@ impl DebugKernel {
                     fs::hard_link(folder.join(&path), to).machine("keep the built kernel")?;
                 }
             }
-            setup.cache.remove(&work)
+            setup.cache.remove(&folder.file_name().unwrap_or_default().to_string_lossy())
         })?;
-        let origin = Origin { kernel: self.base, version: tree::read_text(&root.join(ORIGIN))? };
-        Ok(Kernel { origin: Some(origin), ..files::from_folder(&root)? })
+        let version =
+            choice.packages.first().map(|package| package.version.clone()).unwrap_or_default();
+        Ok(Kernel {
+            origin: Some(Origin { kernel: self.base, version }),
+            ..files::from_folder(&root)?
+        })
     }
 
-    /// The whole source, as the cache's entry `name`.
-    fn fetch(self, setup: &Setup, name: &str) -> Result<PathBuf> {
-        setup.cache.ensure_slow(name, "fetching the kernel's source", |root, step| {
-            let apt = setup.debian.apt(&self.base.suites())?;
-            let packages = apt.closure(self.base.suite, &[SOURCE])?;
+    fn choose_source(self, setup: &Setup) -> Result<Choice> {
+        setup.debian.choose(&format!("kernel-{}", self.name), &self.base.suites(), |lists| {
             let start = format!("{SOURCE}-");
-            let package = packages.into_iter().find(|package| package.name.starts_with(&start));
-            let package = package.ok_or("Debian has none").machine("find the kernel's source")?;
-            tree::write(&root.join(ORIGIN), &package.version)?;
-            kbuild::unpack_source(&apt, package, &[], root, step)
+            let package = lists
+                .closure(&[SOURCE])?
+                .into_iter()
+                .find(|package| package.name.starts_with(&start));
+            Ok(vec![package.ok_or("Debian has none").machine("find the kernel's source")?])
         })
     }
 

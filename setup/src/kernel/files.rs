@@ -37,10 +37,12 @@ pub fn from_folder(folder: &Path) -> Result<Kernel> {
         }
     }
     // Newer packages keep the image with the modules.
-    if let Some(modules) = tree::find(&folder.join("usr/lib/modules"), "")
-        && modules.join("vmlinuz").is_file()
-    {
-        return load(&modules.join("vmlinuz"), Some(&modules), &modules.join("config"));
+    for place in ["usr/lib/modules", "lib/modules"] {
+        if let Some(modules) = tree::find(&folder.join(place), "")
+            && modules.join("vmlinuz").is_file()
+        {
+            return load(&modules.join("vmlinuz"), Some(&modules), &modules.join("config"));
+        }
     }
     let mut problem = format!(
         "{} has no kernel image: neither {BUILT_IMAGE} nor boot/vmlinuz-*. Is it built?",

@@ -1,13 +1,13 @@
 //! Builds modules for Debian's kernels, from their own source, headers and compiler.
 
 use super::{Kernel, Origin};
-use crate::debian::{Apt, Package, RELEASE};
+use crate::debian::{Choice, RELEASE};
 use crate::process::run;
-use crate::progress::Activity;
 use crate::tools::{self, ROOT};
 use crate::tree::{self, LIBRARIES, LOADER};
-use crate::{Setup, digest};
+use crate::{Setup, archives, digest};
 use error::{Context, Error, Result};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -27,25 +27,60 @@ fn origin<'a>(kernel: &'a Kernel, wanted: &str) -> Result<&'a Origin> {
     })
 }
 
-fn outdated(error: Error) -> Error {
-    Error::Machine(format!(
-        "{error}\nIf Debian has replaced this kernel since it was cached, `rnicsim cache clear` fetches the new one"
-    ))
+/// Why the lists lack what goes with a kernel.
+fn outdated(origin: &Origin) -> impl Fn(Error) -> Error {
+    let part = origin.kernel.part();
+    move |error| {
+        Error::Machine(format!(
+            "{error}\nIf Debian has replaced this kernel since it was cached, `rnicsim cache clear {part}` fetches the new one"
+        ))
+    }
 }
 
-/// The folder with the package `headers` and the tools that it depends on.
-fn fetch_headers(setup: &Setup, origin: &Origin, headers: &str) -> Result<PathBuf> {
-    setup.cache.ensure_slow(headers, "fetching the kernel's headers and compiler", |root, step| {
-        let apt = setup.debian.apt(&origin.kernel.suites())?;
-        let request = format!("{headers}={}", origin.version);
-        let mut packages =
-            apt.closure(origin.kernel.suite, &[&request, "make"]).map_err(outdated)?;
+/// The kernel's headers, and the tools that they depend on.
+fn choose_headers(setup: &Setup, kernel: &Kernel) -> Result<Choice> {
+    let (origin, headers) =
+        (origin(kernel, "headers")?, format!("linux-headers-{}", kernel.release));
+    let mut suites = origin.kernel.suites();
+    suites.push(RELEASE);
+    setup.debian.choose(&headers, &suites, |lists| {
+        let request = format!("{headers} (= {})", origin.version);
+        let mut packages = lists.closure(&[&request, "make"]).map_err(outdated(origin))?;
         packages.retain(|package| !NOT_NEEDED.iter().any(|start| package.name.starts_with(start)));
         // Every release's programs run on the newest C library, whose loader has `--argv0`.
         packages.retain(|package| package.name != C_LIBRARY);
-        apt.unpack(&packages, root, step)?;
-        let newest = setup.debian.apt(&[RELEASE])?;
-        newest.unpack(&newest.find(&[C_LIBRARY])?, root, step)?;
+        packages.push(lists.find(&format!("{C_LIBRARY}/{RELEASE}"))?);
+        Ok(packages)
+    })
+}
+
+fn choose_source(setup: &Setup, kernel: &Kernel) -> Result<Choice> {
+    let origin = origin(kernel, "source")?;
+    let series: Vec<_> = origin.version.split(|c: char| !c.is_ascii_digit()).take(2).collect();
+    let request = format!("linux-source-{} (= {})", series.join("."), origin.version);
+    let name = format!("linux-source-{}-{}", kernel.release, digest::short(source_folders(setup)));
+    setup.debian.choose(&name, &origin.kernel.suites(), |lists| {
+        Ok(vec![lists.find(&request).map_err(outdated(origin))?])
+    })
+}
+
+/// All that a kernel's build runs.
+pub(super) fn choose_compiler(setup: &Setup) -> Result<Choice> {
+    setup.debian.choose("kernel-compiler", &[RELEASE], |lists| lists.closure(COMPILER))
+}
+
+/// Chooses what builds modules for `kernel`, as far as Debian has that, and fetches none of it.
+pub fn choose_tools(setup: &Setup, kernel: &Kernel) {
+    if kernel.tree.is_none() {
+        let _ = choose_headers(setup, kernel);
+    }
+    let _ = choose_source(setup, kernel);
+}
+
+/// The folder with the package `headers` and the tools that it depends on.
+fn fetch_headers(setup: &Setup, choice: &Choice, headers: &str) -> Result<PathBuf> {
+    setup.debian.entry(choice, "fetching the kernel's headers and compiler", |root, step| {
+        setup.debian.unpack(&choice.packages, root, step)?;
         let makefile = root.join("usr/src").join(headers).join("Makefile");
         let text = tree::read_text(&makefile)?;
         tree::write(&makefile, text.replace("/usr/src/", &format!("$({ROOT})/usr/src/")))?;
@@ -75,9 +110,9 @@ fn make_in(root: &Path, tree: &Path) -> Result<Command> {
 
 /// The folder with all that a kernel's build runs.
 fn compiler(setup: &Setup) -> Result<PathBuf> {
-    setup.cache.ensure_slow("kernel-compiler", "fetching a compiler for kernels", |root, step| {
-        let apt = setup.debian.apt(&[RELEASE])?;
-        apt.unpack(&apt.closure(RELEASE, COMPILER)?, root, step)?;
+    let choice = choose_compiler(setup)?;
+    setup.debian.entry(&choice, "fetching a compiler for kernels", |root, step| {
+        setup.debian.unpack(&choice.packages, root, step)?;
         tools::make_runnable(root).machine("prepare the kernel's compiler")
     })
 }
@@ -94,6 +129,8 @@ pub(super) fn make_whole(setup: &Setup, folder: &Path) -> Result<Command> {
         "HOSTLDFLAGS=-Wl,--dynamic-linker={root}/{LOADER},--disable-new-dtags,-rpath={root}/{LIBRARIES}"
     ));
     make.env("KBUILD_BUILD_USER", "rnicsim").env("KBUILD_BUILD_HOST", "rnicsim");
+    make.env("KBUILD_BUILD_TIMESTAMP", "Thu Jan  1 00:00:00 UTC 2026")
+        .env("KBUILD_BUILD_VERSION", "1");
     // A user who builds kernels may have these set.
     for variable in ["ARCH", "CROSS_COMPILE", "KBUILD_OUTPUT", "KCONFIG_CONFIG", "LLVM"] {
         make.env_remove(variable);
@@ -103,12 +140,12 @@ pub(super) fn make_whole(setup: &Setup, folder: &Path) -> Result<Command> {
 
 /// `make`, ready to build the modules in `folder`.
 pub fn make(setup: &Setup, kernel: &Kernel, folder: &Path) -> Result<Command> {
-    let origin = origin(kernel, "headers")?;
+    origin(kernel, "headers")?;
     let mut make = match &kernel.tree {
         Some(tree) => make_whole(setup, tree)?,
         None => {
             let headers = format!("linux-headers-{}", kernel.release);
-            let root = fetch_headers(setup, origin, &headers)?;
+            let root = fetch_headers(setup, &choose_headers(setup, kernel)?, &headers)?;
             make_in(&root, &root.join("usr/src").join(headers))?
         }
     };
@@ -117,54 +154,56 @@ pub fn make(setup: &Setup, kernel: &Kernel, folder: &Path) -> Result<Command> {
     make.arg("CONFIG_DEBUG_INFO_BTF_MODULES=");
     make.arg(format!("M={}", folder.display()));
     // An RDMA driver finds its Ethernet driver's headers by way of the kernel's own tree, which headers alone lack.
-    let mut includes = Vec::new();
+    // No path of this host's is in the module's code, so that a run in lock-step is the same anywhere.
+    let mut flags = vec![format!("-fmacro-prefix-map={}/=", folder.display())];
     for part in setup.models.iter().flat_map(|model| model.linux.include_folders) {
         let mut places = folder.ancestors().map(|above| above.join(part));
         if let Some(headers) = places.find(|place| place.is_dir()) {
-            includes.push(format!("-I{}", headers.display()));
+            flags.push(format!("-I{0} -fmacro-prefix-map={0}/=", headers.display()));
         }
     }
-    if !includes.is_empty() {
-        make.arg(format!("KCPPFLAGS={}", includes.join(" ")));
-    }
+    make.arg(format!("KCPPFLAGS={}", flags.join(" ")));
     Ok(make)
+}
+
+fn source_folders(setup: &Setup) -> Vec<&'static str> {
+    let mut parts = vec!["drivers/infiniband"];
+    parts.extend(setup.models.iter().flat_map(|model| model.linux.source_folders));
+    parts
 }
 
 /// The folder with the RDMA drivers' part of the kernel's source.
 pub fn source(setup: &Setup, kernel: &Kernel) -> Result<PathBuf> {
-    let origin = origin(kernel, "source")?;
-    let series: Vec<_> = origin.version.split(|c: char| !c.is_ascii_digit()).take(2).collect();
-    let package = format!("linux-source-{}", series.join("."));
-    let mut parts = vec!["drivers/infiniband"];
-    parts.extend(setup.models.iter().flat_map(|model| model.linux.source_folders));
-    let name = format!("linux-source-{}-{}", kernel.release, digest::short(&parts));
-    setup.cache.ensure_slow(&name, "fetching the kernel's source", |root, step| {
-        let apt = setup.debian.apt(&origin.kernel.suites())?;
-        let found = apt.find(&[&format!("{package}={}", origin.version)]).map_err(outdated)?;
-        found.into_iter().try_for_each(|found| unpack_source(&apt, found, &parts, root, step))
-    })
+    unpack_source(setup, &choose_source(setup, kernel)?, &source_folders(setup))
 }
 
-/// Unpacks these `parts` of a package of the kernel's source into `root`. Without any it is all.
-pub(super) fn unpack_source(
-    apt: &Apt,
-    package: Package,
-    parts: &[&str],
-    root: &Path,
-    step: &Activity,
-) -> Result<()> {
-    let (packed, name) = (root.join("packed"), package.name.clone());
-    apt.unpack(&[package], &packed, step)?;
-    let mut tar = Command::new("tar");
-    tar.args(["-I", "xz -T0", "--strip-components=1", "-C"]).arg(root);
-    tar.arg("-xf").arg(packed.join(format!("usr/src/{name}.tar.xz")));
-    run(tar.args(parts.iter().map(|part| format!("{name}/{part}"))))?;
-    tree::remove(&packed)
+/// A folder with these `parts` of a package of the kernel's source. Without any it has all.
+pub(super) fn unpack_source(setup: &Setup, choice: &Choice, parts: &[&str]) -> Result<PathBuf> {
+    setup.debian.entry(choice, "fetching the kernel's source", |root, step| {
+        let packed = root.join("packed");
+        setup.debian.unpack(&choice.packages, &packed, step)?;
+        let name = choice.packages.first().map_or("", |package| &package.name);
+        let unpack = || {
+            let file = File::open(packed.join(format!("usr/src/{name}.tar.xz")))?;
+            for entry in tar::Archive::new(archives::unpacked(file)?).entries()? {
+                let mut entry = entry?;
+                let inside: PathBuf = entry.path()?.components().skip(1).collect();
+                if parts.is_empty() || parts.iter().any(|part| inside.starts_with(part)) {
+                    entry.unpack_in(&packed)?;
+                }
+            }
+            let mut top = fs::read_dir(packed.join(name))?.flatten();
+            top.try_for_each(|entry| fs::rename(entry.path(), root.join(entry.file_name())))
+        };
+        unpack().map_err(archives::with_causes).machine("unpack the kernel's source")?;
+        tree::remove(&packed)
+    })
 }
 
 /// The module `siw`. Debian's kernels lack it, so it is built from their source.
 pub fn siw(setup: &Setup, kernel: &Kernel) -> Result<PathBuf> {
-    let name = format!("siw-{}", kernel.release);
+    let version = choose_headers(setup, kernel)?.digest() + &choose_source(setup, kernel)?.digest();
+    let name = format!("siw-{}_{version}", kernel.release);
     let entry = setup.cache.ensure_slow(&name, "building siw", |entry, _| {
         std::thread::scope(|scope| {
             let source = scope.spawn(|| source(setup, kernel));

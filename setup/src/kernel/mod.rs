@@ -1,15 +1,16 @@
-//! Kernels: Debian's by short name, and the user's as a build tree, an image or a package.
+//! Kernels: Debian's by short name, and the user's as a build tree, an image or packages.
 
 mod bzimage;
 pub mod config;
 mod debug;
 mod files;
 mod kbuild;
+mod packages;
 pub mod registry;
 
-use crate::cache::{Cache, fingerprint};
-use crate::debian::{BACKPORTS, PREVIOUS, RELEASE};
-use crate::{Setup, digest, tree};
+use crate::cache::Cache;
+use crate::debian::{BACKPORTS, PREVIOUS, RELEASE, with_base};
+use crate::{Setup, digest};
 use config::KernelConfig;
 use debug::DebugKernel;
 use error::{Context, Error, Result};
@@ -34,10 +35,6 @@ pub const DEBUG_KERNELS: [DebugKernel; 2] = [
     DebugKernel { name: "debug-backports", base: BACKPORTS_KERNEL },
 ];
 const METAPACKAGE: &str = "linux-image-amd64";
-/// Where an entry of the cache notes the version of the package that its kernel came from.
-const ORIGIN: &str = "origin";
-/// Each way in which Debian's kernels are packed, with the program that unpacks it.
-const UNPACKERS: [(&str, &str); 2] = [("KERNEL_XZ", "xz"), ("KERNEL_ZSTD", "zstd")];
 
 /// The current kernel of one of Debian's suites.
 #[derive(Clone, Copy, Debug)]
@@ -91,9 +88,7 @@ pub(crate) fn of_debian(name: &str) -> Option<DebianKernel> {
 /// `choice` is a name, or else a path that starts at `base`.
 pub(crate) fn choose(setup: &Setup, choice: &str, base: &Path) -> Result<Kernel> {
     if let Some(kernel) = of_debian(choice) {
-        let root = kernel.fetch(setup)?;
-        let origin = Origin { kernel, version: tree::read_text(&root.join(ORIGIN))? };
-        return Ok(Kernel { origin: Some(origin), ..files::from_folder(&root)? });
+        return kernel.get(setup);
     }
     let added = registry::list()?;
     let advice = format!("Build it, then run `rnicsim kernel add {choice} PATH`");
@@ -127,39 +122,41 @@ pub(crate) fn choose(setup: &Setup, choice: &str, base: &Path) -> Result<Kernel>
     )))
 }
 
-/// The kernel in a build tree, an image or a package.
+/// The kernel in a build tree, an image or packages.
 fn at(cache: &Cache, path: &Path) -> Result<Kernel> {
     let path = path.canonicalize().input(format_args!("read the kernel {}", path.display()))?;
-    if path.is_dir() {
-        return files::from_folder(&path);
+    match &packages::at(&path)[..] {
+        [] if path.is_dir() => files::from_folder(&path),
+        [] => files::from_image(&path),
+        all => files::from_folder(&packages::unpack(cache, all)?)
+            .input(format_args!("use {}", path.display())),
     }
-    if path.extension().is_none_or(|ending| ending != "deb") {
-        return files::from_image(&path);
-    }
-    let name = format!("kernel-package-{}", fingerprint(&path)?);
-    let root = cache.ensure_slow(&name, "unpacking the kernel", |root, _| {
-        tree::unpack(&path, root).input(format_args!("unpack {}", path.display()))
-    })?;
-    files::from_folder(&root).input(format_args!("use {}", path.display()))
 }
 
 impl DebianKernel {
     /// The suites that have it and all that it depends on.
     pub(crate) fn suites(self) -> Vec<&'static str> {
-        if self.suite == BACKPORTS { vec![RELEASE, BACKPORTS] } else { vec![self.suite] }
+        with_base(self.suite)
     }
 
-    /// The folder with its unpacked packages.
-    pub(crate) fn fetch(self, setup: &Setup) -> Result<PathBuf> {
-        let what = format!("fetching Debian's kernel {}", self.name);
-        setup.cache.ensure_slow(&format!("kernel-{}", self.name), &what, |root, step| {
-            let apt = setup.debian.apt(&self.suites())?;
-            let mut packages = apt.closure(self.suite, &[METAPACKAGE])?;
+    /// Its name in the cache and in lock files.
+    fn part(self) -> String {
+        format!("kernel-{}", self.name)
+    }
+
+    fn get(self, setup: &Setup) -> Result<Kernel> {
+        let choice = setup.debian.choose(&self.part(), &self.suites(), |lists| {
+            let mut packages = lists.closure(&[METAPACKAGE])?;
             packages.retain(|package| package.name.starts_with("linux-"));
-            let image = packages.iter().find(|package| package.name == METAPACKAGE);
-            tree::write(&root.join(ORIGIN), image.map_or("", |package| &package.version))?;
-            apt.unpack(&packages, root, step)
-        })
+            Ok(packages)
+        })?;
+        let what = format!("fetching Debian's kernel {}", self.name);
+        let root = setup.debian.entry(&choice, &what, |root, step| {
+            setup.debian.unpack(&choice.packages, root, step)
+        })?;
+        let image = choice.packages.iter().find(|package| package.name == METAPACKAGE);
+        let version = image.map(|package| package.version.clone()).unwrap_or_default();
+        Ok(Kernel { origin: Some(Origin { kernel: self, version }), ..files::from_folder(&root)? })
     }
 }
 
@@ -212,6 +209,11 @@ impl Kernel {
         kbuild::source(setup, self)
     }
 
+    /// Chooses what builds modules for it, and fetches none of that.
+    pub(crate) fn choose_tools(&self, setup: &Setup) {
+        kbuild::choose_tools(setup, self)
+    }
+
     /// The module `siw`, built for it.
     pub(crate) fn siw(&self, setup: &Setup) -> Result<PathBuf> {
         kbuild::siw(setup, self)
@@ -220,12 +222,8 @@ impl Kernel {
     /// An emulated guest takes seconds to unpack itself, so Debian's kernels are unpacked once and
     /// started at their PVH entry. A user's own would leave a copy in the cache at every build.
     pub(crate) fn bootable(&self, cache: &Cache) -> PathBuf {
-        if self.origin.is_some()
-            && let Some(config) = &self.config
-            && config.has("PVH")
-            && let Some((_, unpacker)) = UNPACKERS.iter().find(|(option, _)| config.has(option))
-        {
-            match bzimage::unpacked(cache, &self.image, unpacker) {
+        if self.origin.is_some() && self.has("PVH") {
+            match bzimage::unpacked(cache, &self.image) {
                 Ok(path) => return path,
                 Err(error) => log::debug!("the kernel will unpack itself: {error}"),
             }

@@ -27,6 +27,8 @@ pub struct Spec {
     /// What the nodes' Ethernet addresses follow from, if not from `seed`.
     pub address_seed: Option<u64>,
     pub mtu: u16,
+    /// How long the switch keeps a broadcast or multicast frame, if longer than any other.
+    pub broadcast_latency: Option<Duration>,
     /// Whether the world gives out its trace and every frame.
     pub traced: bool,
     pub nodes: Vec<NodeSpec>,
@@ -195,7 +197,15 @@ impl NodeSpec {
 impl Spec {
     /// A traced world without faults.
     pub fn new(nodes: Vec<NodeSpec>) -> Spec {
-        Spec { seed: 1, address_seed: None, mtu: 1500, traced: true, nodes, faults: Vec::new() }
+        Spec {
+            seed: 1,
+            address_seed: None,
+            mtu: 1500,
+            broadcast_latency: None,
+            traced: true,
+            nodes,
+            faults: Vec::new(),
+        }
     }
 
     /// The ids of its nodes.

@@ -10,6 +10,7 @@ mod node;
 use crate::spec::{FaultSpec, Models, Spec};
 use crate::station::SpecError;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::time::Duration;
 
 /// A world as it is stored, which has its cards by name.
 #[derive(Serialize, Deserialize)]
@@ -19,6 +20,8 @@ pub struct StoredSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     address_seed: Option<u64>,
     mtu: u16,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    broadcast_latency: Option<Duration>,
     traced: bool,
     nodes: Vec<node::Node>,
     faults: Vec<fault::Fault>,
@@ -29,18 +32,28 @@ fn convert_all<A, B: From<A>>(all: Vec<A>) -> Vec<B> {
 }
 
 impl From<Spec> for StoredSpec {
-    fn from(Spec { seed, address_seed, mtu, traced, nodes, faults }: Spec) -> StoredSpec {
+    fn from(
+        Spec { seed, address_seed, mtu, broadcast_latency, traced, nodes, faults }: Spec,
+    ) -> StoredSpec {
         let (nodes, faults) = (convert_all(nodes), convert_all(faults));
-        StoredSpec { seed, address_seed, mtu, traced, nodes, faults }
+        StoredSpec { seed, address_seed, mtu, broadcast_latency, traced, nodes, faults }
     }
 }
 
 impl StoredSpec {
     /// The world, with its cards from among `models`.
     pub fn resolve(self, models: Models) -> Result<Spec, SpecError> {
-        let StoredSpec { seed, address_seed, mtu, traced, nodes, faults } = self;
+        let StoredSpec { seed, address_seed, mtu, broadcast_latency, traced, nodes, faults } = self;
         let nodes = nodes.into_iter().map(|node| node.resolve(models)).collect::<Result<_, _>>()?;
-        Ok(Spec { seed, address_seed, mtu, traced, nodes, faults: convert_all(faults) })
+        Ok(Spec {
+            seed,
+            address_seed,
+            mtu,
+            broadcast_latency,
+            traced,
+            nodes,
+            faults: convert_all(faults),
+        })
     }
 }
 

@@ -55,7 +55,7 @@ impl World {
         }
         let revision = spec.newest_revision();
         let stations = spec.ids().map(|id| Station::new(&spec, id, revision)).collect();
-        let (mut gates, mut switch) = (Gates::new(&spec), Switch::default());
+        let (mut gates, mut switch) = (Gates::new(&spec), Switch::new(spec.broadcast_latency));
         spec.faults.iter().try_for_each(|fault| gates.add_rule(fault, &spec.nodes))?;
         gates.power_on();
         for (id, node) in NodeId::each(&spec.nodes) {

@@ -30,7 +30,11 @@ pub fn command(scenario: &Scenario, options: &Run, setup: &Setup) -> String {
     if let Some(cpus) = options.guest.cpus {
         add("--cpus", &cpus.to_string());
     }
-    for (flag, path) in [("--qemu", &setup.options.qemu), ("--rootfs", &setup.options.rootfs)] {
+    for (flag, path) in [
+        ("--qemu", &setup.options.qemu),
+        ("--rootfs", &setup.options.rootfs),
+        ("--locked", &setup.options.locked),
+    ] {
         if let Some(path) = path {
             add(flag, &path.to_string_lossy());
         }

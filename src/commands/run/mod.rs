@@ -8,6 +8,7 @@ use crate::{Status, preflight};
 use error::{Error, Result};
 use live::is_interrupted;
 use plan::{Batch, BatchJob};
+use qemu::abilities::{Ability, flaw};
 use qemu::coverage::Coverage;
 use qemu::session::Prepared;
 use runner::gdb::Breakpoint;
@@ -88,6 +89,12 @@ fn run_all(options: &Run, language: &Language, setup: Result<Setup>) -> Result<S
     let started = begin_junit(options, &plan, &mut junit).and_then(|()| {
         let folders = take_folders(&plan, options.out.as_deref())?;
         check_gdb(&plan, options)?;
+        if options.driven && plan.jobs.len() != 1 {
+            return Err(Error::Input(format!(
+                "--driven takes one run, and not {}",
+                plan.jobs.len()
+            )));
+        }
         let setup = setup?;
         check_guests(&plan, options, &setup)?;
         execute(&mut results, &folders, options, &setup);
@@ -148,13 +155,19 @@ fn check_guests(plan: &Batch, options: &Run, setup: &Setup) -> Result<()> {
         if !options.may_fall_back() {
             runner::clock::check_clock(scenario, setup)?;
         }
-        if options.coverage
-            && !scenario.topology.guests.is_empty()
-            && let Some(why) = qemu::lockstep::flaw(setup)?
-        {
-            return Err(Error::Machine(format!(
-                "--coverage needs a QEMU that takes our plugins: {why}"
-            )));
+        let asked = [
+            ("--coverage", options.coverage, Ability::Coverage),
+            ("--gdb", options.gdb.is_some(), Ability::Gdb),
+        ];
+        for (flag, is_given, ability) in asked {
+            if is_given
+                && !scenario.topology.guests.is_empty()
+                && let Some(why) = flaw(setup, ability)?
+            {
+                return Err(Error::Machine(format!(
+                    "{flag} needs another QEMU, such as --qemu debian: {why}"
+                )));
+            }
         }
         if plan.entries.len() > 1 {
             match Prepared::of(scenario, setup) {
@@ -187,9 +200,10 @@ fn run_job(
         (None, Some(repeat)) if repeats => *seed = seed.wrapping_add(repeat as u64 - 1),
         (None, _) => {}
     }
-    let command = Some(command::command(&scenario, options, setup));
+    let command = (!options.driven).then(|| command::command(&scenario, options, setup));
     let extras = Extras { repeat: job.repeat, command, note };
-    let settings = RunOptions { gdb: gdb_place(options), ..RunOptions::default() };
+    let settings =
+        RunOptions { gdb: gdb_place(options), is_driven: options.driven, ..RunOptions::default() };
     match job.repeat {
         None => run_and_report(&scenario, setup, folder, extras, settings),
         Some(repeat) => {

@@ -1,4 +1,11 @@
 //! The cache: folders that are whole or absent, however a run ends and however many run at once.
+//!
+//! An entry is named `PART` or `PART_VERSION`. Users see and clear a part with all its versions.
+
+mod transfer;
+mod upkeep;
+
+pub use upkeep::DEFAULT_LIMIT;
 
 use crate::progress::{self, Activity};
 use crate::{digest, tree};
@@ -15,6 +22,8 @@ const ENTRIES: &str = "entries-1";
 const LOCKS: &str = "locks";
 /// The ending of an entry's name while it is made or removed.
 const PARTIAL: &str = ".partial";
+/// The ending of the entry that says which packages a part is made of.
+pub(crate) const CHOICE: &str = "_choice";
 
 /// The coarsest step of a file system's clock. A second change within one leaves the file's times as they were.
 const TICK: Duration = Duration::from_secs(2);
@@ -108,6 +117,7 @@ impl Cache {
     /// The entry `name`. If it is absent, `make` fills an empty folder, which then becomes the entry.
     pub fn ensure(&self, name: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
         let entry = self.path(name);
+        self.note_use(name);
         if entry.is_dir() {
             return Ok(entry);
         }
@@ -152,7 +162,10 @@ impl Cache {
         what: &str,
         make: impl FnOnce(&Path, &Activity) -> Result<()>,
     ) -> Result<PathBuf> {
-        self.ensure(name, |folder| progress::show(what, |step| make(folder, step)))
+        self.ensure(name, |folder| {
+            upkeep::note_growth();
+            progress::show(what, |step| make(folder, step))
+        })
     }
 
     /// A folder that holds `files`, each given by its path and content.
@@ -173,15 +186,6 @@ impl Cache {
         names
     }
 
-    /// Each entry's name and size.
-    pub fn entries(&self) -> Vec<(String, u64)> {
-        let sized = |name: String| {
-            let size = tree::size(&self.path(&name));
-            (name, size)
-        };
-        self.names().into_iter().map(sized).collect()
-    }
-
     /// Removes an entry, once nobody is making it.
     pub(crate) fn remove(&self, name: &str) -> Result<()> {
         let name = name.trim_end_matches(PARTIAL);
@@ -193,11 +197,6 @@ impl Cache {
             fs::remove_dir_all(&doomed).machine(format_args!("remove {}", doomed.display()))?;
         }
         Ok(())
-    }
-
-    /// Removes every entry.
-    pub fn clear(&self) -> Result<()> {
-        self.names().iter().try_for_each(|name| self.remove(name))
     }
 }
 
@@ -231,7 +230,7 @@ mod tests {
                 .ensure("entry", |entry| half(entry).and(Err(Error::Machine("cut short".into()))))
                 .is_err()
         );
-        assert_eq!(cache.entries(), []);
+        assert_eq!(cache.parts(), []);
 
         half(&cache.path("entry.partial")).unwrap();
         let (made, start) = (AtomicU32::new(0), Barrier::new(4));
@@ -261,9 +260,9 @@ mod tests {
             fs::write(&path, content).unwrap();
             assert_eq!(cache.digest_of(&path).unwrap(), digest::of_bytes(content));
         }
-        assert!(cache.entries().is_empty() || start.elapsed().unwrap() > TICK / 2);
+        assert!(cache.parts().is_empty() || start.elapsed().unwrap() > TICK / 2);
         cache.clear().unwrap();
         cache.digest_of("/bin/sh".as_ref()).unwrap();
-        assert_eq!(cache.entries().len(), 1);
+        assert_eq!(cache.parts().len(), 1);
     }
 }
