@@ -100,6 +100,7 @@ load() {
     . /rnicsim/card
     drop_other_providers
     for module in $MODULES; do
+        [ "$module" != "${DRIVERS%% *}" ] || eval "$BEFORE_RDMA"
         attempt /busybox/modprobe "$module" || say "not-loaded $module"
     done
     index_modules

@@ -22,6 +22,9 @@ const MSIX: usize = 0x80;
 const VPD: usize = 0x90;
 const VPD_DATA: usize = VPD + 4;
 const MSI: usize = 0xa0;
+/// The only extended capability, and its header: id 3, in version 1.
+const SERIAL: usize = 0x100;
+const SERIAL_HEADER: u32 = 1 << 16 | 3;
 
 /// Memory space, bus master, parity, SERR and interrupt disable.
 const COMMAND_BITS: u32 = 0x0546;
@@ -72,6 +75,11 @@ impl ConfigSpace {
             space.define(LINK_CONTROL, LINK << 16, 0xffff);
             space.define(DEVICE_CONTROL_2, 0, 0xffff);
             space.define(LINK_CAPABILITIES_2, LINK_SPEEDS, 0);
+        }
+        if let Some(serial) = function.serial {
+            space.define(SERIAL, SERIAL_HEADER, 0);
+            space.define(SERIAL + 4, serial as u32, 0);
+            space.define(SERIAL + 8, (serial >> 32) as u32, 0);
         }
         if let Some(msix) = function.msix {
             space.add_capability(MSIX, 0x11, msix.vectors - 1, 0xc000);
@@ -174,6 +182,7 @@ mod tests {
         intx: true,
         msi: true,
         msix: Some(Msix { vectors: 4, bar: 0, pba_offset: 0x1000 }),
+        serial: None,
         vpd: Some(Vpd { name: "Card", keywords: &[("PN", "7")], period: 0x400 }),
     };
 

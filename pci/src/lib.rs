@@ -41,6 +41,8 @@ pub struct Function {
     /// Its vital product data, if it has any.
     #[doc(hidden)]
     pub vpd: Option<Vpd>,
+    /// Its device serial number, if it has one. Only PCI Express has room for it.
+    pub serial: Option<u64>,
 }
 
 /// A memory BAR that is not prefetchable.
@@ -113,6 +115,7 @@ impl Function {
             msi,
             msix: None,
             vpd: None,
+            serial: None,
         }
     }
 
@@ -124,6 +127,11 @@ impl Function {
     /// As a PCI Express endpoint.
     pub const fn express(self) -> Function {
         Function { express: true, ..self }
+    }
+
+    /// As a PCI Express endpoint with this device serial number.
+    pub const fn serial(self, number: u64) -> Function {
+        Function { serial: Some(number), ..self.express() }
     }
 
     /// With an interrupt pin.

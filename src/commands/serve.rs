@@ -28,14 +28,15 @@ const MEMORY: u64 = 1024;
 pub fn default_scenario(language: &Language, card: &str, with_server: bool) -> Result<Scenario> {
     let cards = keys::cards(language.models);
     let card = cards[sim::names::choose("card", card, &cards).map_err(Error::Input)?];
-    let siw = if card == keys::VIRTIO_NET { "soft-rdma = \"siw\"\n" } else { "" };
+    let rdma =
+        if card == keys::VIRTIO_NET { "soft-rdma = \"siw\"" } else { "transport = \"iwarp\"" };
     let server = if with_server {
         "[node.server]\npeer = \"rping-server\"\naddress = \"192.0.2.2/24\"\n"
     } else {
         ""
     };
     let text =
-        format!("[node.guest]\ncard = \"{card}\"\naddress = \"192.0.2.1/24\"\n{siw}{server}");
+        format!("[node.guest]\ncard = \"{card}\"\naddress = \"192.0.2.1/24\"\n{rdma}\n{server}");
     Source::new(language, card, "the default scenario", "".as_ref(), text.as_bytes())?.parse()
 }
 

@@ -2,9 +2,9 @@
 
 use crate::amso1100::Amso1100;
 use crate::bus::Bus;
+use crate::intel::{Intel, chips};
 use crate::t5::T5;
 use crate::verbs::{Result, Verbs};
-use crate::x722::X722;
 use std::net::Ipv4Addr;
 
 /// A card with a test driver.
@@ -13,17 +13,19 @@ pub enum Card {
     T5,
     Amso1100,
     X722,
+    E810,
 }
 
 impl Card {
     /// Every one, in the order of their declaration.
-    pub const ALL: [Card; 3] = [Card::T5, Card::Amso1100, Card::X722];
+    pub const ALL: [Card; 4] = [Card::T5, Card::Amso1100, Card::X722, Card::E810];
 
     pub fn model(self) -> &'static card::Model {
         match self {
             Card::T5 => &chelsio_t5::MODEL,
             Card::Amso1100 => &::amso1100::MODEL,
             Card::X722 => &intel_x722::MODEL,
+            Card::E810 => &intel_e810::MODEL,
         }
     }
 
@@ -36,7 +38,7 @@ impl Card {
     pub fn own_queues(self) -> (usize, usize) {
         match self {
             Card::T5 | Card::Amso1100 => (0, 0),
-            Card::X722 => (1, 2),
+            Card::X722 | Card::E810 => (1, 2),
         }
     }
 
@@ -49,7 +51,8 @@ impl Card {
         Ok(match self {
             Card::T5 => Box::new(T5::load(bus, address, mtu)?),
             Card::Amso1100 => Box::new(Amso1100::load(bus, address)?),
-            Card::X722 => Box::new(X722::load(bus, address, mtu)?),
+            Card::X722 => Box::new(Intel::load(&chips::X722, bus, address, mtu)?),
+            Card::E810 => Box::new(Intel::load(&chips::E810, bus, address, mtu)?),
         })
     }
 

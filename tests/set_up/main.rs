@@ -210,7 +210,7 @@ fn a_kernels_configuration_is_checked_before_it_is_built() {
     fs::write(folder.path().join(".config"), config(&[]).out).unwrap();
     assert_eq!(
         config(&["--check"]).out,
-        "ok .config: it has the drivers for chelsio-t5, intel-x722, siw\n"
+        "ok .config: it has the drivers for chelsio-t5, intel-x722, intel-e810, siw\n"
     );
     let plain = config(&["--debug", "--check", "."]);
     assert!(plain.status == 2 && plain.err.contains("needs CONFIG_KASAN"), "{plain:?}");

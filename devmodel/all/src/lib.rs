@@ -1,7 +1,8 @@
 //! The cards that come with `rnicsim`.
 
 /// The first is the one to use where none is named.
-pub static ALL: &[&card::Model] = &[&chelsio_t5::MODEL, &amso1100::MODEL, &intel_x722::MODEL];
+pub static ALL: &[&card::Model] =
+    &[&chelsio_t5::MODEL, &amso1100::MODEL, &intel_x722::MODEL, &intel_e810::MODEL];
 
 #[cfg(test)]
 mod tests {

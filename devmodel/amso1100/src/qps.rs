@@ -271,7 +271,7 @@ impl Qps {
             Op::Write => (work::RDMA_WRITE, false),
             Op::Read { .. } => (work::RDMA_READ, false),
             // The driver has no opcode for the other kinds of Send.
-            Op::Send { .. } | Op::Register | Op::Invalidate => (work::SEND, false),
+            _ => (work::SEND, false),
         };
         let queue = if id == work::RECV { &mut qp.rq } else { &mut qp.sq };
         if !completion.signalled && result == result::OK {

@@ -1,5 +1,7 @@
 //! What a guest needs for a card.
 
+type FirmwareFile = (&'static str, fn() -> Vec<u8>);
+
 crate::builder! {
     /// What a guest needs for a card, and what is known of its drivers.
     #[derive(Debug)]
@@ -25,6 +27,10 @@ crate::builder! {
         timeout_parameter: Option<(&'static str, &'static str)> = None,
         /// The fewest CPUs that its drivers work with, if that is more than one, and why.
         least_cpus: Option<(u32, &'static str)> = None,
+        /// The files that its drivers load, by their paths in `/lib/firmware`, each with what makes it.
+        firmware: &'static [FirmwareFile] = &[],
+        /// Shell commands that a guest's init runs right before it loads the RDMA driver.
+        before_rdma: &'static str = "",
         /// Shell commands that a guest's init runs once `$ETHDEV` exists, before it brings that up.
         set_up: &'static str = "",
         /// Its drivers' known defects, as TOML. The manual's page on the search's internals has the keys.

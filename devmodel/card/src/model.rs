@@ -47,6 +47,8 @@ crate::builder! {
         reads_limit: Option<&'static Limit> = None,
         /// The revision of MPA that it offers, and the newest that it knows, if it negotiates itself.
         mpa_revision: Option<u8> = None,
+        /// Whether a scenario must name the transport, because the real card's default is another one.
+        needs_transport: bool = false,
         /// Whether its firmware has a way to report its own death.
         reports_death: bool = false,
         /// Whether a part of it goes on working then, so that its driver can reset it.

@@ -1,11 +1,12 @@
 //! What the rest of the program knows of the card.
 
 use super::X722;
-use super::abi::register::{CardError, cause};
-use super::abi::{REGISTER_BAR, VECTORS, points};
+use super::abi::points;
 use super::registers::BAR_SIZE;
 use card::{Advice, Bar, Function, Linux, Model, Point, Timer};
-use irdma::abi::events::{Aeqe, code};
+use intel_lan::abi::register::{CardError, cause};
+use intel_lan::abi::{REGISTER_BAR, VECTORS};
+use irdma::{Generation, advice};
 
 const BARS: &[Bar] = &[
     Bar { index: REGISTER_BAR, size: BAR_SIZE, wide: true },
@@ -35,19 +36,13 @@ pub static MODEL: Model =
         .advice(ADVICE);
 
 fn all_points() -> Vec<&'static Point> {
-    irdma::points().into_iter().chain(points::all()).collect()
+    irdma::points(Generation::First).into_iter().chain(points::all()).collect()
 }
 
-/// An asynchronous event that `irdma` takes note of, and does nothing about.
-const fn harmless(code: u16, at: &'static [&'static str]) -> Advice {
-    Advice::new("ae", at).field(Some((Aeqe::code, code as u64..=code as u64)))
-}
-
-/// The asynchronous events are about a QP, so their points come after the hand-over.
 const ADVICE: &[Advice] = &[
-    harmless(code::DOUBT_REACHABILITY, &["tx.fpdu", "tx.fin"]),
-    harmless(code::RESOURCE_EXHAUSTION, &["rx.fpdu"]),
-    harmless(code::RESET_NOT_SENT, &["rx.fin", "rx.rst"]),
+    advice::DOUBT_REACHABILITY,
+    advice::RESOURCE_EXHAUSTION,
+    advice::RESET_NOT_SENT,
     // A card may say again how its link is, and a bit of its memory may flip.
     Advice::new("link-status", &["tx.syn", "tx.fpdu"]),
     Advice::new("card-error", &["tx.syn", "tx.fpdu"])

@@ -1,5 +1,6 @@
 //! How much the card has of each thing.
 
+use crate::abi::Generation;
 use card::{Limit, Settings};
 
 const QPS: Limit = Limit::new(
@@ -33,9 +34,10 @@ pub const MAX_PAGES: u64 = 1 << 22;
 /// What a scenario can choose.
 pub const LIMITS: &[Limit] = &[QPS, REGIONS, PAGES, NEIGHBOURS];
 
-/// One card's limits.
+/// One card's limits, and which interface it has.
 #[derive(Clone, Copy, Debug)]
 pub struct Capacity {
+    pub generation: Generation,
     pub qps: u32,
     pub cqs: u32,
     pub regions: u32,
@@ -44,10 +46,11 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    pub fn new(settings: &Settings) -> Capacity {
+    pub fn new(generation: Generation, settings: &Settings) -> Capacity {
         let count = |limit: &Limit| settings.limit(limit) as u32;
         let qps = 1 << count(&QPS).ilog2();
         Capacity {
+            generation,
             qps,
             cqs: 2 * qps,
             regions: count(&REGIONS),

@@ -2,7 +2,7 @@
 
 use super::Rdma;
 use super::abi::control::{self, Qhash, error, op};
-use super::abi::{CqId, address};
+use super::abi::{CqId, Generation, address, second};
 use super::control::{Command, Outcome};
 use super::ledger::Resource;
 use card::{
@@ -21,6 +21,20 @@ pub fn qp_of(opcode: u8, command: &[u8]) -> Option<QpId> {
         op::FLUSH_WQES => Some(control::Flush::parse(command)?.qp),
         _ => None,
     }
+}
+
+/// The version of the firmware, as generation 2 reports it.
+const FEATURES: second::Features =
+    second::Features { major: 1, minor: 71, count: 2, second_kind: 1 };
+
+fn parse_cq(generation: Generation, command: &[u8]) -> Checked<control::Cq> {
+    let (first, second::Cq { cq, ceq, .. }) = (parse(command)?, parse(command)?);
+    Ok(if generation == Generation::First { first } else { control::Cq { cq, ceq, ..first } })
+}
+
+fn parse_region(generation: Generation, command: &[u8]) -> Checked<control::Region> {
+    let (first, second::Region { pd, .. }) = (parse(command)?, parse(command)?);
+    Ok(if generation == Generation::First { first } else { control::Region { pd, ..first } })
 }
 
 impl Rdma {
@@ -55,6 +69,9 @@ impl Rdma {
         let Rdma { capacity, engine, hmc, memory, cqs, aeq, qps, ledger, .. } = self;
         let (bytes, point) = (&command.raw.bytes[..], command.raw.point);
         match command.opcode {
+            opcode if !command.is_known() => {
+                return Err(Refusal::bad(format_args!("the card has no command {opcode:#x}")));
+            }
             op::CREATE_QP => {
                 let create: control::Qp = parse(bytes)?;
                 within("qp", create.qp.0, 1..=capacity.qps - 1)?;
@@ -69,13 +86,14 @@ impl Rdma {
                 ledger.remove(Resource::Qp(qp));
             }
             op::CREATE_CQ => {
-                let create: control::Cq = parse(bytes)?;
+                let create = parse_cq(capacity.generation, bytes)?;
                 within("cq", create.cq.0, 0..=capacity.cqs - 1)?;
-                cqs.create(&create, hmc, env)?;
+                cqs.create(capacity.generation, &create, hmc, env)?;
                 ledger.add(Resource::Cq(create.cq), Origin { point, time: env.now });
             }
+            op::RESIZE_CQ => cqs.resize(&parse_cq(capacity.generation, bytes)?, hmc, env)?,
             op::DESTROY_CQ => {
-                let control::Cq { cq, .. } = parse(bytes)?;
+                let control::Cq { cq, .. } = parse_cq(capacity.generation, bytes)?;
                 if let Some(qp) = qps.user_of(cq) {
                     return Err(Refusal::wrong_state(format_args!("QP {qp} still uses CQ {cq}")));
                 }
@@ -83,7 +101,7 @@ impl Rdma {
                 ledger.remove(Resource::Cq(cq));
             }
             op::ALLOC_STAG | op::REG_MR => {
-                let region: control::Region = parse(bytes)?;
+                let region = parse_region(capacity.generation, bytes)?;
                 match command.opcode {
                     // The card has no memory windows, and the driver cannot know that.
                     _ if !region.is_region => return Ok(Outcome::Failed(error::FAILED)),
@@ -108,6 +126,30 @@ impl Rdma {
                     engine.set_mac(mac);
                 }
             }
+            op::CREATE_HANDLE => {
+                let handle: second::Handle = parse(bytes)?;
+                qps.create_handle(handle)?;
+                ledger.add(Resource::Handle(handle.handle), Origin { point, time: env.now });
+            }
+            op::DESTROY_HANDLE => {
+                let second::Handle { handle, .. } = parse(bytes)?;
+                qps.destroy_handle(handle)?;
+                ledger.remove(Resource::Handle(handle));
+            }
+            op::QUERY_FEATURES => {
+                env.write(
+                    parse::<control::Fpm>(bytes)?.buffer,
+                    &FEATURES.to_vec(),
+                    "the list of features",
+                );
+            }
+            // Nothing is scheduled, so a node's number will do as its handle.
+            op::SCHEDULER_NODE => {
+                return Ok(Outcome::Gives(parse::<second::SchedulerNode>(bytes)?.node));
+            }
+            op::GATHER_STATISTICS => {
+                self.gather_statistics(parse::<control::Fpm>(bytes)?.buffer, env)
+            }
             op::CREATE_CEQ => cqs.create_ceq(&parse(bytes)?, hmc, env)?,
             op::DESTROY_CEQ => cqs.destroy_ceq(parse::<control::EventQueue>(bytes)?.ceq)?,
             op::CREATE_AEQ => aeq.create(&parse(bytes)?, hmc, env)?,
@@ -115,13 +157,19 @@ impl Rdma {
             op::QUERY_FPM => hmc.query(parse::<control::Fpm>(bytes)?.buffer, env),
             op::COMMIT_FPM => hmc.commit(parse::<control::Fpm>(bytes)?.buffer, env)?,
             op::UPDATE_SDS => hmc.update_segments(bytes, env)?,
-            // The steering entries say all that the port table does.
-            op::MANAGE_APBVT | op::ALLOCATE_MAC | op::PAGES_ALLOCATED | op::NOP => {}
-            opcode => {
-                return Err(Refusal::bad(format_args!("the card has no command {opcode:#x}")));
-            }
+            // The rest change nothing. The steering entries say all that the port table does.
+            _ => {}
         }
         Ok(DONE)
+    }
+
+    fn gather_statistics(&self, buffer: u64, env: &mut Env) {
+        let counts = second::Statistics {
+            received: self.count(|tcp| tcp.received),
+            sent: self.count(|tcp| tcp.sent),
+            retransmitted: self.count(|tcp| tcp.retransmitted),
+        };
+        env.write(buffer, &counts.to_vec(), "the buffer for statistics");
     }
 
     /// Adds or deletes a steering entry. The driver also deletes some that it could not add.
@@ -148,6 +196,7 @@ impl Rdma {
             return Err(Refusal::bad("the card has no more steering entries"));
         }
         self.qps.choose_ilq(entry.qp)?;
+        self.engine.set_mac(parse::<control::QhashMac>(&command.raw.bytes)?.mac);
         if is_listener {
             // All entries of a port have one number, so a repeated one changes nothing.
             _ = self.engine.listen(ListenerId(entry.local_port.into()), flow.local);

@@ -1,7 +1,7 @@
 //! The control QP's ring. Its commands are carried out one at a time, each after the last one's answer.
 
 use super::abi::control::{COMMAND, Context, Header, Reply};
-use super::abi::{STATUS_ERROR, TAIL_ERROR, points};
+use super::abi::{Generation, STATUS_ERROR, TAIL_ERROR, points, second};
 use super::hmc::fetch;
 use super::ring::{Backing, Ring};
 use card::{
@@ -23,11 +23,20 @@ pub struct Command {
 
 message_in_field!(Command, raw);
 
+impl Command {
+    /// Whether the card's generation has it.
+    pub fn is_known(&self) -> bool {
+        !std::ptr::eq(self.exchange, &points::UNKNOWN)
+    }
+}
+
 /// What a command has come to.
 #[derive(Clone, Copy, Debug)]
 pub enum Outcome {
     /// With a minor code.
     Done(u16),
+    /// With a value for the driver.
+    Gives(u32),
     /// With a major code above a minor one.
     Failed(u32),
 }
@@ -60,9 +69,18 @@ impl Control {
     }
 
     /// Makes the control QP from the context at `address`.
-    pub fn create(&mut self, address: u64, env: &mut Env) -> Checked {
+    pub fn create(&mut self, generation: Generation, address: u64, env: &mut Env) -> Checked {
         self.status = STATUS_ERROR;
         let context: Context = fetch(address, "the control QP's context", env)?;
+        if generation == Generation::Second
+            && fetch::<second::Context>(address, "the control QP's context", env)?.protocol
+                != second::IWARP
+        {
+            env.note(format_args!(
+                "the driver asks for RoCEv2, which is not emulated: choose iWARP with devlink"
+            ));
+            return Ok(());
+        }
         let entries = 2 << within("size", context.size, 1..=10)?;
         self.queue = Some(Queue {
             ring: Ring::new(Backing::Contiguous(context.ring), entries, COMMAND, "the control QP"),
@@ -98,6 +116,7 @@ impl Control {
     /// The next command whose turn has come. `conn_of` tells which connection a command is about.
     pub fn next(
         &mut self,
+        generation: Generation,
         conn_of: impl Fn(u8, &[u8]) -> Option<ConnId>,
         env: &mut Env,
     ) -> Option<Command> {
@@ -112,7 +131,7 @@ impl Control {
                     continue;
                 }
                 let Header { opcode } = Header::parse(&bytes)?;
-                let exchange = Exchange::find(points::CONTROL, opcode).unwrap_or(&points::UNKNOWN);
+                let exchange = points::control(generation, opcode).unwrap_or(&points::UNKNOWN);
                 let conn = conn_of(opcode, &bytes);
                 let raw = Raw::new(&exchange.command, bytes).on(conn);
                 queue.commands.push(Command { raw, opcode, exchange, index });
@@ -126,16 +145,17 @@ impl Control {
 
     /// The answer to `command`, for [`Control::answer`].
     pub fn reply_to(&self, command: &Command, outcome: Outcome) -> Raw {
-        let (error, code) = match outcome {
-            Outcome::Done(minor) => (false, minor.into()),
-            Outcome::Failed(code) => (true, code),
+        let (error, code, result) = match outcome {
+            Outcome::Done(minor) => (false, minor.into(), 0),
+            Outcome::Gives(result) => (false, 0, result),
+            Outcome::Failed(code) => (true, code, 0),
         };
         let reply = Reply {
             minor: code as u16,
             major: (code >> 16) as u16,
             error,
             index: command.index,
-            result: 0,
+            result,
             cookie: self.queue.as_ref().map_or(0, |queue| queue.cookie),
         };
         Raw::new(&command.exchange.reply, reply.to_vec()).on(command.raw.conn)

@@ -3,7 +3,7 @@
 use super::abi::control::{self, EventQueue};
 use super::abi::events::{Aeqe, Notification, code, source};
 use super::abi::work::{CqShadow, Cqe};
-use super::abi::{CEQS, CONTROL_CQ, CqId, points};
+use super::abi::{CEQS, CONTROL_CQ, CqId, Generation, points};
 use super::aeq::{Aeq, event_ring};
 use super::hmc::Hmc;
 use super::ring::Ring;
@@ -29,10 +29,22 @@ struct Queue {
     cookie: u64,
     ceq: Option<u32>,
     mask: Mask,
+    has_long_entries: bool,
     /// The consumer's index, when the card last looked.
     consumer: u32,
     /// How many entries were written behind the last solicited or failed one.
     since_urgent: u32,
+    /// The ring is new and on its first lap, so the shadow area may have an index of the old one.
+    is_resized: bool,
+    /// A long entry has taken the one that tells a full ring from an empty one.
+    is_overfull: bool,
+}
+
+fn ring_of(command: &control::Cq, hmc: &Hmc, env: &mut Env) -> Checked<Ring> {
+    let entries = within("size", command.size, 2..=1 << 20)?;
+    let start = if command.paged { command.first_pble.into() } else { command.address };
+    let place = hmc.place(command.paged, start, u64::from(entries) * Cqe::SIZE as u64, env)?;
+    Ok(Ring::new(place, entries, Cqe::SIZE, "a CQ"))
 }
 
 impl Queue {
@@ -40,11 +52,17 @@ impl Queue {
         let mut bytes = [0; CqShadow::SIZE];
         env.read(self.shadow, &mut bytes, "a CQ's shadow area").then_some(())?;
         let shadow = CqShadow::parse(&bytes)?;
-        self.consumer = shadow.consumer % self.ring.entries;
+        let is_old = self.is_resized && shadow.consumer > self.ring.index;
+        let consumer = if is_old { 0 } else { shadow.consumer % self.ring.entries };
+        self.is_overfull &= consumer == self.consumer;
+        self.consumer = consumer;
         Some(shadow)
     }
 
     fn unread(&self) -> u32 {
+        if self.is_overfull {
+            return self.ring.entries;
+        }
         (self.ring.index + self.ring.entries - self.consumer) % self.ring.entries
     }
 
@@ -68,7 +86,8 @@ impl CqRing for Queue {
     }
 
     fn refresh(&mut self, env: &mut Env) {
-        if self.room() != Room::Free {
+        // The next entry may be a long one.
+        if self.unread() + 1 + u32::from(self.has_long_entries) >= self.ring.entries {
             self.read_shadow(env);
         }
     }
@@ -79,8 +98,17 @@ impl CqRing for Queue {
 
     fn write(&mut self, entry: Vec<u8>, env: &mut Env) {
         let is_urgent = Cqe::parse(&entry).is_some_and(|entry| entry.solicited || entry.error);
+        let (first, second) = entry.split_at(Cqe::SIZE.min(entry.len()));
+        let before = self.ring.index;
         self.since_urgent = if is_urgent { 0 } else { self.since_urgent.saturating_add(1) };
-        self.ring.put(&entry, env);
+        if second.is_empty() {
+            self.ring.put(first, env);
+        } else {
+            self.is_overfull = self.unread() + 2 == self.ring.entries;
+            self.since_urgent = self.since_urgent.saturating_add(1);
+            self.ring.put_pair(first, second, env);
+        }
+        self.is_resized &= self.ring.index > before;
     }
 
     fn qp_of(entry: &[u8]) -> Option<QpId> {
@@ -112,23 +140,38 @@ impl Cqs {
     }
 
     /// Its CEQ need not exist yet: that of CQ 0 is made after it.
-    pub fn create(&mut self, command: &control::Cq, hmc: &Hmc, env: &mut Env) -> Checked {
+    pub fn create(
+        &mut self,
+        generation: Generation,
+        command: &control::Cq,
+        hmc: &Hmc,
+        env: &mut Env,
+    ) -> Checked {
         if self.table.contains(command.cq) {
             return Err(Refusal::wrong_state(format_args!("CQ {} exists already", command.cq)));
         }
-        let entries = within("size", command.size, 2..=1 << 20)?;
-        let start = if command.paged { command.first_pble.into() } else { command.address };
-        let place = hmc.place(command.paged, start, u64::from(entries) * Cqe::SIZE as u64, env)?;
         let ring = Queue {
-            ring: Ring::new(place, entries, Cqe::SIZE, "a CQ"),
+            ring: ring_of(command, hmc, env)?,
+            has_long_entries: generation == Generation::Second,
             shadow: command.shadow,
             cookie: command.cookie,
             ceq: command.has_ceq.then_some(within("ceq", command.ceq, 0..=CEQS - 1)?),
             mask: if command.masks { Mask::Open } else { Mask::Never },
             consumer: 0,
             since_urgent: u32::MAX,
+            is_resized: false,
+            is_overfull: false,
         };
         self.table.create(command.cq, ring);
+        Ok(())
+    }
+
+    /// Further entries go into a new ring. Its consumer reads what is left in the old one.
+    pub fn resize(&mut self, command: &control::Cq, hmc: &Hmc, env: &mut Env) -> Checked {
+        let stale = || Refusal::stale(format_args!("CQ {}", command.cq));
+        let queue = &mut self.table.live(command.cq).ok_or_else(stale)?.ring;
+        queue.ring = ring_of(command, hmc, env)?;
+        (queue.consumer, queue.is_resized, queue.is_overfull) = (0, true, false);
         Ok(())
     }
 

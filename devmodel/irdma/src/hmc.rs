@@ -1,7 +1,7 @@
 //! The memory that the driver lends the card for its objects (HMC). Only page lists are read there.
 
 use super::abi::control::{self, FpmCommit, FpmQuery, Segment, UpdateSds};
-use super::abi::{CEQS, PAGE};
+use super::abi::{CEQS, Generation, PAGE, second};
 use super::capacity::Capacity;
 use super::ring::Backing;
 use card::{Checked, Env, Layout, Map, Refusal, parse, within};
@@ -13,8 +13,10 @@ const PBLE_BASE: u64 = SEGMENT;
 /// The size of an entry of a page list (PBLE).
 const PBLE: u64 = 8;
 const PBLES_PER_PAGE: u64 = PAGE / PBLE;
-/// The driver halves the QPs until each has room for so many Reads.
-const READS_PER_QP: u32 = 128;
+/// The driver halves the QPs until each has room for so many Reads, by generation.
+const READS_PER_QP: [u32; 2] = [128, 512];
+/// Multicast groups, which only RoCEv2 has a use for.
+const GROUPS: u32 = 64;
 
 /// Reads a structure that a command points at.
 pub fn fetch<L: Layout>(address: u64, what: &str, env: &mut Env) -> Checked<L> {
@@ -36,7 +38,9 @@ impl Hmc {
 
     /// Tells the driver what the card can have.
     pub fn query(&self, buffer: u64, env: &mut Env) {
-        let Capacity { qps, cqs, regions, pages, neighbours } = self.capacity;
+        let Capacity { generation, qps, cqs, regions, pages, neighbours } = self.capacity;
+        let [groups, handles] =
+            if generation == Generation::Second { [GROUPS, second::HANDLES] } else { [0, 0] };
         let answer = FpmQuery {
             segments: SEGMENTS,
             qps,
@@ -46,7 +50,9 @@ impl Hmc {
             // No region gets index 0.
             regions: regions + 1,
             transmit_block: 64,
-            reads: qps * READS_PER_QP,
+            reads: qps * READS_PER_QP[generation as usize],
+            groups,
+            handles,
             read_block: 64,
             pbles: pages,
             ceqs: CEQS,

@@ -13,6 +13,7 @@ pub enum Resource {
     /// By its index, as a fast registration changes the key.
     Region(u32),
     Listener(SocketAddr),
+    Handle(u32),
     /// The steering entry of a connection that was not handed over, by its two ends.
     Steering(SocketAddr, SocketAddr),
 }
@@ -28,6 +29,7 @@ impl Resource {
             Resource::Cq(_) => "CQs",
             Resource::Region(_) => "regions",
             Resource::Listener(_) => "listeners",
+            Resource::Handle(_) => "address handles",
             Resource::Steering(..) => "steering entries",
         }
     }
@@ -39,6 +41,7 @@ impl fmt::Display for Resource {
             Resource::Qp(id) => write!(f, "QP {id}"),
             Resource::Cq(id) => write!(f, "CQ {id}"),
             Resource::Region(index) => write!(f, "STag index {index:#x}"),
+            Resource::Handle(id) => write!(f, "address handle {id}"),
             Resource::Listener(local) => write!(f, "the qhash entry for {local}"),
             Resource::Steering(local, remote) => {
                 write!(f, "the qhash entry for {local} with {remote}")

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 pub mod abi;
+pub mod advice;
 mod aeq;
 mod capacity;
 mod commands;
@@ -18,6 +19,7 @@ mod qps;
 mod registers;
 mod ring;
 
+pub use abi::Generation;
 pub use abi::points::all as points;
 pub use capacity::LIMITS;
 pub use registers::RdmaRegister;
@@ -66,8 +68,8 @@ pub struct Rdma {
 
 impl Rdma {
     /// As it is at power-on.
-    pub fn new(settings: &Settings) -> Rdma {
-        let capacity = Capacity::new(settings);
+    pub fn new(generation: Generation, settings: &Settings) -> Rdma {
+        let capacity = Capacity::new(generation, settings);
         let mut engine = settings.engine();
         engine.steer_syns();
         Rdma {
@@ -78,7 +80,7 @@ impl Rdma {
             memory: Memory::new(capacity),
             cqs: Cqs::default(),
             aeq: Aeq::default(),
-            qps: Qps::default(),
+            qps: Qps::new(generation),
             ledger: Ledger::default(),
         }
     }
@@ -98,7 +100,7 @@ impl Rdma {
         self.memory = Memory::new(self.capacity);
         self.cqs = Cqs::default();
         self.aeq = Aeq::default();
-        self.qps = Qps::default();
+        self.qps = Qps::new(self.capacity.generation);
     }
 
     /// Takes a frame, and says whether it was for a connection or for the driver's TCP.
@@ -114,7 +116,9 @@ impl Rdma {
         self.deliver(env);
         for _ in 0..SLICE {
             let conn_of = |opcode, bytes: &[u8]| self.qps.conn_of(commands::qp_of(opcode, bytes)?);
-            let Some(command) = self.control.next(conn_of, env) else { break };
+            let Some(command) = self.control.next(self.capacity.generation, conn_of, env) else {
+                break;
+            };
             self.serve(&command, env);
             self.deliver(env);
         }

@@ -41,12 +41,14 @@ impl Rdma {
             RdmaRegister::ControlTail => self.control.tail,
             RdmaRegister::ControlStatus => self.control.status,
             RdmaRegister::ControlErrors => self.control.error_codes,
-            RdmaRegister::Count(of) => {
-                let count = of(self.engine.tcp_counts(false)) + of(self.engine.tcp_counts(true));
-                (count >> (32 * word)) as u32
-            }
+            RdmaRegister::Count(of) => (self.count(of) >> (32 * word)) as u32,
             _ => 0,
         });
+    }
+
+    /// A count of TCP segments, over IPv4 and IPv6.
+    pub(super) fn count(&self, of: fn(TcpCounts) -> u64) -> u64 {
+        of(self.engine.tcp_counts(false)) + of(self.engine.tcp_counts(true))
     }
 
     /// The driver, or a program, writes BAR0.
@@ -95,7 +97,7 @@ impl Rdma {
         }
         // A new driver does not answer for the last one.
         self.ledger = Default::default();
-        if let Err(refusal) = self.control.create(address, env) {
+        if let Err(refusal) = self.control.create(self.capacity.generation, address, env) {
             refusal.report("the control QP", env);
         }
     }

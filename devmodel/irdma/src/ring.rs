@@ -69,10 +69,27 @@ impl Ring {
         env.read(address, into, self.what)
     }
 
-    /// Writes the next entry. The byte that makes it valid goes last, as the driver may be looking.
+    /// Writes the next entry.
     pub fn put(&mut self, entry: &[u8], env: &mut Env) -> bool {
-        let (address, valid) = (self.address(), if self.first_lap { VALID } else { 0 });
+        let slot = self.claim();
+        self.fill(slot, entry, env)
+    }
+
+    /// Writes the next two, and the second of them first.
+    pub fn put_pair(&mut self, first: &[u8], second: &[u8], env: &mut Env) -> bool {
+        let slots = [self.claim(), self.claim()];
+        self.fill(slots[1], second, env) && self.fill(slots[0], first, env)
+    }
+
+    /// The next entry's address, and its valid bit.
+    fn claim(&mut self) -> (u64, u8) {
+        let slot = (self.address(), if self.first_lap { VALID } else { 0 });
         self.advance();
+        slot
+    }
+
+    /// The byte that makes an entry valid goes last, as the driver may be looking.
+    fn fill(&self, (address, valid): (u64, u8), entry: &[u8], env: &mut Env) -> bool {
         let Some((last, body)) = entry.split_last() else { return false };
         env.write(address, body, self.what)
             && env.write(

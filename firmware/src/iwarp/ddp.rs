@@ -15,6 +15,9 @@ pub mod opcode {
     pub const SEND_SOLICITED: u8 = 5;
     pub const SEND_SOLICITED_INVALIDATE: u8 = 6;
     pub const TERMINATE: u8 = 7;
+    /// RFC 7306 section 6.
+    pub const IMMEDIATE: u8 = 8;
+    pub const IMMEDIATE_SOLICITED: u8 = 9;
 
     /// As scenarios and traces spell the opcodes.
     pub const NAMES: crate::layout::Names = &[
@@ -26,6 +29,8 @@ pub mod opcode {
         ("send", 5),
         ("send", 6),
         ("terminate", 7),
+        ("immediate", 8),
+        ("immediate", 9),
     ];
 
     /// Which of the four Sends.

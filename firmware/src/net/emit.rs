@@ -4,7 +4,7 @@
 
 use super::checksum::Checksum;
 use super::headers::{self, Ethernet, Ipv4, Ipv6, Tcp, VlanTag, option};
-use super::{Flow, Frame, Hop, MAX_HEAD, Mac, Segment};
+use super::{Flow, Frame, HeaderLengths, Hop, MAX_HEAD, Mac, Segment};
 use crate::layout::Layout;
 use std::net::IpAddr;
 
@@ -138,6 +138,23 @@ impl Frame {
         let mut frame = Frame::EMPTY;
         frame.fill_tcp(mac, hop, &flow, segment);
         frame
+    }
+
+    /// The frame in which `mac` sends a TCP segment that its driver has made, with checksums.
+    /// `None` unless `segment` has a TCP header, and fits into a frame.
+    pub fn around_tcp(
+        mac: Mac,
+        hop: Hop,
+        [src, dst]: [IpAddr; 2],
+        tos: u8,
+        segment: &[u8],
+    ) -> Option<Frame> {
+        let datagram = Datagram { src, dst, protocol: headers::TCP, tos, len: segment.len() };
+        let mut head = [0; MAX_HEAD];
+        let length = put_ip(&mut head, mac, hop, datagram);
+        let mut bytes = [&head[..length], segment].concat();
+        HeaderLengths::of(&bytes)?.fill_checksums(&mut bytes, false)?;
+        (bytes.len() <= Frame::MAX_SIZE).then(|| bytes.into())
     }
 
     /// As [`Frame::tcp`], but built in its place at the end of `frames`.

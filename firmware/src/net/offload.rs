@@ -2,7 +2,7 @@
 
 use super::checksum::Checksum;
 use super::headers::{self, Ethernet, Ipv4, Ipv6, Tcp, Udp};
-use super::{Frame, Packet, flag};
+use super::{Frame, Hop, Packet, flag};
 use crate::layout::Layout;
 
 /// Below this a large send would become thousands of frames.
@@ -48,12 +48,7 @@ impl HeaderLengths {
     pub fn fill_checksums(self, frame: &mut [u8], udp: bool) -> Option<()> {
         let ip = Packet::parse(frame)?.ip?;
         let start = self.ethernet + self.ip;
-        if ip.src.is_ipv4() {
-            let header = frame.get_mut(self.ethernet..start)?;
-            let ipv4 = Ipv4::parse(header)?;
-            Ipv4 { checksum: 0, ..ipv4 }.store(header);
-            Ipv4 { checksum: Checksum::default().with(header).finish(), ..ipv4 }.store(header);
-        }
+        self.fill_ip_checksum(frame)?;
         let body = frame.get_mut(start..ip.end)?;
         let pseudo = Checksum::pseudo(
             ip.src,
@@ -87,15 +82,7 @@ impl HeaderLengths {
         }
         let piece = |(index, chunk): (usize, &[u8])| {
             let mut piece = [head, chunk].concat();
-            let packet = &mut piece[self.ethernet..];
-            let ip = Ipv4::parse(packet)?;
-            let length = packet.len();
-            if ip.version == 4 {
-                Ipv4 { length, id: ip.id.wrapping_add(index as u16), ..ip }.store(packet);
-            } else {
-                Ipv6 { length: length.checked_sub(Ipv6::SIZE)?, ..Ipv6::parse(packet)? }
-                    .store(packet);
-            }
+            fit_ip_header(&mut piece[self.ethernet..], index)?;
             if let Some(tcp) = tcp {
                 let not_first = if index > 0 { flag::CWR } else { 0 };
                 let not_last =
@@ -109,6 +96,66 @@ impl HeaderLengths {
         };
         payload.chunks(mss).enumerate().map(piece).collect()
     }
+
+    /// The same for a packet in a tunnel. These are the lengths of the outer headers, which `tunnel`
+    /// more bytes follow, and then an IP header of `inner_ip` bytes.
+    pub fn segment_in_tunnel(
+        self,
+        [tunnel, inner_ip]: [usize; 2],
+        frame: &[u8],
+        udp: bool,
+        mss: usize,
+    ) -> Option<Vec<Vec<u8>>> {
+        let (outer, inner) = frame.split_at_checked(self.ethernet + self.ip + tunnel)?;
+        let ethertype =
+            if Ipv4::parse(inner)?.version == 4 { headers::IPV4 } else { headers::IPV6 };
+        let bare = [&Ethernet { ethertype, ..Ethernet::zero() }.to_vec(), inner].concat();
+        let pieces =
+            HeaderLengths { ethernet: Ethernet::SIZE, ip: inner_ip }.segment(&bare, udp, mss)?;
+        let wrap = |(index, piece): (usize, Vec<u8>)| {
+            let mut piece = [outer, &piece[Ethernet::SIZE..]].concat();
+            fit_ip_header(&mut piece[self.ethernet..], index)?;
+            self.fill_tunnel_header(&mut piece)?;
+            Some(piece)
+        };
+        pieces.into_iter().enumerate().map(wrap).collect()
+    }
+
+    /// A tunnel over UDP gets its length, and a checksum unless it does without.
+    fn fill_tunnel_header(self, frame: &mut [u8]) -> Option<()> {
+        if Packet::parse(frame)?.ip?.protocol != headers::UDP {
+            return self.fill_ip_checksum(frame);
+        }
+        let start = self.ethernet + self.ip;
+        let has_checksum = Udp::parse(frame.get(start..)?)?.checksum != 0;
+        self.fill_checksums(frame, true)?;
+        if !has_checksum {
+            Udp::checksum.set(&mut frame[start..], 0);
+        }
+        Some(())
+    }
+
+    /// IPv6 has none.
+    fn fill_ip_checksum(self, frame: &mut [u8]) -> Option<()> {
+        if Packet::parse(frame)?.ip?.src.is_ipv4() {
+            let header = frame.get_mut(self.ethernet..self.ethernet + self.ip)?;
+            let ipv4 = Ipv4::parse(header)?;
+            Ipv4 { checksum: 0, ..ipv4 }.store(header);
+            Ipv4 { checksum: Checksum::default().with(header).finish(), ..ipv4 }.store(header);
+        }
+        Some(())
+    }
+}
+
+/// Gives the piece number `index` of a large send its own length and id.
+fn fit_ip_header(packet: &mut [u8], index: usize) -> Option<()> {
+    let (ip, length) = (Ipv4::parse(packet)?, packet.len());
+    if ip.version == 4 {
+        Ipv4 { length, id: ip.id.wrapping_add(index as u16), ..ip }.store(packet);
+    } else {
+        Ipv6 { length: length.checked_sub(Ipv6::SIZE)?, ..Ipv6::parse(packet)? }.store(packet);
+    }
+    Some(())
 }
 
 /// What a NIC finds in the checksums of a TCP or UDP packet that it receives.
@@ -146,6 +193,13 @@ impl Checksums {
 }
 
 impl Frame {
+    /// The way back to the sender of an IP packet, with that packet's header and its payload.
+    pub fn split_ip(frame: &[u8]) -> Option<(Hop, &[u8], &[u8])> {
+        let packet = Packet::parse(frame)?;
+        let ip = packet.ip?;
+        Some((packet.from, frame.get(packet.start..ip.start)?, frame.get(ip.start..ip.end)?))
+    }
+
     /// Takes the IEEE 802.1Q tag out of a frame's bytes, if they have one.
     pub fn strip_vlan(frame: &mut Vec<u8>) -> Option<u16> {
         let tci = Packet::parse(frame)?.from.vlan?;

@@ -36,6 +36,8 @@ impl Qp {
             ),
             Work::Write { payload, .. } => (Op::Write, payload.size()),
             Work::Read { sink, .. } => (Op::Read { sink: sink.stag }, sink.len.into()),
+            Work::Immediate { .. } => (Op::Write, 0),
+            Work::Nop => (Op::Nop, 0),
             Work::Register(_) => (Op::Register, 0),
             Work::Invalidate(_) => (Op::Invalidate, 0),
             Work::Malformed => (Op::Send { solicited: false, invalidate: false }, 0),

@@ -55,6 +55,10 @@ pub enum Work {
     Write { payload: Payload, stag: Stag, offset: u64 },
     /// An RDMA Read into `sink`. `invalidate` asks to invalidate the sink afterwards.
     Read { sink: Sge, stag: Stag, offset: u64, invalidate: bool },
+    /// Eight bytes for the completion of the peer's next receive, which tell of the Write before them.
+    Immediate { data: u64, solicited: bool },
+    /// Nothing. Its completion says that its turn has come.
+    Nop,
     /// A fast registration.
     Register(Box<Registration>),
     /// A local invalidation.
@@ -103,11 +107,14 @@ pub trait ReceiveRing: std::fmt::Debug {
 /// What kind of request has completed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "each variant tells of its fields")]
+#[non_exhaustive]
 pub enum Op {
     /// A Send, which was solicited or has had the peer invalidate an STag, as it says.
     Send { solicited: bool, invalidate: bool },
-    /// An RDMA Write.
+    /// An RDMA Write, or its immediate data.
     Write,
+    /// One that asked for nothing.
+    Nop,
     /// An RDMA Read into the region `sink`.
     Read { sink: Stag },
     /// A fast registration.
@@ -116,6 +123,8 @@ pub enum Op {
     Invalidate,
     /// A receive, with the STag that its Send has invalidated.
     Receive { solicited: bool, invalidated: Option<Stag> },
+    /// A receive that has taken immediate data. Its length is that of the Write before.
+    Immediate { data: u64, solicited: bool },
 }
 
 /// How a request has ended.

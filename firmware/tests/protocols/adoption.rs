@@ -9,7 +9,7 @@ use rnicsim_firmware::iwarp::tcp::{Tcb, Tcp, TcpOptions};
 use rnicsim_firmware::layout::Layout;
 use rnicsim_firmware::net::{Flow, Frame, Hop, Packet, Segment, flag};
 use rnicsim_firmware::transport::Transport;
-use rnicsim_firmware::verbs::{CompletionStatus, Owner};
+use rnicsim_firmware::verbs::{CompletionStatus, Owner, Work};
 use rnicsim_firmware::{ConnId, ListenerId, QpId};
 
 /// The numbers wrap during the transfer.
@@ -23,6 +23,7 @@ const RDMA: RdmaOptions = RdmaOptions {
     ird: 1,
     rtr: None,
     await_first_fpdu: false,
+    immediate: false,
 };
 
 fn startup() -> Startup {
@@ -184,4 +185,18 @@ fn an_adoption_that_fails_leaves_nothing() {
     assert_eq!(adopt(adoption, QpId(2)), Err(EngineError::InUse));
     let snapshot = pair.client.cm.state(pair.now);
     assert_eq!((snapshot.connections.len(), snapshot.qps[1].connection), (1, None));
+}
+
+#[test]
+fn immediate_data_for_a_peer_that_does_not_know_them_get_a_terminate() {
+    let (mut pair, adoption) = connected_by_the_driver();
+    let options = RdmaOptions { rtr: Some(Rtr::Read), immediate: true, ..RDMA };
+    pair.client.with(|cm, env| cm.engine.adopt(adoption, QP, &options, env)).unwrap();
+    pair.client.post(1, Work::Immediate { data: 7, solicited: false });
+    pair.settle();
+    let events = pair.client.bare.unwrap();
+    assert!(
+        events.iter().any(|event| matches!(event, EngineEvent::Terminated { .. })),
+        "{events:?}"
+    );
 }

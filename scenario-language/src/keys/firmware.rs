@@ -23,12 +23,25 @@ pub fn declare(table: &mut Table, node: &mut NodeSpec, subject: &str) -> Read<()
         }
     }
     table.exclude("firmware", subject)?;
+    declare_transport(table, node)?;
     declare_timers(table, node, &plain, subject)?;
     declare_mpa(table, node, &plain, subject)?;
     match node.model() {
         Some(model) => declare_resources(table, node, model),
         None => table.exclude("limits", subject).and(table.exclude("features", subject)),
     }
+}
+
+/// There is only one, so the key is there to say that a scenario means it.
+fn declare_transport(table: &mut Table, node: &NodeSpec) -> Read<()> {
+    let transports = one_of("transport", vec!["iwarp"], |name| name);
+    let key = table.key("transport", transports, "The RDMA transport that it is to speak");
+    if node.model().is_some_and(|model| model.needs_transport) {
+        key.required(&mut "iwarp")
+    } else {
+        key.optional(&mut None)
+    }
+    .map(drop)
 }
 
 /// What the card has, by the names that its model gives.

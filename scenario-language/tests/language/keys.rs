@@ -122,7 +122,14 @@ fn every_action_is_read_as_itself_and_written_with_its_keys() {
 #[test]
 fn each_cards_limits_features_and_refusals_are_read_and_written() {
     for model in cards::ALL {
-        let node = format!("\n[node.a]\ncard = \"{}\"\naddress = \"192.0.2.1/24\"\n", model.name);
+        let mut node =
+            format!("\n[node.a]\ncard = \"{}\"\naddress = \"192.0.2.1/24\"\n", model.name);
+        if model.needs_transport {
+            assert_refused(&node, "the key `transport` is missing");
+            assert_refused(&format!("{node}transport = 'roce'"), "unknown transport `roce`");
+            node += "transport = \"iwarp\"\n";
+        }
+        let line = node.lines().count() + 1;
         for limit in model.limits {
             let (name, least) = (limit.name, *limit.range.start());
             let text = format!("{node}limits.{name} = {least}\n");
@@ -145,9 +152,15 @@ fn each_cards_limits_features_and_refusals_are_read_and_written() {
             for text in named.chain([plain.clone()]) {
                 assert_eq!(write::whole(&accepted(&text)), text);
             }
-            assert_refused(&format!("{plain}error = 'no-such'"), "s.toml:10:9: unknown error");
+            assert_refused(
+                &format!("{plain}error = 'no-such'"),
+                &format!("s.toml:{}:9: unknown error", line + 5),
+            );
         }
-        assert_refused(&format!("{node}limits.no-such = 1"), "s.toml:5:8: unknown limit `no-such`");
+        assert_refused(
+            &format!("{node}limits.no-such = 1"),
+            &format!("s.toml:{line}:8: unknown limit `no-such`"),
+        );
         assert_refused(&format!("{node}features.no-such = 1"), "unknown feature `no-such`");
     }
     assert_refused(&format!("{CLIENT}limits.qps = 1"), "`limits` does not apply to rping-client");

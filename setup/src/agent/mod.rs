@@ -140,6 +140,7 @@ pub(crate) fn describe_card(guest: &GuestSpec, modules: &[String], mtu: u16, put
         settings.extend([
             ("NETDEV", port.netdev.into()),
             ("ETHDEV", port.ethdev.into()),
+            ("BEFORE_RDMA", model.linux.before_rdma.into()),
             ("SET_UP", model.linux.set_up.into()),
             ("PCI_ID", id),
         ]);

@@ -123,6 +123,9 @@ pub fn make(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, mtu: u16) -> Resu
     agent.file(reseed::PATH, 0o755, reseed::program());
 
     let modules = drivers::add(setup, &mut drivers, guest, kernel)?;
+    for (path, make) in guest.models().flat_map(|model| model.linux.firmware) {
+        drivers.file(format!("usr/lib/firmware/{path}"), 0o644, make());
+    }
     let put = &mut |path: &str, mode, text: &str| drivers.file(path, mode, text);
     agent::describe_card(guest, &modules.load, mtu, put);
 

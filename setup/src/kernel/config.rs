@@ -193,7 +193,11 @@ mod tests {
         assert_eq!(found, ["every guest needs CONFIG_PCI, CONFIG_FUTEX"]);
         assert_eq!(
             problems("CONFIG_RDMA_SIW=n\nCONFIG_PCI_MSI=n", KernelKind::Plain),
-            ["chelsio-t5 needs CONFIG_PCI_MSI", "intel-x722 needs CONFIG_PCI_MSI"]
+            [
+                "chelsio-t5 needs CONFIG_PCI_MSI",
+                "intel-x722 needs CONFIG_PCI_MSI",
+                "intel-e810 needs CONFIG_PCI_MSI"
+            ]
         );
         assert!(
             problems("", KernelKind::Debug)[0].starts_with("a debug kernel needs CONFIG_KASAN, ")

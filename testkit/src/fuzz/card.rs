@@ -28,6 +28,11 @@ pub fn x722(data: &[u8]) {
     misdrive(Card::X722, data);
 }
 
+/// The same for an E810.
+pub fn e810(data: &[u8]) {
+    misdrive(Card::E810, data);
+}
+
 fn bytes_of(step: &mut Step) -> Option<&mut Vec<u8>> {
     match step {
         Step::Poke { bytes, .. } | Step::Input(Write { bytes, .. }) => Some(bytes),
@@ -61,7 +66,10 @@ fn garble(bytes: &mut [u8], little_endian: bool, input: &mut Input) {
 /// What happens in place of `step`.
 fn deviate(mut step: Step, tour: &Tour, input: &mut Input) -> Vec<Step> {
     let model = tour.spec.nodes[0].model().expect("a card");
-    let (bar, little_endian) = (input.pick(model.function.bars), model.name == Card::X722.name());
+    let (bar, little_endian) = (
+        input.pick(model.function.bars),
+        [Card::X722, Card::E810].iter().any(|card| card.name() == model.name),
+    );
     let extra = match input.below(32) {
         0..20 => {
             if let Some(bytes) = bytes_of(&mut step) {

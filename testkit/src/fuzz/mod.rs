@@ -8,7 +8,7 @@ mod tours;
 mod vfio_user;
 mod wire;
 
-pub use card::{amso1100, chelsio, x722};
+pub use card::{amso1100, chelsio, e810, x722};
 pub use recording::{record, recording};
 #[cfg(feature = "scenarios")]
 pub use scenario::scenario;

@@ -2,18 +2,18 @@
 
 use crate::amso1100::Ethernet;
 use crate::host::{ALL, Card, read, send, write};
+use crate::intel::Intel;
 use crate::lab::{Lab, Step};
 use crate::rig::{self, Rig, noise};
 use crate::schedule::Schedules;
 use crate::t5::T5;
 use crate::verbs::PD;
-use crate::x722::X722;
 use firmware::layout::Layout;
 use firmware::net::{Flow, Frame, Hop, Mac, Segment};
 use firmware::verbs::{Payload, RecvRequest, Registration, Sge, Work};
 use firmware::{QpId, Stag};
+use intel_lan::abi::queues::{self, TxContext, TxData};
 use intel_x722::abi::admin::{self, NvmRead};
-use intel_x722::abi::lan::{self, TxContext, TxData};
 use intel_x722::abi::points::ADMIN;
 use sim::{NodeId, Spec};
 use std::net::{IpAddr, Ipv6Addr};
@@ -114,10 +114,8 @@ fn amso_extras(rig: &mut Rig) {
     (0..2).for_each(|node| rig.hosts[node].driver.bus().free(ports[node].memory));
 }
 
-/// And on an X722: the admin commands, offloads, IPv6, a list of lists and fast registration.
-fn x722_extras(rig: &mut Rig) {
-    let large = rig.hosts[0].region_of(&packet(6000));
-    let X722 { nic, bus, .. } = rig.hosts[0].as_driver::<X722>();
+/// Each admin command of an X722, so that a move can change it.
+fn x722_commands(Intel { nic, bus, .. }: &mut Intel) {
     for opcode in ADMIN.iter().map(|exchange| &exchange.command.opcode) {
         let buffer = &mut [0; 256];
         match *opcode {
@@ -131,13 +129,38 @@ fn x722_extras(rig: &mut Rig) {
             }
         }
     }
-    let context = TxContext { r#type: lan::CONTEXT, segment: true, mss: 5000, ..Layout::zero() };
+}
+
+/// The same for an E810, but for the commands about queues, which its driver sends anyway.
+fn e810_commands(Intel { nic, bus, .. }: &mut Intel) {
+    use intel_e810::abi::{admin::*, points::ADMIN};
+    for opcode in ADMIN.iter().map(|exchange| exchange.command.opcode) {
+        let buffer = &mut [0; 512];
+        match opcode {
+            ADD_TRANSMIT_QUEUES | REMOVE_QUEUES | QUEUE_SHUTDOWN => continue,
+            ADD_ELEMENTS | ADD_RDMA_QUEUES => Group { parent: 3, count: 1 }.store(buffer),
+            GET_ELEMENTS => Element { id: 3, ..Layout::zero() }.store(buffer),
+            MOVE_ELEMENTS => Move { parent: 3, count: 0 }.store(buffer),
+            ALLOCATE | FREE => Resources { kind: 1, count: 2 }.store(buffer),
+            _ => {}
+        }
+        // That is also a count of one element.
+        nic.command(&mut **bus, opcode, VsiNumber { vsi: 1 }, buffer).unwrap();
+    }
+}
+
+/// And on an Intel card: its admin `commands`, offloads, IPv6, a list of lists and fast registration.
+fn intel_extras(rig: &mut Rig, commands: fn(&mut Intel)) {
+    let large = rig.hosts[0].region_of(&packet(6000));
+    commands(rig.hosts[0].as_driver());
+    let Intel { nic, bus, .. } = rig.hosts[0].as_driver::<Intel>();
+    let context = TxContext { r#type: queues::CONTEXT, segment: true, mss: 5000, ..Layout::zero() };
     let whole = TxData {
         address: large.offset,
         length: large.len as usize,
         last: true,
         insert_vlan: true,
-        transport: lan::TCP,
+        transport: queues::TCP,
         mac_length: 7,
         ip_length: 5,
         ..Layout::zero()
@@ -147,10 +170,10 @@ fn x722_extras(rig: &mut Rig) {
     }
 
     let [ours, theirs] = ipv6_addresses();
-    let server = rig.hosts[1].as_driver::<X722>();
+    let server = rig.hosts[1].as_driver::<Intel>();
     server.address = theirs;
     let mac = server.nic.mac;
-    let driver = rig.hosts[0].as_driver::<X722>();
+    let driver = rig.hosts[0].as_driver::<Intel>();
     driver.address = ours;
     driver.neighbours.insert(theirs, mac);
     let stag = driver.allocate_stag(PD, 4).unwrap();
@@ -174,7 +197,8 @@ pub fn tours(card: Card) -> Vec<Tour> {
         match card {
             Card::T5 => t5_extras(&mut rig),
             Card::Amso1100 => amso_extras(&mut rig),
-            Card::X722 => x722_extras(&mut rig),
+            Card::X722 => intel_extras(&mut rig, x722_commands),
+            Card::E810 => intel_extras(&mut rig, e810_commands),
         }
         rig.finish();
         Tour::of(&rig.lab)

@@ -112,6 +112,7 @@ fn encode(request: &SendRequest, wrid: u16) -> Vec<u8> {
             let pages = new.pages.iter().flat_map(|page| page.to_be_bytes()).collect();
             (ri::FR_NSMR_WR, with_payload(header, &Payload::Inline(pages)))
         }
+        Work::Immediate { .. } | Work::Nop => unimplemented!("a T5 has no such request"),
         Work::Invalidate(stag_inv) => (ri::INV_LSTAG_WR, ri::InvLstagWr { stag_inv }.to_vec()),
         Work::Malformed => (0xff, vec![0; 16]),
     };

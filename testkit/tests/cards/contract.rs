@@ -5,16 +5,16 @@ use crate::t5::neglect;
 use chelsio_t5::abi::{Tid, cpl, sge};
 use firmware::gate::ViolationKind;
 use firmware::layout::Layout;
-use intel_x722::abi::{REGISTER_BAR, rdma as register};
+use intel_lan::abi::REGISTER_BAR;
 use irdma::abi::CqId;
 use irdma::abi::control::{self, op};
 use rnicsim_testkit::amso1100::{Amso1100, abi};
 use rnicsim_testkit::host::{Card, write};
+use rnicsim_testkit::intel::Intel;
 use rnicsim_testkit::lab::Lab;
 use rnicsim_testkit::rig::{self, PORT, Rig, server};
 use rnicsim_testkit::t5::{T5, carry, rings};
 use rnicsim_testkit::verbs::{Cq, Error, Status};
-use rnicsim_testkit::x722::X722;
 use sim::NodeId;
 
 /// Does the wrong thing on node 0, and returns words that the report must have.
@@ -44,7 +44,7 @@ fn misbehave(rig: &mut Rig, kind: ViolationKind) -> &'static str {
                 Card::Amso1100 => {
                     assert_eq!(host.completions().len(), 8, "the completions wait for room")
                 }
-                Card::X722 => assert_eq!(host.as_driver::<X722>().errors.len(), 1),
+                Card::X722 | Card::E810 => assert_eq!(host.as_driver::<Intel>().errors.len(), 1),
             }
             "is full"
         }
@@ -98,21 +98,22 @@ fn misbehave(rig: &mut Rig, kind: ViolationKind) -> &'static str {
             ));
             "command.nsmr-register: `pbl_depth` is 1073741824"
         }
-        (ViolationKind::StaleHandle, Card::X722) => {
+        (ViolationKind::StaleHandle, Card::X722 | Card::E810) => {
             assert!(matches!(host.driver.destroy_cq(Cq(9)), Err(Error::Refused(_))));
             "command.destroy-cq: CQ 9"
         }
-        (ViolationKind::DoorbellOverrun, Card::X722) => {
-            host.driver.bus().write_u32(REGISTER_BAR, register::CQPDB, 8);
+        (ViolationKind::DoorbellOverrun, Card::X722 | Card::E810) => {
+            let Intel { bus, chip, .. } = host.as_driver();
+            bus.write_u32(REGISTER_BAR, chip.cqpdb, 8);
             "doorbell: index 8"
         }
-        (ViolationKind::WrongState, Card::X722) => {
+        (ViolationKind::WrongState, Card::X722 | Card::E810) => {
             assert!(matches!(host.driver.destroy_cq(host.cq), Err(Error::Refused(_))));
             "still uses CQ"
         }
-        (ViolationKind::BadRequest, Card::X722) => {
+        (ViolationKind::BadRequest, Card::X722 | Card::E810) => {
             let request = control::Cq { cq: CqId(9), size: 1, ..Layout::zero() };
-            let answer = host.as_driver::<X722>().call(op::CREATE_CQ, request);
+            let answer = host.as_driver::<Intel>().call(op::CREATE_CQ, request);
             assert!(matches!(answer, Err(Error::Refused(_))));
             "command.create-cq: `size` is 1"
         }
@@ -143,7 +144,7 @@ fn a_flood_of_violations_is_counted_and_only_ten_are_kept() {
             match card {
                 Card::T5 => rings::ring_doorbell(bus, chelsio_t5::abi::Eq(2000), 1),
                 Card::Amso1100 => bus.write_u32(abi::REGISTERS, abi::DOORBELL, 2000 << 16),
-                Card::X722 => _ = rig.hosts[0].driver.destroy_cq(Cq(9)),
+                Card::X722 | Card::E810 => _ = rig.hosts[0].driver.destroy_cq(Cq(9)),
             }
         }
         assert_eq!(rig.counter(NodeId(0), "stale-handle"), 5000);

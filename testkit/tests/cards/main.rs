@@ -4,6 +4,7 @@ mod amso1100;
 mod backlog;
 mod bus;
 mod contract;
+mod e810;
 mod limits;
 mod one_connection;
 mod protection;

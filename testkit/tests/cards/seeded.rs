@@ -64,6 +64,11 @@ fn the_x722_survives() {
 }
 
 #[test]
+fn the_e810_survives() {
+    survives(fuzz::e810, 2000);
+}
+
+#[test]
 #[cfg(feature = "scenarios")]
 fn the_scenario_parser_survives() {
     each_seed(2000, |seed| fuzz::scenario(&noise(seed, 2 + seed as usize % 16)));

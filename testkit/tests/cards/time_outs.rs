@@ -4,18 +4,17 @@ use crate::SECOND;
 use crate::t5::neglect;
 use firmware::gate::ViolationKind;
 use firmware::layout::Layout;
-use intel_x722::abi::rdma::{CCQPHIGH, CCQPLOW};
 use rnicsim_testkit::amso1100::{Amso1100, abi};
 use rnicsim_testkit::host::{Card, write};
+use rnicsim_testkit::intel::{Intel, nic};
 use rnicsim_testkit::rig::{PORT, Rig};
-use rnicsim_testkit::x722::nic;
 use sim::faults::{Action, End, FaultSpec};
 use sim::{Input, NodeId};
 use std::time::Duration;
 
 /// How long the card's Linux driver waits.
 fn patience(card: Card) -> Duration {
-    if card == Card::X722 { 5 * SECOND } else { 60 * SECOND }
+    if matches!(card, Card::X722 | Card::E810) { 5 * SECOND } else { 60 * SECOND }
 }
 
 /// The points at which the making of a CQ can be kept waiting. `irdma` polls for its answers.
@@ -23,7 +22,7 @@ fn points(card: Card) -> &'static [&'static str] {
     match card {
         Card::T5 => &["command.ri-res", "reply.ri-res", "irq", "doorbell"],
         Card::Amso1100 => &["command.cq-create", "reply.cq-create", "irq"],
-        Card::X722 => &["command.create-cq", "reply.create-cq"],
+        Card::X722 | Card::E810 => &["command.create-cq", "reply.create-cq"],
     }
 }
 
@@ -42,8 +41,9 @@ fn is_blamed(rig: &mut Rig) -> bool {
         Card::Amso1100 => {
             host.as_driver::<Amso1100>().post(abi::TERM, 0, abi::Header::zero().to_vec()).unwrap()
         }
-        Card::X722 => {
-            [CCQPHIGH, CCQPLOW].iter().for_each(|at| nic::write(host.driver.bus(), *at, 0))
+        Card::X722 | Card::E810 => {
+            let Intel { bus, chip, .. } = host.as_driver();
+            [chip.ccqphigh, chip.ccqplow].iter().for_each(|at| nic::write(&mut **bus, *at, 0))
         }
     }
     neglect(rig);

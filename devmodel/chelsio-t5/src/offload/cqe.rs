@@ -106,5 +106,6 @@ pub fn entry(completion: Completion, msn: u32) -> Option<Cqe> {
             Cqe { opcode: ri::FAST_REGISTER, stag: Stag((completion.id >> 32) as u32), ..plain }
         }
         Op::Invalidate => Cqe { opcode: ri::LOCAL_INV, ..plain },
+        _ => return None,
     })
 }

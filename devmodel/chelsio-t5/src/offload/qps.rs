@@ -70,6 +70,7 @@ fn options(init: &Init, most_reads: u32) -> Checked<RdmaOptions> {
         ird: within("ird_max", init.ird_max, 0..=most_reads)?,
         rtr,
         await_first_fpdu: !is_initiator,
+        immediate: false,
     })
 }
 

@@ -1,6 +1,6 @@
 //! The admin queue's descriptors and buffers, after `i40e_adminq_cmd.h`.
 
-use card::{Field, Mac, Names, be, layouts, le};
+use card::{Mac, be, layouts, le};
 
 pub const GET_VERSION: u16 = 0x0001;
 pub const QUEUE_SHUTDOWN: u16 = 0x0003;
@@ -22,73 +22,15 @@ pub const GET_RSS_KEY: u16 = 0x0b04;
 pub const GET_RSS_TABLE: u16 = 0x0b05;
 pub const READ_REGISTER: u16 = 0xff03;
 
-pub const EIO: u16 = 5;
-pub const EAGAIN: u16 = 8;
-pub const ENOMEM: u16 = 9;
-pub const EFAULT: u16 = 11;
-pub const EBUSY: u16 = 12;
-pub const EINVAL: u16 = 14;
-pub const ENOSPC: u16 = 16;
-pub const ENOSYS: u16 = 17;
-
-const RESULTS: Names = &[
-    ("ok", 0),
-    ("eio", EIO as u64),
-    ("eagain", EAGAIN as u64),
-    ("enomem", ENOMEM as u64),
-    ("efault", EFAULT as u64),
-    ("ebusy", EBUSY as u64),
-    ("einval", EINVAL as u64),
-    ("enospc", ENOSPC as u64),
-    ("enosys", ENOSYS as u64),
-];
-const RETVAL: Field = le(6, 2).names(RESULTS);
-
-/// The longest buffer of a command.
-pub const MAX_BUFFER: usize = 4096;
 /// The switch's id for the function's one virtual station interface (VSI).
 pub const VSI_SEID: u16 = 0x200;
-/// In [`LinkStatus::events`].
-pub const LINK_EVENTS_OFF: u8 = 2;
-pub const LINK_EVENTS_ON: u8 = 3;
-/// In [`Vsi::vlan_stripping`].
-pub const KEEP_TAGS: u8 = 3;
 
 layouts! {
-    /// What every descriptor has. A command's own parameters are in its second half.
-    pub struct Descriptor[32] {
-        done: bool = le(0, 2).bit(0),
-        complete: bool = le(0, 2).bit(1),
-        error: bool = le(0, 2).bit(2),
-        has_buffer: bool = le(0, 2).bit(12),
-        opcode: u16 = le(2, 2),
-        datalen: usize = le(4, 2),
-        retval: u16 = RETVAL,
-    }
-
-    /// Where a descriptor's buffer is, if it has one.
-    pub struct BufferAddress[32] { high: u64 = le(24, 4), low: u64 = le(28, 4) }
-
-    /// What faults see of a command whose parameters they have no use for.
-    pub struct Command[32] { datalen: usize = le(4, 2) }
-
-    /// What they see of a reply.
-    pub struct Reply[32] { retval: u16 = RETVAL }
-
     pub struct Version[32] {
         firmware_major: u16 = le(24, 2),
         firmware_minor: u16 = le(26, 2),
         api_major: u16 = le(28, 2),
         api_minor: u16 = le(30, 2),
-    }
-
-    pub struct CapabilityCount[32] { count: usize = le(20, 4) }
-
-    pub struct Capability[32] {
-        id: u16 = le(0, 2),
-        major_revision: u8 = le(2, 1),
-        number: usize = le(4, 4),
-        logical_id: u32 = le(8, 4),
     }
 
     pub struct MacValidity[32] { lan: bool = le(16, 2).bit(4) }
@@ -107,11 +49,6 @@ layouts! {
         uplink: u16 = le(20, 2),
         downlink: u16 = le(22, 2),
         connection: u8 = le(27, 1),
-    }
-
-    pub struct Vsi[128] {
-        has_vlan_section: bool = le(0, 2).bit(2),
-        vlan_stripping: u8 = le(12, 1).bits(3, 2),
     }
 
     /// An entry in the buffer of [`ADD_MACVLAN`].

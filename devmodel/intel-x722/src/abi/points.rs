@@ -1,18 +1,9 @@
 //! The fault points between `i40e` and the card.
 
-use super::admin::{self, Command, Element, LinkStatus, NvmRead, ReadRegister, Reply};
-use super::lan::{RxDone, TxData};
-use super::register::CardError;
-use card::{Exchange, Layout, Point};
-
-const fn exchange<L: Layout>(opcode: u16, name: &'static str) -> Exchange {
-    Exchange::new::<L, Reply>(opcode, name)
-}
-
-const EBUSY: (&str, u64) = ("ebusy", admin::EBUSY as u64);
-const EAGAIN: (&str, u64) = ("eagain", admin::EAGAIN as u64);
-const EIO: (&str, u64) = ("eio", admin::EIO as u64);
-const ENOSPC: (&str, u64) = ("enospc", admin::ENOSPC as u64);
+use super::admin::{self, Element, LinkStatus, NvmRead, ReadRegister};
+use card::{Exchange, Point};
+use intel_lan::abi::admin::Command;
+use intel_lan::abi::points::{CARD_ERROR, EAGAIN, EBUSY, EIO, ENOSPC, LAN_RX, LAN_TX, exchange};
 
 /// The admin commands by opcode. Those with no constant are accepted and change nothing.
 pub static ADMIN: &[Exchange] = &[
@@ -59,16 +50,9 @@ pub static ADMIN: &[Exchange] = &[
     exchange::<ReadRegister>(admin::READ_REGISTER, "admin-debug-read-reg"),
 ];
 
-/// An admin command that the card does not know.
-pub static UNKNOWN: Exchange = exchange::<admin::Descriptor>(0, "admin-unknown");
-/// A frame of the guest's own stack, as its last descriptor.
-pub static LAN_TX: Point = Point::command::<TxData>(0, "lan-tx").routine();
-/// A frame for that stack, as its last descriptor but with the length of the whole.
-pub static LAN_RX: Point = Point::event::<RxDone>(0, "lan-rx").routine();
 pub static LINK_STATUS: Point = Point::event::<LinkStatus>(0, "link-status");
-pub static CARD_ERROR: Point = Point::event::<CardError>(0, "card-error");
 
-/// Every point but [`UNKNOWN`]'s.
+/// Every point but those of an unknown command.
 pub fn all() -> impl Iterator<Item = &'static Point> {
     [&LAN_TX, &LAN_RX, &LINK_STATUS, &CARD_ERROR].into_iter().chain(Exchange::points(ADMIN))
 }

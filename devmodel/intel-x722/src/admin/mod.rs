@@ -1,199 +1,193 @@
-//! The admin queue, through which `i40e` sets the card up: a ring of commands, and one of events.
+//! What each admin command does.
 
-mod commands;
 mod nvm;
-mod ring;
 
-pub use commands::Firmware;
+use crate::abi::admin::*;
+use crate::abi::points::LINK_STATUS;
+use card::{Checked, Fields, Layout, Mac, Raw, Refusal, parse, within};
+use intel_lan::abi::admin::*;
+use intel_lan::abi::{QUEUES, VECTORS};
+use intel_lan::reply_with;
 
-use super::abi::admin::{self, BufferAddress, Descriptor};
-use super::abi::points;
-use super::abi::register::{AdminRegister, cause};
-use super::interrupts::Interrupts;
-use card::{
-    Checked, Env, Exchange, Fields, Lane, Layout, Raw, Refusal, Word, message_in_field, parse,
-    within,
+const VERSION: Version =
+    Version { firmware_major: 6, firmware_minor: 50, api_major: 1, api_minor: 12 };
+/// 10GBASE-CR1, a copper cable between SFP+ cages.
+const PHY_TYPE: u8 = 0x16;
+const SPEED_10G: u8 = 8;
+const MAX_FRAME: u16 = 9728;
+const PERFECT_MATCH: u8 = 1;
+/// The first port's `PRTGEN_CNF`. Bit 0 there, and in those of the next three, disables the port.
+const FIRST_PORT_CONFIG: u32 = 0xb_8120;
+
+/// The function's VSI, as a data port of the physical port.
+const SWITCH: SwitchConfig = SwitchConfig {
+    reported: 1,
+    total: 1,
+    r#type: 19,
+    seid: VSI_SEID,
+    uplink: 2,
+    downlink: 0x10,
+    connection: 1,
 };
-use ring::Ring;
 
-/// Events that wait for the driver's descriptors. It asks for the link's state at each one, so no more are needed.
-const MAX_EVENTS: usize = 64;
+/// `i40e` offers RDMA only with several queues, and with RSS or DCB.
+const CAPABILITIES: &[Capability] = &[
+    Capability::new(0x05, 1, 0),       // The functions that exist, a bit each
+    Capability::new(0x17, 8, 0),       // VSIs
+    Capability::new(0x18, 1, 1),       // DCB, with one traffic class
+    Capability::new(0x40, 512, 6),     // RSS: the table's entries, and their bits
+    Capability::new(0x41, QUEUES, 0),  // Receive queues
+    Capability::new(0x42, QUEUES, 0),  // Transmit queues
+    Capability::new(0x43, VECTORS, 0), // MSI-X vectors
+    Capability::new(0x51, 1, 0),       // iWARP
+];
 
-/// One of the two rings.
-#[derive(Clone, Copy)]
-pub enum Side {
-    Commands,
-    Events,
+/// The management processor, and what the driver has told it.
+pub struct Firmware {
+    mac: Mac,
+    pub cable_pulled: bool,
+    sends_link_events: bool,
+    /// Whether a received frame's VLAN tag goes into its descriptor.
+    pub strips_tags: bool,
+    // These are only kept to be read back.
+    vsi: Vec<u8>,
+    rss_key: Vec<u8>,
+    rss_table: Vec<u8>,
 }
 
-/// A command or its reply, with its place in the ring.
-struct Slot {
-    raw: Raw,
-    index: u32,
-    /// What a reply puts into the command's buffer, and where that is.
-    output: Option<(u64, Vec<u8>)>,
-}
-message_in_field!(Slot, raw);
-
-#[derive(Default)]
-pub struct Admin {
-    command_ring: Ring,
-    event_ring: Ring,
-    /// The next command to fetch, and how many the tail has announced from there.
-    next: u32,
-    unfetched: u32,
-    commands: Lane<Slot>,
-    replies: Lane<Slot>,
-    events: Lane<Raw>,
-}
-
-impl Admin {
-    /// The driver looks at the ring of events once more then, and would take any other head for news.
-    pub fn after_core_reset(&self) -> Admin {
-        let mut admin = Admin::default();
-        admin.event_ring.head = self.event_ring.head;
-        admin
+fn check_vsi(descriptor: &[u8]) -> Checked {
+    match parse::<Element>(descriptor)?.seid {
+        VSI_SEID => Ok(()),
+        seid => Err(Refusal::stale(format_args!("VSI {seid:#x}"))),
     }
+}
 
-    pub fn register(&mut self, side: Side, name: AdminRegister) -> &mut u32 {
-        match side {
-            Side::Commands => self.command_ring.register(name),
-            Side::Events => self.event_ring.register(name),
+impl Firmware {
+    pub fn new(mac: Mac) -> Firmware {
+        Firmware {
+            mac,
+            cable_pulled: false,
+            sends_link_events: false,
+            strips_tags: true,
+            vsi: Vsi::zero().to_vec(),
+            rss_key: Vec::new(),
+            rss_table: Vec::new(),
         }
     }
 
-    pub fn write(&mut self, side: Side, name: AdminRegister, word: Word, env: &mut Env) {
-        let register = self.register(side, name);
-        *register = word.over(*register);
-        match (side, name) {
-            (Side::Events, _) => {}
-            (Side::Commands, AdminRegister::Tail) => {
-                if let Err(refusal) = self.announce() {
-                    refusal.report("the admin queue's tail", env);
+    pub fn reset(&mut self) {
+        *self = Firmware { cable_pulled: self.cable_pulled, ..Firmware::new(self.mac) };
+    }
+
+    /// The event that tells how the link is, if the driver has asked for that. `fields` change what is said.
+    pub fn link_event(&self, fields: &Fields) -> Option<Raw> {
+        let header = Descriptor {
+            done: true,
+            complete: true,
+            opcode: GET_LINK_STATUS,
+            ..Descriptor::zero()
+        };
+        let mut event = Raw::new(&LINK_STATUS, header.to_vec());
+        self.link_status().store(&mut event.bytes);
+        event.set_fields(fields);
+        self.sends_link_events.then_some(event)
+    }
+
+    fn link_status(&self) -> LinkStatus {
+        let up = !self.cable_pulled;
+        LinkStatus {
+            events: if self.sends_link_events { LINK_EVENTS_ON } else { LINK_EVENTS_OFF },
+            phy_type: PHY_TYPE,
+            speed: if up { SPEED_10G } else { 0 },
+            up,
+            media: true,
+            signal: true,
+            negotiated: true,
+            qualified_module: true,
+            max_frame: MAX_FRAME,
+            crc: true,
+        }
+    }
+
+    /// Changes `descriptor` and `buffer` into the reply's, and returns the result.
+    pub(super) fn execute(
+        &mut self,
+        opcode: u16,
+        descriptor: &mut [u8],
+        buffer: &mut [u8],
+    ) -> Checked<u16> {
+        match opcode {
+            GET_VERSION => VERSION.store(descriptor),
+            QUEUE_SHUTDOWN => self.sends_link_events = false,
+            FUNCTION_CAPABILITIES | DEVICE_CAPABILITIES => {
+                let list: Vec<_> = CAPABILITIES.iter().flat_map(Layout::to_vec).collect();
+                // The driver guesses a size, and asks again with the one that it is told.
+                if buffer.len() < list.len() {
+                    Descriptor::datalen.set(descriptor, list.len() as u64);
+                    return Ok(ENOMEM);
+                }
+                CapabilityCount { count: CAPABILITIES.len() }.store(descriptor);
+                reply_with(&list, buffer)?;
+            }
+            MAC_ADDRESS_READ => {
+                MacValidity { lan: true }.store(descriptor);
+                reply_with(&MacAddresses { lan: self.mac }.to_vec(), buffer)?;
+            }
+            GET_SWITCH_CONFIG => {
+                // This is where the list would go on.
+                Element { seid: 0 }.store(descriptor);
+                reply_with(&SWITCH.to_vec(), buffer)?;
+            }
+            UPDATE_VSI => {
+                check_vsi(descriptor)?;
+                let vsi: Vsi = parse(buffer)?;
+                if vsi.has_vlan_section {
+                    self.strips_tags = vsi.vlan_stripping != KEEP_TAGS;
+                }
+                self.vsi = buffer[..Vsi::SIZE].to_vec();
+            }
+            GET_VSI => {
+                check_vsi(descriptor)?;
+                reply_with(&self.vsi, buffer)?;
+            }
+            ADD_MACVLAN => {
+                for entry in buffer.chunks_mut(MacVlan::SIZE) {
+                    MacVlan { match_method: PERFECT_MATCH }.store(entry);
                 }
             }
-            // The driver sets the ring up or takes it down, and may free it at once.
-            (Side::Commands, _) => {
-                (self.next, self.unfetched) = (self.command_ring.head, 0);
-                (self.commands, self.replies) = Default::default();
+            QUERY_VSI_BANDWIDTH | QUERY_VSI_ETS => {
+                check_vsi(descriptor)?;
+                reply_with(&Bandwidth { traffic_classes: 1 }.to_vec(), buffer)?;
             }
-        }
-    }
-
-    fn announce(&mut self) -> Checked {
-        let (entries, tail) = (self.command_ring.entries(), self.command_ring.tail);
-        if entries == 0 {
-            return Ok(());
-        }
-        if tail.max(self.next) >= entries {
-            return Err(Refusal::overrun(format_args!(
-                "it goes from {} to {tail}, in a ring of {entries}",
-                self.next
-            )));
-        }
-        self.unfetched = (tail + entries - self.next) % entries;
-        Ok(())
-    }
-
-    /// Tells the driver how the link is, if it has asked for that. `fields` change what is said.
-    pub fn announce_link(&mut self, firmware: &Firmware, fields: &Fields) {
-        if !firmware.sends_link_events || self.events.len() >= MAX_EVENTS {
-            return;
-        }
-        let opcode = admin::GET_LINK_STATUS;
-        let header = Descriptor { done: true, complete: true, opcode, ..Descriptor::zero() };
-        let mut event = Raw::new(&points::LINK_STATUS, header.to_vec());
-        firmware.link_status().store(&mut event.bytes);
-        event.set_fields(fields);
-        self.events.push(event);
-    }
-
-    /// Whether [`Admin::serve`] has more to do at once.
-    pub fn has_work(&self) -> bool {
-        self.unfetched > 0 && self.commands.is_empty() && self.replies.is_empty()
-    }
-
-    /// Serves one command, and hands over the events, as far as the gate lets them pass.
-    pub fn serve(&mut self, firmware: &mut Firmware, interrupts: &mut Interrupts, env: &mut Env) {
-        if self.has_work() {
-            self.fetch(env);
-        }
-        if let Some(command) = self.commands.pop(env) {
-            self.replies.push(answer(command, firmware, env));
-        }
-        if let Some(Slot { raw, index, output }) = self.replies.pop(env) {
-            if let Some((address, bytes)) = output {
-                env.write(address, &bytes, "an admin command's buffer");
+            GET_PHY_ABILITIES => {
+                let abilities = PhyAbilities { types: 1 << PHY_TYPE, speeds: SPEED_10G };
+                reply_with(&abilities.to_vec(), buffer)?;
             }
-            env.write(self.command_ring.address_of(index), &raw.bytes, "an admin reply");
-            self.command_ring.head = self.command_ring.after(index);
-        }
-        let ring = &mut self.event_ring;
-        while ring.head != ring.tail
-            && ring.head < ring.entries()
-            && let Some(event) = self.events.pop(env)
-        {
-            if env.write(ring.address_of(ring.head), &event.bytes, "an admin event") {
-                ring.head = ring.after(ring.head);
-                interrupts.raise(cause::ADMIN_EVENT);
+            GET_LINK_STATUS => {
+                match parse::<LinkStatus>(descriptor)?.events {
+                    LINK_EVENTS_ON => self.sends_link_events = true,
+                    LINK_EVENTS_OFF => self.sends_link_events = false,
+                    _ => {}
+                }
+                self.link_status().store(descriptor);
             }
+            NVM_READ => {
+                let NvmRead { module, length, offset } = parse(descriptor)?;
+                let length = within("length", length, 0..=buffer.len())?;
+                nvm::read(module, offset, &mut buffer[..length]);
+            }
+            SET_RSS_KEY => self.rss_key = buffer.to_vec(),
+            SET_RSS_TABLE => self.rss_table = buffer.to_vec(),
+            GET_RSS_KEY => reply_with(&self.rss_key, buffer)?,
+            GET_RSS_TABLE => reply_with(&self.rss_table, buffer)?,
+            READ_REGISTER => {
+                let ReadRegister { address, .. } = parse(descriptor)?;
+                let other_ports = FIRST_PORT_CONFIG + 4..FIRST_PORT_CONFIG + 16;
+                let value = other_ports.contains(&address).into();
+                ReadRegister { address, value }.store(descriptor);
+            }
+            _ => {}
         }
+        Ok(0)
     }
-
-    fn fetch(&mut self, env: &mut Env) {
-        let index = self.next;
-        self.next = self.command_ring.after(index);
-        self.unfetched -= 1;
-        let mut bytes = vec![0; Descriptor::SIZE];
-        if env.read(self.command_ring.address_of(index), &mut bytes, "an admin command") {
-            let raw = Raw::new(&exchange_of(&bytes).unwrap_or(&points::UNKNOWN).command, bytes);
-            self.commands.push(Slot { raw, index, output: None });
-        }
-    }
-}
-
-fn exchange_of(descriptor: &[u8]) -> Option<&'static Exchange> {
-    Exchange::find(points::ADMIN, Descriptor::parse(descriptor)?.opcode)
-}
-
-fn answer(command: Slot, firmware: &mut Firmware, env: &mut Env) -> Slot {
-    let Raw { point, mut bytes, refused, .. } = command.raw;
-    let exchange = exchange_of(&bytes);
-    let mut output = None;
-    let retval = match (exchange, refused) {
-        (None, _) => admin::ENOSYS,
-        (_, Some(error)) => error as u16,
-        _ => carry_out(&mut bytes, &mut output, firmware, env).unwrap_or_else(|refusal| {
-            refusal.report(point, env);
-            admin::EINVAL
-        }),
-    };
-    if let Some(header) = Descriptor::parse(&bytes) {
-        let error = retval != 0;
-        Descriptor { done: true, complete: true, error, retval, ..header }.store(&mut bytes);
-    }
-    let raw = Raw::new(&exchange.unwrap_or(&points::UNKNOWN).reply, bytes);
-    Slot { raw, index: command.index, output }
-}
-
-/// Makes `descriptor` its own reply, but for the result, which it returns.
-fn carry_out(
-    descriptor: &mut [u8],
-    output: &mut Option<(u64, Vec<u8>)>,
-    firmware: &mut Firmware,
-    env: &mut Env,
-) -> Checked<u16> {
-    let header: Descriptor = parse(descriptor)?;
-    if !header.has_buffer {
-        return firmware.execute(header.opcode, descriptor, &mut []);
-    }
-    let BufferAddress { high, low } = parse(descriptor)?;
-    let address = high << 32 | low;
-    let mut buffer = vec![0; within("datalen", header.datalen, 0..=admin::MAX_BUFFER)?];
-    if !env.read(address, &mut buffer, "an admin command's buffer") {
-        return Ok(admin::EFAULT);
-    }
-    let retval = firmware.execute(header.opcode, descriptor, &mut buffer)?;
-    *output = Some((address, buffer));
-    Ok(retval)
 }

@@ -12,17 +12,21 @@ pub mod op {
     pub const MODIFY_QP: u8 = 0x01;
     pub const DESTROY_QP: u8 = 0x02;
     pub const CREATE_CQ: u8 = 0x03;
+    pub const RESIZE_CQ: u8 = 0x04;
     pub const DESTROY_CQ: u8 = 0x05;
     pub const ALLOC_STAG: u8 = 0x09;
     pub const REG_MR: u8 = 0x0a;
     pub const DEALLOC_STAG: u8 = 0x0d;
     pub const MANAGE_MAC: u8 = 0x0e;
     pub const MANAGE_ARP: u8 = 0x0f;
+    pub const QUERY_FEATURES: u8 = 0x12;
     pub const ALLOCATE_MAC: u8 = 0x14;
     pub const CREATE_CEQ: u8 = 0x16;
     pub const DESTROY_CEQ: u8 = 0x18;
     pub const CREATE_AEQ: u8 = 0x19;
     pub const DESTROY_AEQ: u8 = 0x1b;
+    pub const CREATE_HANDLE: u8 = 0x1c;
+    pub const DESTROY_HANDLE: u8 = 0x1e;
     pub const UPDATE_SDS: u8 = 0x1f;
     pub const QUERY_FPM: u8 = 0x20;
     pub const COMMIT_FPM: u8 = 0x21;
@@ -31,6 +35,8 @@ pub mod op {
     pub const NOP: u8 = 0x24;
     pub const MANAGE_QHASH: u8 = 0x25;
     pub const PAGES_ALLOCATED: u8 = 0x2b;
+    pub const SCHEDULER_NODE: u8 = 0x2c;
+    pub const GATHER_STATISTICS: u8 = 0x2e;
 }
 
 /// A failed command's major code, above its minor one.
@@ -157,6 +163,7 @@ layouts! {
         receive_scale: u8 = bits(7, 35, 32),
         send_scale: u8 = bits(7, 43, 40),
         pd: Pd = bits(7, 63, 48),
+        pd_high: u32 = bits(0, 21, 20),
         send_next: u32 = bits(10, 31, 0),
         send_window: u32 = bits(10, 63, 32),
         receive_next: u32 = bits(11, 31, 0),
@@ -244,6 +251,9 @@ layouts! {
         remote_high: u64 = word(5),
     }
 
+    /// The address at which the port now receives, in such a command.
+    pub struct QhashMac[64] { mac: Mac = bits(0, 47, 0) }
+
     /// Flushes a QP's queues, or asks for an event.
     pub struct Flush[64] {
         qp: QpId = bits(3, 23, 0),
@@ -257,7 +267,7 @@ layouts! {
         ae_source: u8 = bits(1, 19, 16),
     }
 
-    /// Asks what the card can have, or settles what it will.
+    /// Asks what the card can have, settles what it will, or asks for another report.
     pub struct Fpm[64] { buffer: u64 = word(4) }
 
     /// The card's answer to the query. Objects are said to take one byte, as it keeps them itself.
@@ -272,6 +282,8 @@ layouts! {
         /// Room for the peers' Reads.
         reads: u32 = bits(9, 31, 0),
         read_block: u32 = bits(10, 63, 32),
+        groups: u32 = bits(12, 31, 0),
+        handles: u32 = bits(13, 31, 0),
         pbles: u32 = bits(14, 31, 0),
         ceqs: u32 = bits(15, 7, 0),
         hash_multiplier: u32 = bits(15, 19, 16),
@@ -284,6 +296,8 @@ layouts! {
         cqs: u32 = bits(1, 31, 0),
         neighbours: u32 = bits(4, 31, 0),
         regions: u32 = bits(6, 31, 0),
+        groups: u32 = bits(12, 31, 0),
+        handles: u32 = bits(13, 31, 0),
         pbles: u32 = bits(14, 31, 0),
         /// Over 512.
         pble_base: u64 = bits(14, 63, 32),

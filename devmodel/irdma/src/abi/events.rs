@@ -53,6 +53,7 @@ codes! {
     TERMINATE_RECEIVED = 0x509 "llp-terminate-received",
     TOO_MANY_RETRIES = 0x50a "llp-too-many-retries",
     DOUBT_REACHABILITY = 0x50c "llp-doubt-reachability",
+    ESTABLISHED = 0x50e "llp-connection-established",
     RESOURCE_EXHAUSTION = 0x520 "resource-exhaustion",
     RESET_SENT = 0x601 "reset-sent",
     TERMINATE_SENT = 0x602 "terminate-sent",

@@ -3,10 +3,20 @@
 pub mod control;
 pub mod events;
 pub mod points;
+pub mod second;
 pub mod work;
 
 use card::{Field, ipv6, le};
 use std::net::{IpAddr, Ipv4Addr};
+
+/// Which of the interface's versions a card has. The layouts are those of the first, but for the module [`second`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Generation {
+    /// The X722's.
+    First,
+    /// The E810's.
+    Second,
+}
 
 card::id! {
     /// A completion queue.

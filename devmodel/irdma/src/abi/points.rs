@@ -1,7 +1,7 @@
 //! The fault points of the card's RDMA half.
 
 use super::control::{self, Header, Reply, error, op, state};
-use super::{events, work};
+use super::{Generation, events, second, work};
 use card::{Exchange, Layout, Names, Point};
 
 const fn exchange<L: Layout>(opcode: u8, name: &'static str) -> Exchange {
@@ -15,7 +15,7 @@ const ERRORS: Names = &[
 ];
 
 /// By opcode. Nothing that frees is refusable.
-pub static CONTROL: &[Exchange] = &[
+static CONTROL: &[Exchange] = &[
     exchange::<control::Qp>(op::CREATE_QP, "create-qp").refusable(ERRORS),
     exchange::<control::Qp>(op::MODIFY_QP, "modify-qp")
         .refusable(ERRORS)
@@ -46,6 +46,32 @@ pub static CONTROL: &[Exchange] = &[
     exchange::<Header>(op::PAGES_ALLOCATED, "shmc-pages-allocated"),
     exchange::<Header>(op::NOP, "nop"),
 ];
+
+/// Those that generation 2 adds, or has other fields in.
+static SECOND: &[Exchange] = &[
+    exchange::<second::Cq>(op::CREATE_CQ, "create-cq").refusable(ERRORS),
+    exchange::<second::Cq>(op::RESIZE_CQ, "modify-cq").refusable(ERRORS),
+    exchange::<second::Cq>(op::DESTROY_CQ, "destroy-cq"),
+    exchange::<second::Region>(op::ALLOC_STAG, "alloc-stag").refusable(ERRORS),
+    exchange::<second::Region>(op::REG_MR, "reg-mr").refusable(ERRORS),
+    exchange::<second::Region>(op::DEALLOC_STAG, "dealloc-stag"),
+    exchange::<second::Handle>(op::CREATE_HANDLE, "create-addr-handle").refusable(ERRORS),
+    exchange::<second::Handle>(op::DESTROY_HANDLE, "destroy-addr-handle"),
+    exchange::<control::Fpm>(op::QUERY_FEATURES, "query-rdma-features").refusable(ERRORS),
+    exchange::<second::SchedulerNode>(op::SCHEDULER_NODE, "work-sched-node"),
+    exchange::<control::Fpm>(op::GATHER_STATISTICS, "gather-stats"),
+];
+
+/// The control command with this opcode, if a card of that generation has it.
+pub fn control(generation: Generation, opcode: u8) -> Option<&'static Exchange> {
+    match (generation, opcode) {
+        (Generation::First, _) => Exchange::find(CONTROL, opcode),
+        (Generation::Second, op::ALLOCATE_MAC | op::MANAGE_MAC) => None,
+        (Generation::Second, _) => {
+            Exchange::find(SECOND, opcode).or(Exchange::find(CONTROL, opcode))
+        }
+    }
+}
 
 /// A control command that the card does not know.
 pub static UNKNOWN: Exchange = exchange::<Header>(0, "unknown");
@@ -79,7 +105,13 @@ pub fn of_work(opcode: u8) -> &'static Point {
 }
 
 /// Every point but those of [`UNKNOWN`].
-pub fn all() -> Vec<&'static Point> {
+pub fn all(generation: Generation) -> Vec<&'static Point> {
+    let is_known = |exchange: &&Exchange| {
+        control(generation, exchange.command.opcode as u8)
+            .is_some_and(|known| std::ptr::eq(known, *exchange))
+    };
+    let exchanges = CONTROL.iter().chain(SECOND).filter(is_known);
+    let commands = exchanges.flat_map(|exchange| [&exchange.command, &exchange.reply]);
     let work = [&SEND, &WRITE, &READ, &REGISTER, &INVALIDATE, &ILQ_SEND];
-    Exchange::points(CONTROL).chain(work).chain([&DOORBELL, &CQE, &ILQ_CQE, &AE, &CEQ]).collect()
+    commands.chain(work).chain([&DOORBELL, &CQE, &ILQ_CQE, &AE, &CEQ]).collect()
 }

@@ -23,6 +23,8 @@ pub mod op {
     /// Padding.
     pub const NOP: u8 = 0x0c;
     pub const WRITE_SOLICITED: u8 = 0x0d;
+    /// The last of the driver's own in generation 2. It asks for an event.
+    pub const ESTABLISH: u8 = 0x30;
 }
 
 const OPCODE_NAMES: Names = &[

@@ -12,7 +12,7 @@ use crate::control::Outcome;
 use crate::cqs::Cqs;
 use crate::hmc::fetch;
 use crate::ledger::{Ledger, Resource};
-use card::{Checked, ConnId, Engine, EngineEvent, Env, Refusal, TcpError};
+use card::{Checked, CompletionStatus, ConnId, Engine, EngineEvent, Env, Op, Refusal, TcpError};
 
 impl Qp {
     fn tell(&self, code: u16, aeq: &mut Aeq) {
@@ -211,6 +211,9 @@ impl Qps {
         let conn = match event {
             EngineEvent::Completion(completion) => {
                 if let Some(qp) = self.qps.get_mut(&completion.qp) {
+                    if completion.op == Op::Nop && completion.status == CompletionStatus::Done {
+                        qp.tell(code::ESTABLISHED, aeq);
+                    }
                     qp.complete(completion, cqs);
                 }
                 return;

@@ -7,6 +7,7 @@ use super::{Qps, find};
 use crate::abi::control::{FLUSHED_BOTH, FLUSHED_RQ, FLUSHED_SQ, Flush, state};
 use crate::abi::events::Aeqe;
 use crate::abi::work::{Cqe, op};
+use crate::abi::{Generation, second};
 use crate::aeq::Aeq;
 use crate::control::Outcome;
 use crate::cqs::Cqs;
@@ -15,9 +16,10 @@ use card::{Checked, Env, Transport};
 impl Qp {
     /// Empties the send queue, and returns its first unfinished request.
     fn drain_sends(&mut self, env: &mut Env) -> Option<u32> {
-        // Slot 0 is the driver's, even on a QP that was never connected.
+        // The first units are the driver's, even on a QP that was never connected.
         if self.connection.is_none() && !self.carries_frames && self.sq.ring.is_at_start() {
-            self.sq.ring.advance();
+            let own = if self.sq.generation == Generation::First { 1 } else { second::OWN_UNITS };
+            (0..own).for_each(|_| self.sq.ring.advance());
         }
         let at_gate = std::mem::take(&mut self.sq.lane).iter().next().map(|request| request.index);
         let mut first = self.unfinished.send.take().or(at_gate);

@@ -2,13 +2,13 @@
 
 use super::qp::{Connection, Qp};
 use super::wqe::{self, Ticket};
-use crate::abi::address;
 use crate::abi::control::{QpContext, state};
 use crate::abi::events::tcp;
-use crate::abi::work::{FirstWqe, MAX_STARTUP};
+use crate::abi::work::{FirstWqe, MAX_STARTUP, op};
+use crate::abi::{Generation, address};
 use card::{
-    Adoption, Checked, Engine, EngineError, Env, Flow, Frame, Hop, Layout, Mac, Owner, RdmaOptions,
-    Refusal, SendRequest, Sge, Tcb, Transport, Verbs, Work, parse, within,
+    Adoption, Checked, Engine, EngineError, Env, Flow, Frame, Hop, Layout, Mac, Owner, Pd,
+    RdmaOptions, Refusal, SendRequest, Sge, Tcb, Transport, Verbs, Work, parse, within,
 };
 
 /// The context has only a class of IRD, so the card allows the greatest that fits each.
@@ -43,7 +43,7 @@ fn tcb(context: &QpContext, largest_mss: u16) -> Tcb {
     }
 }
 
-fn options(context: &QpContext, first: &First) -> Checked<RdmaOptions> {
+fn options(generation: Generation, context: &QpContext, first: &First) -> Checked<RdmaOptions> {
     // The ready-to-receive Read goes out whatever ORD was agreed.
     let least_ord = matches!(first, First::Rtr(Work::Read { .. })).into();
     Ok(RdmaOptions {
@@ -54,6 +54,7 @@ fn options(context: &QpContext, first: &First) -> Checked<RdmaOptions> {
         ird: IRDS[within("ird_class", context.ird_class, 0..=IRDS.len() - 1)?],
         rtr: None,
         await_first_fpdu: matches!(first, First::Reply { wait: true, .. }),
+        immediate: generation == Generation::Second,
     })
 }
 
@@ -69,6 +70,12 @@ impl Qp {
         Some(First::Reply { bytes: verbs.read_local(owner, reply, env).ok()?, wait })
     }
 
+    /// Reads the next two slots: a fence, and the request for an event once the connection carries FPDUs.
+    fn asks_for_event(&mut self, env: &mut Env) -> bool {
+        let mut next_is = |opcode| self.sq.fetch(env).is_some_and(|(wqe, _)| wqe.opcode == opcode);
+        next_is(op::NOP) && next_is(op::ESTABLISH)
+    }
+
     /// Takes over the connection of `context`, whose next hop is `mac`. Says whether it could.
     pub fn hand_over(
         &mut self,
@@ -77,8 +84,13 @@ impl Qp {
         engine: &mut Engine,
         env: &mut Env,
     ) -> Checked<bool> {
-        let owner = Owner { pd: context.pd, privileged: context.privileged };
+        let owner =
+            Owner { pd: Pd(context.pd_high << 16 | context.pd.0), privileged: context.privileged };
         let Some(first) = self.first(owner, engine.verbs(), env) else { return Ok(false) };
+        let wants_event = self.sq.generation == Generation::Second;
+        if wants_event && !self.asks_for_event(env) {
+            return Ok(false);
+        }
         let (flow, vlan) = (flow(context), context.has_vlan.then_some(context.vlan));
         let adoption = Adoption {
             flow,
@@ -87,7 +99,12 @@ impl Qp {
             is_initiator: matches!(first, First::Rtr(_)),
         };
         engine.verbs().set_owner(self.id, owner);
-        let id = match engine.adopt(adoption, self.id, &options(context, &first)?, env) {
+        let id = match engine.adopt(
+            adoption,
+            self.id,
+            &options(self.sq.generation, context, &first)?,
+            env,
+        ) {
             Ok(id) => id,
             Err(EngineError::Qp) => return Err(Refusal::wrong_state("the QP has a connection")),
             // The driver has given up on an earlier connection with these ports, which the card still has.
@@ -99,6 +116,11 @@ impl Qp {
                 let ticket = Ticket { is_hidden: true, ..Ticket::zero() };
                 engine.post_send(self.id, SendRequest::signalled(ticket.to_id(), work));
             }
+        }
+        if wants_event {
+            let ticket = Ticket { is_hidden: true, opcode: op::ESTABLISH, ..Ticket::zero() };
+            let request = SendRequest::signalled(ticket.to_id(), Work::Nop);
+            engine.post_send(self.id, SendRequest { local_fence: true, ..request });
         }
         let (arp_index, q2) = (context.arp_index, context.q2 << 8);
         self.connection = Some(Connection { id, flow, arp_index, vlan, q2 });

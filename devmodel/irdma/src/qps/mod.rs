@@ -3,16 +3,17 @@
 mod connection;
 mod errors;
 mod flush;
+mod formats;
 mod hand_over;
 mod ilq;
 mod qp;
 mod queues;
 mod wqe;
 
-use super::abi::CqId;
 use super::abi::control::{self, QpContext, state};
 use super::abi::events::tcp;
 use super::abi::work::UNIT;
+use super::abi::{CqId, Generation, second};
 use super::cqs::Cqs;
 use super::hmc::{Hmc, fetch};
 use super::ring::Ring;
@@ -23,13 +24,14 @@ use card::{
 use qp::{Qp, ReceiveQueue, SendQueue};
 use std::collections::{BTreeSet, VecDeque};
 
-#[derive(Default)]
 pub struct Qps {
+    generation: Generation,
     qps: Map<QpId, Qp>,
     /// Those whose connection has not ended.
     by_conn: Map<ConnId, QpId>,
     /// The ARP table.
     neighbours: Map<u16, Mac>,
+    handles: Map<u32, second::Handle>,
     /// The QP that gets the frames for the driver's TCP.
     ilq: QpId,
     /// The frames for which it had no room.
@@ -46,6 +48,23 @@ fn find(qps: &mut Map<QpId, Qp>, id: QpId) -> Checked<&mut Qp> {
 }
 
 impl Qps {
+    pub fn new(generation: Generation) -> Qps {
+        let (qps, by_conn, neighbours, handles, ilq, ilq_dropped, doorbells, ready, held) =
+            Default::default();
+        Qps {
+            generation,
+            qps,
+            by_conn,
+            neighbours,
+            handles,
+            ilq,
+            ilq_dropped,
+            doorbells,
+            ready,
+            held,
+        }
+    }
+
     pub fn create(
         &mut self,
         command: &control::Qp,
@@ -66,7 +85,9 @@ impl Qps {
             let place = hmc.place(command.paged, start, bytes as u64, env)?;
             Ok(Ring::new(place, (bytes / entry_size) as u32, entry_size, what))
         };
-        let units = 1 << within("receive_size", context.receive_size, 0..=2)?;
+        let generation = self.generation;
+        let largest = if generation == Generation::First { 2 } else { 3 };
+        let units = 1 << within("receive_size", context.receive_size, 0..=largest)?;
         let sq = ring(context.sq, context.sq_size, UNIT, "a send queue")?;
         let rq = ring(context.rq, context.rq_size, units * UNIT, "a receive queue")?;
         let carries_frames = kind == control::TYPE_UDA;
@@ -78,14 +99,14 @@ impl Qps {
             cookie: context.cookie,
             send_cq: cqs.check(context.send_cq)?,
             receive_cq: cqs.check(context.receive_cq)?,
-            sq: SendQueue::new(sq, command.shadow),
+            sq: SendQueue::new(generation, sq, command.shadow),
             receives: rq.entries,
             connection: None,
             unfinished: Default::default(),
             last_failure: None,
         };
         engine.verbs().create_qp(id, Owner::default(), None);
-        engine.verbs().set_receive_ring(id, Box::new(ReceiveQueue { ring: rq, units }));
+        engine.verbs().set_receive_ring(id, Box::new(ReceiveQueue { generation, ring: rq, units }));
         self.qps.insert(id, qp);
         Ok(())
     }

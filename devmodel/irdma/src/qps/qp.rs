@@ -1,8 +1,9 @@
 //! One QP, and its two rings.
 
+use super::formats;
 use crate::abi::events::Aeqe;
-use crate::abi::work::{Cqe, Element, INLINE_IN_FIRST, UNIT, Wqe, op};
-use crate::abi::{CqId, points};
+use crate::abi::work::{Cqe, Element, UNIT, Wqe};
+use crate::abi::{CqId, Generation, points};
 use crate::ring::Ring;
 use card::{
     ConnId, Env, Flow, Lane, Layout, QpId, Raw, ReceiveRing, RecvRequest, Sge, message_in_field,
@@ -72,11 +73,13 @@ impl Qp {
 pub struct Request {
     pub raw: Raw,
     pub index: u32,
+    pub immediate: Option<u64>,
 }
 
 message_in_field!(Request, raw);
 
 pub struct SendQueue {
+    pub generation: Generation,
     pub ring: Ring,
     shadow: u64,
     /// The index that the shadow area has.
@@ -89,8 +92,16 @@ pub struct SendQueue {
 }
 
 impl SendQueue {
-    pub fn new(ring: Ring, shadow: u64) -> SendQueue {
-        SendQueue { ring, shadow, published: 0, lane: Lane::default(), is_ready: false, pages: 0 }
+    pub fn new(generation: Generation, ring: Ring, shadow: u64) -> SendQueue {
+        SendQueue {
+            generation,
+            ring,
+            shadow,
+            published: 0,
+            lane: Lane::default(),
+            is_ready: false,
+            pages: 0,
+        }
     }
 
     /// The driver rings only if the shadow area says that the card has caught up. So that index
@@ -117,16 +128,16 @@ impl SendQueue {
         let mut bytes = vec![0; UNIT];
         self.ring.take(&mut bytes, env).then_some(())?;
         let wqe = Wqe::parse(&bytes)?;
-        let is_long = match wqe.opcode {
-            op::FAST_REGISTER => false,
-            _ if wqe.inline => wqe.inline_length > INLINE_IN_FIRST,
-            _ => wqe.more_elements > 0,
-        };
-        if is_long {
-            bytes.resize(2 * UNIT, 0);
-            self.ring.take(&mut bytes[UNIT..], env).then_some(())?;
+        bytes.resize(formats::units(self.generation, &wqe) * UNIT, 0);
+        for unit in bytes.chunks_mut(UNIT).skip(1) {
+            self.ring.take(unit, env).then_some(())?;
         }
-        Some((wqe, Request { raw: Raw::new(points::of_work(wqe.opcode), bytes), index }))
+        let immediate = match self.generation {
+            Generation::First => None,
+            Generation::Second => formats::convert(&wqe, &mut bytes),
+        };
+        let wqe = Wqe::parse(&bytes)?;
+        Some((wqe, Request { raw: Raw::new(points::of_work(wqe.opcode), bytes), index, immediate }))
     }
 }
 
@@ -140,6 +151,7 @@ pub fn elements(request: &[u8]) -> Option<Vec<Sge>> {
 
 #[derive(Debug)]
 pub struct ReceiveQueue {
+    pub generation: Generation,
     pub ring: Ring,
     /// In each request.
     pub units: usize,
@@ -149,8 +161,11 @@ impl ReceiveRing for ReceiveQueue {
     /// A request's id is the index of its first unit. A malformed one has no room.
     fn fetch(&mut self, env: &mut Env) -> Option<RecvRequest> {
         let id = u64::from(self.ring.index) * self.units as u64;
-        let bytes = &mut [0; 4 * UNIT][..self.units * UNIT];
+        let bytes = &mut [0; 8 * UNIT][..self.units * UNIT];
         let is_there = self.ring.is_posted(env) && self.ring.take(bytes, env);
+        if self.generation == Generation::Second {
+            formats::convert_elements(bytes);
+        }
         is_there.then(|| RecvRequest { id, sges: elements(bytes).unwrap_or_default() })
     }
 }

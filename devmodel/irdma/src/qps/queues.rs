@@ -1,12 +1,14 @@
 //! From a doorbell to the engine, and from a completion to its CQ.
 
+use super::Qps;
+use super::ilq::{self, Paths};
 use super::qp::{Qp, Request};
 use super::wqe::{self, Ticket};
-use super::{Qps, ilq};
 use crate::abi::control::state;
 use crate::abi::events::source;
-use crate::abi::points;
+use crate::abi::second::LongCqe;
 use crate::abi::work::{Cqe, Doorbell, Wqe, op};
+use crate::abi::{Generation, points};
 use crate::capacity::MAX_PAGES;
 use crate::cqs::Cqs;
 use crate::hmc::Hmc;
@@ -49,7 +51,9 @@ impl Qp {
     /// A driver reuses a unit only once it has completed, so more requests than units are an overrun.
     fn is_overrun(&self, verbs: &Verbs) -> bool {
         let depth = verbs.send_depth(self.id);
-        depth > self.sq.ring.entries as usize || self.sq.pages > MAX_PAGES
+        // A Write with immediate data is two requests of the engine's.
+        let each = if self.sq.generation == Generation::First { 1 } else { 2 };
+        depth > each * self.sq.ring.entries as usize || self.sq.pages > MAX_PAGES
     }
 
     fn post(&mut self, wqe: &Wqe, index: u32, work: Work, transport: &mut dyn Transport) {
@@ -58,6 +62,27 @@ impl Qp {
         let id = Ticket { index, opcode: wqe.opcode, is_hidden: false, pages }.to_id();
         let Wqe { signalled, read_fence, local_fence, .. } = *wqe;
         transport.post_send(self.id, SendRequest { id, work, signalled, read_fence, local_fence });
+    }
+
+    /// Immediate data follow their Write as a message of their own.
+    fn post_with_immediate(
+        &mut self,
+        wqe: Wqe,
+        request: &Request,
+        data: u64,
+        transport: &mut dyn Transport,
+    ) {
+        let plain = Wqe { immediate: false, signalled: false, ..wqe };
+        let write = wqe::transfer(&plain, &request.raw.bytes)
+            .filter(|work| matches!(work, Work::Write { .. }));
+        self.post(&plain, request.index, write.unwrap_or(Work::Malformed), transport);
+        let work = Work::Immediate { data, solicited: wqe.opcode == op::WRITE_SOLICITED };
+        self.post(
+            &Wqe { read_fence: false, local_fence: false, ..wqe },
+            request.index,
+            work,
+            transport,
+        );
     }
 
     /// Puts a completion into its CQ. One that has failed waits for the flush.
@@ -72,6 +97,10 @@ impl Qp {
                 stag: invalidated.unwrap_or_default(),
                 ..self.entry(false, id as u32)
             };
+            (entry, &mut self.unfinished.receive, source::RQ)
+        } else if let Op::Immediate { solicited, .. } = op {
+            let opcode = opcode::IMMEDIATE + u8::from(solicited);
+            let entry = Cqe { opcode, length, solicited, ..self.entry(false, id as u32) };
             (entry, &mut self.unfinished.receive, source::RQ)
         } else {
             let Ticket { index, opcode, is_hidden, pages } = Ticket::from_id(id);
@@ -89,7 +118,12 @@ impl Qp {
             unfinished.get_or_insert(entry.index);
             self.last_failure = Some((source, entry.index));
         } else if signalled {
-            let (cq, raw) = self.addressed(entry);
+            let (cq, mut raw) = self.addressed(entry);
+            if let Op::Immediate { data: immediate, .. } = op {
+                raw.bytes.resize(LongCqe::SIZE, 0);
+                LongCqe { is_long: true, has_immediate: true, immediate, ..LongCqe::zero() }
+                    .store(&mut raw.bytes);
+            }
             cqs.push(cq, raw, entry.solicited);
         }
     }
@@ -143,7 +177,8 @@ impl Qps {
             };
             qp.sq.is_ready = false;
             let id = qp.id;
-            match take_turn(qp, memory, hmc, cqs, engine, env) {
+            let paths = Paths { handles: &self.handles, neighbours: &self.neighbours };
+            match take_turn(qp, paths, memory, hmc, cqs, engine, env) {
                 Turn::Empty => {}
                 Turn::Held => _ = self.held.insert(id),
                 Turn::Sliced => self.wake(id),
@@ -154,6 +189,7 @@ impl Qps {
 
 fn take_turn(
     qp: &mut Qp,
+    paths: Paths,
     memory: &Memory,
     hmc: &Hmc,
     cqs: &mut Cqs,
@@ -170,10 +206,14 @@ fn take_turn(
             Err(turn) => return turn,
         };
         if qp.carries_frames {
-            ilq::send(qp, &request, cqs, engine, env);
+            ilq::send(qp, &request, paths, cqs, engine, env);
         } else if let Some(wqe) = Wqe::parse(&request.raw.bytes) {
-            let work = wqe::work(&wqe, &request.raw.bytes, memory, hmc, env);
-            qp.post(&wqe, request.index, work, engine);
+            if let Some(data) = request.immediate {
+                qp.post_with_immediate(wqe, &request, data, engine);
+            } else {
+                let work = wqe::work(&wqe, &request.raw.bytes, memory, hmc, env);
+                qp.post(&wqe, request.index, work, engine);
+            }
         }
     }
     Turn::Sliced

@@ -99,7 +99,10 @@ impl Engine {
         env: &mut Env,
     ) {
         let known = self.steering.relays.get(&flow);
-        if segment.opens() && !known.is_some_and(|relay| relay.repeats(from, &segment)) {
+        // A SYN that was held until its driver gave up begins nothing: no later command would end it.
+        let is_wanted = matches!(from, Side::Peer) || self.steering.has(&flow);
+        if segment.opens() && is_wanted && !known.is_some_and(|relay| relay.repeats(from, &segment))
+        {
             self.begin_relay(from, flow, hop, env);
         }
         let Steering { relays, for_driver, .. } = &mut self.steering;

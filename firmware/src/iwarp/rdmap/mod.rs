@@ -33,6 +33,8 @@ pub struct RdmaOptions {
     pub rtr: Option<Rtr>,
     /// A responder may have to keep quiet until the initiator's first FPDU (RFC 5044 section 7.1.2).
     pub await_first_fpdu: bool,
+    /// Whether the peer may send immediate data (RFC 7306).
+    pub immediate: bool,
 }
 
 impl RdmaOptions {
@@ -121,6 +123,10 @@ pub(crate) struct Stream {
     peer_msns: Msns,
     /// How much of the peer's current Send is placed.
     placed: u32,
+    takes_immediate: bool,
+    /// The length of the peer's current Write so far, and that of its last whole one.
+    writing: u32,
+    written: u32,
 }
 
 impl Stream {
@@ -148,6 +154,9 @@ impl Stream {
             our_msns: Msns { send: 1, read: 1 },
             peer_msns: Msns { send: 1, read: 1 },
             placed: 0,
+            takes_immediate: options.immediate,
+            writing: 0,
+            written: 0,
         }
     }
 

@@ -66,6 +66,11 @@ impl Bound<'_> {
             (false, opcode::READ_REQUEST) => Site::ReadRequest,
             (false, opcode::SEND..=opcode::SEND_SOLICITED_INVALIDATE) => Site::Send,
             (false, opcode::TERMINATE) => Site::Stream,
+            (false, opcode::IMMEDIATE | opcode::IMMEDIATE_SOLICITED)
+                if self.stream.takes_immediate =>
+            {
+                Site::Send
+            }
             (_, ..=opcode::TERMINATE) => return Err(Site::Stream.error(Cause::TaggedFlag)),
             _ => return Err(Site::Stream.error(Cause::Opcode)),
         };
@@ -85,9 +90,10 @@ impl Bound<'_> {
             return Err(site.error(Cause::WrongRtr));
         }
         let placed = match site {
-            Site::Write => self.place_write(bytes, env),
+            Site::Write => self.place_write(control, bytes, env),
             Site::ReadResponse => self.place_response(control, bytes, env),
             Site::ReadRequest => self.queue_response(control, bytes),
+            _ if control.opcode >= opcode::IMMEDIATE => self.receive_immediate(control, bytes, env),
             _ => return self.receive_send(control, bytes, expected_rtr.is_some(), env),
         };
         placed.map_err(|cause| site.error(cause))
@@ -104,8 +110,12 @@ impl Bound<'_> {
         Ok(())
     }
 
-    fn place_write(&mut self, bytes: &[u8], env: &mut Env) -> Result<(), Cause> {
+    fn place_write(&mut self, control: Control, bytes: &[u8], env: &mut Env) -> Result<(), Cause> {
         let (target, payload) = split_tagged(bytes)?;
+        self.stream.writing = self.stream.writing.wrapping_add(target.len);
+        if control.last {
+            self.stream.written = std::mem::take(&mut self.stream.writing);
+        }
         Ok(self.verbs.regions.write(
             self.verbs.qp.owner,
             target,
@@ -207,6 +217,29 @@ impl Bound<'_> {
         }
         self.stream.placed += payload.len() as u32;
         if control.last { self.finish_send(control, header.stag) } else { Ok(()) }
+    }
+
+    /// Immediate data take a receive, and leave its memory alone.
+    fn receive_immediate(
+        &mut self,
+        control: Control,
+        bytes: &[u8],
+        env: &mut Env,
+    ) -> Result<(), Cause> {
+        let (header, payload) = Untagged::split(bytes).ok_or(Cause::Length)?;
+        check_untagged(header, queue::SEND, self.stream.peer_msns.send, 0)?;
+        if self.stream.placed > 0 {
+            return Err(Cause::MessageOffset);
+        }
+        let data = payload.try_into().ok().filter(|_| control.last).ok_or(Cause::Length)?;
+        self.stream.peer_msns.send = header.msn.wrapping_add(1);
+        self.verbs.claim_receive(env)?;
+        let solicited = control.opcode == opcode::IMMEDIATE_SOLICITED;
+        let op = Op::Immediate { data: u64::from_be_bytes(data), solicited };
+        let len = std::mem::take(&mut self.stream.written);
+        let completion = self.verbs.qp.complete_receive(op, CompletionStatus::Done, len);
+        self.common.events.extend(completion.map(EngineEvent::Completion));
+        Ok(())
     }
 
     fn finish_send(&mut self, control: Control, stag: Stag) -> Result<(), ProtocolError> {

@@ -150,6 +150,14 @@ impl Bound<'_> {
                 let segment = stream.read_request(sink, stag, offset, Some(stream.issued));
                 return Ok((Progress::Reading, Some(segment)));
             }
+            &Work::Immediate { data, solicited } => {
+                let opcode = opcode::IMMEDIATE + u8::from(solicited);
+                let msn = take_msn(&mut stream.our_msns.send);
+                let mut segment = DdpSegment::whole(opcode, queue::SEND, msn, &data.to_be_bytes());
+                segment.ends = NonZeroU64::new(stream.issued);
+                return Ok((Progress::Crossing, Some(segment)));
+            }
+            Work::Nop => return Ok((Progress::Over(CompletionStatus::Done), None)),
             Work::Register(registration) => {
                 verbs.regions.register(owner, registration)?;
                 return Ok((Progress::Over(CompletionStatus::Done), None));

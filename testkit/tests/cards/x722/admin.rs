@@ -4,10 +4,13 @@ use super::Bench;
 use crate::SECOND;
 use firmware::gate::{Value, ViolationKind};
 use firmware::layout::Layout;
-use intel_x722::abi::admin::{self, Command, Element, NvmRead};
-use intel_x722::abi::register::{self, AdminRegister, cause};
+use intel_lan::abi::admin::{Command, EINVAL, ENOMEM, ENOSPC, ENOSYS};
+use intel_lan::abi::register::{AdminRegister, PF_ATQ, cause};
+use intel_x722::abi::admin::{self, Element, NvmRead};
+use intel_x722::abi::register;
+use rnicsim_testkit::intel::chips;
+use rnicsim_testkit::intel::nic::{ENTRIES, Nic};
 use rnicsim_testkit::verbs::{Error, Result};
-use rnicsim_testkit::x722::nic::{ENTRIES, Nic};
 use sim::faults::{Action, FaultSpec};
 use sim::{Input, NodeId};
 
@@ -65,7 +68,7 @@ fn a_bad_command_gets_einval_and_is_reported() {
             _ => bench.command(opcode, Element::parse(&parameters).unwrap(), buffer),
         };
         let (found, text) = bench.violation();
-        assert_eq!((result, found), (refused(admin::EINVAL), kind), "{text}");
+        assert_eq!((result, found), (refused(EINVAL), kind), "{text}");
         assert!(text.contains(words), "{text}");
         assert_eq!(bench.version(), Ok(()));
     }
@@ -74,16 +77,16 @@ fn a_bad_command_gets_einval_and_is_reported() {
 #[test]
 fn a_command_that_the_card_lacks_or_a_short_list_is_no_violation() {
     let mut bench = Bench::new();
-    assert_eq!(bench.command(0x0210, Command::zero(), &mut []), refused(admin::ENOSYS));
+    assert_eq!(bench.command(0x0210, Command::zero(), &mut []), refused(ENOSYS));
     let list = bench.command(admin::FUNCTION_CAPABILITIES, Command::zero(), &mut [0; 32]);
-    assert_eq!(list, refused(admin::ENOMEM));
+    assert_eq!(list, refused(ENOMEM));
     assert!(bench.is_blameless());
 }
 
 #[test]
 fn a_tail_outside_the_ring_is_reported() {
     let mut bench = Bench::new();
-    bench.write(register::PF_ATQ + AdminRegister::Tail as u64, ENTRIES);
+    bench.write(PF_ATQ + AdminRegister::Tail as u64, ENTRIES);
     assert_eq!(bench.violation().0, ViolationKind::DoorbellOverrun);
     assert_eq!(bench.version(), Ok(()));
 }
@@ -97,7 +100,7 @@ fn a_command_can_be_refused_held_or_lost_and_the_next_one_works() {
         Action::Refuse { error: None },
     ));
     let result = bench.command(admin::ADD_MACVLAN, Command::zero(), &mut [0; 16]);
-    assert_eq!(result, refused(admin::ENOSPC));
+    assert_eq!(result, refused(ENOSPC));
     bench.fault(FaultSpec::new(NodeId(0), "reply.admin-get-version", Action::HoldFor(SECOND)));
     let start = bench.lab.now();
     assert_eq!((bench.version(), bench.lab.now().since(start)), (Ok(()), SECOND));
@@ -146,7 +149,7 @@ fn a_dead_firmware_outlasts_a_function_reset_and_not_a_core_reset() {
     };
     bench.act(Action::Fatal);
     assert!(bench.has_seen(cause::CRITICAL_ERROR) && is_dead(&bench));
-    bench.nic = Nic::load(&mut *bench.bus).unwrap();
+    bench.nic = Nic::load(&chips::X722, &mut *bench.bus).unwrap();
     bench.settle();
     assert!(bench.has_seen(cause::CRITICAL_ERROR) && is_dead(&bench));
 
@@ -156,7 +159,7 @@ fn a_dead_firmware_outlasts_a_function_reset_and_not_a_core_reset() {
     assert_eq!((bench.read(register::GLGEN_RSTAT), bench.read(register::QRX_ENA)), (0b101, 0));
     bench.run(SECOND);
     assert_eq!(bench.read(register::GLGEN_RSTAT), 0b100);
-    bench.nic = Nic::load(&mut *bench.bus).unwrap();
+    bench.nic = Nic::load(&chips::X722, &mut *bench.bus).unwrap();
     bench.settle();
     assert!(bench.nic.causes == 0 && bench.is_blameless());
 
@@ -182,6 +185,6 @@ fn a_reset_drops_what_a_fault_holds() {
             .any(|line| line.contains("event.link-status"))
     };
     assert!(holds(&bench));
-    bench.nic = Nic::load(&mut *bench.bus).unwrap();
+    bench.nic = Nic::load(&chips::X722, &mut *bench.bus).unwrap();
     assert!(!holds(&bench) && !bench.nic.link_is_up);
 }

@@ -13,10 +13,10 @@ use irdma::abi::CqId;
 use irdma::abi::control::{self, op};
 use irdma::abi::events::code;
 use rnicsim_testkit::host::{ALL, Card, read, send, write};
+use rnicsim_testkit::intel::{Intel, nic};
 use rnicsim_testkit::lab::Lab;
 use rnicsim_testkit::rig::{self, PORT, Rig, address, noise, server};
 use rnicsim_testkit::verbs::{ConnectError, Error, Event, PD, Status};
-use rnicsim_testkit::x722::{X722, nic};
 use sim::faults::{Action, FaultSpec};
 use sim::{Input, NodeId, NodeKind, NodeSpec};
 
@@ -30,8 +30,8 @@ fn is_bad(rig: &Rig, words: &str) -> bool {
 
 #[test]
 fn a_number_just_outside_its_range_fails_its_command() {
-    type Try = fn(&mut X722, u32) -> Result<(), Error>;
-    fn cq(driver: &mut X722, cq: u32, size: u32, ceq: u32) -> Result<(), Error> {
+    type Try = fn(&mut Intel, u32) -> Result<(), Error>;
+    fn cq(driver: &mut Intel, cq: u32, size: u32, ceq: u32) -> Result<(), Error> {
         driver.call(op::CREATE_CQ, control::Cq { cq: CqId(cq), size, ceq, ..Layout::zero() })
     }
     let tries: [(&str, u32, Try); 6] = [
@@ -75,7 +75,7 @@ fn every_opcode_with_a_body_of_noise_gets_an_answer() {
         let mut rig = Rig::new(&[Card::X722]);
         let mut body = |seed| {
             let body = Noise::parse(&noise(seed, 64)).unwrap();
-            rig.hosts[0].as_driver::<X722>().call(opcode, body)
+            rig.hosts[0].as_driver::<Intel>().call(opcode, body)
         };
         assert!((0..50).all(|seed| matches!(body(seed), Ok(()) | Err(Error::Refused(_)))));
     }
@@ -122,7 +122,7 @@ fn a_request_that_makes_no_sense_fails_its_qp_and_is_no_violation() {
         rig.hosts[0].post(qp, 2, read(near, far));
         rig.settle();
         assert_eq!(rig.hosts[0].statuses(), [(1, Status::Failed), (2, Status::Flushed)], "{field}");
-        assert_eq!(rig.hosts[0].as_driver::<X722>().errors[0].code, code::BAD_REQUEST);
+        assert_eq!(rig.hosts[0].as_driver::<Intel>().errors[0].code, code::BAD_REQUEST);
         rig.finish();
     }
 }

@@ -4,22 +4,24 @@ use super::Bench;
 use firmware::gate::ViolationKind;
 use firmware::layout::Layout;
 use firmware::net::checksum::Checksum;
-use firmware::net::{Flow, Frame, Hop, Mac, Packet, Segment};
-use intel_x722::abi::admin::{self, Element, Vsi};
-use intel_x722::abi::lan::{self, TxContext, TxData, TxQueueContext, packet_type};
-use intel_x722::abi::register::{self, cause};
+use firmware::net::{Checksums, Flow, Frame, Hop, Mac, Packet, Segment};
+use intel_lan::abi::admin::{KEEP_TAGS, Vsi};
+use intel_lan::abi::queues::{self, TxContext, TxData, packet_type};
+use intel_lan::abi::register::{MDET_VALID, QUEUE_REQUESTED, cause};
+use intel_x722::abi::admin::{self, Element};
+use intel_x722::abi::register::{self, TxQueueContext};
+use rnicsim_testkit::intel::nic::{ENTRIES, Received};
 use rnicsim_testkit::rig::{noise, server};
-use rnicsim_testkit::x722::nic::{ENTRIES, Received};
 use sim::{Input, NodeId};
 
 const TCP_CHECKSUM: usize = 14 + 20 + 16;
 /// The descriptor of a TCP packet over IPv4, but for its buffer.
 const OFFLOADED: TxData = TxData {
     address: 0,
-    r#type: lan::DATA,
+    r#type: queues::DATA,
     last: false,
     insert_vlan: false,
-    transport: lan::TCP,
+    transport: queues::TCP,
     mac_length: 7,
     ip_length: 5,
     length: 0,
@@ -39,7 +41,7 @@ impl Bench {
         let memory = self.bus.allocate(bytes.len());
         self.bus.poke(memory, bytes);
         if let Some(context) = context {
-            let context = TxContext { r#type: lan::CONTEXT, ..context };
+            let context = TxContext { r#type: queues::CONTEXT, ..context };
             self.nic.post(&mut *self.bus, &context.to_vec()).unwrap();
         }
         for start in (0..bytes.len()).step_by(PIECE) {
@@ -72,7 +74,7 @@ fn a_checksum_is_finished_from_the_drivers_seed_and_a_tag_is_inserted() {
 
 #[test]
 fn an_sctp_packet_gets_its_crc() {
-    let data = TxData { transport: lan::SCTP, ..OFFLOADED };
+    let data = TxData { transport: queues::SCTP, ..OFFLOADED };
     let bytes = [&[0xff; 34][..], &[0; 32]].concat();
     // RFC 3720 appendix B.4.
     assert_eq!(Bench::new().send(&bytes, data, None)[0].to_vec()[42..46], [0xaa, 0x36, 0x91, 0x8a]);
@@ -100,11 +102,11 @@ fn a_frame_that_cannot_be_sent_is_counted_and_is_not_the_drivers_fault() {
     let mut bench = Bench::new();
     let plain = TxData::zero();
     let large = TxContext { segment: true, mss: 1448, ..TxContext::zero() };
-    let in_tunnel = TxContext { outer_ip_length: 5, ..large };
+    let in_tunnel = TxContext { outer_ip_length: 5, tunnel_length: 127, ..large };
     assert_eq!(bench.send(&[0xff; Frame::MAX_SIZE], plain, None).len(), 1);
     assert!(bench.send(&[0xff; Frame::MAX_SIZE + 1], plain, None).is_empty());
     assert!(bench.send(&[0xff; 40], OFFLOADED, None).is_empty());
-    assert!(bench.send(&packet(&[0; 5000], None), OFFLOADED, Some(in_tunnel)).is_empty());
+    assert!(bench.send(&packet(&[0; 100], None), OFFLOADED, Some(in_tunnel)).is_empty());
     // GLV_TEPC
     assert!(bench.read(0x34_4000) == 3 && bench.is_blameless());
 }
@@ -123,7 +125,7 @@ fn a_bad_descriptor_stops_its_queue_and_is_reported() {
         assert!(kind == ViolationKind::BadRequest && text.contains(words), "{text}");
         assert!(bench.nic.causes & 1 << cause::MALICIOUS_DRIVER != 0);
         let registers = [register::GL_MDET_TX, register::QTX_ENA].map(|at| bench.read(at));
-        assert_eq!(registers, [register::MDET_VALID, 0]);
+        assert_eq!(registers, [MDET_VALID, 0]);
     }
 }
 
@@ -135,11 +137,11 @@ fn a_request_has_256_buffers_and_256_kib_at_most() {
         let mut bench = Bench::new();
         let (ring, address) = (bench.bus.allocate(16 * 512), bench.bus.allocate(length));
         let context =
-            TxQueueContext { base: ring / lan::UNIT, entries: 512, head_address: address };
+            TxQueueContext { base: ring / queues::UNIT, entries: 512, head_address: address };
         bench.bus.poke(bench.nic.memory + TxQueueContext::SIZE as u64, &context.to_vec());
         let piece = |index| TxData { address, length, last: index == count, ..TxData::zero() };
         bench.bus.poke(ring, &(1..=count).flat_map(|at| piece(at).to_vec()).collect::<Vec<_>>());
-        bench.write(register::QTX_ENA + 4, register::QUEUE_REQUESTED);
+        bench.write(register::QTX_ENA + 4, QUEUE_REQUESTED);
         bench.write(register::QTX_TAIL + 4, count);
         assert_eq!(bench.is_blameless(), fits, "{count} of {length}");
     }
@@ -154,7 +156,7 @@ fn a_bad_tail_or_context_is_reported() {
     }
     for second_queue in [register::QTX_ENA + 4, register::QRX_ENA + 4] {
         let mut bench = Bench::new();
-        bench.write(second_queue, register::QUEUE_REQUESTED);
+        bench.write(second_queue, QUEUE_REQUESTED);
         assert!(bench.violation().1.contains("queue 1: `qlen` is 0"));
         assert_eq!(bench.read(second_queue), 0);
     }
@@ -184,7 +186,7 @@ fn a_tag_goes_into_the_descriptor_unless_the_driver_keeps_tags() {
     let Received { bytes, status } = bench.receive(tagged.clone()).unwrap();
     assert_eq!((bytes, status.has_vlan, status.vlan), (plain, true, 0x2007));
 
-    let mut vsi = Vsi { has_vlan_section: true, vlan_stripping: admin::KEEP_TAGS }.to_vec();
+    let mut vsi = Vsi { has_vlan_section: true, vlan_stripping: KEEP_TAGS }.to_vec();
     let element = Element { seid: admin::VSI_SEID };
     bench.nic.command(&mut *bench.bus, admin::UPDATE_VSI, element, &mut vsi).unwrap();
     let Received { bytes, status } = bench.receive(tagged.clone()).unwrap();
@@ -202,4 +204,30 @@ fn at_most_512_frames_wait_for_buffers() {
     let kept = 512 + ENTRIES - 1;
     // GLV_RDPC
     assert_eq!((bench.nic.frames.len() as u32, bench.read(0x31_0000)), (kept, 600 - kept));
+}
+
+#[test]
+fn a_large_send_in_a_tunnel_gets_both_sets_of_headers_and_a_udp_checksum_only_if_it_has_one() {
+    const UDP_CHECKSUM: usize = 14 + 20 + 6;
+    /// UDP's header and VXLAN's.
+    const TUNNEL: usize = 16;
+    for has_checksum in [false, true] {
+        let (mut bench, payload) = (Bench::new(), noise(1, 5000));
+        let inner = packet(&payload, None);
+        let mut bytes = [&inner[..14 + 20], &[0; TUNNEL], &inner].concat();
+        (bytes[14 + 9], bytes[UDP_CHECKSUM]) = (17, has_checksum.into());
+        let large = TxContext { segment: true, mss: 1000, ..TxContext::zero() };
+        let context = TxContext { outer_ip_length: 5, tunnel_length: (TUNNEL + 14) / 2, ..large };
+        let mut stream = Vec::new();
+        for frame in bench.send(&bytes, OFFLOADED, Some(context)).iter().map(Frame::to_vec) {
+            let outer = Checksums::of(&frame).map(|sums| sums.ip_error || sums.transport_error);
+            assert_eq!(outer, has_checksum.then_some(false));
+            let inner = Frame::from(Frame::split_ip(&frame).unwrap().2[TUNNEL..].to_vec());
+            let headers = Packet::parse(inner.headers()).unwrap();
+            let segment = headers.segment(&inner).unwrap().1;
+            assert!(headers.verify(&inner, &segment) && segment.payload.len() == 1000);
+            stream.extend_from_slice(&segment.payload);
+        }
+        assert!(stream == payload);
+    }
 }

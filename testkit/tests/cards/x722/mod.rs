@@ -5,10 +5,10 @@ mod engine;
 mod ethernet;
 
 use firmware::gate::ViolationKind;
-use intel_x722::abi::REGISTER_BAR;
+use intel_lan::abi::REGISTER_BAR;
 use rnicsim_testkit::bus::Bus;
+use rnicsim_testkit::intel::nic::{self, Nic};
 use rnicsim_testkit::lab::Lab;
-use rnicsim_testkit::x722::nic::{self, Nic};
 use sim::faults::FaultSpec;
 use sim::{Input, NodeId, NodeKind, NodeSpec, Spec};
 use std::time::Duration;
@@ -25,7 +25,7 @@ impl Bench {
         let card = NodeSpec::new("card", NodeKind::Card(&intel_x722::MODEL));
         let lab = Lab::new(Spec::new(vec![card, NodeSpec::new("port", NodeKind::Port)]));
         let mut bus = lab.bus(NodeId(0));
-        let nic = Nic::load(&mut *bus).unwrap();
+        let nic = Nic::load(&rnicsim_testkit::intel::chips::X722, &mut *bus).unwrap();
         Bench { lab, bus, nic }
     }
 

@@ -1,0 +1,8 @@
+//! The interface between `ice` and the card. All of it is little-endian.
+//!
+//! That of `irdma` is in the module `rdma`, and what `i40e` has too is in the crate `intel_lan`.
+
+pub mod admin;
+pub mod points;
+pub mod rdma;
+pub mod register;

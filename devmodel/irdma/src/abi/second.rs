@@ -1,0 +1,100 @@
+//! What generation 2 adds, and what it has in other places than generation 1.
+
+use super::{CqId, bit, bits, word};
+use card::{Mac, Pd, Stag, layouts};
+
+/// The bytes in front of a TCP segment that the ILQ receives. An IPv4 header is in the last 20.
+pub const IP_ROOM: usize = 40;
+/// The units at the start of a send queue that are the driver's own.
+pub const OWN_UNITS: usize = 3;
+/// So many bytes of inline data are in the second word of a request's first unit.
+pub const INLINE_IN_FIRST: usize = 8;
+/// So many are in each further unit, whose last byte has a valid bit.
+pub const INLINE_IN_FURTHER: usize = 31;
+/// In [`Context::protocol`].
+pub const IWARP: u8 = 1;
+/// How many address handles there are.
+pub const HANDLES: u32 = 1 << 16;
+
+layouts! {
+    /// More of the control QP's context.
+    pub struct Context[32] { protocol: u8 = bits(0, 4, 3) }
+
+    /// A request's element.
+    pub struct Element[16] {
+        address: u64 = word(0),
+        stag: Stag = bits(1, 31, 0),
+        length: u32 = bits(1, 62, 32),
+    }
+
+    /// What a request with immediate data has in place of its first element.
+    pub struct Immediate[16] { data: u64 = word(0), unused: u64 = word(1) }
+
+    /// Creates, resizes or destroys a CQ.
+    pub struct Cq[64] {
+        cq: CqId = bits(3, 18, 0),
+        size: u32 = bits(0, 20, 0),
+        ceq: u32 = bits(3, 31, 22),
+    }
+
+    /// Allocates, registers or frees an STag.
+    pub struct Region[64] {
+        stag: Stag = bits(2, 31, 0),
+        pd: Pd = bits(1, 63, 46),
+        is_region: bool = bit(3, 43),
+        rights: u8 = bits(3, 52, 48),
+        va: u64 = word(0),
+        length: u64 = bits(1, 45, 0),
+    }
+
+    /// Creates or destroys an address handle, from which the card makes a segment's headers.
+    pub struct Handle[64] {
+        handle: u32 = bits(3, 16, 0),
+        mac: Mac = bits(0, 63, 16),
+        has_vlan: bool = bit(3, 60),
+        vlan: u16 = bits(1, 15, 0),
+        tos: u8 = bits(1, 39, 32),
+        arp_index: u16 = bits(2, 63, 48),
+        ipv4: bool = bit(3, 59),
+        loopback: bool = bit(3, 62),
+        remote_low: u64 = word(4),
+        remote_high: u64 = word(5),
+        local_low: u64 = word(6),
+        local_high: u64 = word(7),
+    }
+
+    /// The handle by which the ILQ is to send a segment.
+    pub struct Addressed[32] { handle: u32 = bits(3, 16, 0) }
+
+    /// Adds, changes or deletes a node of the scheduler's tree.
+    pub struct SchedulerNode[64] { node: u32 = bits(3, 9, 0), parent: u32 = bits(3, 25, 16) }
+
+    /// The answer to the query for features, which is a list of two.
+    pub struct Features[16] {
+        minor: u16 = bits(0, 15, 0),
+        major: u16 = bits(0, 31, 16),
+        count: u16 = bits(0, 47, 32),
+        second_kind: u16 = bits(1, 63, 48),
+    }
+
+    /// The counts of TCP segments, among the others that `rdma statistic` shows.
+    pub struct Statistics[224] {
+        received: u64 = bits(24, 63, 32),
+        sent: u64 = bits(26, 47, 0),
+        retransmitted: u64 = bits(27, 63, 32),
+    }
+
+    /// A completion that takes two entries of its CQ.
+    pub struct LongCqe[64] {
+        is_long: bool = bit(3, 50),
+        immediate: u64 = word(4),
+        has_immediate: bool = bit(7, 62),
+        mac: Mac = bits(6, 47, 0),
+        has_mac: bool = bit(7, 61),
+        vlan: u16 = bits(6, 63, 48),
+        has_vlan: bool = bit(7, 60),
+    }
+
+    /// What the ILQ has received.
+    pub struct Received[32] { ipv4: bool = bit(3, 53) }
+}
