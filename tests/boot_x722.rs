@@ -2,7 +2,6 @@
 
 mod support;
 
-use std::fs;
 use support::*;
 
 #[test]
@@ -30,7 +29,6 @@ fn bundled_failures() {
 
 /// What takes a fix out of Debian's source: the scenario, a file, its text, what replaces that,
 /// and what the account of the failure then says.
-/// `UNFIXED` stands for whether the module's parameter `unfixed` is the row's number, from 1.
 const FIXES: &[[&str; 5]] = &[
     [
         "irdma-slow-server",
@@ -66,23 +64,8 @@ const FIXES: &[[&str; 5]] = &[
 #[ignore = "it builds irdma, which takes minutes"]
 fn each_public_failure_comes_back_without_its_fix() {
     let folder = tempfile::TempDir::new().unwrap();
-    assert_eq!(run_in(&folder, &["kernel", "source", "src"]).status, 0);
-    let driver = folder.path().join("src/drivers/infiniband/hw/irdma");
-    let change = |file: &str, edit: &dyn Fn(String) -> String| {
-        let path = driver.join(file);
-        fs::write(&path, edit(fs::read_to_string(&path).unwrap())).unwrap();
-    };
-    change("main.c", &|text| text + "int unfixed;\nmodule_param(unfixed, int, 0);\n");
-    for (number, [_, file, old, new, _]) in (1..).zip(FIXES) {
-        change(file, &|text| {
-            assert!(text.contains(old), "{file} has no `{old}` any more");
-            let new = new.replace("UNFIXED", &format!("(unfixed == {number})"));
-            format!("extern int unfixed;\n{}", text.replace(old, &new))
-        });
-    }
-    let made = said(rnicsim().args(["kernel", "make"]).arg(&driver));
-    assert_eq!(made.status, 0, "{made:?}");
-    let module = driver.join("irdma.ko").display().to_string();
+    let edits = (1..).zip(FIXES.iter().map(|&[_, file, old, new, _]| [file, old, new]));
+    let module = unfixed::build(&folder, "irdma", "irdma", &Vec::from_iter(edits));
     for (number, [name, .., symptom]) in (1..).zip(FIXES) {
         let scenario = said(rnicsim().args(["list", name])).out;
         let run = |unfixed: u32| {

@@ -2,7 +2,7 @@
 
 mod support;
 
-use card::Model;
+use card::{Field, Fields, Format, Model, Point};
 use regex::Regex;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -98,6 +98,62 @@ fn table(head: &str, rows: impl Iterator<Item = String>) -> String {
     if rows.is_empty() { rows } else { format!("\n| {head} |\n{rule}|\n{rows}") }
 }
 
+fn formats(model: &'static Model) -> impl Iterator<Item = &'static Format> {
+    model.formats.iter().copied().flatten()
+}
+
+fn commands(model: &Model) -> Vec<&'static str> {
+    let is_command =
+        |point: &&Point| point.to_string().starts_with("command.") && point.name != "unknown";
+    (model.points)().into_iter().filter(is_command).map(|point| point.name).collect()
+}
+
+/// Nothing for a format that has only fields which the card uses, or only another card's commands.
+fn describe_format(model: &Model, format: &Format) -> Option<String> {
+    let with_values = |fields: &Fields| {
+        in_code(fields.iter().map(|(field, value)| {
+            format!(
+                "{} = {}",
+                field.name(),
+                field.name_of(*value).map_or(value.to_string(), String::from)
+            )
+        }))
+    };
+    let mut of = in_code(commands(model).into_iter().filter(|name| format.is_of(name)));
+    let named = format
+        .ignored
+        .iter()
+        .map(|(fields, why)| format!("{}: {why}.", in_code(fields.iter().map(Field::name))));
+    let ignored = Vec::from_iter(
+        named.chain(format.others.map(|why| format!("The bits that it has no use for: {why}."))),
+    );
+    if of.is_empty() || ignored.is_empty() && format.required.is_empty() {
+        return None;
+    }
+    if !format.when.is_empty() {
+        of += &format!(" with {}", with_values(format.when));
+    }
+    of.extend(format.part.map(|part| format!(": {part}")));
+    Some(format!("{of} | {} | {}", with_values(format.required), ignored.join("<br>")))
+}
+
+#[test]
+fn every_command_has_a_format_and_every_format_a_command() {
+    let all: Vec<_> = cards::ALL.iter().flat_map(|model| commands(model)).collect();
+    for model in cards::ALL {
+        for command in commands(model) {
+            assert!(
+                formats(model).any(|format| format.is_of(command)),
+                "{}: {command}",
+                model.name
+            );
+        }
+        for name in formats(model).flat_map(|format| format.commands.split(' ')) {
+            assert!(all.contains(&name), "{}: {name}", model.name);
+        }
+    }
+}
+
 fn describe(model: &'static Model) -> String {
     let timers = in_code(model.timers.iter().map(|timer| timer.name()));
     let limits = model.limits.iter().map(|limit| {
@@ -133,6 +189,8 @@ fn describe(model: &'static Model) -> String {
         ),
         table("`refuse` works on | With these errors, of which the first is the default", refusals),
         table("Advice that `raise` may send | With | A search tries it at", advice),
+        "\n## Commands\n\nThe card uses or checks every field that is not listed here. [Reserved bits](../verdicts.md#contract-violations) must be 0.\n".into(),
+        table("Command | Must be | Ignored", formats(model).filter_map(|format| describe_format(model, format))),
         "\n".into(),
     ]
     .concat()

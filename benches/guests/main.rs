@@ -50,7 +50,7 @@ fn main() -> Result<()> {
     );
     let groups: [(&str, &dyn Fn() -> Result<()>); 10] = [
         ("siw", &|| traffic::chelsio_against_siw(&setup)),
-        ("x722", &|| traffic::x722_against_siw(&setup)),
+        ("intel", &|| traffic::intel_against_siw(&setup)),
         ("recording", &|| traffic::recording(&setup)),
         ("boot", &|| commands::boot(&setup)),
         ("idle", &commands::idle),

@@ -14,6 +14,7 @@ enum Link {
     /// rdma-core rings with one store, not with the eight that a real bus would combine.
     ChelsioUncombined,
     X722,
+    E810,
     SiwOnOurPort,
     SiwOnQemusSocket,
 }
@@ -21,7 +22,11 @@ enum Link {
 /// Runs a server's script at 192.0.2.2 and a client's beside it, and returns what the client printed.
 fn pair(setup: &Setup, link: Link, mtu: u16, scripts: [String; 2], record: bool) -> Result<String> {
     let scratch = tempfile::TempDir::new()?;
-    let card = if matches!(link, Link::X722) { "intel-x722" } else { "chelsio-t5" };
+    let card = match link {
+        Link::X722 => "intel-x722",
+        Link::E810 => "intel-e810",
+        _ => "chelsio-t5",
+    };
     let model =
         cards::ALL.iter().find(|model| model.name == card).ok_or("there is no such card")?;
     let mut topology = Topology {
@@ -36,13 +41,15 @@ fn pair(setup: &Setup, link: Link, mtu: u16, scripts: [String; 2], record: bool)
             Address { ip: [192, 0, 2, 2 - node as u8].into(), prefix: 24 },
         );
         let (nic, kind) = match link {
-            Link::Chelsio | Link::ChelsioUncombined | Link::X722 => {
+            Link::Chelsio | Link::ChelsioUncombined | Link::X722 | Link::E810 => {
                 (Nic::Card(model), NodeKind::Card(model))
             }
             _ => (Nic::VirtioNet { siw: true }, NodeKind::Port),
         };
-        let mut guest =
-            GuestSpec { run, ..GuestSpec::new(name, GuestCard::new(NodeId(node), nic, address)) };
+        let mut guest = GuestSpec {
+            run,
+            ..GuestSpec::new(name, vec![GuestCard::new(NodeId(node), nic, address)])
+        };
         if matches!(link, Link::SiwOnQemusSocket) {
             let role = ["server=on", "reconnect-ms=100"][node];
             let netdev = format!(
@@ -73,13 +80,13 @@ fn pair(setup: &Setup, link: Link, mtu: u16, scripts: [String; 2], record: bool)
 /// Medians of Write and Read bandwidth in MiB/s, and of typical Send latency in µs.
 fn perftest(setup: &Setup, link: Link, mtu: u16) -> Result<[f64; 3]> {
     let (count, first_line) = match link {
-        Link::Chelsio | Link::X722 => (20_000, ""),
+        Link::Chelsio | Link::X722 | Link::E810 => (20_000, ""),
         Link::ChelsioUncombined => (20_000, "export T5_ENABLE_WC=0\n"),
         Link::SiwOnOurPort | Link::SiwOnQemusSocket => (200, ""),
     };
     let bandwidth = |verb| (format!("ib_{verb}_bw -s 65536 -n {count}"), 4);
     // perftest asks for more inline bytes than irdma has.
-    let inline = if matches!(link, Link::X722) { " -I 0" } else { "" };
+    let inline = if matches!(link, Link::X722 | Link::E810) { " -I 0" } else { "" };
     let latency = (format!("ib_send_lat -s 64 -n 500{inline}"), 5);
     let tests = [bandwidth("write"), bandwidth("read"), latency];
     let mut scripts = [first_line; 2].map(String::from);
@@ -105,8 +112,8 @@ pub fn chelsio_against_siw(setup: &Setup) -> Result<()> {
     against_siw(setup, &[(Link::Chelsio, ""), (Link::ChelsioUncombined, ", no WC")])
 }
 
-pub fn x722_against_siw(setup: &Setup) -> Result<()> {
-    against_siw(setup, &[(Link::X722, ", X722")])
+pub fn intel_against_siw(setup: &Setup) -> Result<()> {
+    against_siw(setup, &[(Link::X722, ", X722"), (Link::E810, ", E810")])
 }
 
 /// Each of `links` has the words that tell its rows apart.

@@ -21,11 +21,7 @@ unload() {
             return
         fi
     done
-    # A driver that is built in can only be parted from its device.
-    for device in $(find_card); do
-        [ ! -e "$device/driver" ] || echo "${device##*/}" >"$device/driver/unbind"
-    done
-    [ ! -e /sys/class/infiniband/siw0 ] || rdma link delete siw0
+    each_card part_from_driver
     say unloaded
 }
 

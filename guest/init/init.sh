@@ -10,6 +10,8 @@ mount -t devtmpfs devtmpfs /dev
 
 # shellcheck source=guest/init/settings.sh
 . /rnicsim/settings
+# shellcheck source=guest/init/cards.sh
+. /rnicsim/cards
 # shellcheck source=guest/init/inspect.sh
 . /rnicsim/inspect
 # shellcheck source=guest/init/audit.sh
@@ -51,19 +53,6 @@ await() {
     done
 }
 
-has_link() {
-    read -r state <"/sys/class/net/$NETDEV/operstate"
-    [ "$state" = up ] || [ "$state" = unknown ]
-}
-
-has_device() {
-    for device in /sys/class/infiniband/*; do
-        RDMA_DEV=${device##*/}
-    done
-    [ -e /dev/infiniband/uverbs0 ] || RDMA_DEV=
-    [ -n "$RDMA_DEV" ]
-}
-
 keep_piece() {
     cat /rnicsim/buffer >>/run/pieces
 }
@@ -77,62 +66,18 @@ unpack() {
     fi
 }
 
-# A pseudo device beside the Ethernet interface tells the card its addresses only as it comes up.
-is_up_without_address() {
-    [ "$NETDEV" = "$ETHDEV" ]
-}
-
-set_link_up() {
-    attempt /busybox/ip link set "$NETDEV" up || return
-    await has_link || say "problem $NETDEV has no link"
-}
-
-# For a card whose interface has many queues. A kernel without CONFIG_NET_SCHED cannot be spared them.
-give_one_queue() {
-    if tc qdisc add dev "$ETHDEV" root pfifo 2>/dev/null; then
-        echo "$ETHDEV" >/run/one-queue
-    fi
-}
-
-# Brings the card up. The guest must send nothing yet: a snapshot of it serves in any network.
-load() {
-    # shellcheck source=/dev/null
-    . /rnicsim/card
-    drop_other_providers
-    for module in $MODULES; do
-        [ "$module" != "${DRIVERS%% *}" ] || eval "$BEFORE_RDMA"
-        attempt /busybox/modprobe "$module" || say "not-loaded $module"
-    done
-    index_modules
-    # IPv6 is to send nothing of its own accord that a fault could count.
-    for setting in /proc/sys/net/ipv6/conf/*/accept_dad /proc/sys/net/ipv6/conf/*/router_solicitations; do
-        tune 0 "$setting"
-    done
-    tune 1 /proc/sys/net/ipv6/conf/all/disable_ipv6
-    /busybox/ip link set lo up
-    [ "$MTU" = 1500 ] || attempt /busybox/ip link set "$ETHDEV" mtu "$MTU"
-    eval "$SET_UP"
-    if is_up_without_address; then
-        set_link_up || return
-    fi
-    [ -z "$SIW" ] || attempt rdma link add siw0 type siw netdev "$NETDEV" || return
-    [ -z "$HAS_RDMA" ] || await has_device || say "problem no RDMA device came up"
-}
-
 # Gives the guest its place in the scenario.
 join() {
     # shellcheck source=/dev/null
     . /rnicsim/node
     echo "$NODE" >/proc/sys/kernel/hostname
     [ -z "$SHARE" ] || attempt mount -t 9p -o trans=virtio,version=9p2000.L share /mnt
-    export NETDEV ETHDEV RDMA_DEV SIW
     if [ -e /rnicsim/image-settings ]; then
         ENTER=/rnicsim/enter
         attempt "$ENTER" --prepare || return
     fi
     tune 0 /proc/sys/net/ipv6/conf/all/disable_ipv6
-    attempt /busybox/ip address add "$ADDRESS" dev "$NETDEV" || return
-    is_up_without_address || set_link_up
+    each_card give_address
 }
 
 # Not with `&`: the script's programs would ignore SIGINT, and no shell can undo that.
@@ -157,21 +102,6 @@ set_mark() {
     : >"/run/marks/$1"
     for waiter in "/run/waiters/$1"=*; do
         [ ! -p "$waiter" ] || echo 1<>"$waiter"
-    done
-}
-
-# Prints the card's folder in sysfs.
-find_card() {
-    for device in /sys/bus/pci/devices/*; do
-        read -r vendor <"$device/vendor"
-        read -r id <"$device/device"
-        [ "$vendor:$id" != "$PCI_ID" ] || echo "$device"
-    done
-}
-
-unplug() {
-    for device in $(find_card); do
-        echo 1 >"$device/remove"
     done
 }
 
@@ -249,10 +179,10 @@ while :; do
     stamp) echo "<4>$argument" >/dev/kmsg ;;
     timers) timers ;;
     unload) unload & ;;
-    unplug) unplug & ;;
+    unplug) unplug "$argument" & ;;
     leaks) scan_for_leaks ;;
     signal) signal_users "$argument" ;;
-    reset) reset_card & ;;
+    reset) reset_card "$argument" & ;;
     fail-allocation) fail_allocation "$argument" ;;
     kill)
         kill -s KILL -- -1

@@ -27,12 +27,19 @@ signal_users() {
     fi
 }
 
+# $1 is the card's number, here and below.
 reset_card() {
-    for device in $(find_card); do
-        echo 1 2>/dev/null >"$device/reset" || say "not-done reset the kernel could not reset the card"
-        return
-    done
-    say "not-done reset there was no card"
+    use_card "$1"
+    if is_on_bus; then
+        echo 1 2>/dev/null >"$PCI/reset" || say "not-done reset the kernel could not reset the card"
+    else
+        say "not-done reset there was no card"
+    fi
+}
+
+unplug() {
+    use_card "$1"
+    ! is_on_bus || echo 1 >"$PCI/remove"
 }
 
 # $1 is `START END N`: of the allocations that have that code on their stack, the Nth from now on fails.

@@ -1,8 +1,8 @@
 #!/bin/sh
-# The defaults of what init is told. The files `card` and `node` bring each guest's own values.
-NODE=guest ADDRESS='' MTU=1500 NETDEV=eth0 ETHDEV=eth0 MODULES='' PCI_ID='' SIW='' HAS_RDMA='' SHARE='' ALONE='' PATIENCE=20
-BEFORE_RDMA='' DRIVERS='' PARAMETERS='' TIMEOUT_FILE=''
+# The defaults of what init is told. The files `drivers`, `card-N` and `node` bring each guest's own values.
+NODE=guest MTU=1500 SIW='' SHARE='' ALONE='' PATIENCE=20 CARDS='' MODULES='' LATER_MODULES='' DRIVERS='' PARAMETERS=''
+TIMEOUT_FILE='' SUFFIX='' PCI_ID='' TWINS='' HAS_RDMA='' SOFT_DEVICE=''
 # What runs a script.
 ENTER='sh'
-export NODE ADDRESS MTU NETDEV ETHDEV MODULES PCI_ID SIW HAS_RDMA SHARE ALONE PATIENCE
-export BEFORE_RDMA DRIVERS PARAMETERS TIMEOUT_FILE ENTER
+export NODE MTU SIW SHARE ALONE PATIENCE CARDS MODULES LATER_MODULES DRIVERS PARAMETERS
+export TIMEOUT_FILE SUFFIX PCI_ID TWINS HAS_RDMA SOFT_DEVICE ENTER

@@ -89,7 +89,8 @@ fn check_coverage(emulator: &Emulator) -> Result<()> {
     let mut live = Live::new(Spec::new(Vec::new()), None, TimeSource::real())?;
     let mut launch = Launch::new(emulator.bare("tcg"), PROBE_MEMORY, Purpose::Run)?;
     launch.add_coverage(&log, RESET_VECTOR)?;
-    let mut probe = Probe { machine: launch.start(NodeId(0), &mut live)?, live, last_words: None };
+    let mut probe =
+        Probe { machine: launch.start(&[NodeId(0)], &mut live)?, live, last_words: None };
     while !coverage::addresses(&log).machine("read the coverage")?.contains(&RESET_VECTOR) {
         if probe.live.now() > Time::ZERO + PROBE_REAL_LIMIT {
             return Err(Error::Machine("does not show the plugin its code".into()));
@@ -120,8 +121,8 @@ impl Probe {
         let mut live = Live::new(spec, None, TimeSource::Lockstep(lockstep.into()))?;
         let mut launch = Launch::new(emulator.bare("tcg"), PROBE_MEMORY, Purpose::Run)?;
         launch.command.args(["-smp", "2"]);
-        launch.connect(&card, &mut live)?;
-        Ok(Probe { machine: launch.start(card.node, &mut live)?, live, last_words: None })
+        launch.connect(0, &card, &mut live)?;
+        Ok(Probe { machine: launch.start(&[card.node], &mut live)?, live, last_words: None })
     }
 
     fn tally(mut self, with_nmi: bool) -> Result<Tally> {

@@ -26,45 +26,75 @@ fn shared_memory(backend: &str, mebibytes: u64) -> Vec<String> {
         .into()
 }
 
+/// What ends the ids of the card at this place among its guest's.
+fn suffix(place: usize) -> String {
+    if place == 0 { String::new() } else { (place + 1).to_string() }
+}
+
 /// A card that is served at the path `socket`.
-pub fn card(function: &pci::Function, socket: &str) -> Vec<String> {
-    vfio_user(function, socket, json!({}))
+pub fn card(place: usize, function: &pci::Function, socket: &str) -> Vec<String> {
+    vfio_user(place, function, socket, json!({}))
 }
 
 /// QEMU must wait for each write, so that it happens at one instruction. While it starts, it waits for the other guests' turns.
-pub(crate) fn card_in_lockstep(function: &pci::Function, socket: &str) -> Vec<String> {
-    vfio_user(function, socket, json!({ "x-no-posted-writes": true, "x-msg-timeout": 600_000 }))
+pub(crate) fn card_in_lockstep(
+    place: usize,
+    function: &pci::Function,
+    socket: &str,
+) -> Vec<String> {
+    vfio_user(
+        place,
+        function,
+        socket,
+        json!({ "x-no-posted-writes": true, "x-msg-timeout": 600_000 }),
+    )
 }
 
-fn vfio_user(function: &pci::Function, socket: &str, mut device: Value) -> Vec<String> {
+fn vfio_user(
+    place: usize,
+    function: &pci::Function,
+    socket: &str,
+    mut device: Value,
+) -> Vec<String> {
     device["driver"] = "vfio-user-pci".into();
     device["socket"] = json!({ "type": "unix", "path": socket });
     let mut arguments = Vec::new();
     if function.express {
-        device["bus"] = "rnic-port".into();
-        arguments.extend(["-device".into(), "pcie-root-port,id=rnic-port,chassis=1".into()]);
+        let bus = format!("rnic-port{}", suffix(place));
+        arguments
+            .extend(["-device".into(), format!("pcie-root-port,id={bus},chassis={}", place + 1)]);
+        device["bus"] = bus.into();
     }
     arguments.extend(["-device".into(), device.to_string()]);
     arguments
 }
 
-fn virtio_net_device(mac: Mac, mtu: u16) -> String {
-    format!("virtio-net-pci,netdev=rnic-net,mac={mac},host_mtu={mtu},romfile=,rx_queue_size=1024")
+fn virtio_net_device(id_end: &str, mac: Mac, mtu: u16) -> String {
+    format!(
+        "virtio-net-pci,netdev=rnic-net{id_end},mac={mac},host_mtu={mtu},romfile=,rx_queue_size=1024"
+    )
 }
 
 /// A port that is served over vhost-user at the path `socket`.
-pub fn virtio_net(socket: &str, mac: Mac, mtu: u16) -> Vec<String> {
-    let chardev = format!("socket,id=rnic-link,path={}", escape(socket));
-    let netdev = "vhost-user,id=rnic-net,chardev=rnic-link";
-    let device = virtio_net_device(mac, mtu) + ",tx_queue_size=1024";
-    ["-chardev", &chardev, "-netdev", netdev, "-device", &device].map(String::from).into()
+pub fn virtio_net(place: usize, socket: &str, mac: Mac, mtu: u16) -> Vec<String> {
+    let id_end = suffix(place);
+    let chardev = format!("socket,id=rnic-link{id_end},path={}", escape(socket));
+    let netdev = format!("vhost-user,id=rnic-net{id_end},chardev=rnic-link{id_end}");
+    let device = virtio_net_device(&id_end, mac, mtu) + ",tx_queue_size=1024";
+    ["-chardev", &chardev, "-netdev", &netdev, "-device", &device].map(String::from).into()
 }
 
 /// QEMU's own device moves the frames: vhost-user's threads run by the host's time, and keep a guest from being saved.
 /// Its driver gets no more features than over vhost-user, so that it can be restored there.
-pub(crate) fn virtio_net_by_datagrams(socket: RawFd, mac: Mac, mtu: u16) -> Vec<String> {
-    let netdev = format!("dgram,id=rnic-net,local.type=fd,local.str={socket}");
-    let device = virtio_net_device(mac, mtu)
+pub(crate) fn virtio_net_by_datagrams(
+    place: usize,
+    socket: RawFd,
+    mac: Mac,
+    mtu: u16,
+) -> Vec<String> {
+    let id_end = suffix(place);
+    let netdev = format!("dgram,id=rnic-net{id_end},local.type=fd,local.str={socket}");
+    let device = virtio_net_device(&id_end, mac, mtu)
         + ",ioeventfd=off,mrg_rxbuf=off,event_idx=off,queue_reset=off,guest_announce=off,ctrl_guest_offloads=off";
     ["-netdev", &netdev, "-device", &device].map(String::from).into()
 }

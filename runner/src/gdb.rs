@@ -8,7 +8,7 @@ use live::DeviceSocket;
 use live::lockstep::{Debugger, StopRequest};
 use qemu::session::Session;
 use scenario::Scenario;
-use sim::NodeId;
+use setup::GuestSpec;
 use sim::trace::{Event, Observer};
 use std::cell::RefCell;
 use std::num::NonZeroUsize;
@@ -56,8 +56,7 @@ impl Breakpoint {
 pub struct Trap {
     place: Breakpoint,
     events: usize,
-    /// Their nodes.
-    guests: Vec<NodeId>,
+    guests: Vec<GuestSpec>,
     request: StopRequest,
 }
 
@@ -65,10 +64,10 @@ impl Observer for Trap {
     fn observe(&mut self, event: &Event) {
         self.events += 1;
         if matches!(self.place, Breakpoint::Event(number) if number.get() == self.events) {
-            match &event.node {
-                Some(node) if self.guests.contains(&node.id) => self.request.set(Some(node.id)),
-                _ => self.request.set(Some(self.guests[0])),
-            }
+            let has_it =
+                |guest: &&GuestSpec| event.node.as_ref().is_some_and(|node| guest.has(node.id));
+            self.request
+                .set(Some(self.guests.iter().find(has_it).unwrap_or(&self.guests[0]).node()));
         }
     }
 }
@@ -76,7 +75,7 @@ impl Observer for Trap {
 impl Trap {
     /// Before the boot.
     pub fn lay(place: Breakpoint, scenario: &Scenario, session: &mut Session) -> Rc<RefCell<Trap>> {
-        let guests = scenario.topology.guests.iter().map(|guest| guest.node()).collect();
+        let guests = scenario.topology.guests.clone();
         let trap = Rc::new(RefCell::new(Trap { place, events: 0, guests, request: Rc::default() }));
         session.live().observe(trap.clone());
         trap
@@ -85,7 +84,7 @@ impl Trap {
     /// After the boot, when the modules are in their places.
     pub fn arm(&self, session: &mut Session, folder: &Path) -> Result<()> {
         match self.place {
-            Breakpoint::Start => self.request.set(Some(self.guests[0])),
+            Breakpoint::Start => self.request.set(Some(self.guests[0].node())),
             Breakpoint::Event(number) if number.get() <= self.events => {
                 return Err(Error::Input(format!(
                     "--gdb cannot stop at event {number}, which is in the boot: the scripts start with event {}",

@@ -74,11 +74,16 @@ fn check_keys(variant: &Item, keys: &[&str]) -> Read<()> {
     variant.named("key", keys).map(drop)
 }
 
+/// Whether a node's table is that of a guest, and not of a further card or of something else.
+pub fn is_guest(item: &Item) -> bool {
+    item.get("card").is_some() && item.get("guest").is_none()
+}
+
 fn lay_over_guests(root: &mut Item, shared: &Item) -> Read<()> {
     shared.entries()?;
     let guests: Vec<_> = match entry(root, "node") {
         Some(Item { value: Value::Table(nodes), .. }) => {
-            nodes.iter_mut().filter(|node| node.get("card").is_some()).collect()
+            nodes.iter_mut().filter(|node| is_guest(node)).collect()
         }
         _ => Vec::new(),
     };

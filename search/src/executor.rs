@@ -151,7 +151,7 @@ impl<'a> Executor<'a> {
             let kernel = setup.kernel(&guest.kernel, &guest.base)?;
             turn_on_checks(guest, &kernel);
             if kernel.can_fail_allocations() {
-                fallible.push(guest.node());
+                fallible.extend(guest.nodes());
             }
         }
         // Each trial poisons or scans all memory, so a guest gets more for its checks only if it needs that.
@@ -274,7 +274,7 @@ impl<'a> Executor<'a> {
         let scenario = self.as_scenario(trial, mode);
         let (topology, own_faults) = (&scenario.topology, self.scenario.topology.spec.faults.len());
         let trace_index = Rc::new(RefCell::new(TraceIndex::new(self.nodes(), own_faults)));
-        let guests = topology.guests.iter().map(|guest| guest.node()).collect();
+        let guests = topology.guests.iter().flat_map(GuestSpec::nodes).collect();
         let connections = Rc::new(RefCell::new(Connections::new(guests, &topology.spec.faults)));
         let settings = RunOptions {
             observers: vec![trace_index.clone(), connections.clone()],

@@ -14,6 +14,21 @@ pub enum Nic {
     VirtioNet { siw: bool },
 }
 
+impl Nic {
+    /// The module that makes it an RDMA device.
+    pub fn rdma_driver(self) -> Option<&'static str> {
+        match self {
+            Nic::Card(model) => model.linux.modules.last().map(|module| module.0),
+            Nic::VirtioNet { siw } => siw.then_some("siw"),
+        }
+    }
+
+    /// `None` unless it is emulated here.
+    pub fn model(self) -> Option<&'static Model> {
+        if let Nic::Card(model) = self { Some(model) } else { None }
+    }
+}
+
 /// One of a guest's cards. Each is a node of the world.
 #[derive(Clone)]
 pub struct GuestCard {
@@ -34,12 +49,17 @@ impl GuestCard {
     pub fn new(node: NodeId, nic: Nic, address: Address) -> GuestCard {
         GuestCard { node, nic, ports: vec![GuestPort { id: PortId::FIRST, address }] }
     }
+
+    /// That of its first port.
+    pub fn address(&self) -> Address {
+        self.ports[0].address
+    }
 }
 
 #[derive(Clone)]
 pub struct GuestSpec {
     pub name: String,
-    /// It has at least one. Init brings up the first.
+    /// It has at least one.
     pub cards: Vec<GuestCard>,
     /// A name, or a path that starts at `base`.
     pub kernel: String,
@@ -86,13 +106,14 @@ pub struct GuestSpec {
 }
 
 impl GuestSpec {
-    /// One with a single card.
-    pub fn new(name: &str, card: GuestCard) -> GuestSpec {
-        let linux = if let Nic::Card(model) = card.nic { Some(&model.linux) } else { None };
-        let wanted = linux.and_then(|linux| linux.kernel);
+    /// One with the defaults that its cards need.
+    pub fn new(name: &str, cards: Vec<GuestCard>) -> GuestSpec {
+        let models = || cards.iter().filter_map(|card| card.nic.model());
+        let wanted = models().find_map(|model| model.linux.kernel);
+        let cpus = models().filter_map(|model| Some(model.linux.least_cpus?.0)).fold(1, u32::max);
         GuestSpec {
             name: name.into(),
-            cards: vec![card],
+            cards,
             kernel: wanted.unwrap_or(crate::STOCK).into(),
             base: PathBuf::new(),
             run: String::new(),
@@ -110,7 +131,7 @@ impl GuestSpec {
             may_reboot: false,
             disk: None,
             neighbours: Vec::new(),
-            cpus: linux.and_then(|linux| linux.least_cpus).map_or(1, |(least, _)| least),
+            cpus,
             memory: None,
             iommu: false,
             append: String::new(),
@@ -129,7 +150,7 @@ impl GuestSpec {
 
     /// The address that its name stands for: that of its first port.
     pub fn address(&self) -> Address {
-        self.cards[0].ports[0].address
+        self.cards[0].address()
     }
 
     /// The nodes of all its cards.
@@ -142,11 +163,14 @@ impl GuestSpec {
         self.nodes().any(|own| own == node)
     }
 
+    /// Which of its cards `node` is, counted from 1.
+    pub fn number_of(&self, node: NodeId) -> usize {
+        self.nodes().take_while(|own| *own != node).count() + 1
+    }
+
     /// The models of its emulated cards.
     pub fn models(&self) -> impl Iterator<Item = &'static Model> {
-        self.cards
-            .iter()
-            .filter_map(|card| if let Nic::Card(model) = card.nic { Some(model) } else { None })
+        self.cards.iter().filter_map(|card| card.nic.model())
     }
 
     /// Whether it runs `siw`.

@@ -45,10 +45,10 @@ fn scenario(options: &Serve, language: &Language) -> Result<Scenario> {
     let card = card_name(scenario.topology.guests[0].cards[0].nic);
     if let Some(path) = &options.scenario {
         scenario = Source::find_one(language, path)?.parse()?;
-        if !matches!(&scenario.topology.guests[..], [guest] if card_name(guest.cards[0].nic) == card)
+        if !matches!(&scenario.topology.guests[..], [guest] if guest.cards.len() == 1 && card_name(guest.cards[0].nic) == card)
         {
             return Err(Error::Input(format!(
-                "to be served, {} must have one guest, and that with `card = \"{card}\"`",
+                "to be served, {} must have one guest, and that with only `card = \"{card}\"`",
                 scenario.source.shown
             )));
         }
@@ -105,8 +105,8 @@ pub fn serve(options: &Serve, language: &Language) -> Result<()> {
     }
     let shown = path.map_or("SOCKET".into(), |path| path.to_string_lossy().into_owned());
     let link = match guest.cards[0].nic {
-        Nic::Card(model) => arguments::card(model.function, &shown),
-        Nic::VirtioNet { .. } => arguments::virtio_net(&shown, spec.mac(guest.node()), spec.mtu),
+        Nic::Card(model) => arguments::card(0, model.function, &shown),
+        Nic::VirtioNet { .. } => arguments::virtio_net(0, &shown, spec.mac(guest.node()), spec.mtu),
     };
     tell!(
         "Serving {}. Give the guest the address {}, and start QEMU 10.1 or later with:",

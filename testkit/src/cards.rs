@@ -38,7 +38,7 @@ impl Card {
     pub fn own_queues(self) -> (usize, usize) {
         match self {
             Card::T5 | Card::Amso1100 => (0, 0),
-            Card::X722 | Card::E810 => (1, 2),
+            Card::X722 | Card::E810 => (2, 3),
         }
     }
 

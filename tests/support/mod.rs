@@ -4,6 +4,7 @@
 mod driven;
 mod parts;
 mod skip;
+pub mod unfixed;
 
 pub use skip::skipped;
 #[allow(unused_imports, reason = "each test file uses a part")]

@@ -60,6 +60,7 @@ pub static MODEL: Model = Model::new("amso1100", ABOUT, &FUNCTION, points::all, 
     .ports(&[Port { netdev: "iw0", ethdev: "eth0" }])
     .timers(&Timer::OF_IWARP)
     .firmwares(&[("fixed", &[]), ("2006", &[Timer::CONNECT, Timer::MPA_REQUEST, Timer::MPA_REPLY])])
+    .formats(&[abi::formats::FORMATS])
     .limits(capacity::LIMITS)
     .reads_limit(Some(&capacity::READS))
     .mpa_revision(Some(1));

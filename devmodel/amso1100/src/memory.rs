@@ -78,7 +78,13 @@ impl Memory {
             // A peer may invalidate what it may use.
             reusable: remote_read || remote_write,
             // The driver asks for local reads of every region.
-            rights: Rights { local_read: true, local_write, remote_read, remote_write },
+            rights: Rights {
+                local_read: true,
+                local_write,
+                remote_read,
+                remote_write,
+                bind: false,
+            },
             base: request.va,
             len: length,
             first_byte: fbo,

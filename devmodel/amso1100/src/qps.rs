@@ -169,7 +169,7 @@ impl Qps {
             qp_handle: id,
         };
         // The driver asks for STag 0 on users' QPs too, which would open all memory to them.
-        let owner = card::Owner { pd: Pd(request.pd_id.swap_bytes()), privileged: false };
+        let owner = card::Owner::new(Pd(request.pd_id.swap_bytes()), false);
         engine.verbs().create_qp(id, owner, None);
         let connection = Connection::new(id, request, self.capacity.reads);
         self.table.insert(id, Qp { sq, rq, connection, made: env.now });

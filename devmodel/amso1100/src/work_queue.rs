@@ -143,12 +143,18 @@ fn sges(bytes: &[u8], count: usize) -> Checked<Vec<Sge>> {
     Ok(list.map(|sge| Sge { stag: sge.stag, offset: sge.to, len: sge.length }).collect())
 }
 
+fn payload(bytes: &[u8], count: usize, sge_len: u32) -> Checked<Payload> {
+    let payload = Payload::Gather(sges(bytes, count)?);
+    within("sge_len", sge_len.into(), payload.size()..=payload.size())?;
+    Ok(payload)
+}
+
 fn parse_work(id: u8, bytes: &[u8]) -> Checked<Work> {
     Ok(match id {
         work::SEND | work::SEND_INV | work::SEND_SE | work::SEND_SE_INV => {
             let send: work::Send = parse(bytes)?;
             Work::Send {
-                payload: Payload::Gather(sges(&bytes[work::Send::SIZE..], send.sge_count)?),
+                payload: payload(&bytes[work::Send::SIZE..], send.sge_count, send.sge_len)?,
                 solicited: matches!(id, work::SEND_SE | work::SEND_SE_INV),
                 invalidate: matches!(id, work::SEND_INV | work::SEND_SE_INV)
                     .then_some(send.remote_stag),
@@ -156,7 +162,7 @@ fn parse_work(id: u8, bytes: &[u8]) -> Checked<Work> {
         }
         work::RDMA_WRITE => {
             let write: work::Write = parse(bytes)?;
-            let payload = Payload::Gather(sges(&bytes[work::Write::SIZE..], write.sge_count)?);
+            let payload = payload(&bytes[work::Write::SIZE..], write.sge_count, write.sge_len)?;
             Work::Write { payload, stag: write.remote_stag, offset: write.remote_to }
         }
         work::RDMA_READ => {

@@ -6,7 +6,8 @@
 //! 2. Implement [`Card`]. It translates its driver's requests into calls of [`Verbs`] and of a
 //!    [`Transport`], which is an [`Engine`] if the driver negotiates MPA, and else a [`Cm`]'s.
 //!    Each message to or from the driver goes through a [`Lane`], and each completion through a
-//!    [`CqTable`]. A bad request gets a [`Refusal`].
+//!    [`CqTable`]. A bad request gets a [`Refusal`]. A [`Format`] for each command says what
+//!    becomes of each of its bits.
 //! 3. Describe it in a [`Model`], and hand that to `rnicsim::main`.
 //!
 //! A card is a pure state machine: it has no clock, thread or file, and iterates over no hash map
@@ -16,6 +17,7 @@
 
 mod counters;
 mod device;
+mod format;
 mod ledger;
 mod linux;
 mod model;
@@ -41,6 +43,7 @@ pub use firmware::layout::{Field, Layout, Names, be, ipv4, le};
 pub use firmware::point::{Exchange, Fields, Point};
 pub use firmware::refusal::{Checked, Refusal, parse, within};
 pub use firmware::{id, layouts, message_in_field};
+pub use format::Format;
 pub use ledger::{Ledger, Origin};
 pub use waits::Waits;
 
@@ -48,8 +51,8 @@ pub use waits::Waits;
 pub use firmware::transport::Transport;
 pub use firmware::verbs::cq::{Arm, CqEvent, CqRing, CqTable, Follower, Room};
 pub use firmware::verbs::{
-    Completion, CompletionStatus, Op, Owner, Pages, Payload, ReceiveRing, RecvRequest, Region,
-    Regions, Registration, Rights, SendRequest, Sge, Verbs, VerbsError, Work,
+    Bind, Completion, CompletionStatus, Op, Owner, Pages, Payload, ReceiveRing, RecvRequest,
+    Region, Regions, Registration, Rights, SendRequest, Sge, Verbs, VerbsError, WindowType, Work,
 };
 pub use firmware::{ConnId, Pd, QpId, SrqId, Stag};
 

@@ -1,5 +1,6 @@
 //! All that the rest of the program knows of a kind of card.
 
+use crate::Format;
 use crate::device::Card;
 use crate::linux::Linux;
 use crate::settings::{Feature, Limit, Settings};
@@ -33,6 +34,8 @@ crate::builder! {
         );
         /// Its Ethernet ports, by their [`PortId`]s.
         ports: &'static [Port] = &[Port { netdev: "eth0", ethdev: "eth0" }],
+        /// The formats of its commands, for the manual.
+        formats: &'static [&'static [Format]] = &[],
         /// The timers that the card owns. Any other is its driver's, and never runs out on the card.
         timers: &'static [Timer] = &[],
         /// Each firmware, with the timers that it lacks. The first is the default.
@@ -91,7 +94,7 @@ impl Model {
     }
 }
 
-/// An Ethernet port, by the names that Linux gives it.
+/// An Ethernet port, by the names that Linux gives it on a guest's only card.
 #[derive(Debug)]
 pub struct Port {
     /// The interface that gets the address for RDMA.

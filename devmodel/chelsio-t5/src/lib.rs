@@ -16,7 +16,7 @@ mod registers;
 mod rings;
 mod statistics;
 
-use abi::{cpl, limits, points};
+use abi::{cpl, formats, limits, points};
 use capacity::Capacity;
 use card::{
     Advice, Bar, Card, ConnId, Env, Fields, Frame, Function, Interrupt, InterruptMode, Linux, Mac,
@@ -65,6 +65,7 @@ const ABOUT: &str = "Chelsio T520-CR, for cxgb4 and iw_cxgb4 in stock kernels";
 /// The card, as the rest of the program knows it.
 pub static MODEL: Model = Model::new("chelsio-t5", ABOUT, &FUNCTION, points::all, LINUX, T5::build)
     .timers(&[Timer::CONNECT, Timer::CLOSE, Timer::RETRANSMIT])
+    .formats(&[formats::FORMATS, formats::PARTS])
     .limits(capacity::LIMITS)
     .reads_limit(Some(&capacity::READS))
     .features(capacity::FEATURES)

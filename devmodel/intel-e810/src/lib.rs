@@ -13,7 +13,7 @@ mod registers;
 use abi::{points, rdma};
 use admin::Firmware;
 use card::{Card, Checked, Env, Exchange, Fields, Point, PortId, Raw, RegisterTable, Settings};
-use intel_lan::{Chip, Device, Family, Lan, Parts, Reset};
+use intel_lan::{Chip, Device, Family, Lan, Link, Parts, Reset};
 use irdma::RdmaRegister;
 
 pub use model::MODEL;
@@ -65,12 +65,8 @@ impl Chip for E810 {
         self.firmware.execute(opcode, descriptor, buffer, lan, env)
     }
 
-    fn strips_tags(&self) -> bool {
-        self.firmware.strips_tags
-    }
-
-    fn set_link(&mut self, up: bool) {
-        self.firmware.cable_pulled = !up;
+    fn link(&mut self) -> &mut Link {
+        &mut self.firmware.link
     }
 
     fn link_event(&self, fields: &Fields) -> Option<Raw> {

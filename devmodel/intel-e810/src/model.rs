@@ -31,6 +31,12 @@ pub static MODEL: Model =
     Model::new("intel-e810", ABOUT, &FUNCTION, all_points, LINUX, E810::build)
         .needs_transport(true)
         .timers(&[Timer::RETRANSMIT])
+        .formats(&[
+            irdma::abi::formats::FORMATS,
+            irdma::abi::formats::CONTEXT,
+            crate::abi::formats::FORMATS,
+            intel_lan::abi::FORMATS,
+        ])
         .limits(irdma::LIMITS)
         .reads([127, 255])
         .reports_death(true)

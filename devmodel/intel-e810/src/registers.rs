@@ -6,12 +6,10 @@ use super::admin::MAIN_VSI;
 use card::{Env, Layout, Register, RegisterTable, parse};
 use intel_lan::Direction::{Receive, Transmit};
 use intel_lan::Name::{self, Fixed};
-use intel_lan::Side::{Commands, Events};
 use intel_lan::abi::queues::RxQueueContext;
-use intel_lan::abi::register::AdminRegister::{BaseHigh, BaseLow, Head, Length, Tail};
 use intel_lan::abi::register::QUEUE_REQUESTED;
 use intel_lan::abi::{QUEUES, VECTORS};
-use intel_lan::{Counted, Family, Parts, Reset, Source, Statistics};
+use intel_lan::{Counted, Parts, Reset, Source, Statistics};
 use irdma::Signal;
 
 pub const BAR_SIZE: u64 = 8 << 20;
@@ -49,16 +47,7 @@ const BAR0: RegisterTable<Name<Own>> = RegisterTable(&[
     Name::Queues(Source::Transmit).row(QINT_TQCTL, QUEUES),
     Name::Queues(|id| Source::Engine(Signal::Ceq(id as u32))).row(GLINT_CEQCTL, VECTORS),
     Name::Queues(|_| Source::Engine(Signal::Aeq)).at(PFINT_AEQCTL),
-    Name::admin(Commands, BaseLow),
-    Name::admin(Commands, BaseHigh),
-    Name::admin(Commands, Length),
-    Name::admin(Commands, Head),
-    Name::admin(Commands, Tail),
-    Name::admin(Events, BaseLow),
-    Name::admin(Events, BaseHigh),
-    Name::admin(Events, Length),
-    Name::admin(Events, Head),
-    Name::admin(Events, Tail),
+    Name::admin_rings(),
     Name::Own(Own::FunctionReset).at(PFGEN_CTRL),
     Name::Own(Own::CoreReset).at(GLGEN_RTRIG),
     Name::ResetStatus.at(GLGEN_RSTAT),
@@ -113,8 +102,8 @@ fn set_receiving(parts: &mut Parts, queue: usize, on: bool, env: &mut Env) {
             let bytes = Vec::from_iter(
                 (0..RxQueueContext::SIZE as u64 / 4).map(word).flat_map(u32::to_le_bytes),
             );
-            let started = parse(&bytes)
-                .and_then(|context| parts.lan.start_receive(queue, context, Family::Ice, env));
+            let started =
+                parse(&bytes).and_then(|context| parts.lan.start_receive(queue, context, env));
             started.unwrap_or_else(|refusal| Receive.report(refusal, queue, env));
         }
         _ => {}

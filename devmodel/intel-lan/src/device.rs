@@ -1,7 +1,7 @@
 //! A card of either family, behind its BARs.
 
 use crate::abi::REGISTER_BAR;
-use crate::{Lan, Parts};
+use crate::{Lan, Link, Parts};
 use card::{
     Card, Checked, ConnId, Env, Exchange, Fields, Frame, Interrupt, NodeState, OwnReset, Point,
     PortId, Raw, RegisterTable, Time, Transport,
@@ -37,11 +37,7 @@ pub trait Chip {
         env: &mut Env,
     ) -> Checked<u16>;
 
-    /// Whether a received frame's VLAN tag goes into its descriptor.
-    fn strips_tags(&self) -> bool;
-
-    /// The cable is plugged in or pulled.
-    fn set_link(&mut self, up: bool);
+    fn link(&mut self) -> &mut Link;
 
     /// The event that tells how the link is, if the driver has asked for that. `fields` change what is said.
     fn link_event(&self, fields: &Fields) -> Option<Raw>;
@@ -63,10 +59,13 @@ impl<C: Chip> Device<C> {
 
 impl<C: Chip> Card for Device<C> {
     fn receive(&mut self, frame: &Frame, env: &mut Env) {
-        self.parts.receive(frame, self.chip.strips_tags(), env);
+        self.parts.receive(frame, env);
     }
 
     fn poll(&mut self, env: &mut Env) {
+        if std::mem::take(&mut self.chip.link().is_renegotiated) {
+            self.announce_link(&[]);
+        }
         let Parts { admin, lan, interrupts, .. } = &mut self.parts;
         let execute = &mut |opcode, descriptor: &mut [u8], buffer: &mut [u8], env: &mut Env| {
             self.chip.execute(opcode, descriptor, buffer, lan, env)
@@ -76,7 +75,7 @@ impl<C: Chip> Card for Device<C> {
     }
 
     fn deadline(&mut self) -> Option<Time> {
-        self.parts.deadline()
+        if self.chip.link().is_renegotiated { Some(Time::ZERO) } else { self.parts.deadline() }
     }
 
     fn retry_held(&mut self) {
@@ -124,7 +123,7 @@ impl<C: Chip> Card for Device<C> {
     }
 
     fn set_link(&mut self, _: PortId, up: bool) {
-        self.chip.set_link(up);
+        self.chip.link().cable_pulled = !up;
         self.announce_link(&[]);
     }
 

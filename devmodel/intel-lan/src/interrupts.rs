@@ -70,9 +70,7 @@ impl Interrupts {
 
     /// What a reset of the core leaves: the vector of other causes, by which the driver is to hear of it.
     pub fn after_core_reset(&self) -> Interrupts {
-        let vector = CauseControl::parse(&self.other.control.to_le_bytes())
-            .map_or(0, |control| control.vector);
-        let enabled = self.enabled & 1 << (vector % VECTORS);
+        let enabled = self.enabled & 1 << (self.other_vector() % VECTORS);
         let mut left = Interrupts {
             enabled,
             mask: self.mask,
@@ -81,6 +79,10 @@ impl Interrupts {
         };
         left.raise(cause::RESET);
         left
+    }
+
+    fn other_vector(&self) -> usize {
+        CauseControl::parse(&self.other.control.to_le_bytes()).map_or(0, |control| control.vector)
     }
 
     fn cause(&mut self, source: Source) -> Option<&mut Cause> {
@@ -138,6 +140,9 @@ impl Interrupts {
         }
         if control.trigger {
             self.trigger(vector, cause::SOFTWARE);
+            if self.family == Family::Ice && vector == self.other_vector() {
+                self.causes |= 1 << cause::SOFTWARE;
+            }
         }
     }
 

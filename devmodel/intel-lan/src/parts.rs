@@ -56,7 +56,7 @@ impl Parts {
         Parts {
             family,
             rdma: Rdma::new(generation, settings),
-            lan: Lan::default(),
+            lan: Lan::new(family),
             admin: Admin::default(),
             interrupts: Interrupts::new(family),
             statistics: Statistics::default(),
@@ -73,7 +73,7 @@ impl Parts {
         let name = ["function", "core", "global"][kind as usize];
         env.note(format_args!("{name} reset"));
         self.rdma.reset(env);
-        self.lan = Lan::default();
+        self.lan = Lan::new(self.family);
         self.plain.clear();
         // `i40e` goes on to reset the core if the firmware is still dead. `ice` would reset the function for ever.
         let revives = kind != Reset::Function || self.family == Family::Ice;
@@ -93,10 +93,10 @@ impl Parts {
         }
     }
 
-    pub fn receive(&mut self, frame: &Frame, strips_tags: bool, env: &mut Env) {
+    pub fn receive(&mut self, frame: &Frame, env: &mut Env) {
         self.statistics.port_received.count_on_cable(frame);
-        if !self.rdma.receive(frame, env) {
-            self.lan.receive(frame, strips_tags, &mut self.statistics);
+        if !self.rdma.receive(frame, env) && !self.lan.loops_back {
+            self.lan.receive(frame, &mut self.statistics);
         }
         self.statistics.count_sent(env.sent());
     }
@@ -152,7 +152,7 @@ impl Parts {
             });
         } else if std::ptr::eq(point, &LAN_RX) {
             // It is as short as a frame can be, and all zeros.
-            self.lan.receive(&Frame::from(Vec::new()), false, &mut self.statistics);
+            self.lan.receive(&Frame::from(Vec::new()), &mut self.statistics);
         } else {
             self.rdma.raise(point, fields, conn);
         }

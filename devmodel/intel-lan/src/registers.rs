@@ -15,7 +15,7 @@ pub enum Name<T> {
     WhileAlive(u32),
     /// Counters of 48 bits, so many registers apart. The function gives one by its place in the row.
     Counters(usize, fn(&Statistics, usize) -> u64),
-    Admin(Side, AdminRegister),
+    Admin,
     ResetStatus,
     Tail(Direction),
     StoppedQueue,
@@ -38,10 +38,9 @@ impl<T: Copy> Name<T> {
         Register { offset, count, name: self }
     }
 
-    /// A register of an admin ring.
-    pub const fn admin(side: Side, name: AdminRegister) -> Register<Name<T>> {
-        let first = if matches!(side, Side::Commands) { PF_ATQ } else { PF_ARQ };
-        Name::Admin(side, name).at(first + name as u64)
+    /// The registers of both admin rings.
+    pub const fn admin_rings() -> Register<Name<T>> {
+        Name::Admin.row(PF_ATQ, AdminRegister::ALL.len() * ADMIN_STRIDE)
     }
 
     /// So many counters in a row, which are `stride` registers apart.
@@ -53,6 +52,19 @@ impl<T: Copy> Name<T> {
     ) -> Register<Name<T>> {
         Name::Counters(stride, get).row(offset, stride * (count - 1) + 2)
     }
+}
+
+/// How many places apart the registers of one admin ring are.
+const ADMIN_STRIDE: usize = AdminRegister::BaseHigh as usize / 4;
+
+/// The register at `index` of [`Name::admin_rings`].
+fn admin(index: usize) -> Option<(Side, AdminRegister)> {
+    let side = match PF_ATQ + 4 * (index % ADMIN_STRIDE) as u64 {
+        PF_ATQ => Side::Commands,
+        PF_ARQ => Side::Events,
+        _ => return None,
+    };
+    Some((side, AdminRegister::ALL[index / ADMIN_STRIDE]))
 }
 
 impl Parts {
@@ -77,7 +89,7 @@ impl Parts {
                     _ => 0,
                 }
             }
-            Name::Admin(side, name) => *self.admin.register(side, name),
+            Name::Admin => admin(index).map_or(0, |(side, name)| *self.admin.register(side, name)),
             Name::ResetStatus => {
                 (self.last_reset as u32) << 2 | u32::from(self.reset_ends.is_some())
             }
@@ -95,7 +107,11 @@ impl Parts {
         let value = word.value;
         match name {
             Name::Plain => _ = self.plain.insert(index, word.over(self.plain(4 * index as u64))),
-            Name::Admin(side, name) => self.admin.write(side, name, word, env),
+            Name::Admin => {
+                if let Some((side, name)) = admin(index) {
+                    self.admin.write(side, name, word, env)
+                }
+            }
             Name::Tail(direction) => self.lan.set_tail(direction, index, value, env),
             Name::StoppedQueue => self.lan.stopped &= !value,
             Name::Vectors(first) => self.interrupts.set_vector_control(first + index, value),

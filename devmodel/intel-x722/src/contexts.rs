@@ -2,7 +2,7 @@
 
 use crate::abi::register::{CONTEXT_BASE_UNIT, SEGMENT_DIRECT, TxQueueContext};
 use card::{Checked, Env, Layout, Refusal, parse};
-use intel_lan::{Direction, Family, Lan};
+use intel_lan::{Direction, Lan};
 
 /// The low bits of a segment's address are flags.
 const SEGMENT_FLAGS: u64 = 0xfff;
@@ -38,13 +38,12 @@ impl Contexts {
     fn start(&self, lan: &mut Lan, direction: Direction, queue: usize, env: &mut Env) -> Checked {
         match direction {
             Direction::Transmit => match self.read(direction, queue, env)? {
-                Some(TxQueueContext { base, entries, head_address }) => {
-                    lan.start_transmit(queue, base, entries, Some(head_address), env)
-                }
+                Some(TxQueueContext { base, entries, writes_head, head_address }) => lan
+                    .start_transmit(queue, base, entries, writes_head.then_some(head_address), env),
                 None => Ok(()),
             },
             Direction::Receive => match self.read(direction, queue, env)? {
-                Some(context) => lan.start_receive(queue, context, Family::I40e, env),
+                Some(context) => lan.start_receive(queue, context, env),
                 None => Ok(()),
             },
         }

@@ -15,7 +15,7 @@ use abi::{points, rdma};
 use admin::Firmware;
 use card::{Card, Checked, Env, Exchange, Fields, Point, PortId, Raw, RegisterTable, Settings};
 use contexts::Contexts;
-use intel_lan::{Chip, Device, Family, Lan, Parts, Reset};
+use intel_lan::{Chip, Device, Family, Lan, Link, Parts, Reset};
 use irdma::RdmaRegister;
 
 pub use model::MODEL;
@@ -66,18 +66,14 @@ impl Chip for X722 {
         opcode: u16,
         descriptor: &mut [u8],
         buffer: &mut [u8],
-        _: &mut Lan,
+        lan: &mut Lan,
         _: &mut Env,
     ) -> Checked<u16> {
-        self.firmware.execute(opcode, descriptor, buffer)
+        self.firmware.execute(opcode, descriptor, buffer, lan)
     }
 
-    fn strips_tags(&self) -> bool {
-        self.firmware.strips_tags
-    }
-
-    fn set_link(&mut self, up: bool) {
-        self.firmware.cable_pulled = !up;
+    fn link(&mut self) -> &mut Link {
+        &mut self.firmware.link
     }
 
     fn link_event(&self, fields: &Fields) -> Option<Raw> {

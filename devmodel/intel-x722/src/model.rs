@@ -29,6 +29,12 @@ const ABOUT: &str = "Intel X722, for i40e and irdma in stock kernels";
 pub static MODEL: Model =
     Model::new("intel-x722", ABOUT, &FUNCTION, all_points, LINUX, X722::build)
         .timers(&[Timer::RETRANSMIT])
+        .formats(&[
+            irdma::abi::formats::FORMATS,
+            irdma::abi::formats::CONTEXT,
+            crate::abi::formats::FORMATS,
+            intel_lan::abi::FORMATS,
+        ])
         .limits(irdma::LIMITS)
         .reads([63, 127])
         .reports_death(true)

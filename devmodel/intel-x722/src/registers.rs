@@ -5,8 +5,6 @@ use super::abi::register::*;
 use card::{Env, Register, RegisterTable, Word};
 use intel_lan::Direction::{self, Receive, Transmit};
 use intel_lan::Name::{self, Fixed};
-use intel_lan::Side::{Commands, Events};
-use intel_lan::abi::register::AdminRegister::{BaseHigh, BaseLow, Head, Length, Tail};
 use intel_lan::abi::register::QUEUE_REQUESTED;
 use intel_lan::abi::{QUEUES, VECTORS};
 use intel_lan::{Counted, Parts, Reset, Source, Statistics};
@@ -44,16 +42,7 @@ const BAR0: RegisterTable<Name<Own>> = RegisterTable(&[
     Name::Queues(Source::Transmit).row(QINT_TQCTL, QUEUES),
     Name::Queues(|id| Source::Engine(Signal::Ceq(id as u32))).row(PFINT_CEQCTL, VECTORS),
     Name::Queues(|_| Source::Engine(Signal::Aeq)).at(PFINT_AEQCTL),
-    Name::admin(Commands, BaseLow),
-    Name::admin(Commands, BaseHigh),
-    Name::admin(Commands, Length),
-    Name::admin(Commands, Head),
-    Name::admin(Commands, Tail),
-    Name::admin(Events, BaseLow),
-    Name::admin(Events, BaseHigh),
-    Name::admin(Events, Length),
-    Name::admin(Events, Head),
-    Name::admin(Events, Tail),
+    Name::admin_rings(),
     Name::Own(Own::FunctionReset).at(PFGEN_CTRL),
     Name::Own(Own::CoreReset).at(GLGEN_RTRIG),
     Name::ResetStatus.at(GLGEN_RSTAT),

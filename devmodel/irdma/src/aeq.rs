@@ -19,8 +19,7 @@ pub fn event_ring(
 ) -> Checked<Ring> {
     let entries = within("size", command.size, 1..=1 << 19)?;
     let start = if command.paged { command.first_pble.into() } else { command.address };
-    let place = hmc.place(command.paged, start, u64::from(entries) * entry_size as u64, env)?;
-    Ok(Ring::new(place, entries, entry_size, "an event queue"))
+    hmc.ring((command.paged, start), entries, entry_size, "an event queue", env)
 }
 
 #[derive(Default)]

@@ -10,9 +10,13 @@ const QPS: Limit = Limit::new(
     16384,
 )
 .by_default(512);
-const REGIONS: Limit =
-    Limit::new("regions", "Memory regions. An accepted connection takes one", 1, (1 << 20) - 1)
-        .by_default(32767);
+const REGIONS: Limit = Limit::new(
+    "regions",
+    "Memory regions and windows. An accepted connection takes one",
+    1,
+    (1 << 20) - 1,
+)
+.by_default(32767);
 const PAGES: Limit = Limit::new(
     "pages",
     "Pages in the lists of all regions and rings, rounded down to a multiple of 512",

@@ -5,8 +5,9 @@ use super::abi::control::{self, Qhash, error, op};
 use super::abi::{CqId, Generation, address, second};
 use super::control::{Command, Outcome};
 use super::ledger::Resource;
+use crate::abi::formats;
 use card::{
-    Checked, Env, Flow, Layout, ListenerId, Origin, QpId, Refusal, Transport, parse, within,
+    Checked, Env, Flow, Format, Layout, ListenerId, Origin, QpId, Refusal, Transport, parse, within,
 };
 
 /// Steering entries are refused once the driver has made so many things.
@@ -19,6 +20,7 @@ pub fn qp_of(opcode: u8, command: &[u8]) -> Option<QpId> {
     match opcode {
         op::MODIFY_QP | op::DESTROY_QP => Some(control::Qp::parse(command)?.qp),
         op::FLUSH_WQES => Some(control::Flush::parse(command)?.qp),
+        op::SUSPEND_QP | op::RESUME_QP => Some(control::Suspend::parse(command)?.qp),
         _ => None,
     }
 }
@@ -26,6 +28,16 @@ pub fn qp_of(opcode: u8, command: &[u8]) -> Option<QpId> {
 /// The version of the firmware, as generation 2 reports it.
 const FEATURES: second::Features =
     second::Features { major: 1, minor: 71, count: 2, second_kind: 1 };
+
+fn unknown(opcode: u8) -> Refusal {
+    Refusal::bad(format_args!("the card has no command {opcode:#x}"))
+}
+
+/// Refuses a command whose buffer has no room for an `L`.
+fn check_buffer<L: Layout>(command: &[u8]) -> Checked {
+    within("size", parse::<control::BufferSize>(command)?.size, L::SIZE..=u32::MAX as usize)
+        .map(drop)
+}
 
 fn parse_cq(generation: Generation, command: &[u8]) -> Checked<control::Cq> {
     let (first, second::Cq { cq, ceq, .. }) = (parse(command)?, parse(command)?);
@@ -40,6 +52,7 @@ fn parse_region(generation: Generation, command: &[u8]) -> Checked<control::Regi
 impl Rdma {
     /// Carries out `command`, and sends its answer on its way.
     pub(super) fn serve(&mut self, command: &Command, env: &mut Env) {
+        Format::enforce(formats::FORMATS, &command.raw, env);
         let behind = self.cqs_of(command);
         let outcome = match command.raw.refused {
             Some(code) => Outcome::Failed(code as u32),
@@ -69,9 +82,7 @@ impl Rdma {
         let Rdma { capacity, engine, hmc, memory, cqs, aeq, qps, ledger, .. } = self;
         let (bytes, point) = (&command.raw.bytes[..], command.raw.point);
         match command.opcode {
-            opcode if !command.is_known() => {
-                return Err(Refusal::bad(format_args!("the card has no command {opcode:#x}")));
-            }
+            opcode if !command.is_known() => return Err(unknown(opcode)),
             op::CREATE_QP => {
                 let create: control::Qp = parse(bytes)?;
                 within("qp", create.qp.0, 1..=capacity.qps - 1)?;
@@ -85,13 +96,20 @@ impl Rdma {
                 qps.destroy(qp, engine, env)?;
                 ledger.remove(Resource::Qp(qp));
             }
+            op::SUSPEND_QP | op::RESUME_QP => qps.suspend(
+                parse::<control::Suspend>(bytes)?.qp,
+                command.opcode == op::SUSPEND_QP,
+                aeq,
+            )?,
             op::CREATE_CQ => {
                 let create = parse_cq(capacity.generation, bytes)?;
                 within("cq", create.cq.0, 0..=capacity.cqs - 1)?;
                 cqs.create(capacity.generation, &create, hmc, env)?;
                 ledger.add(Resource::Cq(create.cq), Origin { point, time: env.now });
             }
-            op::RESIZE_CQ => cqs.resize(&parse_cq(capacity.generation, bytes)?, hmc, env)?,
+            op::RESIZE_CQ => {
+                cqs.resize(capacity.generation, &parse_cq(capacity.generation, bytes)?, hmc, env)?
+            }
             op::DESTROY_CQ => {
                 let control::Cq { cq, .. } = parse_cq(capacity.generation, bytes)?;
                 if let Some(qp) = qps.user_of(cq) {
@@ -103,17 +121,20 @@ impl Rdma {
             op::ALLOC_STAG | op::REG_MR => {
                 let region = parse_region(capacity.generation, bytes)?;
                 match command.opcode {
-                    // The card has no memory windows, and the driver cannot know that.
-                    _ if !region.is_region => return Ok(Outcome::Failed(error::FAILED)),
                     op::ALLOC_STAG => memory.allocate(&region, &mut engine.verbs().regions)?,
                     _ => memory.register(&region, hmc, &mut engine.verbs().regions, env)?,
                 }
                 ledger.add(Resource::Region(region.stag.index()), Origin { point, time: env.now });
             }
             op::DEALLOC_STAG => {
-                let index = parse::<control::Region>(bytes)?.stag.index();
-                memory.free(index, &mut engine.verbs().regions)?;
-                ledger.remove(Resource::Region(index));
+                let (region, regions) =
+                    (parse_region(capacity.generation, bytes)?, &mut engine.verbs().regions);
+                // A program may try this, and the driver does not know which windows are bound.
+                if regions.windows.are_bound_to(region.stag.index()) {
+                    return Ok(Outcome::Failed(error::FAILED));
+                }
+                memory.free(&region, regions)?;
+                ledger.remove(Resource::Region(region.stag.index()));
             }
             op::MANAGE_QHASH => self.steer(command, env)?,
             op::MANAGE_ARP => {
@@ -137,6 +158,7 @@ impl Rdma {
                 ledger.remove(Resource::Handle(handle));
             }
             op::QUERY_FEATURES => {
+                check_buffer::<second::Features>(bytes)?;
                 env.write(
                     parse::<control::Fpm>(bytes)?.buffer,
                     &FEATURES.to_vec(),
@@ -155,10 +177,13 @@ impl Rdma {
             op::CREATE_AEQ => aeq.create(&parse(bytes)?, hmc, env)?,
             op::DESTROY_AEQ => aeq.destroy()?,
             op::QUERY_FPM => hmc.query(parse::<control::Fpm>(bytes)?.buffer, env),
-            op::COMMIT_FPM => hmc.commit(parse::<control::Fpm>(bytes)?.buffer, env)?,
+            op::COMMIT_FPM => {
+                check_buffer::<control::FpmCommit>(bytes)?;
+                hmc.commit(parse::<control::Fpm>(bytes)?.buffer, env)?
+            }
             op::UPDATE_SDS => hmc.update_segments(bytes, env)?,
-            // The rest change nothing. The steering entries say all that the port table does.
-            _ => {}
+            op::MANAGE_APBVT | op::ALLOCATE_MAC | op::PAGES_ALLOCATED | op::NOP => {}
+            opcode => return Err(unknown(opcode)),
         }
         Ok(DONE)
     }

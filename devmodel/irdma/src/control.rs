@@ -72,10 +72,7 @@ impl Control {
     pub fn create(&mut self, generation: Generation, address: u64, env: &mut Env) -> Checked {
         self.status = STATUS_ERROR;
         let context: Context = fetch(address, "the control QP's context", env)?;
-        if generation == Generation::Second
-            && fetch::<second::Context>(address, "the control QP's context", env)?.protocol
-                != second::IWARP
-        {
+        if generation == Generation::Second && context.protocol != second::IWARP {
             env.note(format_args!(
                 "the driver asks for RoCEv2, which is not emulated: choose iWARP with devlink"
             ));

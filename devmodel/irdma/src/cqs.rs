@@ -36,15 +36,26 @@ struct Queue {
     since_urgent: u32,
     /// The ring is new and on its first lap, so the shadow area may have an index of the old one.
     is_resized: bool,
-    /// A long entry has taken the one that tells a full ring from an empty one.
-    is_overfull: bool,
+    checks_overflow: bool,
+    /// Without a threshold it reads the consumer's index only when it is armed.
+    has_read_threshold: bool,
+    /// The count of armings that it has read last, and what that was at the last notification.
+    arm_count: u8,
+    notified_at: u8,
+    /// Once one of its QPs is flushed, `irdma` makes up completions and arms anew for each. Real cards bear that.
+    forgives_arming: bool,
 }
 
-fn ring_of(command: &control::Cq, hmc: &Hmc, env: &mut Env) -> Checked<Ring> {
-    let entries = within("size", command.size, 2..=1 << 20)?;
+fn ring_of(
+    generation: Generation,
+    command: &control::Cq,
+    hmc: &Hmc,
+    env: &mut Env,
+) -> Checked<Ring> {
+    // The driver doubles a CQ of generation 2, whose entries may be long.
+    let entries = within("size", command.size, 2..=1 << (20 + generation as u32))?;
     let start = if command.paged { command.first_pble.into() } else { command.address };
-    let place = hmc.place(command.paged, start, u64::from(entries) * Cqe::SIZE as u64, env)?;
-    Ok(Ring::new(place, entries, Cqe::SIZE, "a CQ"))
+    hmc.ring((command.paged, start), entries, Cqe::SIZE, "a CQ", env)
 }
 
 impl Queue {
@@ -53,20 +64,21 @@ impl Queue {
         env.read(self.shadow, &mut bytes, "a CQ's shadow area").then_some(())?;
         let shadow = CqShadow::parse(&bytes)?;
         let is_old = self.is_resized && shadow.consumer > self.ring.index;
-        let consumer = if is_old { 0 } else { shadow.consumer % self.ring.entries };
-        self.is_overfull &= consumer == self.consumer;
-        self.consumer = consumer;
+        self.consumer = if is_old { 0 } else { shadow.consumer % self.ring.entries };
         Some(shadow)
     }
 
     fn unread(&self) -> u32 {
-        if self.is_overfull {
-            return self.ring.entries;
-        }
         (self.ring.index + self.ring.entries - self.consumer) % self.ring.entries
     }
 
+    /// One entry stays free, to tell a full ring from an empty one. The next may be a long one.
+    fn is_full(&self) -> bool {
+        self.unread() + 1 + u32::from(self.has_long_entries) >= self.ring.entries
+    }
+
     fn notify(&mut self, cq: CqId, notifications: &mut Lane<Raw>) {
+        self.notified_at = self.arm_count;
         self.mask = match self.mask {
             Mask::Shut | Mask::Owing => return self.mask = Mask::Owing,
             Mask::Open => Mask::Shut,
@@ -86,14 +98,17 @@ impl CqRing for Queue {
     }
 
     fn refresh(&mut self, env: &mut Env) {
-        // The next entry may be a long one.
-        if self.unread() + 1 + u32::from(self.has_long_entries) >= self.ring.entries {
+        if self.has_read_threshold && self.is_full() {
             self.read_shadow(env);
         }
     }
 
     fn room(&self) -> Room {
-        if self.unread() + 1 < self.ring.entries { Room::Free } else { Room::Lose }
+        match (self.is_full(), self.checks_overflow) {
+            (false, _) => Room::Free,
+            (true, true) => Room::Lose,
+            (true, false) => Room::Overwrite,
+        }
     }
 
     fn write(&mut self, entry: Vec<u8>, env: &mut Env) {
@@ -104,7 +119,6 @@ impl CqRing for Queue {
         if second.is_empty() {
             self.ring.put(first, env);
         } else {
-            self.is_overfull = self.unread() + 2 == self.ring.entries;
             self.since_urgent = self.since_urgent.saturating_add(1);
             self.ring.put_pair(first, second, env);
         }
@@ -151,7 +165,7 @@ impl Cqs {
             return Err(Refusal::wrong_state(format_args!("CQ {} exists already", command.cq)));
         }
         let ring = Queue {
-            ring: ring_of(command, hmc, env)?,
+            ring: ring_of(generation, command, hmc, env)?,
             has_long_entries: generation == Generation::Second,
             shadow: command.shadow,
             cookie: command.cookie,
@@ -160,24 +174,42 @@ impl Cqs {
             consumer: 0,
             since_urgent: u32::MAX,
             is_resized: false,
-            is_overfull: false,
+            checks_overflow: command.checks_overflow,
+            has_read_threshold: command.read_threshold > 0,
+            arm_count: 0,
+            notified_at: 0,
+            forgives_arming: false,
         };
         self.table.create(command.cq, ring);
         Ok(())
     }
 
     /// Further entries go into a new ring. Its consumer reads what is left in the old one.
-    pub fn resize(&mut self, command: &control::Cq, hmc: &Hmc, env: &mut Env) -> Checked {
-        let stale = || Refusal::stale(format_args!("CQ {}", command.cq));
-        let queue = &mut self.table.live(command.cq).ok_or_else(stale)?.ring;
-        queue.ring = ring_of(command, hmc, env)?;
-        (queue.consumer, queue.is_resized, queue.is_overfull) = (0, true, false);
+    pub fn resize(
+        &mut self,
+        generation: Generation,
+        command: &control::Cq,
+        hmc: &Hmc,
+        env: &mut Env,
+    ) -> Checked {
+        let queue = self.find(command.cq)?;
+        queue.ring = ring_of(generation, command, hmc, env)?;
+        (queue.consumer, queue.is_resized) = (0, true);
+        (queue.checks_overflow, queue.has_read_threshold) =
+            (command.checks_overflow, command.read_threshold > 0);
         Ok(())
     }
 
     /// Refuses a CQ that does not exist.
     pub fn check(&mut self, id: CqId) -> Checked<CqId> {
-        self.table.live(id).map(|_| id).ok_or_else(|| Refusal::stale(format_args!("CQ {id}")))
+        self.find(id).map(|_| id)
+    }
+
+    fn find(&mut self, id: CqId) -> Checked<&mut Queue> {
+        self.table
+            .live(id)
+            .map(|cq| &mut cq.ring)
+            .ok_or_else(|| Refusal::stale(format_args!("CQ {id}")))
     }
 
     pub fn destroy(&mut self, id: CqId) -> Checked {
@@ -206,10 +238,28 @@ impl Cqs {
         }
     }
 
+    /// One of the CQ's QPs has been flushed.
+    pub fn note_flush(&mut self, id: CqId) {
+        if let Some(cq) = self.table.live(id) {
+            cq.ring.forgives_arming = true;
+        }
+    }
+
     /// Unread entries notify at once: one that came between a last poll and this would be missed.
     pub fn arm(&mut self, id: CqId, env: &mut Env) {
         let Some(cq) = self.table.live(id) else { return };
         let Some(shadow) = cq.ring.read_shadow(env) else { return };
+        cq.ring.arm_count = shadow.arm_count;
+        // The count has two bits, so a real card takes the third arming without an event for an old one.
+        let is_new = matches!(shadow.arm_count.wrapping_sub(cq.ring.notified_at) % 4, 1 | 2);
+        if !is_new && !cq.ring.forgives_arming {
+            if std::mem::take(&mut cq.arm) != Arm::Off {
+                env.note(format_args!(
+                    "CQ {id} is armed a third time with no event between, and so loses its next"
+                ));
+            }
+            return;
+        }
         let is_due = if shadow.arm_any || cq.arm == Arm::Any {
             cq.arm = Arm::Any;
             cq.ring.unread() > 0
@@ -235,6 +285,12 @@ impl Cqs {
 
     /// Sends a notification that nothing caused.
     pub fn raise(&mut self, notification: Raw) {
+        // It lets the driver arm the CQ anew, like any other.
+        if let Some(cq) =
+            Notification::parse(&notification.bytes).and_then(|it| self.table.live(it.cq))
+        {
+            cq.ring.notified_at = cq.ring.arm_count;
+        }
         self.notifications.push(notification);
     }
 

@@ -4,6 +4,7 @@ use super::abi::control::{self, FpmCommit, FpmQuery, Segment, UpdateSds};
 use super::abi::{CEQS, Generation, PAGE, second};
 use super::capacity::Capacity;
 use super::ring::Backing;
+use crate::ring::Ring;
 use card::{Checked, Env, Layout, Map, Refusal, parse, within};
 
 const SEGMENT: u64 = 2 << 20;
@@ -150,11 +151,21 @@ impl Hmc {
         }
     }
 
-    /// Where a ring of `size` bytes is. If it is `paged`, `start` is its first PBLE.
-    pub fn place(&self, paged: bool, start: u64, size: u64, env: &mut Env) -> Checked<Backing> {
-        if !paged {
-            return Ok(Backing::Contiguous(start));
-        }
-        self.list(start, size.div_ceil(PAGE), env).map(Backing::Paged)
+    /// A ring of `entries`. If it is `paged`, `start` is its first PBLE.
+    pub fn ring(
+        &self,
+        (paged, start): (bool, u64),
+        entries: u32,
+        entry_size: usize,
+        what: &'static str,
+        env: &mut Env,
+    ) -> Checked<Ring> {
+        let pages = (u64::from(entries) * entry_size as u64).div_ceil(PAGE);
+        let place = if paged {
+            Backing::Paged(self.list(start, pages, env)?)
+        } else {
+            Backing::Contiguous(start)
+        };
+        Ok(Ring::new(place, entries, entry_size, what))
     }
 }

@@ -133,6 +133,7 @@ impl Rdma {
         while let Some(event) = engine.next_event() {
             qps.translate(event, cqs, aeq, engine, env);
         }
+        qps.give_partials(cqs, engine, env);
         if let Some(reply) = cqs.write(aeq, env) {
             control.answer(reply);
         }

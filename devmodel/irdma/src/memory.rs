@@ -1,19 +1,28 @@
-//! Memory regions. A region's page list is copied from the guest when it is registered.
+//! Memory regions and windows. A region's page list is copied from the guest when it is registered.
 
 use super::abi::PAGE;
 use super::abi::control::{self, right};
 use super::abi::work::FastRegister;
 use super::capacity::Capacity;
 use super::hmc::Hmc;
-use card::{Checked, Env, Map, Pages, Refusal, Region, Regions, Registration, Rights, within};
+use crate::abi::Generation;
+use card::{
+    Checked, Env, Map, Pages, Pd, Refusal, Region, Regions, Registration, Rights, WindowType,
+    within,
+};
 
-fn rights(bits: u8) -> Rights {
+pub fn rights(bits: u8) -> Rights {
     Rights {
         local_read: bits & right::LOCAL_READ != 0,
         local_write: bits & right::LOCAL_WRITE != 0,
         remote_read: bits & right::REMOTE_READ != 0,
         remote_write: bits & right::REMOTE_WRITE != 0,
+        bind: bits & right::BIND != 0,
     }
+}
+
+pub fn window_type(is_wide: bool) -> WindowType {
+    if is_wide { WindowType::One } else { WindowType::Two }
 }
 
 /// How a region lies in its pages.
@@ -25,30 +34,52 @@ struct Span {
 }
 
 impl Span {
-    fn new(va: u64, va_based: bool, length: u64, page_size: u8) -> Checked<Span> {
-        // 4 KiB or 2 MiB.
-        let page_shift = 12 + 9 * u32::from(within("page_size", page_size, 0..=1)?);
+    fn new(
+        generation: Generation,
+        va: u64,
+        va_based: bool,
+        length: u64,
+        page_size: u8,
+    ) -> Checked<Span> {
+        // 4 KiB, 2 MiB, and in generation 2 also 1 GiB.
+        let page_shift =
+            12 + 9 * u32::from(within("page_size", page_size, 0..=1 + generation as u8)?);
         let first_byte = va % (1 << page_shift);
         let pages = (first_byte + length).div_ceil(1 << page_shift);
         Ok(Span { base: if va_based { va } else { 0 }, first_byte, page_shift, pages })
     }
 }
 
+/// What the card keeps of a region or a window beside the engine.
+struct Entry {
+    pd: Pd,
+    is_region: bool,
+    /// How many its list has, or may have.
+    pages: u64,
+}
+
 pub struct Memory {
     capacity: Capacity,
-    /// How many pages each region's list has, or may have, by its index.
-    lists: Map<u32, u64>,
-    /// Their sum. No two lists share a PBLE, so this bounds what the card copies.
+    /// The regions and windows, by their indices.
+    stags: Map<u32, Entry>,
+    /// The sum of their pages. No two lists share a PBLE, so this bounds what the card copies.
     pages: u64,
 }
 
 impl Memory {
     pub fn new(capacity: Capacity) -> Memory {
-        Memory { capacity, lists: Map::default(), pages: 0 }
+        Memory { capacity, stags: Map::default(), pages: 0 }
     }
 
-    /// Makes an invalid region for fast registration.
+    /// Makes a window, or an invalid region for fast registration.
     pub fn allocate(&mut self, command: &control::Region, regions: &mut Regions) -> Checked {
+        if !command.is_region {
+            self.add(command, 0)?;
+            regions.windows.create(command.stag.index(), command.pd, window_type(command.is_wide));
+            return Ok(());
+        }
+        // Real cards take a length of 0 for all of memory.
+        self.add(command, within("length", command.length, 1..=u64::MAX)?.div_ceil(PAGE))?;
         let region = Region {
             stag: command.stag,
             pd: command.pd,
@@ -61,7 +92,8 @@ impl Memory {
             page_shift: 0,
             pages: Pages::Own(Vec::new()),
         };
-        self.add(region, command.length.div_ceil(PAGE), regions)
+        regions.insert(region);
+        Ok(())
     }
 
     pub fn register(
@@ -71,7 +103,21 @@ impl Memory {
         regions: &mut Regions,
         env: &mut Env,
     ) -> Checked {
-        let span = Span::new(command.va, command.va_based, command.length, command.page_size)?;
+        within("is_region", command.is_region, true..=true)?;
+        if command.length == 0
+            && (command.va | command.address != 0 || command.list != control::LIST_NONE)
+        {
+            return Err(Refusal::bad(
+                "`length` is 0, which opens all of memory, but the region has an address",
+            ));
+        }
+        let span = Span::new(
+            self.capacity.generation,
+            command.va,
+            command.va_based,
+            command.length,
+            command.page_size,
+        )?;
         let (pages, listed) = match command.list {
             control::LIST_NONE => {
                 let start = (command.address / PAGE * PAGE).wrapping_add(span.first_byte);
@@ -92,29 +138,40 @@ impl Memory {
             page_shift: span.page_shift,
             pages,
         };
-        self.add(region, listed, regions)
+        self.add(command, listed)?;
+        regions.insert(region);
+        Ok(())
     }
 
-    fn add(&mut self, region: Region, pages: u64, regions: &mut Regions) -> Checked {
-        let index = within("STag index", region.stag.index(), 1..=u32::MAX >> 8)?;
-        if self.lists.contains_key(&index) {
+    fn add(&mut self, command: &control::Region, pages: u64) -> Checked {
+        let index = within("STag index", command.stag.index(), 1..=u32::MAX >> 8)?;
+        if self.stags.contains_key(&index) {
             return Err(Refusal::wrong_state(format_args!("STag index {index:#x} is in use")));
         }
-        if self.lists.len() >= self.capacity.regions as usize
+        if self.stags.len() >= self.capacity.regions as usize
             || self.pages + pages > self.capacity.pages.into()
         {
             return Err(Refusal::bad("the card has no more regions, or pages for their lists"));
         }
         self.pages += pages;
-        self.lists.insert(index, pages);
-        regions.insert(region);
+        self.stags.insert(index, Entry { pd: command.pd, is_region: command.is_region, pages });
         Ok(())
     }
 
-    pub fn free(&mut self, index: u32, regions: &mut Regions) -> Checked {
+    pub fn free(&mut self, command: &control::Region, regions: &mut Regions) -> Checked {
+        let index = command.stag.index();
         let stale = || Refusal::stale(format_args!("STag index {index:#x}"));
-        self.pages -= self.lists.swap_remove(&index).ok_or_else(stale)?;
+        let &Entry { pd, is_region, pages } = self.stags.get(&index).ok_or_else(stale)?;
+        if (pd, is_region) != (command.pd, command.is_region) {
+            let kind = if is_region { "region" } else { "window" };
+            return Err(Refusal::bad(format_args!(
+                "STag index {index:#x} is that of a {kind} in PD {pd}, unlike the command's"
+            )));
+        }
+        self.pages -= pages;
+        self.stags.swap_remove(&index);
         regions.remove(index);
+        regions.windows.remove(index);
         Ok(())
     }
 
@@ -125,9 +182,11 @@ impl Memory {
         hmc: &Hmc,
         env: &mut Env,
     ) -> Checked<Registration> {
-        let span = Span::new(wqe.va, wqe.va_based, wqe.length, wqe.page_size)?;
+        let span =
+            Span::new(self.capacity.generation, wqe.va, wqe.va_based, wqe.length, wqe.page_size)?;
         // The engine finds too short a list out of bounds.
-        let count = span.pages.min(self.lists.get(&wqe.stag.index()).copied().unwrap_or(0));
+        let count =
+            span.pages.min(self.stags.get(&wqe.stag.index()).map_or(0, |entry| entry.pages));
         let pages = match wqe.list {
             control::LIST_NONE => {
                 let page =

@@ -69,6 +69,8 @@ impl Bell {
 
 struct Guest {
     node: NodeId,
+    /// That node, and those of its further cards.
+    cards: Rc<[NodeId]>,
     link: Rc<Link>,
     bell: Rc<Bell>,
     /// When its last turn ended. It has had none while QEMU starts.
@@ -145,12 +147,13 @@ impl Lockstep {
         Lockstep { real_limit, ..self }
     }
 
-    /// Takes on the guest of `node`, whose plugin is at the other end of `socket`.
-    pub fn add(&mut self, node: NodeId, socket: UnixStream) -> Result<Rc<Bell>> {
+    /// Takes on the guest that has these `cards`, and whose plugin is at the other end of `socket`.
+    pub fn add(&mut self, cards: &[NodeId], socket: UnixStream) -> Result<Rc<Bell>> {
         let link = Rc::new(Link::new(socket)?);
         let bell = Rc::new(Bell::default());
         self.guests.push(Guest {
-            node,
+            node: cards[0],
+            cards: cards.into(),
             link,
             bell: bell.clone(),
             now: None,
@@ -185,7 +188,7 @@ impl Lockstep {
     /// Whether every guest has ended its last turn idle, and has had no input since.
     pub(crate) fn is_idle(&self, wiring: &Wiring) -> bool {
         self.guests.iter().all(|guest| {
-            let has_input = guest.bell.has_input.get() || wiring.ports.all[guest.node].is_stirred;
+            let has_input = guest.bell.has_input.get() || is_stirred(&guest.cards, wiring);
             !has_input && guest.now.is_some_and(|now| now < guest.wake)
         })
     }
@@ -242,9 +245,8 @@ impl Lockstep {
 
     /// Serves a starting QEMU until its guest stands in front of its first instruction.
     fn meet_first(&mut self, index: usize, world: &mut World, wiring: &mut Wiring) -> Result<()> {
-        let (node, link) = (self.guests[index].node, self.guests[index].link.clone());
-        while !wiring.serve_until(world, &[node], link.as_fd(), GLANCE)? && !self.must_end(wiring) {
-        }
+        let (cards, link) = (self.guests[index].cards.clone(), self.guests[index].link.clone());
+        while !wiring.serve_until(world, &cards, link.as_fd(), GLANCE)? && !self.must_end(wiring) {}
         self.follow(index, Time::ZERO, world, wiring);
         Ok(())
     }
@@ -264,10 +266,13 @@ impl Lockstep {
     /// An idle guest that has had an interrupt, a frame or input has work now.
     fn wake_guests(&mut self, world: &World, wiring: &mut Wiring) {
         for guest in &mut self.guests {
-            let port = &mut wiring.ports.all[guest.node];
-            let has_frames = port.cable.as_mut().is_some_and(|cable| cable.flush());
-            let is_stirred = std::mem::take(&mut port.is_stirred);
-            if guest.bell.has_input.take() || has_frames || is_stirred {
+            let mut has_work = guest.bell.has_input.take();
+            for &card in guest.cards.iter() {
+                let port = &mut wiring.ports.all[card];
+                has_work |= port.cable.as_mut().is_some_and(|cable| cable.flush());
+                has_work |= std::mem::take(&mut port.is_stirred);
+            }
+            if has_work {
                 guest.wake = guest.wake.min(world.now().max(guest.now.unwrap_or_default()));
             }
         }
@@ -293,17 +298,17 @@ impl Lockstep {
 
     /// Serves a running guest until its turn ends.
     fn follow(&mut self, index: usize, mut horizon: Time, world: &mut World, wiring: &mut Wiring) {
-        let node = self.guests[index].node;
+        let (node, cards) = (self.guests[index].node, self.guests[index].cards.clone());
         let link = self.guests[index].link.clone();
         while let Some(report) = link.receive(|| self.must_end(wiring)) {
             match report {
                 Report::Access { now } => {
                     let now = self.guests[index].to_world(now);
                     self.reach(now, world, wiring);
-                    let may_have_signalled = serve_card(node, world, wiring);
+                    let may_have_signalled = serve_cards(&cards, world, wiring);
                     self.reach(now, world, wiring);
                     // QEMU takes an interrupt only at a meeting.
-                    if may_have_signalled || wiring.ports.all[node].is_stirred {
+                    if may_have_signalled || is_stirred(&cards, wiring) {
                         horizon = now;
                     }
                     horizon = horizon.min(world.deadline().unwrap_or(horizon));
@@ -334,8 +339,8 @@ impl Lockstep {
         }
         // The owner hears of a QEMU that has gone. Its card is left as it is, at whatever time its socket closes.
         (self.halted, self.lost) = (true, Some(node));
-        for guest in &self.guests {
-            wiring.poller.remove(Source::Client(guest.node));
+        for &card in self.guests.iter().flat_map(|guest| guest.cards.iter()) {
+            wiring.poller.remove(Source::Client(card));
         }
     }
 
@@ -369,14 +374,20 @@ impl Lockstep {
     }
 }
 
-/// Answers all that a guest has sent to its card. Returns whether some of that was for the
+fn is_stirred(cards: &[NodeId], wiring: &Wiring) -> bool {
+    cards.iter().any(|&card| wiring.ports.all[card].is_stirred)
+}
+
+/// Answers all that a guest has sent to its cards. Returns whether some of that was for the
 /// vfio-user server alone, which signals a pending interrupt when it is unmasked.
-fn serve_card(node: NodeId, world: &mut World, wiring: &mut Wiring) -> bool {
+fn serve_cards(cards: &[NodeId], world: &mut World, wiring: &mut Wiring) -> bool {
     let mut for_server = false;
-    while let Some(server) = &wiring.ports.all[node].server
-        && is_readable(server, Duration::ZERO)
-    {
-        for_server |= wiring.serve(world, node) == 0;
+    for &node in cards {
+        while let Some(server) = &wiring.ports.all[node].server
+            && is_readable(server, Duration::ZERO)
+        {
+            for_server |= wiring.serve(world, node) == 0;
+        }
     }
     for_server
 }

@@ -40,6 +40,10 @@ pub enum EngineEvent {
     },
     /// The stream has halted on the peer's Terminate, whose FPDU begins with `quote`.
     Terminated { conn: ConnId, code: TerminateCode, quote: Vec<u8> },
+    /// Bytes of the stream from `offset` on, which the driver is to make whole FPDUs of, for
+    /// [`Engine::take_joined`](crate::iwarp::engine::Engine::take_joined). Those from `first` on
+    /// have all gone to the driver. Both count from the stream's first FPDU, and wrap.
+    Partial { conn: ConnId, first: u32, offset: u32, bytes: Vec<u8> },
     /// A work request is over. One that has failed comes directly before its `ProtocolError`.
     Completion(Completion),
 }

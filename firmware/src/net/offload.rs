@@ -2,8 +2,8 @@
 
 use super::checksum::Checksum;
 use super::headers::{self, Ethernet, Ipv4, Ipv6, Tcp, Udp};
-use super::{Frame, Hop, Packet, flag};
-use crate::layout::Layout;
+use super::{Flow, Frame, Hop, Packet, flag};
+use crate::layout::{Layout, be};
 
 /// Below this a large send would become thousands of frames.
 const MIN_MSS: usize = 32;
@@ -198,6 +198,24 @@ impl Frame {
         let packet = Packet::parse(frame)?;
         let ip = packet.ip?;
         Some((packet.from, frame.get(packet.start..ip.start)?, frame.get(ip.start..ip.end)?))
+    }
+
+    /// The protocol of an IP packet, and its ends as its receiver sees them. A port that it lacks is 0.
+    pub fn ends(frame: &[u8]) -> Option<(u8, Flow)> {
+        let ip = Packet::parse(frame)?.ip?;
+        // TCP, UDP and SCTP all start with the ports.
+        let has_ports = matches!(ip.protocol, 6 | 17 | 132);
+        let port = |at| be(ip.start + at, 2).get(frame).filter(|_| has_ports).unwrap_or(0) as u16;
+        Some((
+            ip.protocol,
+            Flow { local: (ip.dst, port(2)).into(), remote: (ip.src, port(0)).into() },
+        ))
+    }
+
+    /// Adds the frame check sequence to a frame's bytes.
+    pub fn append_fcs(frame: &mut Vec<u8>) {
+        let sum = crc_fast::checksum(crc_fast::CrcAlgorithm::Crc32IsoHdlc, frame) as u32;
+        frame.extend(sum.to_le_bytes());
     }
 
     /// Takes the IEEE 802.1Q tag out of a frame's bytes, if they have one.

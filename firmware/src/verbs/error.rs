@@ -5,7 +5,7 @@
 pub enum VerbsError {
     /// No valid region has the STag.
     InvalidStag,
-    /// The region is in another protection domain than the QP.
+    /// The region is in another protection domain than the QP, or the window is another QP's.
     WrongDomain,
     /// The region does not allow the access.
     NoRights,
@@ -13,9 +13,9 @@ pub enum VerbsError {
     OutOfBounds,
     /// The range passes the end of the address space.
     Wrap,
-    /// The region was not made for fast registration.
+    /// The region was not made for fast registration or has windows, or the window is of type 1.
     CannotInvalidate,
-    /// A fast registration of a region that was not invalidated.
+    /// A fast registration of a region, or a bind of a window, that was not invalidated.
     StillValid,
     /// A registered page is not mapped.
     Dma,

@@ -7,14 +7,19 @@ pub mod cq;
 mod error;
 mod qp;
 mod region;
+mod regions;
 mod request;
 mod transfer;
+mod window;
 
 pub use error::VerbsError;
-pub use region::{Owner, Pages, Region, Regions, Registration, Rights, Sge};
+pub use region::{Owner, Pages, Region, Registration, Rights, Sge};
+pub use regions::Regions;
 pub use request::{
     Completion, CompletionStatus, Op, Payload, ReceiveRing, RecvRequest, SendRequest, Work,
 };
+
+pub use window::{Bind, WindowType, Windows};
 
 pub(crate) use qp::Qp;
 pub(crate) use region::Access;
@@ -39,11 +44,12 @@ pub struct Verbs {
 impl Verbs {
     /// Makes a QP, under a number that no other has. With `srq` it takes its receives from there.
     pub fn create_qp(&mut self, id: QpId, owner: Owner, srq: Option<SrqId>) {
-        self.qps.insert(id, Qp { id, owner, srq, ..Qp::default() });
+        self.qps.insert(id, Qp { id, owner: Owner { qp: id, ..owner }, srq, ..Qp::default() });
     }
 
     /// Its requests vanish without completions, but for a half-filled shared receive, which goes back.
     pub(crate) fn remove_qp(&mut self, id: QpId) {
+        self.regions.windows.unbind_from(id);
         if let Some(mut qp) = self.qps.swap_remove(&id)
             && let Some(srq) = qp.srq.and_then(|srq| self.srqs.get_mut(&srq))
             && let Some(receive) = qp.rq.pop_front()
@@ -76,7 +82,7 @@ impl Verbs {
     /// For a card that learns a QP's domain only when it is connected.
     pub fn set_owner(&mut self, id: QpId, owner: Owner) {
         if let Some(qp) = self.qp(id) {
-            qp.owner = owner;
+            qp.owner = Owner { qp: id, ..owner };
         }
     }
 

@@ -39,6 +39,7 @@ impl Qp {
             Work::Immediate { .. } => (Op::Write, 0),
             Work::Nop => (Op::Nop, 0),
             Work::Register(_) => (Op::Register, 0),
+            Work::Bind(_) => (Op::Bind, 0),
             Work::Invalidate(_) => (Op::Invalidate, 0),
             Work::Malformed => (Op::Send { solicited: false, invalidate: false }, 0),
         };

@@ -1,7 +1,7 @@
 //! Work requests and their completions.
 
-use super::VerbsError;
 use super::region::{Registration, Sge};
+use super::{Bind, VerbsError};
 use crate::{Env, QpId, Stag};
 
 /// The bytes of a Send or a Write.
@@ -61,6 +61,8 @@ pub enum Work {
     Nop,
     /// A fast registration.
     Register(Box<Registration>),
+    /// The bind of a memory window.
+    Bind(Box<Bind>),
     /// A local invalidation.
     Invalidate(Stag),
     /// What the card could not make sense of. It fails in its turn.
@@ -119,6 +121,8 @@ pub enum Op {
     Read { sink: Stag },
     /// A fast registration.
     Register,
+    /// The bind of a memory window.
+    Bind,
     /// A local invalidation.
     Invalidate,
     /// A receive, with the STag that its Send has invalidated.

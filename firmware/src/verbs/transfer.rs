@@ -1,8 +1,9 @@
 //! What a QP's requests do to memory, whichever transport carries their bytes.
 
+use super::Regions;
 use super::VerbsError;
 use super::qp::{Qp, Srq};
-use super::region::{Access, Regions};
+use super::region::Access;
 use super::request::{self, Payload};
 use crate::{Env, Map, SrqId};
 

@@ -24,6 +24,7 @@ const RDMA: RdmaOptions = RdmaOptions {
     rtr: None,
     await_first_fpdu: false,
     immediate: false,
+    driver_joins: false,
 };
 
 fn startup() -> Startup {

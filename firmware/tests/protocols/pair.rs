@@ -130,7 +130,7 @@ impl Station {
         let config = EngineConfig { mac: Mac([2, 0, 0, 0, 0, last]), mtu: 1500, timeouts };
         let mut cm = Cm::new(config, offer, last.into());
         cm.engine.add_address(address, Ipv4Addr::new(255, 255, 255, 0)).unwrap();
-        cm.engine.verbs().create_qp(QP, Owner { pd: PD, privileged: true }, None);
+        cm.engine.verbs().create_qp(QP, Owner::new(PD, true), None);
         cm.engine.verbs().regions.insert(region(OPEN, 0, OPEN_LEN));
         let (gate, now, frames, events, bare) = Default::default();
         Station { cm, ram: Ram(vec![0; 2 * OPEN_LEN]), gate, now, frames, events, bare }

@@ -260,7 +260,7 @@ fn a_shared_receive_is_held_to_its_queues_domain_and_not_to_the_qps() {
         let mut pair = Pair::new();
         let engine = &mut pair.server.cm.engine;
         engine.verbs().create_srq(srq, other);
-        engine.verbs().create_qp(QP, Owner { pd: PD, privileged: false }, Some(srq));
+        engine.verbs().create_qp(QP, Owner::new(PD, false), Some(srq));
         engine.verbs().regions.insert(Region { pd, ..region(OPEN, 0, 8) });
         engine.verbs().post_shared_recv(srq, RecvRequest { id: 1, sges: vec![sge(0, 8)] });
         pair.establish(1);

@@ -85,8 +85,8 @@ impl Launch {
         path
     }
 
-    /// Gives the machine a card.
-    pub fn connect(&mut self, card: &GuestCard, live: &mut Live) -> Result<()> {
+    /// Gives the machine the card at this place among its cards.
+    pub fn connect(&mut self, place: usize, card: &GuestCard, live: &mut Live) -> Result<()> {
         let GuestCard { node, nic, .. } = *card;
         let mac = live.world.spec().mac(node);
         let mtu = live.world.spec().mtu;
@@ -96,28 +96,28 @@ impl Launch {
                 let (socket, path) = DeviceSocket::private()?;
                 live.open(node, socket)?;
                 if in_lockstep {
-                    arguments::card_in_lockstep(model.function, &path)
+                    arguments::card_in_lockstep(place, model.function, &path)
                 } else {
-                    arguments::card(model.function, &path)
+                    arguments::card(place, model.function, &path)
                 }
             }
             Nic::VirtioNet { .. } if in_lockstep || self.purpose == Purpose::Snapshot => {
                 let (cable, socket) = Datagrams::pair()?;
                 live.plug(node, Box::new(cable))?;
-                arguments::virtio_net_by_datagrams(self.pass(socket), mac, mtu)
+                arguments::virtio_net_by_datagrams(place, self.pass(socket), mac, mtu)
             }
             Nic::VirtioNet { .. } => {
                 let (socket, path) = DeviceSocket::private()?;
                 live.plug(node, Box::new(VhostUser::serve(socket)?))?;
-                arguments::virtio_net(&path, mac, mtu)
+                arguments::virtio_net(place, &path, mac, mtu)
             }
         };
         self.command.args(link);
         Ok(())
     }
 
-    /// Starts the guest of `node`, by the clock of `live`.
-    pub fn start(mut self, node: NodeId, live: &mut Live) -> Result<Machine> {
+    /// Starts the guest that has these `cards`, by the clock of `live`.
+    pub fn start(mut self, cards: &[NodeId], live: &mut Live) -> Result<Machine> {
         let mut ends = Vec::new();
         for channel in [Stream::Console, Stream::Agent, Stream::Output] {
             ends.push(self.add_serial_port(channel, live)?);
@@ -125,7 +125,7 @@ impl Launch {
         let (reader, writer) = pipe()?;
         self.command.stdout(writer.try_clone().machine("make a pipe")?).stderr(writer);
         ends.push(our_end(Stream::Qemu, reader, None, live)?);
-        let bell = self.add_plugin(node, live)?;
+        let bell = self.add_plugin(cards, live)?;
         let migrates = self.is_restored || self.purpose == Purpose::Snapshot;
         if migrates || bell.is_none() {
             ends.push(self.add_socket(Stream::Monitor, "-qmp", live)?);
@@ -185,12 +185,12 @@ impl Launch {
     }
 
     /// Puts the guest under the scheduler, if there is one.
-    fn add_plugin(&mut self, node: NodeId, live: &mut Live) -> Result<Option<Rc<Bell>>> {
+    fn add_plugin(&mut self, cards: &[NodeId], live: &mut Live) -> Result<Option<Rc<Bell>>> {
         let Some(lockstep) = live.lockstep() else { return Ok(None) };
         let library = self.pass_library(plugin::IMAGE)?;
         let (ours, theirs) = UnixStream::pair().machine("make a socket")?;
         let socket = self.pass(theirs.into());
         self.command.env("LD_PRELOAD", &library).args(arguments::lockstep(&library, socket));
-        lockstep.add(node, ours).map(Some)
+        lockstep.add(cards, ours).map(Some)
     }
 }

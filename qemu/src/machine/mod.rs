@@ -20,6 +20,7 @@ use std::process::{Child, ExitStatus};
 use std::rc::Rc;
 use std::sync::Arc;
 
+/// Of a line that a guest may have written. QMP's list of devices is longer.
 const MAX_LINE: usize = 4096;
 /// All that a pipe holds. In lock-step nothing may be left for later.
 const READ_SIZE: usize = 64 << 10;
@@ -142,7 +143,7 @@ impl Machine {
             if byte == b'\n' {
                 lines.push(String::from_utf8_lossy(&end.partial).trim_end_matches('\r').to_owned());
                 end.partial.clear();
-            } else if end.partial.len() < MAX_LINE {
+            } else if end.partial.len() < MAX_LINE || channel == Stream::Monitor {
                 end.partial.push(byte);
             }
         }

@@ -108,8 +108,11 @@ fn memory(guest: &GuestSpec, kernel: &Kernel, image: u64) -> Result<u64> {
 
 /// The other nodes that have an address, each with its name.
 fn neighbours(guest: &GuestSpec, topology: &Topology) -> Vec<(String, Ipv4Addr)> {
-    let others = topology.guests.iter().filter(|other| other.node() != guest.node());
-    let mut all: Vec<_> = others.map(|other| (other.name.clone(), other.address().ip)).collect();
+    let cards = topology.guests.iter().flat_map(|other| &other.cards);
+    let others = cards.filter(|card| card.node != guest.node());
+    let mut all: Vec<_> = others
+        .map(|card| (topology.spec.nodes[card.node].name.clone(), card.address().ip))
+        .collect();
     for node in &topology.spec.nodes {
         if let NodeKind::Peer(peer) = &node.kind {
             all.push((node.name.clone(), peer.address.ip));
@@ -217,10 +220,7 @@ fn add_devices(launch: &mut Launch, guest: &GuestSpec) -> Result<()> {
 
 /// Whether a guest has nothing that a snapshot would lose.
 fn can_be_saved(guest: &GuestSpec) -> bool {
-    guest.share.is_none()
-        && guest.debugger.is_none()
-        && guest.own_link.is_empty()
-        && guest.cards.len() == 1
+    guest.share.is_none() && guest.debugger.is_none() && guest.own_link.is_empty()
 }
 
 /// Under KVM a guest sees the host's processor, and what the host's kernel lets it use of that.
@@ -333,10 +333,12 @@ impl Plan {
             launch.await_snapshot();
         }
         if guest.own_link.is_empty() {
-            guest.cards.iter().try_for_each(|card| launch.connect(card, live))?;
+            for (place, card) in guest.cards.iter().enumerate() {
+                launch.connect(place, card, live)?;
+            }
         } else {
             launch.command.args(&guest.own_link);
         }
-        launch.start(guest.node(), live)
+        launch.start(&Vec::from_iter(guest.nodes()), live)
     }
 }

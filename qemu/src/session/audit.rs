@@ -132,10 +132,9 @@ fn card_timers(session: &mut Session) -> Duration {
 
 /// Until a timer that any driver starts now has fired.
 fn driver_timers(session: &Session) -> Duration {
-    let spans = session
-        .guests
-        .iter()
-        .map(|guest| if guest.spec.has_siw() { SIW_TIMERS } else { guest.driver_timers });
+    let spans = session.guests.iter().flat_map(|guest| {
+        guest.spec.has_siw().then_some(SIW_TIMERS).into_iter().chain([guest.driver_timers])
+    });
     let longest = spans.filter(|span| *span <= LONGEST_TIMER).fold(LEAST_TIMERS, Duration::max);
     // Linux's timer wheel fires up to an eighth late.
     longest + longest / 8

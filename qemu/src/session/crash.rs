@@ -141,7 +141,7 @@ impl Session {
 
     /// For the action `reboot`, which a port on a TAP interface could not undo.
     pub(super) fn doom_to_reboot(&mut self, node: NodeId) {
-        if self.nodes[node].kernel.is_none() {
+        if !self.guests.iter().any(|guest| guest.spec.has(node)) {
             let name = &self.live.world.spec().nodes[node].name;
             self.break_down(
                 BreakdownCause::Guest(node),

@@ -14,6 +14,7 @@ use firmware::time::Time;
 use live::Live;
 use setup::agent::{GuestCommand, Section, Stage};
 use setup::{GuestSpec, Image};
+use sim::NodeId;
 use sim::faults::Order;
 use std::fs::File;
 use std::ops::Range;
@@ -158,15 +159,16 @@ impl Guest {
         self.machine.tell(&command);
     }
 
-    /// Passes on what a fault asks of it. The error says why that cannot be done.
-    pub fn order(&mut self, order: Order) -> std::result::Result<(), &'static str> {
+    /// Passes on what a fault at the card `node` asks of it. The error says why that cannot be done.
+    pub fn order(&mut self, node: NodeId, order: Order) -> std::result::Result<(), &'static str> {
         let command = match order {
             Order::Kill => GuestCommand::Signal(order, "KILL"),
             Order::Stop => GuestCommand::Signal(order, "STOP"),
             Order::Continue => GuestCommand::Signal(order, "CONT"),
-            Order::Reset => GuestCommand::Reset,
+            Order::Reset => GuestCommand::Reset(self.spec.number_of(node)),
             Order::FailAllocation(nth) => {
-                let code = self.driver_code().ok_or("the RDMA driver is not a loaded module")?;
+                let code =
+                    self.driver_code(node).ok_or("the RDMA driver is not a loaded module")?;
                 self.doomed_allocations += 1;
                 GuestCommand::FailAllocation(code, nth)
             }
@@ -186,9 +188,9 @@ impl Guest {
         (failed < wanted).then(|| (Order::FailAllocation(1).name().into(), why))
     }
 
-    /// Where the RDMA driver's code begins, and the next section.
-    fn driver_code(&self) -> Option<Range<u64>> {
-        let driver = *setup::agent::drivers(&self.spec).first()?;
+    /// Where the code of a card's RDMA driver begins, and the next section.
+    fn driver_code(&self, node: NodeId) -> Option<Range<u64>> {
+        let driver = self.spec.cards.iter().find(|card| card.node == node)?.nic.rdma_driver()?;
         let text = self
             .sections
             .iter()

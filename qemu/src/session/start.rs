@@ -175,17 +175,17 @@ fn take_over(session: &mut Session, failed: FailedBoot) {
 
 /// Stops the only guest, once nothing is on its way to it or from it.
 fn stop_at_rest(session: &mut Session) -> Result<Stopped> {
-    let (id, spec) = (GuestId(0), &session.guests[0].spec);
-    let (node, function) = (spec.node(), spec.models().next().map(|model| model.function));
+    let (id, spec) = (GuestId(0), session.guests[0].spec.clone());
     for _ in 0..MAX_STOPS {
         if session.ask_all(Request::Stamp)? != Ending::Finished
-            || session.wait(AGENT_PATIENCE, |session| session.live.is_at_rest(node))?
-                != Ending::Finished
+            || session.wait(AGENT_PATIENCE, |session| {
+                spec.nodes().all(|node| session.live.is_at_rest(node))
+            })? != Ending::Finished
         {
             break;
         }
         if let Some(stopped) =
-            Stopped::stop(node, function, &mut session.guests[0].machine, &mut session.live)?
+            Stopped::stop(&spec, &mut session.guests[0].machine, &mut session.live)?
         {
             session.drain(id);
             return Ok(stopped);
@@ -243,12 +243,14 @@ fn begins_at_power_on(fault: &FaultSpec) -> bool {
     fault.on == POWER_ON || fault.after.as_deref() == Some(POWER_ON)
 }
 
-/// The world of a guest's snapshot: its card in its place, and nothing else of the scenario.
+/// The world of a guest's snapshot: its cards in their places, and nothing else of the scenario.
 fn alone(topology: &Topology, plan: &Plan) -> Topology {
-    let mut nodes = vec![NodeSpec::new("", NodeKind::Port); plan.guest.node().0];
-    let own = topology.spec.nodes[plan.guest.node()].clone();
-    let (firmware, limits, features) = (own.firmware, own.limits, own.features);
-    nodes.push(NodeSpec { firmware, limits, features, ..NodeSpec::new("", own.kind) });
+    let mut nodes = Vec::new();
+    for node in plan.guest.nodes() {
+        nodes.resize(nodes.len().max(node.0 + 1), NodeSpec::new("", NodeKind::Port));
+        let NodeSpec { kind, firmware, limits, features, .. } = topology.spec.nodes[node].clone();
+        nodes[node] = NodeSpec { firmware, limits, features, ..NodeSpec::new("", kind) };
+    }
     let spec = Spec {
         seed: SEED,
         address_seed: topology.spec.address_seed.or(Some(topology.spec.seed)),
@@ -270,7 +272,7 @@ fn obtain(world: &Topology, plan: &Plan, stage: Stage) -> Attempt<Found> {
     let name = name_of(world, plan, stage);
     // A card that has changed since would not repeat its recording.
     let open = |file| {
-        let snapshot = Snapshot::open(file, plan.guest.node(), plan.models)?;
+        let snapshot = Snapshot::open(file, &plan.guest, plan.models)?;
         Prologue::fit(&[&snapshot.prologue], &world.spec).then_some(snapshot)
     };
     let find = || {
@@ -324,7 +326,7 @@ fn make(world: &Topology, plan: &Plan, from: Option<Found>, stage: Stage) -> Att
     let transcript = guest.transcript.take().unwrap_or_default();
     let ending = session.broken.take().filter(|_| has_arrived).map_or(ending, Ending::Broken);
     if ending != Ending::Finished {
-        let prologue = Prologue::read(&recording, node, plan.models);
+        let prologue = Prologue::read(&recording, plan.guest.nodes().collect(), plan.models);
         let failed = FailedBoot { node, ending, outcome, transcript, prologue };
         return Err(Setback::Boot(failed.into()));
     }

@@ -29,11 +29,11 @@ impl Session {
                 Notice::Ready(watch) => self.take_ready(watch),
                 Notice::Mark(name) => self.pass_on_mark(name),
                 Notice::Reboot(node) => self.doom_to_reboot(node),
-                Notice::Unplug(node) => self
-                    .guests
-                    .iter_mut()
-                    .filter(|guest| guest.spec.has(node))
-                    .for_each(|guest| guest.tell(GuestCommand::Unplug)),
+                Notice::Unplug(node) => {
+                    self.guests.iter_mut().filter(|guest| guest.spec.has(node)).for_each(|guest| {
+                        guest.tell(GuestCommand::Unplug(guest.spec.number_of(node)))
+                    })
+                }
                 Notice::Order(node, order) => self.order(node, order),
                 Notice::Print(node, text) => self.nodes.keep_output(node, text.as_bytes()),
                 Notice::Exit(node, status) => self.nodes.ended(node, Exit::Status(status)),
@@ -75,9 +75,10 @@ impl Session {
         let guest = self.guests.iter_mut().find(|guest| guest.spec.has(node));
         let passed = guest
             .map_or(Err("a fault's action needs a guest, and this is none"), |guest| {
-                guest.order(order)
+                guest.order(node, order)
             });
         if let Err(why) = passed {
+            let node = self.live.world.spec().guest_of(node);
             push_bounded(&mut self.nodes[node].orders_not_done, (order.name().into(), why.into()));
         }
     }

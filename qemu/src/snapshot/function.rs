@@ -26,20 +26,20 @@ const MSI_MESSAGE: Range<usize> = 4..14;
 const MSIX_ENABLE: u8 = 0x80;
 const MSIX_ENTRY: usize = 16;
 
-/// Writes to the bus that set a function up as it was, in order.
+/// Writes to the bus that set the functions up as they were, in order.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Writes(Vec<(u64, Vec<u8>)>);
 
-/// The entry for `function` in an answer to `query-pci`, where it may be behind a bridge.
-fn find<'a>(devices: &'a Value, function: &Function) -> Option<&'a Value> {
-    devices.as_array()?.iter().find_map(|device| {
-        let id = &device["id"];
-        if id["vendor"] == function.vendor && id["device"] == function.device {
-            Some(device)
-        } else {
-            find(&device["pci_bridge"]["devices"], function)
-        }
-    })
+/// The entries of an answer to `query-pci`, with those behind bridges.
+fn flatten(devices: &Value) -> Vec<&Value> {
+    let devices = devices.as_array().into_iter().flatten();
+    devices
+        .flat_map(|device| [vec![device], flatten(&device["pci_bridge"]["devices"])].concat())
+        .collect()
+}
+
+fn lost() -> Error {
+    Error::Machine("the card is not where QEMU says".into())
 }
 
 fn bar_address(device: &Value, bar: u8) -> Option<u64> {
@@ -54,11 +54,25 @@ fn capability(space: &[u8], id: u8) -> Option<usize> {
 }
 
 impl Writes {
-    /// Reads how a stopped guest has set its card up.
-    pub fn of(function: &Function, controls: &mut Controls) -> Result<Writes> {
-        let lost = || Error::Machine("the card is not where QEMU says".into());
+    /// Reads how a stopped guest has set its cards up.
+    pub fn of<'a>(
+        functions: impl Iterator<Item = &'a Function>,
+        controls: &mut Controls,
+    ) -> Result<Writes> {
         let buses = controls.execute("query-pci", json!({}))?;
-        let device = find(&buses[0]["devices"], function).ok_or_else(lost)?;
+        let (mut devices, mut writes) = (flatten(&buses[0]["devices"]), Writes::default());
+        for function in functions {
+            let is_it = |device: &&Value| {
+                device["id"]["vendor"] == function.vendor
+                    && device["id"]["device"] == function.device
+            };
+            let place = devices.iter().position(is_it).ok_or_else(lost)?;
+            writes.add(function, devices.remove(place), controls)?;
+        }
+        Ok(writes)
+    }
+
+    fn add(&mut self, function: &Function, device: &Value, controls: &mut Controls) -> Result<()> {
         let number = |key: &str| device[key].as_u64().unwrap_or_default();
         let base = CONFIGURATION | number("bus") << 20 | number("slot") << 15;
         controls.use_bus_addresses()?;
@@ -70,7 +84,8 @@ impl Writes {
             let start = at + range.start;
             (base + start as u64, space[start..at + range.end].to_vec())
         };
-        let mut writes = vec![(INTX_ROUTES, controls.read(INTX_ROUTES, 4)?)];
+        let writes = &mut self.0;
+        writes.push((INTX_ROUTES, controls.read(INTX_ROUTES, 4)?));
         writes.extend([field(0, BARS), field(0, INTERRUPT_LINE), field(0, COMMAND)]);
         if let Some(at) = capability(&space, MSI) {
             writes.extend([field(at, MSI_MESSAGE), field(at, CONTROL)]);
@@ -82,10 +97,10 @@ impl Writes {
             let entries = controls.read(table, usize::from(msix.vectors) * MSIX_ENTRY)?;
             writes.extend([(table, entries), field(at, CONTROL)]);
         }
-        Ok(Writes(writes))
+        Ok(())
     }
 
-    /// Sets the function of a restored guest up again.
+    /// Sets the functions of a restored guest up again.
     pub fn repeat(&self, controls: &mut Controls) -> Result<()> {
         controls.use_bus_addresses()?;
         self.0.iter().try_for_each(|(address, bytes)| controls.write(*address, bytes))

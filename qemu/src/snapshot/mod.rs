@@ -1,4 +1,4 @@
-//! A saved guest: its memory, QEMU's devices, its card's recording, and all that it has said.
+//! A saved guest: its memory, QEMU's devices, its cards' recording, and all that it has said.
 //!
 //! The file is the guest's memory, the devices, the recording and a table of contents in JSON. Its
 //! last 20 bytes are where the devices and the table begin, and the CRC32C of all from the devices on.
@@ -13,12 +13,12 @@ use firmware::crc::crc32c;
 use function::Writes;
 use live::Live;
 use memory::SavedPages;
-use pci::Function;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use setup::GuestSpec;
 use setup::process::memory_file;
+use sim::Models;
 use sim::recording::Prologue;
-use sim::{Models, NodeId};
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, Write};
 use std::os::unix::fs::FileExt;
@@ -77,26 +77,26 @@ fn migrate(command: &str, controls: &mut Controls) -> Result<()> {
 impl Stopped {
     /// Stops a guest that is at rest. `None` if an interrupt got in the way: then the guest runs on.
     pub fn stop(
-        node: NodeId,
-        function: Option<&Function>,
+        guest: &GuestSpec,
         machine: &mut Machine,
         live: &mut Live,
     ) -> Result<Option<Stopped>> {
-        let interrupts = live.interrupts(node);
+        let count = |live: &Live| guest.nodes().map(|node| live.interrupts(node)).sum::<u64>();
+        let interrupts = count(live);
         let in_lockstep = live.lockstep().map(|lockstep| lockstep.release()).is_some();
         let mut controls = Controls::open(machine, live)?;
         controls.execute("stop", json!({}))?;
         // Its reads also bring in the guest's last writes.
-        let function = function.map(|function| Writes::of(function, &mut controls)).transpose()?;
-        let is_calm =
-            controls.live.is_at_rest(node) && controls.live.interrupts(node) == interrupts;
+        let function = Writes::of(guest.models().map(|model| model.function), &mut controls)?;
+        let is_calm = guest.nodes().all(|node| controls.live.is_at_rest(node))
+            && count(controls.live) == interrupts;
         if !is_calm && !in_lockstep {
             return controls.execute("cont", json!({})).map(|_| None);
         }
         migrate("migrate", &mut controls)?;
         let mut devices = Vec::new();
         (&machine.devices).read_to_end(&mut devices).machine("read QEMU's devices")?;
-        Ok(Some(Stopped { devices, function: function.unwrap_or_default() }))
+        Ok(Some(Stopped { devices, function }))
     }
 
     /// Writes the snapshot's file, which lives in memory.
@@ -124,7 +124,7 @@ impl Stopped {
 
 impl Snapshot {
     /// Reads all but the memory. `None` if the file is damaged.
-    pub fn open(file: File, node: NodeId, models: Models) -> Option<Snapshot> {
+    pub fn open(file: File, guest: &GuestSpec, models: Models) -> Option<Snapshot> {
         let len = file.metadata().ok()?.len();
         let mut tail = [0; TAIL];
         file.read_exact_at(&mut tail, len.checked_sub(TAIL as u64)?).ok()?;
@@ -139,7 +139,7 @@ impl Snapshot {
             rest.get(..rest.len().checked_sub(TAIL)?)?.split_at_checked(table as usize)?;
         let contents: Contents = serde_json::from_slice(table).ok()?;
         let (devices, recording) = parts.split_at_checked(contents.devices)?;
-        let prologue = Prologue::read(recording, node, models)?;
+        let prologue = Prologue::read(recording, guest.nodes().collect(), models)?;
         Some(Snapshot { file, prologue, contents, devices: devices.into() })
     }
 

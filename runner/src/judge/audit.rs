@@ -15,17 +15,22 @@ impl Node<'_> {
     pub(super) fn check_leftovers(&mut self) {
         let all = self.card.state.allocations.iter();
         let ended = all.clone().filter(|allocation| allocation.ended);
-        let Some(unload) = &self.outcome.unload else {
+        let Some(unload) = self.unload else {
             let notes = ended.map(|ended| {
                 format!("a connection has ended and was never released: {}", origin(ended))
             });
             return self.note_some(notes, "such connections");
         };
-        match *unload {
-            Unload::Done | Unload::TasksStuck => {}
-            Unload::Failed(ref error) => self.fail(SymptomKind::UnloadFailed(error.clone())),
-            Unload::Stuck(span) => self.fail(SymptomKind::UnloadStuck { span, has_gone_on: false }),
-            Unload::Late(span) => self.fail(SymptomKind::UnloadStuck { span, has_gone_on: true }),
+        // Only under the guest's own node, however many cards it has.
+        match self.outcome.unload {
+            None | Some(Unload::Done | Unload::TasksStuck) => {}
+            Some(Unload::Failed(ref error)) => self.fail(SymptomKind::UnloadFailed(error.clone())),
+            Some(Unload::Stuck(span)) => {
+                self.fail(SymptomKind::UnloadStuck { span, has_gone_on: false })
+            }
+            Some(Unload::Late(span)) => {
+                self.fail(SymptomKind::UnloadStuck { span, has_gone_on: true })
+            }
         }
         let left: Vec<_> = match unload {
             Unload::Done => all.cloned().map(SymptomKind::Left).collect(),

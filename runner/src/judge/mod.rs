@@ -12,10 +12,10 @@ pub use kernel::must_come;
 pub use symptom::{StackFrame, Symptom, SymptomKind, Text};
 
 use crate::outcome::{NodeAtEnd, Outcome};
-use qemu::session::{BreakdownCause, Ending, NodeOutcome};
+use qemu::session::{BreakdownCause, Ending, NodeOutcome, Unload};
 use scenario::{Expectations, Scenario};
 use sim::faults::{ExpectedCount, FaultSpec};
-use sim::{NodeId, NodeKind, PeerKind};
+use sim::{NodeId, NodeKind, PeerKind, Spec};
 
 /// Of the notes of one kind about one node. The rest are counted.
 pub const MOST_NAMED: usize = 10;
@@ -37,6 +37,8 @@ struct Node<'a> {
     expect: &'a Expectations,
     outcome: &'a NodeOutcome,
     card: &'a NodeAtEnd,
+    /// What became of the unload in its guest.
+    unload: Option<&'a Unload>,
     run: &'a Outcome,
     judgement: &'a mut Judgement,
 }
@@ -80,17 +82,17 @@ impl Node<'_> {
     }
 
     /// A fault whose guest did nothing for it has tested nothing.
-    fn check_orders(&mut self, faults: &[FaultSpec]) {
+    fn check_orders(&mut self, spec: &Spec) {
         let mut not_done = self.outcome.orders_not_done.clone();
         not_done.dedup();
         for (action, why) in not_done {
             let text = format!("a fault's `{action}` changed nothing: {why}");
             let must_act = |fault: &FaultSpec| {
-                (fault.node, fault.action.name()) == (self.index, &action)
+                (spec.guest_of(fault.node), fault.action.name()) == (self.index, &action)
                     && fault.expect_seen != Some(ExpectedCount::Any)
                     && fault.times == Some(1)
             };
-            if faults.iter().any(must_act) {
+            if spec.faults.iter().any(must_act) {
                 self.fail(SymptomKind::Fault(text))
             } else {
                 self.note(text)
@@ -112,7 +114,7 @@ pub fn judge(scenario: &Scenario, outcome: &Outcome) -> Judgement {
         }
         if is_complete {
             node.check_expectations();
-            node.check_orders(&scenario.topology.spec.faults);
+            node.check_orders(&scenario.topology.spec);
             node.check_bring_up();
         }
     });
@@ -158,6 +160,7 @@ fn judge_nodes(
             expect: &scenario.expectations[index],
             outcome: &outcome.nodes[index],
             card: &outcome.cards[index],
+            unload: outcome.nodes[scenario.topology.spec.guest_of(index)].unload.as_ref(),
             run: outcome,
             judgement,
         };

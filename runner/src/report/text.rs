@@ -118,6 +118,12 @@ pub fn details(report: &RunReport, brief: bool) -> Vec<String> {
             if !node.stuck.is_empty() || !node.doing.is_empty() || node.exit.is_null() {
                 let owed = node.owed.iter().take(STACK_FRAMES);
                 lines.extend(owed.map(|owed| format!("  the card: {owed}")));
+                for card in
+                    report.nodes.iter().filter(|card| card.guest.as_ref() == Some(&node.name))
+                {
+                    let owed = card.owed.iter().take(STACK_FRAMES);
+                    lines.extend(owed.map(|owed| format!("  the card {}: {owed}", card.name)));
+                }
             }
         }
     }

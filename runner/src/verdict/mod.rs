@@ -85,6 +85,8 @@ pub struct Versions {
 #[derive(Clone, Debug, Serialize)]
 pub struct NodeReport {
     pub name: String,
+    /// For a further card, its guest.
+    pub guest: Option<String>,
     pub kernel: Option<String>,
     pub accelerator: Option<&'static str>,
     /// Where its guest started from.
@@ -180,7 +182,7 @@ impl RunReport {
         for excerpt in symptoms.iter().filter_map(|symptom| excerpt(symptom, nodes, &outcome)) {
             excerpt.add_to(&mut self.excerpts);
         }
-        let report_of = |(index, spec)| NodeReport::new(index, spec, &outcome, symptoms);
+        let report_of = |(index, _)| NodeReport::new(index, nodes, &outcome, symptoms);
         self.nodes = NodeId::each(nodes).map(report_of).collect();
         self.tallies = outcome.coverage.tally();
         (self.faults, self.coverage) = (outcome.faults, outcome.coverage);
@@ -227,7 +229,8 @@ fn excerpt(symptom: &Symptom, nodes: &[NodeSpec], outcome: &Outcome) -> Option<E
 }
 
 impl NodeReport {
-    fn new(index: NodeId, spec: &NodeSpec, run: &Outcome, symptoms: &[Symptom]) -> NodeReport {
+    fn new(index: NodeId, nodes: &[NodeSpec], run: &Outcome, symptoms: &[Symptom]) -> NodeReport {
+        let spec = &nodes[index];
         let (outcome, card) = (&run.nodes[index], &run.cards[index].state);
         let own = symptoms.iter().filter(|symptom| symptom.node == Some(index));
         let reports = own.filter_map(|symptom| match &symptom.kind {
@@ -240,6 +243,7 @@ impl NodeReport {
         let mut node = NodeReport {
             reports: reports.take(MOST_REPORTS).collect(),
             name: spec.name.clone(),
+            guest: spec.guest.map(|guest| nodes[guest].name.clone()),
             kernel: outcome.kernel.clone(),
             accelerator: outcome.accelerator,
             started_from: outcome.origin,
@@ -256,7 +260,11 @@ impl NodeReport {
             doing: outcome.doing.clone(),
             held: holdings(card).into_iter().collect(),
             owed: card.owed.clone(),
-            left: if outcome.unload.is_some() { card.allocations.clone() } else { Vec::new() },
+            left: if run.nodes[spec.guest.unwrap_or(index)].unload.is_some() {
+                card.allocations.clone()
+            } else {
+                Vec::new()
+            },
             output: String::from_utf8_lossy(&outcome.output).into_owned(),
         };
         let stacks = node.stuck.iter_mut().chain(&mut node.doing).map(|task| &mut task.stack);

@@ -35,9 +35,9 @@ impl Case {
             text.as_bytes(),
         );
         let scenario = source.unwrap().parse().unwrap();
+        let nodes = vec![NodeOutcome::default(); scenario.topology.spec.nodes.len()];
         let mut world = sim::World::new(scenario.topology.spec.clone()).unwrap();
-        let outcome =
-            Outcome::of_world(&mut world, vec![NodeOutcome::default(); 2], Ending::Finished);
+        let outcome = Outcome::of_world(&mut world, nodes, Ending::Finished);
         let mut case =
             Case { scenario, outcome: Outcome { review: Default::default(), ..outcome } };
         (case.guest().exit, case.guest().unload) = (Some(Exit::Status(0)), Some(Unload::Done));

@@ -108,6 +108,19 @@ fn a_hindrance_excuses_what_is_left_and_no_stuck_unload() {
 }
 
 #[test]
+fn a_further_card_is_audited_with_its_guest() {
+    let (what, made_by) = ("tid 1".into(), "command.open".into());
+    let mut case =
+        Case::new("[node.second]\nguest = 'guest'\ncard = 'chelsio-t5'\naddress = '10.0.0.1/8'");
+    assert!(case.reasons().is_empty());
+    case.outcome.cards[2].state.allocations =
+        vec![Allocation { what, made_by, ns: 0, ended: false }];
+    assert!(case.reasons()[0].starts_with("second: audit: the card still holds tid 1"));
+    case.guest().unload = Some(Unload::Late(Duration::from_secs(15)));
+    assert_eq!(case.reasons(), ["guest: audit: the driver's unload did not end within 15 s"]);
+}
+
+#[test]
 fn a_guest_that_is_not_as_the_scenario_says_fails_it() {
     let line = "iw_cxgb4: unknown parameter 'mpa_revision' ignored";
     assert!(Case::new("").log(line).reasons()[0].ends_with(line));

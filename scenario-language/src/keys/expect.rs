@@ -13,6 +13,8 @@ use sim::PeerKind;
 #[derive(Clone, Copy)]
 pub enum Of {
     Guest,
+    /// A guest's further card.
+    Card,
     Peer(PeerKind),
 }
 
@@ -27,9 +29,12 @@ pub fn declare(
         if matches!(of, Of::Guest | Of::Peer(PeerKind::RpingClient)) {
             declare_exit(table, expect)?;
         }
+        if let Of::Card = of {
+            return declare_violations(table, expect);
+        }
         let (wanted, forbidden) = match of {
             Of::Guest => (Searched::ScriptOutput, Searched::ForbiddenScriptOutput),
-            Of::Peer(_) => (Searched::Lines, Searched::Lines),
+            Of::Card | Of::Peer(_) => (Searched::Lines, Searched::Lines),
         };
         table
             .key("output", patterns(wanted), "Regular expressions that must match the output")
@@ -58,16 +63,16 @@ pub fn declare(
         table
             .key("hang", context.patterns.form(Searched::Lines), about)
             .optional(&mut expect.hang)?;
-        let kinds = one_of("violation", ViolationKind::ALL.into(), |kind| kind.name()).list();
-        table
-            .key(
-                "violations",
-                kinds,
-                "Kinds of contract violation that must occur, and are no failure",
-            )
-            .or(Vec::new(), &mut expect.violations)?;
-        Ok(())
+        declare_violations(table, expect)
     })
+}
+
+fn declare_violations(table: &mut Table, expect: &mut Expectations) -> Read<()> {
+    let kinds = one_of("violation", ViolationKind::ALL.into(), |kind| kind.name()).list();
+    table
+        .key("violations", kinds, "Kinds of contract violation that must occur, and are no failure")
+        .or(Vec::new(), &mut expect.violations)?;
+    Ok(())
 }
 
 fn declare_exit(table: &mut Table, expect: &mut Expectations) -> Read<()> {

@@ -5,15 +5,15 @@ use crate::bundle;
 use crate::forms::{Form, duration, flag, joined, number, one_of, parsed, quote, size, text};
 use crate::table::Table;
 use crate::tree::{Item, Read};
+use card::Model;
 use setup::{GuestSpec, Nic, PREVIOUS};
 use std::path::{Component, Path, PathBuf};
 
 /// Of the 2,048 bytes that Linux takes on x86.
 const MAX_APPEND: usize = 1024;
 
-pub fn declare(table: &mut Table, guest: &mut GuestSpec, context: &Context) -> Read<()> {
-    let plain = GuestSpec::new(&guest.name, guest.cards[0].clone());
-    if let Nic::VirtioNet { siw } = &mut guest.cards[0].nic {
+pub fn declare_soft_rdma(table: &mut Table, nic: &mut Nic) -> Read<()> {
+    if let Nic::VirtioNet { siw } = nic {
         let mut driver = siw.then_some("siw");
         let drivers = one_of("driver", vec!["siw"], |name| name);
         table
@@ -21,7 +21,11 @@ pub fn declare(table: &mut Table, guest: &mut GuestSpec, context: &Context) -> R
             .optional(&mut driver)?;
         *siw = driver.is_some();
     }
-    table.exclude("soft-rdma", card_name(guest.cards[0].nic))?;
+    table.exclude("soft-rdma", card_name(*nic))
+}
+
+pub fn declare(table: &mut Table, guest: &mut GuestSpec, context: &Context) -> Read<()> {
+    let plain = GuestSpec::new(&guest.name, guest.cards.clone());
     table
         .key("kernel", kernel(&guest.base), "A kernel's name, or a path")
         .or(plain.kernel, &mut guest.kernel)?;
@@ -30,7 +34,7 @@ pub fn declare(table: &mut Table, guest: &mut GuestSpec, context: &Context) -> R
         .key("append", arguments, "More for the kernel's command line")
         .or(plain.append, &mut guest.append)?;
     table
-        .key("cpus", cpus(guest.cards[0].nic), "How many the guest has")
+        .key("cpus", cpus(guest.models().collect()), "How many the guest has")
         .or(plain.cpus, &mut guest.cpus)?;
     table
         .key("memory", mebibytes(), "Default 512M, and more with `packages`")
@@ -85,14 +89,15 @@ pub fn declare(table: &mut Table, guest: &mut GuestSpec, context: &Context) -> R
     Ok(())
 }
 
-/// A number of CPUs that the card's drivers work with.
-fn cpus(nic: Nic) -> Form<'static, u32> {
+/// A number of CPUs that the cards' drivers work with.
+fn cpus(models: Vec<&'static Model>) -> Form<'static, u32> {
     number(1..=16).checked(move |&count| {
-        if let Nic::Card(model) = nic
-            && let Some((least, why)) = model.linux.least_cpus
-            && count < least
-        {
-            return Err(format!("`cpus` must be at least {least} for {}: {why}", model.name));
+        for model in &models {
+            if let Some((least, why)) = model.linux.least_cpus
+                && count < least
+            {
+                return Err(format!("`cpus` must be at least {least} for {}: {why}", model.name));
+            }
         }
         Ok(())
     })

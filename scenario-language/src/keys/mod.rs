@@ -4,6 +4,7 @@
 mod expect;
 pub(crate) mod fault;
 mod firmware;
+mod further_cards;
 mod guest;
 mod node;
 mod peer;

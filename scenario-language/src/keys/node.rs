@@ -1,10 +1,12 @@
 //! The `[node.NAME]` tables.
 
+use super::further_cards::{self, FurtherCards};
 use super::{Context, card_name, expect, firmware, guest, nics, peer};
 use crate::forms::{Form, duration, one_of, parsed, text};
 use crate::patterns::Patterns;
 use crate::table::{self, Table};
 use crate::tree::{Item, Read};
+use crate::variants::is_guest;
 use crate::{Expectations, Language, Scenario, units};
 use serde_json::Value as Json;
 use setup::{GuestCard, GuestSpec, Nic};
@@ -28,6 +30,8 @@ struct Node {
 
 enum Role {
     Guest(Box<GuestSpec>),
+    /// A further card, with its guest's name.
+    Card(GuestCard, String),
     Peer(PeerSpec),
     /// With the interface's name.
     Tap(String),
@@ -35,22 +39,18 @@ enum Role {
 
 impl Node {
     fn new(name: &str, role: Role) -> Node {
+        let of_card = |card: &GuestCard| card.nic.model().map_or(NodeKind::Port, NodeKind::Card);
         let kind = match &role {
-            Role::Guest(guest) => match guest.cards[0].nic {
-                Nic::Card(model) => NodeKind::Card(model),
-                Nic::VirtioNet { .. } => NodeKind::Port,
-            },
+            Role::Guest(guest) => of_card(&guest.cards[0]),
+            Role::Card(card, _) => of_card(card),
             Role::Peer(peer) => NodeKind::Peer(peer.clone()),
             Role::Tap(_) => NodeKind::Port,
         };
         Node { spec: NodeSpec::new(name, kind), role, expectations: Expectations::default() }
     }
 
-    fn guest(index: NodeId, name: &str, nic: Nic) -> Node {
-        Node::new(
-            name,
-            Role::Guest(GuestSpec::new(name, GuestCard::new(index, nic, NO_ADDRESS)).into()),
-        )
+    fn guest(name: &str, cards: Vec<GuestCard>) -> Node {
+        Node::new(name, Role::Guest(GuestSpec::new(name, cards).into()))
     }
 
     fn peer(name: &str, kind: PeerKind) -> Node {
@@ -60,6 +60,7 @@ impl Node {
     fn address(&self) -> Option<Address> {
         match &self.role {
             Role::Guest(guest) => Some(guest.address()),
+            Role::Card(card, _) => Some(card.address()),
             Role::Peer(peer) => Some(peer.address),
             Role::Tap(_) => None,
         }
@@ -77,17 +78,18 @@ fn peer_form() -> Form<'static, PeerKind> {
 fn declare(table: &mut Table, node: &mut Node, context: &Context) -> Read<()> {
     match &mut node.role {
         Role::Guest(spec) => {
-            let card = card_name(spec.cards[0].nic);
-            table
-                .key("card", card_form(context), "Makes the node a guest with this card")
-                .required(&mut spec.cards[0].nic)?;
-            table.stands_for(card);
-            declare_address(table, &mut spec.cards[0].ports[0].address)?;
+            declare_card(table, &mut spec.cards[0], &mut node.spec, context)?;
             guest::declare(table, spec, context)?;
-            node.spec.speaks_iwarp = spec.has_siw();
-            firmware::declare(table, &mut node.spec, card)?;
             expect::declare(table, &mut node.expectations, expect::Of::Guest, context)?;
             table.stands_for("a guest");
+        }
+        Role::Card(card, guest) => {
+            table
+                .key("guest", text(), "Makes the node a further card of this guest")
+                .required(guest)?;
+            declare_card(table, card, &mut node.spec, context)?;
+            table.stands_for(format!("a further card: it belongs to node `{guest}`"));
+            expect::declare(table, &mut node.expectations, expect::Of::Card, context)?;
         }
         Role::Peer(peer) => {
             table.stands_for(peer.kind.name());
@@ -117,6 +119,23 @@ fn declare(table: &mut Table, node: &mut Node, context: &Context) -> Read<()> {
     declare_link(table, &mut node.spec.link)
 }
 
+fn declare_card(
+    table: &mut Table,
+    card: &mut GuestCard,
+    spec: &mut NodeSpec,
+    context: &Context,
+) -> Read<()> {
+    let name = card_name(card.nic);
+    table
+        .key("card", card_form(context), "Makes the node a guest with this card")
+        .required(&mut card.nic)?;
+    table.stands_for(name);
+    declare_address(table, &mut card.ports[0].address)?;
+    guest::declare_soft_rdma(table, &mut card.nic)?;
+    spec.speaks_iwarp = matches!(card.nic, Nic::VirtioNet { siw: true });
+    firmware::declare(table, spec, name)
+}
+
 fn declare_address(table: &mut Table, address: &mut Address) -> Read<()> {
     let form = parsed(units::address, Address::to_string);
     table.key("address", form, "An IPv4 address with its prefix").required(address)?;
@@ -136,7 +155,10 @@ fn declare_link(table: &mut Table, link: &mut LinkSpec) -> Read<()> {
 }
 
 pub fn schema(language: &Language) -> Json {
-    let guests = nics(language.models).into_iter().map(|nic| Node::guest(NodeId(0), "", nic));
+    let card = |nic| GuestCard::new(NodeId(0), nic, NO_ADDRESS);
+    let guests = nics(language.models).into_iter().flat_map(|nic| {
+        [Node::guest("", vec![card(nic)]), Node::new("", Role::Card(card(nic), String::new()))]
+    });
     let peers = PeerKind::ALL.map(|kind| Node::peer("", kind));
     let samples = guests.chain(peers).chain([Node::new("", Role::Tap(String::new()))]);
     table::describe(samples, |table, node| {
@@ -144,13 +166,18 @@ pub fn schema(language: &Language) -> Json {
     })
 }
 
-/// A node's keys depend on its role, so that is looked at first.
-fn read(index: NodeId, item: &Item, context: &Context) -> Read<Node> {
+/// A node's keys depend on its role, so that is looked at first. A guest has the `further` cards too.
+fn read(index: NodeId, item: &Item, further: Vec<GuestCard>, context: &Context) -> Read<Node> {
     let name = &item.name;
     let schema = &context.language.schema()["properties"]["node"]["additionalProperties"];
     table::read(item, schema, |table| {
         let mut node = if let Some(card) = table.unread("card") {
-            Node::guest(index, name, (card_form(context).read)(card)?)
+            let card = GuestCard::new(index, (card_form(context).read)(card)?, NO_ADDRESS);
+            if is_guest(item) {
+                Node::guest(name, [vec![card], further].concat())
+            } else {
+                Node::new(name, Role::Card(card, String::new()))
+            }
         } else if let Some(peer) = table.unread("peer") {
             Node::peer(name, (peer_form().read)(peer)?)
         } else if table.unread("tap").is_some() {
@@ -170,10 +197,18 @@ fn read(index: NodeId, item: &Item, context: &Context) -> Read<Node> {
 pub fn read_all(items: &[Item], scenario: &mut Scenario, context: &Context) -> Read<()> {
     let (mut names, mut addresses) = (BTreeMap::new(), BTreeMap::new());
     let topology = &mut scenario.topology;
+    // First, as a guest's defaults depend on all its cards.
+    let mut further = FurtherCards::default();
+    for (index, item) in
+        NodeId::each(items).filter(|(_, item)| item.get("guest").is_some()).take(MAX_NODES)
+    {
+        if let Role::Card(card, _) = read(index, item, Vec::new(), context)?.role {
+            further.add(card, items)?;
+        }
+    }
     for (index, item) in NodeId::each(items) {
         let name = &item.name;
-        if index.0 >= MAX_NODES || item.get("card").is_some() && topology.guests.len() >= MAX_GUESTS
-        {
+        if index.0 >= MAX_NODES || is_guest(item) && topology.guests.len() >= MAX_GUESTS {
             return Err(item.key_problem(format!(
                 "a scenario has at most {MAX_NODES} nodes, of which {MAX_GUESTS} guests"
             )));
@@ -186,16 +221,18 @@ pub fn read_all(items: &[Item], scenario: &mut Scenario, context: &Context) -> R
         if let Some(twin) = names.insert(normalise(name), name) {
             return Err(item.key_problem(format!("`{twin}` and `{name}` are the same name")));
         }
-        let node = read(index, item, context)?;
+        let mut node = read(index, item, further.of(index), context)?;
+        node.spec.guest = further.guest_of(index);
         if let Some(twin) = node.address().and_then(|address| addresses.insert(address.ip, name)) {
             let address = item.get("address").unwrap_or(item);
             return Err(address.problem(format!("node `{twin}` has this address already")));
         }
         match node.role {
             Role::Guest(guest) => {
+                further_cards::check_networks(&guest, items)?;
                 topology.guests.push(GuestSpec { base: context.base.into(), ..*guest })
             }
-            Role::Peer(_) => {}
+            Role::Card(..) | Role::Peer(_) => {}
             Role::Tap(interface) => topology.taps.push((index, interface)),
         }
         topology.spec.nodes.push(node.spec);
@@ -210,7 +247,10 @@ pub fn write(scenario: &Scenario, index: NodeId, context: &Context) -> String {
     let role = if let NodeKind::Peer(peer) = &spec.kind {
         Role::Peer(peer.clone())
     } else if let Some(guest) = topology.guests.iter().find(|guest| guest.has(index)) {
-        Role::Guest(guest.clone().into())
+        match guest.number_of(index) {
+            1 => Role::Guest(guest.clone().into()),
+            number => Role::Card(guest.cards[number - 1].clone(), guest.name.clone()),
+        }
     } else {
         let tap = topology.taps.iter().find(|tap| tap.0 == index);
         Role::Tap(tap.map(|tap| tap.1.clone()).unwrap_or_default())

@@ -3,6 +3,7 @@
 mod bundled;
 mod faults;
 mod finding;
+mod further_cards;
 mod keys;
 mod links_and_peers;
 mod variants;

@@ -196,7 +196,7 @@ fn extremes(field: &Field, seen: u64, limits: &[u64]) -> Vec<u64> {
 
 impl Mutator {
     pub fn new(topology: &Topology, fallible: Vec<NodeId>) -> Mutator {
-        let guests = topology.guests.iter().map(|guest| guest.node()).collect();
+        let guests = topology.guests.iter().flat_map(|guest| guest.nodes()).collect();
         let has_rivals = topology.guests.iter().map(|guest| guest.cpus).sum::<u32>() > 1;
         Mutator { nodes: topology.spec.nodes.clone(), guests, fallible, has_rivals }
     }

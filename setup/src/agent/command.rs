@@ -49,10 +49,10 @@ pub enum GuestCommand {
     Unload,
     /// Have kmemleak, if the kernel has it, log what it finds.
     Leaks,
-    /// Remove the card from the bus.
-    Unplug,
-    /// Reset the card's function.
-    Reset,
+    /// Remove the card of this number from the bus.
+    Unplug(usize),
+    /// Reset the function of the card of this number.
+    Reset(usize),
     /// For a fault's action, send the signal of this name to each program that has an RDMA device open.
     Signal(Order, &'static str),
     /// Of the allocations that have this code on their stack, fail the nth from now on.
@@ -72,6 +72,8 @@ impl fmt::Display for GuestCommand {
                 MAX_EXEC_OUTPUT + 1,
                 hex::encode(format!("{line}\n"))
             ),
+            Self::Unplug(card) => write!(f, "unplug {card}"),
+            Self::Reset(card) => write!(f, "reset {card}"),
             Self::Stamp => write!(f, "stamp {STAMP}"),
             Self::Signal(order, signal) => write!(f, "signal {} {signal}", order.name()),
             Self::FailAllocation(Range { start, end }, nth) => {

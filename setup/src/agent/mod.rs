@@ -1,16 +1,19 @@
 //! The agent in a guest: its init, and the commands that scripts get.
 
+mod cards;
 mod command;
 mod message;
 pub(crate) mod reseed;
 pub mod shared_buffer;
 
+pub(crate) use cards::describe_cards;
 pub use command::{GuestCommand, MAX_EXEC_OUTPUT, STAMP};
 pub use message::{GuestMessage, Section, Stage};
 
-use crate::{GuestSpec, Nic};
+use crate::GuestSpec;
 
 const INIT: &str = include_str!("../../guest/init/init.sh");
+const CARDS: &str = include_str!("../../guest/init/cards.sh");
 const INSPECT: &str = include_str!("../../guest/init/inspect.sh");
 const AUDIT: &str = include_str!("../../guest/init/audit.sh");
 const ORDERS: &str = include_str!("../../guest/init/orders.sh");
@@ -25,9 +28,6 @@ const EXEC: &str = include_str!("../../guest/init/exec.sh");
 const ENTER: &str = include_str!("../../guest/init/enter.sh");
 const OUTSIDE: &str = include_str!("../../guest/init/outside.sh");
 const MARKS: &str = include_str!("../../guest/init/marks.sh");
-/// Seconds to wait for a device that is not expected to come.
-const SHORT_PATIENCE: &str = "3";
-
 /// `text` as one word of a shell.
 pub fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
@@ -58,12 +58,6 @@ impl Wait<'_> {
     }
 }
 
-/// The modules that an audit unloads, in that order. The first is an RDMA driver.
-pub fn drivers(guest: &GuestSpec) -> Vec<&'static str> {
-    let of_cards = guest.models().flat_map(|model| model.linux.modules.iter().rev());
-    of_cards.map(|module| module.0).chain(guest.has_siw().then_some("siw")).collect()
-}
-
 /// Each parameter of `module-args`, as `MODULE.NAME`.
 pub(crate) fn parameters(guest: &GuestSpec) -> Vec<String> {
     let mut all = Vec::new();
@@ -91,6 +85,7 @@ fn assignments(settings: &[(&str, String)]) -> String {
 /// The files that every guest boots with.
 pub(crate) fn install(guest: &GuestSpec, put: Put) {
     put("init", 0o755, INIT);
+    put("rnicsim/cards", 0o644, CARDS);
     put("rnicsim/inspect", 0o644, INSPECT);
     put("rnicsim/audit", 0o644, AUDIT);
     put("rnicsim/orders", 0o644, ORDERS);
@@ -121,39 +116,6 @@ pub(crate) fn install(guest: &GuestSpec, put: Put) {
     put("etc/group", 0o644, "root:x:0:\nnogroup:x:65534:\n");
 }
 
-/// What init needs to load `modules` and bring the card up.
-pub(crate) fn describe_card(guest: &GuestSpec, modules: &[String], mtu: u16, put: Put) {
-    let providers: Vec<_> = guest.models().map(|model| model.linux.provider).collect();
-    let mut settings = vec![
-        ("MTU", mtu.to_string()),
-        ("MODULES", modules.join(" ")),
-        ("SIW", flag(guest.has_siw())),
-        ("HAS_RDMA", flag(!drivers(guest).is_empty())),
-        ("DRIVERS", drivers(guest).join(" ")),
-        ("PROVIDERS", providers.join(" ")),
-        ("PARAMETERS", parameters(guest).join(" ")),
-    ];
-    let card = &guest.cards[0];
-    if let Nic::Card(model) = card.nic {
-        let port = &model.ports[usize::from(card.ports[0].id.0)];
-        let id = format!("{:#06x}:{:#06x}", model.function.vendor, model.function.device);
-        settings.extend([
-            ("NETDEV", port.netdev.into()),
-            ("ETHDEV", port.ethdev.into()),
-            ("BEFORE_RDMA", model.linux.before_rdma.into()),
-            ("SET_UP", model.linux.set_up.into()),
-            ("PCI_ID", id),
-        ]);
-        if let Some((module, parameter)) = model.linux.timeout_parameter {
-            settings.push(("TIMEOUT_FILE", format!("/sys/module/{module}/parameters/{parameter}")));
-        }
-    }
-    if !guest.wait_for_device {
-        settings.push(("PATIENCE", SHORT_PATIENCE.into()));
-    }
-    put("rnicsim/card", 0o644, &assignments(&settings));
-}
-
 /// What a node is called on the network.
 fn host_name(node: &str) -> String {
     let plain = node.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' });
@@ -173,12 +135,12 @@ pub(crate) fn hosts(guest: &GuestSpec) -> String {
 
 /// The guest's part in its scenario.
 pub(crate) fn describe_node(guest: &GuestSpec, put: Put) {
-    let settings = [
-        ("NODE", host_name(&guest.name)),
-        ("ADDRESS", guest.address().to_string()),
-        ("SHARE", flag(guest.share.is_some())),
-    ];
-    put("rnicsim/node", 0o644, &assignments(&settings));
+    let settings = [("NODE", host_name(&guest.name)), ("SHARE", flag(guest.share.is_some()))];
+    let mut text = assignments(&settings);
+    for (place, card) in guest.cards.iter().enumerate() {
+        text += &format!("export ADDRESS{}={}\n", cards::suffix(place), card.address());
+    }
+    put("rnicsim/node", 0o644, &text);
     put("rnicsim/run", 0o644, &guest.run);
     put("etc/hosts", 0o644, &hosts(guest));
     if !guest.collect.is_empty() {

@@ -43,6 +43,7 @@ pub fn add(
     }
     let needs = needs(guest, &modules);
     check(guest, kernel, &modules, &needs)?;
+    check_firmware(guest, kernel)?;
 
     let mut load = Vec::new();
     for name in needs.iter().map(|(name, _)| *name).chain(asked_for.iter().map(String::as_str)) {
@@ -94,19 +95,21 @@ pub fn has_use_for(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, path: &Pat
 /// The modules that the guest cannot do without.
 fn needs(guest: &GuestSpec, modules: &Modules) -> Vec<Need> {
     let mut needs = RDMA_MODULES.to_vec();
+    let mut rdma_drivers = Vec::new();
     for card in &guest.cards {
-        match card.nic {
-            Nic::Card(model) => needs.extend(model.linux.modules),
-            Nic::VirtioNet { siw: false } => needs.extend(VIRTIO_NET_MODULES),
+        let mut own = match card.nic {
+            Nic::Card(model) => model.linux.modules.to_vec(),
+            Nic::VirtioNet { siw: false } => VIRTIO_NET_MODULES.to_vec(),
             Nic::VirtioNet { siw: true } => {
-                if modules.has(SIW_CRC.0) {
-                    needs.push(SIW_CRC);
-                }
-                needs.extend(VIRTIO_NET_MODULES);
-                needs.push(SIW_MODULE);
+                let crc = modules.has(SIW_CRC.0).then_some(SIW_CRC);
+                [crc.as_slice(), VIRTIO_NET_MODULES, &[SIW_MODULE]].concat()
             }
-        }
+        };
+        rdma_drivers.extend(card.nic.rdma_driver().and_then(|_| own.pop()));
+        needs.extend(own);
     }
+    // Each card is made ready for its RDMA driver before any is loaded, as two kinds may share one.
+    needs.extend(rdma_drivers);
     if guest.disk.is_some() {
         needs.extend(DISK);
     }
@@ -144,6 +147,22 @@ fn check(guest: &GuestSpec, kernel: &Kernel, modules: &Modules, needs: &[Need]) 
             ". If the kernel comes in several packages, give --kernel a folder with all of them";
     }
     Err(Error::Input(problem))
+}
+
+/// A driver that is built in probes before the guest has the files that it loads.
+fn check_firmware(guest: &GuestSpec, kernel: &Kernel) -> Result<()> {
+    for model in guest.models() {
+        if let ([(path, _), ..], [(driver, option), ..]) =
+            (model.linux.firmware, model.linux.modules)
+            && kernel.builtin.contains(*driver)
+        {
+            return Err(Error::Input(format!(
+                "kernel {} has `{driver}` built in, where it cannot load {path}: build it with CONFIG_{option}=m",
+                kernel.release
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// A kernel says nothing of a parameter that a built-in module lacks.

@@ -127,7 +127,7 @@ pub fn make(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, mtu: u16) -> Resu
         drivers.file(format!("usr/lib/firmware/{path}"), 0o644, make());
     }
     let put = &mut |path: &str, mode, text: &str| drivers.file(path, mode, text);
-    agent::describe_card(guest, &modules.load, mtu, put);
+    agent::describe_cards(guest, &modules.load, mtu, put);
 
     agent::describe_node(guest, &mut |path, mode, text| scenario.file(path, mode, text));
     add_programs(setup, &mut scenario, guest)?;

@@ -56,11 +56,7 @@ impl<'a> Endpoint<'a> {
 
     /// Each QP has a domain of its own.
     pub fn create_qp(&mut self) {
-        self.transport.verbs().create_qp(
-            self.qp,
-            Owner { pd: Pd(self.qp.0), privileged: false },
-            None,
-        );
+        self.transport.verbs().create_qp(self.qp, Owner::new(Pd(self.qp.0), false), None);
     }
 
     pub fn destroy_qp(&mut self) {

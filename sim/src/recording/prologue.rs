@@ -1,7 +1,7 @@
 //! Brings the cards of a new world to where their guests' snapshots left them.
 //!
 //! A snapshot has the recording of a world in which its guest was alone. The new world gets the same
-//! inputs, and its card the same memory. It has other peers, faults and a seed, and that is of no
+//! inputs, and its cards the same memory. It has other peers, faults and a seed, and that is of no
 //! account as long as the guest could not have told.
 
 use super::Format;
@@ -11,9 +11,9 @@ use crate::ids::NodeId;
 use crate::{Input, Models, Output, Outside, Spec, World};
 use firmware::time::Time;
 
-/// All that one guest has done to its card, and has seen of it.
+/// All that one guest has done to its cards, and has seen of them.
 pub struct Prologue {
-    node: NodeId,
+    nodes: Vec<NodeId>,
     steps: Vec<Step>,
     effects: Vec<Effect>,
 }
@@ -27,14 +27,14 @@ struct Step {
 
 impl Prologue {
     /// Takes the recording of a world that was not traced. `None` unless that is whole.
-    pub fn read(recording: &[u8], node: NodeId, models: Models) -> Option<Prologue> {
+    pub fn read(recording: &[u8], nodes: Vec<NodeId>, models: Models) -> Option<Prologue> {
         let mut reader = Reader::open(recording, models).ok()?;
         let (mut steps, mut effects, mut time) = (Vec::new(), Vec::new(), Time::ZERO);
         loop {
             let input = match reader.next_input() {
                 Ok(input) => input,
                 Err(end) => {
-                    return (end == ReplayEnd::Whole).then_some(Prologue { node, steps, effects });
+                    return (end == ReplayEnd::Whole).then_some(Prologue { nodes, steps, effects });
                 }
             };
             if let Input::Advance(now) = input {
@@ -74,7 +74,7 @@ impl Prologue {
             outside,
         };
         for (place, step) in steps {
-            guests.acting = prologues[place].node;
+            guests.acting = prologues[place].nodes[0];
             handle(step.input.clone(), &mut guests);
             // An effect may come early, as another guest's input moves the clock. It must not be late.
             if guests.differs || guests.seen[place] < step.effects {
@@ -90,7 +90,7 @@ struct Guests<'a> {
     prologues: &'a [&'a Prologue],
     /// How many of each one's effects have come.
     seen: Vec<usize>,
-    /// The node whose input is being handled.
+    /// A node of the guest whose input is being handled.
     acting: NodeId,
     digester: Digester,
     differs: bool,
@@ -99,7 +99,7 @@ struct Guests<'a> {
 
 impl<'a> Guests<'a> {
     fn next_effect(&mut self, node: NodeId) -> Option<&'a Effect> {
-        let place = self.prologues.iter().position(|prologue| prologue.node == node)?;
+        let place = self.prologues.iter().position(|prologue| prologue.nodes.contains(&node))?;
         self.seen[place] += 1;
         self.prologues[place].effects.get(self.seen[place] - 1)
     }

@@ -50,6 +50,8 @@ pub struct NodeSpec {
     pub link: LinkSpec,
     /// For a port, whether what is behind it speaks iWARP, whose messages are then read off the wire.
     pub speaks_iwarp: bool,
+    /// For a further card of a guest, the node of that guest's first card.
+    pub guest: Option<NodeId>,
 }
 
 /// The cable between a node and the switch. It is the same each way.
@@ -163,6 +165,7 @@ impl NodeSpec {
             features: BTreeMap::new(),
             link: LinkSpec::default(),
             speaks_iwarp: false,
+            guest: None,
         };
         node.timeouts = Timeouts::of(node.protocol().timers);
         node.offer.revision = node.model().and_then(|model| model.mpa_revision);
@@ -211,6 +214,16 @@ impl Spec {
     /// The ids of its nodes.
     pub fn ids(&self) -> impl Iterator<Item = NodeId> + use<> {
         (0..self.nodes.len()).map(NodeId)
+    }
+
+    /// The node under which the guest of `node` goes. But for a guest's further card, that is `node` itself.
+    pub fn guest_of(&self, node: NodeId) -> NodeId {
+        self.nodes[node].guest.unwrap_or(node)
+    }
+
+    /// `node`, and the other cards of its guest.
+    pub fn cards_beside(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+        self.ids().filter(move |&other| self.guest_of(other) == self.guest_of(node))
     }
 
     /// The newest MPA revision that all cards know, of those that negotiate themselves.

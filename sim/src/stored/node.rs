@@ -1,5 +1,6 @@
 //! A node as it is stored.
 
+use crate::NodeId;
 use crate::spec::{self, LinkSpec, Models, NodeKind, NodeSpec, PeerKind, PeerSpec};
 use crate::station::SpecError;
 use firmware::iwarp::cm;
@@ -37,6 +38,8 @@ pub struct Node {
     link: Link,
     #[serde(default)]
     speaks_iwarp: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    guest: Option<usize>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -109,6 +112,7 @@ impl From<NodeSpec> for Node {
             features,
             link,
             speaks_iwarp,
+            guest,
         } = node;
         let LinkSpec { latency, rate } = link;
         let cm::Offer { revision, crc, markers } = offer;
@@ -126,6 +130,7 @@ impl From<NodeSpec> for Node {
             features,
             link: Link { latency, rate },
             speaks_iwarp,
+            guest: guest.map(|guest| guest.0),
         }
     }
 }
@@ -154,6 +159,7 @@ impl Node {
             features: self.features,
             link: LinkSpec { latency: self.link.latency, rate: self.link.rate },
             speaks_iwarp: self.speaks_iwarp,
+            guest: self.guest.map(NodeId),
         })
     }
 }

@@ -115,12 +115,16 @@ impl World {
             Action::Reboot if station.dead => Err(NoEffect::Dead),
             Action::Reboot => {
                 change(&mut station.rebooting, true, NoEffect::Dead)?;
+                self.spec.cards_beside(node).for_each(|card| self.stations[card].rebooting = true);
                 outside.output(self.gates.now, Output::Reboot { node });
                 Ok(())
             }
             Action::Die => {
                 change(&mut station.dead, true, NoEffect::Dead)?;
-                self.dead.push(node);
+                for card in self.spec.cards_beside(node) {
+                    self.stations[card].dead = true;
+                    self.dead.push(card);
+                }
                 Ok(())
             }
             Action::LinkDown | Action::Stall => self.stop(index),

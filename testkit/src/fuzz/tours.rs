@@ -117,11 +117,15 @@ fn amso_extras(rig: &mut Rig) {
 /// Each admin command of an X722, so that a move can change it.
 fn x722_commands(Intel { nic, bus, .. }: &mut Intel) {
     for opcode in ADMIN.iter().map(|exchange| &exchange.command.opcode) {
-        let buffer = &mut [0; 256];
+        let buffer = &mut [0; 512];
         match *opcode {
             admin::NVM_READ => {
                 let read = NvmRead { module: 0, length: 256, offset: 0 };
                 nic.command(&mut **bus, *opcode, read, buffer).map(drop).unwrap()
+            }
+            // Whether the switch has room, or has the element, depends on what came before.
+            admin::ADD_VSI | admin::ADD_VEB | admin::DELETE_ELEMENT => {
+                _ = nic.command(&mut **bus, *opcode, admin::Element { seid: 0 }, buffer)
             }
             _ => {
                 let vsi = admin::Element { seid: admin::VSI_SEID };

@@ -64,7 +64,7 @@ impl Duel {
         );
         cm.engine.add_address(*VICTIM.ip(), Ipv4Addr::new(255, 255, 255, 0)).unwrap();
         cm.listen(ListenerId(1), VICTIM.into()).unwrap();
-        cm.engine.verbs().create_qp(QP, Owner { pd: Pd(1), privileged: true }, None);
+        cm.engine.verbs().create_qp(QP, Owner::new(Pd(1), true), None);
         for (index, stag) in STAGS.into_iter().enumerate() {
             let (allowed, start) = (index != 3, if index < 2 { OPEN.start as u64 } else { 0 });
             cm.engine.verbs().regions.insert(Region {
@@ -73,6 +73,7 @@ impl Duel {
                 valid: true,
                 reusable: index == 1,
                 rights: Rights {
+                    bind: false,
                     local_read: true,
                     local_write: allowed,
                     remote_read: allowed,

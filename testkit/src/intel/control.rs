@@ -44,11 +44,11 @@ impl Control {
         let ceq = Ring::new(replies.end(), CEQ_ENTRIES, Notification::SIZE);
         let aeq = Ring::new(ceq.end(), AEQ_ENTRIES, Aeqe::SIZE);
         let buffer = aeq.end();
-        let mut context = control::Context { size: SIZE, ring: memory, cookie: COOKIE }.to_vec();
-        if chip.generation == Generation::Second {
-            second::Context { protocol: second::IWARP }.store(&mut context);
-        }
-        bus.poke(buffer, &context);
+        let protocol = if chip.generation == Generation::Second { second::IWARP } else { 0 };
+        bus.poke(
+            buffer,
+            &control::Context { size: SIZE, protocol, ring: memory, cookie: COOKIE }.to_vec(),
+        );
         write(bus, chip.ccqphigh, (buffer >> 32) as u32);
         write(bus, chip.ccqplow, buffer as u32);
         assert_eq!(bus.read_u32(REGISTER_BAR, chip.ccqpstatus), 1);
@@ -81,7 +81,10 @@ impl Control {
             &FpmCommit { qps, cqs, neighbours, regions, groups, handles, pbles, pble_base: 0 }
                 .to_vec(),
         );
-        self.call(bus, op::COMMIT_FPM, control::Fpm { buffer })?;
+        self.call_with(bus, op::COMMIT_FPM, |command| {
+            control::Fpm { buffer }.store(command);
+            control::BufferSize { size: FpmCommit::SIZE }.store(command);
+        })?;
         let index = (peek::<FpmCommit>(bus, buffer).pble_base * 512 / SEGMENT) as u32;
         let segment =
             control::Segment { index, valid: true, direct: false, page: self.page_table / PAGE };

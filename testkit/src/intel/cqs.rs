@@ -16,16 +16,38 @@ pub struct Cq {
     /// The register that arms it.
     arm: u64,
     pub ring: Ring,
+    /// How often it was armed, and whether it is so now.
+    arm_count: u8,
+    pub is_armed: bool,
 }
 
 impl Cq {
     /// Takes all entries, and has the card tell of the next.
     pub fn drain<L: Layout>(&mut self, bus: &mut (dyn Bus + 'static)) -> Vec<L> {
         let entries = std::iter::from_fn(|| self.ring.pop(bus)).collect();
-        let shadow = CqShadow { consumer: self.ring.index, arm_any: true, arm_solicited: true };
-        bus.poke(self.ring.end(), &shadow.to_vec());
-        write(bus, self.arm, self.id.0);
+        if self.is_armed {
+            self.publish(bus);
+        } else {
+            self.arm(bus);
+        }
         entries
+    }
+
+    /// Has the card tell of the next entry, even if it was told to already.
+    pub fn arm(&mut self, bus: &mut (dyn Bus + 'static)) {
+        (self.arm_count, self.is_armed) = ((self.arm_count + 1) % 4, true);
+        self.publish(bus);
+        write(bus, self.arm, self.id.0);
+    }
+
+    fn publish(&self, bus: &mut (dyn Bus + 'static)) {
+        let shadow = CqShadow {
+            consumer: self.ring.index,
+            arm_any: true,
+            arm_solicited: true,
+            arm_count: self.arm_count,
+        };
+        bus.poke(self.ring.end(), &shadow.to_vec());
     }
 }
 
@@ -34,15 +56,23 @@ impl Intel {
         // CQ 0 is the control QP's.
         let ids = (1..self.control.limits.cqs).map(CqId);
         let id = ids.into_iter().find(|id| !self.cqs.contains_key(id)).ok_or(Error::QueueFull)?;
-        // One entry always stays empty.
-        let size = entries + 1;
+        // One entry always stays empty, and generation 2 keeps room for a long one.
+        let size = entries + 1 + self.chip.generation as u32;
         let address = self.bus.allocate(size as usize * Cqe::SIZE + CqShadow::SIZE);
-        let mut cq = Cq { id, arm: self.chip.cqarm, ring: Ring::new(address, size, Cqe::SIZE) };
+        let mut cq = Cq {
+            id,
+            arm: self.chip.cqarm,
+            ring: Ring::new(address, size, Cqe::SIZE),
+            arm_count: 0,
+            is_armed: false,
+        };
         let command = control::Cq {
             cq: id,
             size,
             has_ceq: true,
             masks: true,
+            checks_overflow: true,
+            read_threshold: 1,
             address,
             shadow: cq.ring.end(),
             cookie: id.0.into(),

@@ -36,6 +36,7 @@ impl Nic {
         let transmit = x722::TxQueueContext {
             base: (memory + TX_RING) / UNIT,
             entries: ENTRIES,
+            writes_head: true,
             head_address: memory + TX_HEAD,
         };
         bus.poke(memory + TX_CONTEXT, &transmit.to_vec());

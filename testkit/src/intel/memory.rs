@@ -4,7 +4,7 @@ use super::Intel;
 use crate::bus::{PAGE, pages};
 use crate::verbs::{Error, Result};
 use firmware::layout::Layout;
-use firmware::verbs::Rights;
+use firmware::verbs::{Rights, WindowType};
 use firmware::{Map, Pd, Stag};
 use irdma::abi::control::{self, Region, op, right};
 use irdma::abi::{Generation, second};
@@ -26,6 +26,8 @@ struct List {
 pub struct Regions {
     made: u32,
     lists: Map<Stag, List>,
+    /// The domain of each, by its index, and whether it is a region.
+    kinds: Map<u32, (Pd, bool)>,
 }
 
 impl Regions {
@@ -49,6 +51,7 @@ pub(super) fn right_bits(rights: Rights) -> u8 {
         (rights.local_write, right::LOCAL_WRITE),
         (rights.remote_read, right::REMOTE_READ),
         (rights.remote_write, right::REMOTE_WRITE),
+        (rights.bind, right::BIND),
     ];
     all.into_iter().filter(|entry| entry.0).map(|entry| entry.1).sum()
 }
@@ -83,6 +86,7 @@ impl Intel {
     }
 
     fn call_for_region(&mut self, opcode: u8, region: Region) -> Result {
+        self.regions.kinds.insert(region.stag.index(), (region.pd, region.is_region));
         self.control.call_with(&mut *self.bus, opcode, |command| {
             region.store(command);
             if self.chip.generation == Generation::Second {
@@ -127,8 +131,16 @@ impl Intel {
         self.call_for_region(op::ALLOC_STAG, region).map(|()| stag)
     }
 
+    pub fn allocate_window(&mut self, pd: Pd, r#type: WindowType) -> Result<Stag> {
+        let (stag, is_wide) = (self.regions.next_stag(), r#type == WindowType::One);
+        self.call_for_region(op::ALLOC_STAG, Region { stag, pd, is_wide, ..Region::zero() })
+            .map(|()| stag)
+    }
+
     pub(super) fn drop_region(&mut self, stag: Stag) -> Result {
-        self.call(op::DEALLOC_STAG, Region { stag, is_region: true, ..Region::zero() })?;
+        let (pd, is_region) = self.regions.kinds.get(&stag.index()).copied().unwrap_or_default();
+        self.call_for_region(op::DEALLOC_STAG, Region { stag, pd, is_region, ..Region::zero() })?;
+        self.regions.kinds.swap_remove(&stag.index());
         self.drop_list(stag);
         Ok(())
     }

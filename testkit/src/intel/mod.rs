@@ -4,6 +4,7 @@ pub mod chips;
 mod control;
 mod cqs;
 mod handshake;
+mod ieq;
 mod ilq;
 mod lan;
 mod memory;
@@ -19,16 +20,16 @@ use crate::stack::startup;
 use crate::verbs::{ConnectError, Cq, Error, Event, Listener, Request, Result, Verbs};
 use chips::Chip;
 use control::Control;
-use firmware::layout::Layout;
+use firmware::layout::{Field, Layout};
 use firmware::net::{Flow, Mac};
 use firmware::time::{Deadlines, Time};
 use firmware::verbs::{RecvRequest, Rights, SendRequest};
 use firmware::{Map, Pd, QpId, Stag};
 use ilq::Ilq;
 use irdma::Generation;
-use irdma::abi::CqId;
 use irdma::abi::control::{LocalMac, QHASH_SYN, op, state};
 use irdma::abi::events::{Aeqe, Notification};
+use irdma::abi::{CqId, IEQ};
 use nic::Nic;
 use qps::Stage;
 use std::collections::VecDeque;
@@ -53,8 +54,11 @@ pub struct Intel {
     mtu: u16,
     control: Control,
     ilq: Ilq,
+    ieq: Ilq,
+    /// The FPDUs that it has joined.
+    pub joined: usize,
     regions: memory::Regions,
-    cqs: Map<CqId, cqs::Cq>,
+    pub cqs: Map<CqId, cqs::Cq>,
     qps: Map<QpId, qps::Qp>,
     qps_made: u32,
     /// Their ports.
@@ -86,7 +90,9 @@ impl Intel {
             chip,
             nic: Nic::load(chip, &mut *bus)?,
             control: Control::create(chip, &mut *bus)?,
-            ilq: Ilq::new(chip.generation, &mut *bus),
+            ilq: Ilq::new(chip.generation, ilq::QP, &mut *bus),
+            ieq: Ilq::new(chip.generation, IEQ, &mut *bus),
+            joined: 0,
             bus,
             address: address.into(),
             neighbours: Map::default(),
@@ -103,7 +109,7 @@ impl Intel {
             timers: Deadlines::default(),
             events: VecDeque::new(),
         };
-        driver.start_ilq()?;
+        driver.start_own_qps()?;
         if chip.generation == Generation::First {
             driver.call(op::MANAGE_MAC, LocalMac { free: false, mac: driver.nic.mac })?;
         }
@@ -115,13 +121,22 @@ impl Intel {
         self.control.call(&mut *self.bus, opcode, body)
     }
 
+    /// The same for one that also has these `flags` set.
+    fn call_with_flags(&mut self, opcode: u8, body: impl Layout, flags: &[Field]) -> Result {
+        self.control.call_with(&mut *self.bus, opcode, |command| {
+            body.store(command);
+            flags.iter().for_each(|flag| flag.set(command, 1));
+        })
+    }
+
     fn take_notifications(&mut self) {
         while let Some(Notification { cq }) = self.control.ceq.pop(&*self.bus) {
             assert!(self.cqs.contains_key(&cq), "a notification of CQ {cq}, which is gone");
-            if cq == ilq::CQ {
-                self.drain_ilq()
-            } else {
-                self.drain_cq(cq)
+            self.cqs[&cq].is_armed = false;
+            match cq {
+                ilq::CQ => self.drain_ilq(),
+                ieq::CQ => self.drain_ieq(),
+                _ => self.drain_cq(cq),
             }
             nic::write(&mut *self.bus, self.chip.cqack, cq.0);
         }
@@ -140,6 +155,7 @@ impl Intel {
         while let Some(frame) = self.ilq.received.pop_front() {
             self.receive(&frame.into())?;
         }
+        self.join_fpdus()?;
         while let Some(timer) = self.timers.pop_due(self.bus.now()) {
             match timer {
                 Timer::Tick(endpoint) => self.tick(endpoint)?,
@@ -238,7 +254,7 @@ impl Verbs for Intel {
     }
 
     fn deadline(&self) -> Option<Time> {
-        if self.events.is_empty() && self.ilq.received.is_empty() {
+        if self.events.is_empty() && self.ilq.received.is_empty() && self.ieq.received.is_empty() {
             self.timers.next()
         } else {
             Some(Time::ZERO)
@@ -249,7 +265,7 @@ impl Verbs for Intel {
         while let Some((&id, _)) = self.endpoints.last() {
             self.reset(id, ConnectError::Other)?;
         }
-        self.stop_ilq()?;
+        self.stop_own_qps()?;
         self.control.destroy(&mut *self.bus)?;
         self.nic.unload(&mut *self.bus);
         Ok(())

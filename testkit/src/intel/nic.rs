@@ -104,6 +104,7 @@ impl Nic {
             buffer_size: RECEIVE_BUFFER / UNIT,
             long_descriptors: false,
             max_frame: 9728,
+            strips_fcs: true,
         };
         match chip.family {
             Family::I40e => nic.start_i40e(bus, receive)?,

@@ -3,17 +3,16 @@
 use super::nic::write;
 use super::qps::{MPA_REPLY, Q2, Stage};
 use super::ring::Ring;
-use super::wqe;
-use super::{Intel, Timer};
+use super::{Intel, Timer, wqe};
 use crate::verbs::{Error, Event, Result};
 use firmware::layout::Layout;
 use firmware::net::Flow;
 use firmware::verbs::{Payload, SendRequest, Sge, Work};
 use firmware::{QpId, Stag};
-use irdma::abi::Generation;
 use irdma::abi::control::{self, NO_FIN, NO_TERMINATE, QpContext, op, state};
 use irdma::abi::events::{Aeqe, code, source};
 use irdma::abi::work::{self, FirstWqe, UNIT, Wqe};
+use irdma::abi::{Generation, formats};
 use std::time::Duration;
 
 /// How long a close may take before the connection is reset.
@@ -68,8 +67,21 @@ impl Intel {
             own.push(bus, Wqe { opcode: work::op::ESTABLISH, ..Wqe::zero() }.to_vec());
         }
         let command = qp.command(id, state::RTS);
-        bus.poke(command.context, &QpContext { q2: qp.beside(Q2) >> 8, ..context }.to_vec());
-        self.call(op::MODIFY_QP, command)?;
+        let (send_max, send_unacknowledged) = (context.send_next, context.send_next);
+        let context =
+            QpContext { q2: qp.beside(Q2) >> 8, send_max, send_unacknowledged, ..context };
+        let mut bytes = context.to_vec();
+        formats::CONTEXT[0]
+            .required
+            .iter()
+            .for_each(|(field, value)| field.set(&mut bytes, *value));
+        bus.poke(command.context, &bytes);
+        self.call_with_flags(
+            op::MODIFY_QP,
+            command,
+            &[formats::ORD_VALID, formats::TCP_VALID, formats::CQS_VALID, formats::ARP_VALID],
+        )?;
+        self.qps[&id].context = context;
         self.qps[&id].stage = Stage::Connected(flow);
         Ok(())
     }
@@ -126,6 +138,7 @@ impl Intel {
         };
         match event.code {
             code::ESTABLISHED
+            | code::SUSPEND_COMPLETE
             | code::DOUBT_REACHABILITY
             | code::RESOURCE_EXHAUSTION
             | code::RESET_NOT_SENT => Ok(()),

@@ -10,10 +10,9 @@ use firmware::net::Flow;
 use firmware::time::Time;
 use firmware::verbs::{RecvRequest, SendRequest};
 use firmware::{Pd, QpId};
-use irdma::abi::CqId;
 use irdma::abi::control::{self, QpContext, state};
 use irdma::abi::work::{Cqe, UNIT, Wqe, op};
-use irdma::abi::{Generation, second};
+use irdma::abi::{CqId, Generation, IEQ, formats, second};
 use std::collections::VecDeque;
 
 /// A receive has `1 << RECEIVE_SIZE` units.
@@ -27,6 +26,12 @@ const SHADOW: u64 = 224;
 pub const Q2: u64 = 256;
 pub const MPA_REPLY: u64 = 512;
 const BESIDE_RINGS: u64 = MPA_REPLY + 536;
+
+/// The bytes of a connection that the driver has, from the sequence number `seq` on.
+pub struct Joining {
+    pub seq: u32,
+    pub bytes: Vec<u8>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -48,7 +53,7 @@ struct Posted {
 pub struct Qp {
     pub stage: Stage,
     pub cq: CqId,
-    /// As it was at the QP's creation.
+    /// As the card was last given it.
     pub context: QpContext,
     pub sq: Ring,
     rq: Ring,
@@ -57,6 +62,7 @@ pub struct Qp {
     posted: [VecDeque<Posted>; 2],
     /// The request that an event has blamed: whether it is a send, and its index.
     pub culprit: Option<(bool, u32)>,
+    pub joining: Option<Joining>,
     /// When a close has taken too long.
     pub timer: Option<Time>,
 }
@@ -120,14 +126,22 @@ impl Intel {
             send_cq: cq,
             receive_cq: cq,
             privileged: true,
+            may_register: true,
+            may_bind: true,
+            ieq: IEQ,
             cookie: self.qps_made.into(),
             ..QpContext::zero()
         };
-        let (posted, culprit, timer) = Default::default();
+        let (posted, culprit, joining, timer) = Default::default();
         let depth = depth as usize;
-        let qp = Qp { stage: Stage::Idle, cq, context, sq, rq, depth, posted, culprit, timer };
+        let qp =
+            Qp { stage: Stage::Idle, cq, context, sq, rq, depth, posted, culprit, joining, timer };
         self.bus.poke(qp.beside(CONTEXT), &context.to_vec());
-        let created = self.call(control::op::CREATE_QP, qp.command(id, state::IDLE));
+        let created = self.call_with_flags(
+            control::op::CREATE_QP,
+            qp.command(id, state::IDLE),
+            &[formats::CQS_VALID],
+        );
         created.inspect_err(|_| self.bus.free(memory))?;
         self.qps.insert(id, qp);
         Ok(id)

@@ -5,8 +5,8 @@ use crate::bus::PAGE;
 use crate::verbs::{Error, Result};
 use firmware::iwarp::ddp::opcode::for_send;
 use firmware::layout::Layout;
-use firmware::verbs::{Payload, SendRequest, Sge, Work};
-use irdma::abi::work::{Element, FastRegister, INLINE_IN_FIRST, UNIT, Wqe, op};
+use firmware::verbs::{Payload, SendRequest, Sge, WindowType, Work};
+use irdma::abi::work::{self, Element, FastRegister, INLINE_IN_FIRST, UNIT, Wqe, op};
 use irdma::abi::{Generation, second};
 
 const MAX_ELEMENTS: usize = 3;
@@ -71,6 +71,21 @@ fn encode_first(request: &SendRequest) -> Result<Vec<u8>> {
             register.store(&mut bytes);
             Ok(bytes)
         }
+        Work::Bind(ref bind) => {
+            let mut bytes = header(op::BIND).to_vec();
+            let request = work::Bind {
+                window: bind.window,
+                region: bind.region,
+                signalled,
+                rights: right_bits(bind.rights),
+                va: bind.offset,
+                va_based: !bind.zero_based,
+                length: bind.len,
+                is_wide: bind.r#type == WindowType::One,
+            };
+            request.store(&mut bytes);
+            Ok(bytes)
+        }
         Work::Register(_) | Work::Immediate { .. } | Work::Nop => Err(Error::Unsupported),
         Work::Malformed => Ok(header(0x3f).to_vec()),
     }
@@ -79,7 +94,10 @@ fn encode_first(request: &SendRequest) -> Result<Vec<u8>> {
 /// The same request as generation 2 has it.
 fn for_second(mut bytes: Vec<u8>) -> Vec<u8> {
     let header = Wqe::parse(&bytes).expect("a request");
-    if header.inline {
+    if header.opcode == op::BIND {
+        let bind = work::Bind::parse(&bytes).expect("a bind");
+        work::Bind { window: bind.region, region: bind.window, ..bind }.store(&mut bytes);
+    } else if header.inline {
         let further = bytes.split_off(UNIT);
         let data = [&bytes[..INLINE_IN_FIRST], &further].concat();
         let (first, rest) = data.split_at(second::INLINE_IN_FIRST);

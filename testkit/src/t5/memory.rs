@@ -6,7 +6,7 @@ use crate::bus::{Ranges, pages};
 use crate::verbs::Result;
 use chelsio_t5::abi::limits::{PBL_MEMORY, STAG_MEMORY};
 use chelsio_t5::abi::ri::{self, Data, MEMORY_UNIT, MemWrite, Tpte};
-use chelsio_t5::abi::sge;
+use chelsio_t5::abi::{formats, sge};
 use firmware::layout::Layout;
 use firmware::verbs::Rights;
 use firmware::{Map, Pd, Stag};
@@ -36,10 +36,14 @@ pub fn permissions(rights: Rights) -> u8 {
         | bit(rights.remote_write, ri::REMOTE_WRITE)
 }
 
-fn memory_write(address: usize, bytes: &[u8]) -> Vec<u8> {
+pub fn memory_write(address: usize, bytes: &[u8]) -> Vec<u8> {
     let header = MemWrite { dlen: bytes.len() / MEMORY_UNIT, addr: address / MEMORY_UNIT };
     let data = Data { op: ri::DATA_IMMD, nsge: 0, immdlen: bytes.len() };
-    seal(sge::ULPTX_WR, [&header.to_vec(), &data.to_vec(), bytes].concat())
+    let mut request = seal(sge::ULPTX_WR, [&header.to_vec(), &data.to_vec(), bytes].concat());
+    let ulp_len16 = request.len() / 16 - 1;
+    ri::MemWriteRest { ulp_len16, ..Layout::zero() }.store(&mut request);
+    formats::MEMORY_COMMAND.set(&mut request, 3);
+    request
 }
 
 impl T5 {

@@ -7,6 +7,7 @@ mod queues;
 pub mod rings;
 
 pub use connections::carry;
+pub use memory::memory_write;
 pub use queues::Srq;
 
 use crate::bus::{Bus, PATIENCE, Ranges};

@@ -5,7 +5,7 @@ use super::memory::permissions;
 use super::rings::{Consumer, Egress, seal, view};
 use crate::verbs::{Completion, Cq, Error, Event, Result, Status};
 use chelsio_t5::abi::ri::{self, Cqe, Data, Res, ResWr, RiSge, Wqe};
-use chelsio_t5::abi::{Eq, Iq};
+use chelsio_t5::abi::{Eq, Iq, formats};
 use firmware::iwarp::ddp::opcode;
 use firmware::layout::Layout;
 use firmware::verbs::{Payload, RecvRequest, SendRequest, Sge, Work};
@@ -51,7 +51,11 @@ pub struct Shared {
 fn resources(all: &[Res]) -> Vec<u8> {
     let mut bytes = ResWr { nres: all.len(), ..ResWr::zero() }.to_vec();
     bytes.truncate(ri::RES_START);
-    bytes.extend(all.iter().flat_map(Res::to_vec));
+    for resource in all {
+        let mut resource_bytes = resource.to_vec();
+        formats::NOTIFIES_QUEUE.set(&mut resource_bytes, (resource.restype == ri::RES_CQ).into());
+        bytes.extend(resource_bytes);
+    }
     seal(ri::RES_WR, bytes)
 }
 
@@ -110,9 +114,13 @@ fn encode(request: &SendRequest, wrid: u16) -> Vec<u8> {
                 va: new.base,
             };
             let pages = new.pages.iter().flat_map(|page| page.to_be_bytes()).collect();
-            (ri::FR_NSMR_WR, with_payload(header, &Payload::Inline(pages)))
+            let mut bytes = with_payload(header, &Payload::Inline(pages));
+            ri::AddressType { va_based: true }.store(&mut bytes);
+            (ri::FR_NSMR_WR, bytes)
         }
-        Work::Immediate { .. } | Work::Nop => unimplemented!("a T5 has no such request"),
+        Work::Immediate { .. } | Work::Nop | Work::Bind(_) => {
+            unimplemented!("a T5 has no such request")
+        }
         Work::Invalidate(stag_inv) => (ri::INV_LSTAG_WR, ri::InvLstagWr { stag_inv }.to_vec()),
         Work::Malformed => (0xff, vec![0; 16]),
     };

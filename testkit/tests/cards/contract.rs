@@ -91,7 +91,12 @@ fn misbehave(rig: &mut Rig, kind: ViolationKind) -> &'static str {
         }
         (ViolationKind::BadRequest, Card::Amso1100) => {
             let driver = host.as_driver::<Amso1100>();
-            let request = abi::MrRegister { rnic: driver.rnic, total: 1 << 30, ..Layout::zero() };
+            let request = abi::MrRegister {
+                rnic: driver.rnic,
+                flags: abi::MR_ALWAYS,
+                total: 1 << 30,
+                ..Layout::zero()
+            };
             assert!(matches!(
                 driver.call(abi::MR_REGISTER, request.to_vec()),
                 Err(Error::Refused(_))

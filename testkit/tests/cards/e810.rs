@@ -43,10 +43,12 @@ fn a_control_qp_for_roce_is_not_made() {
     let mut rig = Rig::new(&[Card::E810]);
     let Intel { bus, chip, .. } = rig.hosts[0].as_driver();
     let address = bus.allocate(control::Context::SIZE);
-    let mut context = control::Context { size: 2, ring: address, cookie: 0 }.to_vec();
+
     for (protocol, status) in [(2, STATUS_ERROR), (second::IWARP, 1)] {
-        second::Context { protocol }.store(&mut context);
-        bus.poke(address, &context);
+        bus.poke(
+            address,
+            &control::Context { size: 2, protocol, ring: address, cookie: 0 }.to_vec(),
+        );
         nic::write(&mut **bus, chip.ccqphigh, (address >> 32) as u32);
         nic::write(&mut **bus, chip.ccqplow, address as u32);
         assert_eq!(bus.read_u32(REGISTER_BAR, chip.ccqpstatus), status);

@@ -1,7 +1,7 @@
 //! A number just inside its range is taken, and one just outside gets the card's error.
 
 use crate::t5::neglect;
-use chelsio_t5::abi::{mailbox, ri, sge};
+use chelsio_t5::abi::mailbox;
 use firmware::gate::{Value, ViolationKind};
 use firmware::iwarp::ddp::opcode;
 use firmware::layout::Layout;
@@ -9,7 +9,7 @@ use rnicsim_testkit::amso1100::{Amso1100, abi};
 use rnicsim_testkit::host::{Card, send};
 use rnicsim_testkit::lab::Lab;
 use rnicsim_testkit::rig::{self, PORT, Rig, server};
-use rnicsim_testkit::t5::{T5, rings};
+use rnicsim_testkit::t5::{T5, memory_write, rings};
 use rnicsim_testkit::verbs::{Error, Event, PD};
 use sim::faults::{Action, FaultSpec};
 use sim::recording::{Recorder, Replay, ReplayEnd};
@@ -57,10 +57,7 @@ fn a_t5_has_128_ingress_queues_and_15_mib_for_regions_and_pages() {
     for (address, inside) in
         [((1 << 20) - 32, false), (1 << 20, true), ((16 << 20) - 32, true), (16 << 20, false)]
     {
-        let header = ri::MemWrite { dlen: 1, addr: address / ri::MEMORY_UNIT };
-        let data = ri::Data { op: ri::DATA_IMMD, nsge: 0, immdlen: 32 };
-        let request =
-            rings::seal(sge::ULPTX_WR, [header.to_vec(), data.to_vec(), vec![0; 32]].concat());
+        let request = memory_write(address, &[0; 32]);
         assert_eq!(
             driver.call(request).err(),
             (!inside).then_some(Error::Refused(mailbox::EINVAL))

@@ -201,7 +201,6 @@ int main(int argc, char **argv) {
     MUST(!rdma_create_id(events, &listener, NULL, RDMA_PS_TCP));
     MUST(!rdma_bind_addr(listener, self->ai_dst_addr) && !rdma_listen(listener, 1));
     MUST(pd = ibv_alloc_pd(listener->verbs));
-    MUST(!ibv_alloc_mw(pd, IBV_MW_TYPE_1));
     adopt(scattered());
 
     join();

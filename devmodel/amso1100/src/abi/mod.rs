@@ -1,6 +1,7 @@
 //! The interface between the card and Linux's `iw_c2`. Fields have that driver's names.
 
 pub mod events;
+pub mod formats;
 pub mod points;
 pub mod verbs;
 pub mod window;

@@ -1,13 +1,14 @@
 //! Hands each verb to the part that serves it, and sends its reply.
 
 use super::Rdma;
+use crate::abi::formats::FORMATS;
 use crate::abi::verbs::{self, Accept, Connect, Init, QpModify};
 use crate::abi::{Header, points, result};
 use crate::answer::{Answer, Failure, Outcome};
 use crate::completions::Reply;
 use crate::outbox::Outbox;
 use crate::ram::Ram;
-use card::{Env, Follower, Layout, QpId, Raw, Refusal, Transport, parse};
+use card::{Env, Follower, Format, Layout, QpId, Raw, Refusal, Transport, parse};
 use std::net::SocketAddrV4;
 
 /// The RNIC that a verb names, if it names one.
@@ -20,6 +21,7 @@ fn rnic_named_by(verb: &Raw) -> Option<u32> {
 impl Rdma {
     pub(super) fn execute(&mut self, verb: Raw, ram: &mut Ram, env: &mut Env) {
         let Some(Header { id, context, .. }) = Header::parse(&verb.bytes) else { return };
+        Format::enforce(FORMATS, &verb, env);
         let answer = match self.dispatch(id, &verb, ram, env) {
             Ok(answer) => answer,
             Err(Failure(result, why)) => {

@@ -55,6 +55,8 @@ pub const FW6_CMD_RPL: u8 = 0;
 pub const FW6_WR_RPL: u8 = 1;
 pub const FW6_CQE: u8 = 2;
 
+/// The upper layers that a connection can start with: none, or direct placement for TCP.
+pub const ULP_MODES: [u8; 2] = [0, 5];
 /// The `cmd` of an abort that tells the peer.
 pub const ABORT_SEND_RST: u8 = 0;
 /// The VLAN id of a frame without a tag.
@@ -101,6 +103,8 @@ layouts! {
     /// `cpl_close_listsvr_req`: the end of a listen.
     pub struct CloseListsrvReq[24] { stid: ListenerId = be(17, 3), queueno: Iq = be(20, 2).bits(0, 10) }
 
+    /// Which of the card's two tables of listeners that is about.
+    pub struct ListenerFamily[24] { ipv6: bool = be(20, 2).bit(14) }
     /// `cpl_t5_act_open_req`: a connect.
     pub struct ActOpenReq[48] {
         /// The reply queue is above its low 14 bits.
@@ -141,7 +145,9 @@ layouts! {
         rcv_bufsiz: u32 = be(0, 8).bits(12, 10),
     }
 
-    /// The other one.
+    /// What lies above TCP, in the same word.
+    pub struct UpperLayer[8] { ulp_mode: u8 = be(0, 8).bits(8, 4) }
+    /// The other word.
     pub struct Opt2[4] { wnd_scale_en: bool = be(0, 4).bit(28), rss_queue: Iq = be(0, 4).bits(0, 10) }
 
     /// How every message from the card starts.

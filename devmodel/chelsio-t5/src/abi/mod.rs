@@ -1,6 +1,7 @@
 //! The T5's host interface, under the names that Linux's `cxgb4` and `iw_cxgb4` give it.
 
 pub mod cpl;
+pub mod formats;
 pub mod limits;
 pub mod mailbox;
 pub mod points;

@@ -67,6 +67,8 @@ pub const SQ_SLOTS: u32 = 5;
 pub const RQ_SLOTS: u32 = 2;
 pub const RQT_ENTRY: u32 = 64;
 
+/// A QP has at least so many entries there.
+pub const LEAST_RQT: u32 = 16;
 /// Where the data of the Write in a [`WriteCmplWr`] starts.
 pub const WRITE_CMPL_DATA: usize = 64;
 
@@ -141,6 +143,8 @@ layouts! {
         ird_max: u32 = be(52, 4),
     }
 
+    /// More of it: the next sequence numbers, and the entries of its receives in card memory.
+    pub struct InitRest[80] { iss: u32 = be(56, 4), irs: u32 = be(60, 4), hwrqsize: u32 = be(64, 4) }
     /// `fw_ri_terminate`: what to tell the peer.
     pub struct Terminate[28] { layer: u8 = be(24, 1).bits(4, 4), etype: u8 = be(24, 1).bits(0, 4), ecode: u8 = be(25, 1) }
 
@@ -150,6 +154,8 @@ layouts! {
         addr: usize = be(28, 4).bits(0, 27),
     }
 
+    /// More of it: an ingress queue of the function that is to fetch a list's data, and its own length behind the header.
+    pub struct MemWriteRest[32] { fid: Iq = be(16, 4).bits(4, 11), ulp_len16: usize = be(20, 4) }
     /// `fw_ri_tpte`: a region's translation entry.
     pub struct Tpte[32] {
         valid: bool = be(0, 4).bit(31),
@@ -204,6 +210,8 @@ layouts! {
         va: u64 = be(24, 8),
     }
 
+    /// Whether a fast registration's first byte is named `va`, or else 0.
+    pub struct AddressType[32] { va_based: bool = be(10, 1) }
     /// A [`Tpte`] follows, and then two pages.
     pub struct FrNsmrTpteWr[16] { stag: Stag = be(12, 4) }
 

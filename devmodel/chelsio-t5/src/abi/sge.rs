@@ -39,6 +39,16 @@ pub const TX_PKT_LSO: u8 = 0xed;
 pub const CSUM_UDPIP: u8 = 9;
 pub const CSUM_UDPIP6: u8 = 11;
 
+/// The parameters of a flow that the card checks, and the last that there is.
+pub mod mnemonic {
+    pub const IQID: u8 = 3;
+    pub const SNDNXT: u8 = 4;
+    pub const RCVNXT: u8 = 5;
+    pub const MSS: u8 = 7;
+    pub const RCV_SCALE: u8 = 14;
+    pub const LAST: u8 = 15;
+}
+
 /// What a doorbell's ring is for. The numbers are ours: faults match them by name.
 pub mod queue_kind {
     pub const ETH: u8 = 0;
@@ -104,6 +114,8 @@ layouts! {
     /// `fw_flowc_wr`: a connection's first request.
     pub struct Flowc[8] { flowid: Tid = be(4, 4).bits(8, 20), nparams: u8 = be(3, 1) }
 
+    /// Its parameters follow.
+    pub struct FlowParameter[8] { mnemonic: u8 = be(0, 1), val: u32 = be(4, 4) }
     /// `fw_ofld_tx_data_wr`. Bytes for the stream follow.
     pub struct OfldTxData[16] { flowid: Tid = be(4, 4).bits(8, 20), plen: usize = be(8, 4) }
 

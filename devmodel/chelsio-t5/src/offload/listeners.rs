@@ -76,19 +76,21 @@ impl Listeners {
         Ok(())
     }
 
-    pub fn close(
-        &mut self,
-        request: cpl::CloseListsrvReq,
-        engine: &mut Engine,
-        ingress: &mut Ingress,
-    ) -> Checked {
-        let cpl::CloseListsrvReq { stid, queueno } = request;
+    pub fn close(&mut self, request: &[u8], engine: &mut Engine, ingress: &mut Ingress) -> Checked {
+        let cpl::CloseListsrvReq { stid, queueno } = parse(request)?;
         let reply = Status { tid: Tid(stid.0), status: 0 };
         ingress.post(queueno, Cpl::event(cpl::CLOSE_LISTSRV_RPL, reply));
         let Some(listener) = self.table.swap_remove(&stid) else {
             return Err(Refusal::stale(format_args!("stid {stid}")));
         };
         engine.unlisten(listener.open.address);
+        // A real card looks for it in the wrong table, and takes what it finds for a fatal error.
+        let (said, address) = (parse::<cpl::ListenerFamily>(request)?.ipv6, listener.open.address);
+        if said != address.is_ipv6() {
+            return Err(Refusal::bad(format_args!(
+                "`ipv6` is {said}, but stid {stid} listens at {address}"
+            )));
+        }
         Ok(())
     }
 

@@ -2,8 +2,9 @@
 
 use super::ledger::{Ledger, Resource};
 use crate::abi::ri::{self, Data, MEMORY_UNIT, MemWrite, PAGE_ADDRESS, Tpte};
+use crate::abi::{Iq, formats};
 use crate::capacity::Capacity;
-use crate::rings::gather;
+use crate::rings::{Ingress, gather};
 use card::{
     Checked, Env, Layout, Map, Origin, Pages, Refusal, Region, Regions, Rights, Stag, parse, within,
 };
@@ -20,6 +21,7 @@ pub fn rights(bits: u8) -> Rights {
         local_write: has(ri::LOCAL_WRITE),
         remote_read: has(ri::REMOTE_READ),
         remote_write: has(ri::REMOTE_WRITE),
+        bind: false,
     }
 }
 
@@ -58,10 +60,11 @@ fn region(index: u32, entry: Tpte) -> Region {
     }
 }
 
-/// What a request writes: it has the bytes inline, or points at them.
-fn content(behind_header: &[u8], env: &mut Env) -> Checked<Vec<u8>> {
+/// What a request writes: it has the bytes inline, or points at them. For that its `fid` must name a queue.
+fn content(behind_header: &[u8], fid: Checked<Iq>, env: &mut Env) -> Checked<Vec<u8>> {
     let data: Data = parse(behind_header)?;
     if data.op == ri::DATA_DSGL {
+        fid?;
         let mut content = Vec::new();
         gather(behind_header, &mut content, MAX_WRITE, env)?;
         return Ok(content);
@@ -104,16 +107,28 @@ impl Memory {
         &mut self,
         request: &[u8],
         origin: Origin,
+        ingress: &Ingress,
         regions: &mut Regions,
         env: &mut Env,
     ) -> Checked {
-        let MemWrite { addr: first_unit, .. } = parse(request)?;
-        let content = content(&request[MemWrite::SIZE..], env)?;
+        let MemWrite { addr: first_unit, dlen } = parse(request)?;
+        let ri::MemWriteRest { fid, ulp_len16 } = parse(request)?;
+        let behind_header = request.len() / 16 - 1;
+        within("len16", ulp_len16, behind_header..=behind_header)?;
+        let content = content(&request[MemWrite::SIZE..], ingress.check(fid), env)?;
+        // The field has no room for the longest write's last bit.
+        if content.len() % MAX_WRITE != dlen * MEMORY_UNIT {
+            return Err(Refusal::bad(format_args!(
+                "`dlen` is {dlen} units, and its data have {} bytes",
+                content.len()
+            )));
+        }
         let pbl_bytes = (self.pbl_range.end() - self.pbl_range.start() + 1) as usize;
         regions.pool_size = pbl_bytes.next_multiple_of(MEMORY_UNIT) / PAGE_ADDRESS;
         for (unit, bytes) in (first_unit..).zip(content.chunks_exact(MEMORY_UNIT)) {
             let address = (unit * MEMORY_UNIT) as u32;
             if let Some(index) = self.index_at(address) {
+                formats::ENTRY.check(bytes)?;
                 self.write_entry(index, parse(bytes)?, origin, regions);
             } else if self.pbl_range.contains(&address) {
                 let first = (address - self.pbl_range.start()) as usize / PAGE_ADDRESS;

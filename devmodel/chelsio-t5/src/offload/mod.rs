@@ -18,9 +18,10 @@ use super::abi::sge::{self, WrHeader};
 use super::abi::{Iq, cpl, mailbox, ri};
 use super::capacity::Capacity;
 use super::rings::{Cpl, Egress, Kind, Request, Rings};
+use crate::abi::formats;
 use card::{
-    Checked, ConnId, Engine, EngineEvent, Env, Fields, NodeState, Origin, Point, Refusal,
-    TerminateCode, Time, Transport, parse,
+    Checked, ConnId, Engine, EngineEvent, Env, Fields, Format, Layout, NodeState, Origin, Point,
+    Refusal, TerminateCode, Time, Transport, parse, within,
 };
 use connections::{ActiveOpen, Connections, NO_TID, Offered, State, Teardown};
 use ledger::{Ledger, Resource};
@@ -96,23 +97,30 @@ impl Offload {
         let bytes = &request.raw.bytes;
         let header: WrHeader = parse(bytes)?;
         let origin = Origin { point: request.raw.point, time: env.now };
+        Format::enforce(formats::FORMATS, &request.raw, env);
         let mut destroyed_cqs = Vec::new();
         let result = match header.opcode {
             sge::TP_WR => {
+                let carried = bytes.len() - WrHeader::SIZE;
+                within("immdlen", header.immdlen, carried.saturating_sub(15)..=carried)?;
                 let teardown = self.cpl_request(bytes, origin, rings, env)?;
                 self.tear_down(teardown, rings);
                 return Ok(());
             }
             sge::FLOWC_WR => {
-                let teardown = self.connections.begin_flow(header.flowid)?;
+                let teardown = self.connections.begin_flow(header.flowid, &request.raw, env)?;
                 self.tear_down(teardown, rings);
                 return Ok(());
             }
             sge::OFLD_TX_DATA_WR => return self.connections.send(bytes, &mut self.engine),
             ri::INIT_WR => return self.change_qp(bytes, queue, origin, rings, env),
-            sge::ULPTX_WR => {
-                self.memory.write(bytes, origin, &mut self.engine.verbs().regions, env)
-            }
+            sge::ULPTX_WR => self.memory.write(
+                bytes,
+                origin,
+                &rings.ingress,
+                &mut self.engine.verbs().regions,
+                env,
+            ),
             ri::RES_WR => {
                 let Offload { capacity, qps, cqs, engine, .. } = self;
                 let queue_ids = &capacity.queue_ids;
@@ -146,7 +154,7 @@ impl Offload {
             cpl::PASS_OPEN_REQ | cpl::PASS_OPEN_REQ6 => {
                 listeners.open(PassiveOpen::parse(opcode, bytes)?, origin, engine, ingress)?
             }
-            cpl::CLOSE_LISTSRV_REQ => listeners.close(parse(bytes)?, engine, ingress)?,
+            cpl::CLOSE_LISTSRV_REQ => listeners.close(bytes, engine, ingress)?,
             cpl::ACT_OPEN_REQ | cpl::ACT_OPEN_REQ6 => {
                 let open = ActiveOpen::parse(opcode, bytes)?;
                 connections.connect(open, origin, engine, ingress, env)?
@@ -186,7 +194,7 @@ impl Offload {
         let queue = found.as_ref().map_or(ring_queue, |(_, queue)| *queue);
         let mut cqs = Vec::new();
         let result = found.and_then(|(conn, _)| match r#type {
-            ri::TYPE_INIT => self.init(parse(bytes)?, origin, &mut rings.egress, env),
+            ri::TYPE_INIT => self.init(bytes, origin, &mut rings.egress, env),
             ri::TYPE_FINI => {
                 cqs = self.qps.stop(tid, &mut self.engine, &mut rings.egress);
                 Ok(0)
@@ -210,16 +218,24 @@ impl Offload {
     /// Returns the errno of the reply.
     fn init(
         &mut self,
-        init: ri::Init,
+        request: &[u8],
         origin: Origin,
         egress: &mut Egress,
         env: &mut Env,
     ) -> Checked<u8> {
+        let (init, rest): (ri::Init, ri::InitRest) = (parse(request)?, parse(request)?);
         let connection = self.connections.get(init.flowid)?;
         match connection.state {
             State::Open => {}
             State::Ended => return Ok(mailbox::ECONNRESET),
             _ => return Err(connection.not_established()),
+        }
+        connection.check_numbers(&rest)?;
+        if !init.srq && (rest.hwrqsize < ri::LEAST_RQT || !rest.hwrqsize.is_power_of_two()) {
+            let (size, least) = (rest.hwrqsize, ri::LEAST_RQT);
+            return Err(Refusal::bad(format_args!(
+                "`hwrqsize` is {size}, and must be a power of two from {least}"
+            )));
         }
         let qp = self.qps.check(&init, connection.conn, origin, egress, &self.cqs)?;
         self.qps.start(qp, &init, &mut self.engine, egress, env)
@@ -253,6 +269,7 @@ impl Offload {
             EngineEvent::Established { conn, .. }
             | EngineEvent::Startup { conn, .. }
             | EngineEvent::StartupAcked { conn }
+            | EngineEvent::Partial { conn, .. }
             | EngineEvent::PeerClosed { conn }
             | EngineEvent::FinAcked { conn }
             | EngineEvent::Failed { conn, .. }

@@ -71,6 +71,7 @@ fn options(init: &Init, most_reads: u32) -> Checked<RdmaOptions> {
         rtr,
         await_first_fpdu: !is_initiator,
         immediate: false,
+        driver_joins: false,
     })
 }
 
@@ -167,7 +168,7 @@ impl Qps {
             Receives::Own(_) => None,
             Receives::Shared(srq) => Some(srq),
         };
-        engine.verbs().create_qp(id, Owner { pd: init.pdid, privileged: init.stag0 }, srq);
+        engine.verbs().create_qp(id, Owner::new(init.pdid, init.stag0), srq);
         if engine.start_rdma(qp.conn, id, &options, env).is_err() {
             engine.destroy_qp(id);
             return Ok(mailbox::ECONNRESET);

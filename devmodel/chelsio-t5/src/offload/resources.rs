@@ -3,9 +3,9 @@
 use super::cqs::Cqs;
 use super::qps::Qps;
 use crate::abi::ri::{self, Res, ResWr};
-use crate::abi::{Eq, Iq};
+use crate::abi::{Eq, Iq, formats};
 use crate::rings::{Kind, Ring, Rings};
-use card::{Checked, Engine, Layout, Origin, Refusal, SrqId, within};
+use card::{Checked, Engine, Layout, Origin, Refusal, SrqId, parse, within};
 use std::ops::RangeInclusive;
 
 /// The parts of the card that hold those queues.
@@ -20,11 +20,20 @@ pub struct Resources<'a> {
 impl Resources<'_> {
     /// Carries out a request, and adds the CQs that it has destroyed to `destroyed`.
     pub fn change(&mut self, request: &[u8], origin: Origin, destroyed: &mut Vec<Iq>) -> Checked {
-        let resources = ResWr::parse(request)
-            .and_then(|header| Res::array(&request[ri::RES_START..], header.nres))
-            .ok_or_else(|| Refusal::bad("`nres` is more than the request holds"))?;
-        for resource in resources {
+        let (ResWr { nres, .. }, list) = (parse(request)?, &request[ri::RES_START..]);
+        // `iw_cxgb4` sends a blank resource more than it counts when it makes a QP.
+        let counted = list.split_at_checked(nres * Res::SIZE);
+        let Some((list, _)) = counted.filter(|(_, rest)| rest.iter().all(|&byte| byte == 0)) else {
+            return Err(Refusal::bad(format_args!(
+                "`nres` is {nres}, and its resources have {} bytes",
+                list.len()
+            )));
+        };
+        for bytes in list.chunks(Res::SIZE) {
+            let resource: Res = parse(bytes)?;
             if resource.op == ri::RES_WRITE {
+                if resource.restype == ri::RES_CQ { formats::CQ } else { formats::RING }
+                    .check(bytes)?;
                 self.create(&resource, origin)?;
             } else {
                 self.destroy(&resource, destroyed)?;

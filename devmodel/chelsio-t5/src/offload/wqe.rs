@@ -14,8 +14,17 @@ use card::{
 /// The longest page list of a fast registration, in bytes.
 const MAX_PAGE_LIST: usize = 1024 * 8;
 
+/// A list of elements is padded with so many bytes, if its request goes on.
+const PADDING: usize = 8;
+
 fn sges(bytes: &[u8]) -> Option<Vec<Sge>> {
     let (data, rest) = Data::split(bytes).filter(|(data, _)| data.op == ri::DATA_ISGL)?;
+    // A real card reads the padding behind a list as a part of it.
+    rest.get(data.nsge * RiSge::SIZE..)?
+        .iter()
+        .take(PADDING)
+        .all(|byte| *byte == 0)
+        .then_some(())?;
     let convert = |sge: RiSge| Sge { stag: sge.stag, offset: sge.to, len: sge.len };
     Some(RiSge::array(rest, data.nsge)?.into_iter().map(convert).collect())
 }
@@ -29,20 +38,31 @@ fn payload(bytes: &[u8]) -> Option<Payload> {
     sges(bytes).map(Payload::Gather).or_else(|| inline(bytes).map(Payload::Inline))
 }
 
+/// The same, if it has the length that its request says.
+fn payload_of(plen: u32, bytes: &[u8]) -> Option<Payload> {
+    payload(bytes).filter(|payload| payload.size() == u64::from(plen))
+}
+
 fn work(wqe: Wqe, bytes: &[u8], capacity: &Capacity, env: &mut Env) -> Option<Work> {
     Some(match wqe.opcode {
         ri::SEND_WR => {
-            let (send, rest) = ri::SendWr::split(bytes)?;
+            let sends = opcode::SEND..=opcode::SEND_SOLICITED_INVALIDATE;
+            let (send, rest) =
+                ri::SendWr::split(bytes).filter(|(send, _)| sends.contains(&send.sendop))?;
             let (solicited, invalidates) = opcode::send_flags(send.sendop);
             Work::Send {
-                payload: payload(rest)?,
+                payload: payload_of(send.plen, rest)?,
                 solicited: solicited || wqe.solicited,
                 invalidate: invalidates.then_some(send.stag_inv),
             }
         }
         ri::WRITE_WR => {
             let (write, rest) = ri::WriteWr::split(bytes)?;
-            Work::Write { payload: payload(rest)?, stag: write.stag_sink, offset: write.to_sink }
+            Work::Write {
+                payload: payload_of(write.plen, rest)?,
+                stag: write.stag_sink,
+                offset: write.to_sink,
+            }
         }
         ri::READ_WR => {
             let read = ri::ReadWr::parse(bytes)?;
@@ -56,6 +76,8 @@ fn work(wqe: Wqe, bytes: &[u8], capacity: &Capacity, env: &mut Env) -> Option<Wo
         }
         ri::FR_NSMR_WR => {
             let (request, rest) = FrNsmrWr::split(bytes)?;
+            // The driver makes no zero-based region in this way.
+            ri::AddressType::parse(bytes).filter(|it| it.va_based)?;
             let mut list = Vec::new();
             match Data::parse(rest)?.op {
                 ri::DATA_DSGL => gather(rest, &mut list, MAX_PAGE_LIST, env).ok()?,
@@ -84,7 +106,7 @@ fn work(wqe: Wqe, bytes: &[u8], capacity: &Capacity, env: &mut Env) -> Option<Wo
         }
         ri::WRITE_CMPL_WR if capacity.write_cmpl => {
             let write = ri::WriteCmplWr::parse(bytes)?;
-            let payload = payload(bytes.get(ri::WRITE_CMPL_DATA..)?)?;
+            let payload = payload_of(write.plen, bytes.get(ri::WRITE_CMPL_DATA..)?)?;
             Work::Write { payload, stag: write.stag_sink, offset: write.to_sink }
         }
         ri::INV_LSTAG_WR => Work::Invalidate(ri::InvLstagWr::parse(bytes)?.stag_inv),

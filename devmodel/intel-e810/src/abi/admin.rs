@@ -25,8 +25,11 @@ pub const QUERY_CLASSES: u16 = 0x040e;
 pub const DELETE_ELEMENTS: u16 = 0x040f;
 pub const QUERY_SCHEDULER: u16 = 0x0412;
 pub const GET_PHY_ABILITIES: u16 = 0x0600;
+pub const SET_PHY_CONFIG: u16 = 0x0601;
 pub const GET_LINK_STATUS: u16 = 0x0607;
+pub const SET_LOOPBACK: u16 = 0x0620;
 pub const NVM_READ: u16 = 0x0701;
+pub const NVM_CHECKSUM: u16 = 0x0706;
 pub const SET_RSS_KEY: u16 = 0x0b02;
 pub const SET_RSS_TABLE: u16 = 0x0b03;
 pub const GET_RSS_KEY: u16 = 0x0b04;
@@ -111,7 +114,12 @@ layouts! {
     /// The numbers of queues follow, and are padded to four bytes.
     pub struct QueueList[6] { count: usize = le(4, 1) }
 
-    pub struct PhyAbilities[17] { types: u64 = le(0, 8), link_enabled: bool = le(16, 1).bit(3) }
+    /// What the port can do, and what the driver asks of it.
+    pub struct PhyAbilities[17] { types: u64 = le(0, 8), pause: u8 = le(16, 1).bits(0, 2), link_enabled: bool = le(16, 1).bit(3) }
+
+    pub struct Loopback[32] { on: bool = le(16, 1).bit(0) }
+
+    pub struct NvmChecksum[32] { sum: u16 = le(18, 2) }
 
     pub struct LinkRequest[32] { events: u8 = le(18, 2).bits(0, 2) }
 
@@ -125,6 +133,7 @@ layouts! {
         max_frame: u16 = le(6, 2),
         speed: u16 = le(10, 2),
         phy_type: u64 = le(16, 8),
+        pause: u8 = le(3, 1).bits(5, 2),
     }
 
     /// What faults see of the event's descriptor and its buffer.

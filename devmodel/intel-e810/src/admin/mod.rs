@@ -10,7 +10,7 @@ use crate::package::{self, Identity};
 use card::{Checked, Env, Fields, Layout, Mac, Raw, Refusal, parse};
 use intel_lan::abi::admin::*;
 use intel_lan::abi::{QUEUES, VECTORS};
-use intel_lan::{Lan, reply_with};
+use intel_lan::{Lan, Link, reply_with};
 use scheduler::{Scheduler, entries};
 use std::collections::BTreeSet;
 
@@ -44,10 +44,7 @@ const CAPABILITIES: &[Capability] = &[
 #[derive(Default)]
 pub struct Firmware {
     mac: Mac,
-    pub cable_pulled: bool,
-    /// Whether a received frame's VLAN tag goes into its descriptor.
-    pub strips_tags: bool,
-    sends_link_events: bool,
+    pub link: Link,
     package: Option<Identity>,
     /// The numbers that the driver has taken, by their kinds.
     taken: BTreeSet<(u8, u16)>,
@@ -65,7 +62,7 @@ impl Firmware {
     /// The package outlasts a reset of the function alone.
     pub fn reset(&mut self, keeps_package: bool) {
         let package = self.package.filter(|_| keeps_package);
-        *self = Firmware { cable_pulled: self.cable_pulled, package, ..Firmware::new(self.mac) };
+        *self = Firmware { link: self.link.after_reset(), package, ..Firmware::new(self.mac) };
     }
 
     /// The event that tells how the link is, if the driver has asked for that. `fields` change what is said.
@@ -82,11 +79,11 @@ impl Firmware {
         let mut event =
             Raw::new(&LINK_STATUS, [header.to_vec(), self.link_status().to_vec()].concat());
         event.set_fields(fields);
-        self.sends_link_events.then_some(event)
+        self.link.sends_events.then_some(event)
     }
 
     fn link_status(&self) -> LinkStatus {
-        let up = !self.cable_pulled;
+        let up = !self.link.cable_pulled;
         let speed = if up { SPEED_25G } else { 0 };
         let plugged = LinkStatus {
             media: true,
@@ -95,7 +92,14 @@ impl Firmware {
             qualified_module: true,
             ..Layout::zero()
         };
-        LinkStatus { up, speed, max_frame: MAX_FRAME, phy_type: PHY_TYPE, ..plugged }
+        LinkStatus {
+            up,
+            speed,
+            max_frame: MAX_FRAME,
+            phy_type: PHY_TYPE,
+            pause: self.link.pause,
+            ..plugged
+        }
     }
 
     /// The lowest free number of `kind`, from 1 up to `last`.
@@ -103,13 +107,13 @@ impl Firmware {
         (1..=last).find(|&number| self.taken.insert((kind, number)))
     }
 
-    fn configure_vsi(&mut self, vsi: u16, buffer: &[u8]) -> Checked {
+    fn configure_vsi(&mut self, vsi: u16, buffer: &[u8], lan: &mut Lan) -> Checked {
         if !self.taken.contains(&(VSI, vsi)) {
             return Err(Refusal::stale(format_args!("VSI {vsi}")));
         }
         let settings: Vsi = parse(buffer)?;
         if vsi == MAIN_VSI && settings.has_vlan_section {
-            self.strips_tags = settings.vlan_stripping != KEEP_TAGS;
+            lan.strips_tags = settings.vlan_stripping != KEEP_TAGS;
         }
         Ok(())
     }
@@ -125,7 +129,7 @@ impl Firmware {
     ) -> Checked<u16> {
         match opcode {
             GET_VERSION => VERSION.store(descriptor),
-            QUEUE_SHUTDOWN => self.sends_link_events = false,
+            QUEUE_SHUTDOWN => self.link.sends_events = false,
             REQUEST_LOCK => {
                 let Lock { lock, .. } = parse(descriptor)?;
                 let is_done = lock == PACKAGE_LOCK && self.package.is_some();
@@ -159,23 +163,27 @@ impl Firmware {
             ADD_VSI => {
                 let Some(vsi) = self.take(VSI, VSIS) else { return Ok(ENOSPC) };
                 VsiNumber { vsi }.store(descriptor);
-                self.configure_vsi(vsi, buffer)?;
+                self.configure_vsi(vsi, buffer, lan)?;
             }
-            UPDATE_VSI => self.configure_vsi(parse::<VsiNumber>(descriptor)?.vsi, buffer)?,
+            UPDATE_VSI => self.configure_vsi(parse::<VsiNumber>(descriptor)?.vsi, buffer, lan)?,
             // After a reset the driver frees VSIs that the card has forgotten.
             FREE_VSI => _ = self.taken.remove(&(VSI, parse::<VsiNumber>(descriptor)?.vsi)),
             GET_DEFAULT_TREE..=QUERY_SCHEDULER => {
                 return self.scheduler.execute(opcode, descriptor, buffer);
             }
-            GET_PHY_ABILITIES => {
-                reply_with(&PhyAbilities { types: PHY_TYPE, link_enabled: true }.to_vec(), buffer)?
+            GET_PHY_ABILITIES => reply_with(
+                &PhyAbilities { types: PHY_TYPE, pause: self.link.pause, link_enabled: true }
+                    .to_vec(),
+                buffer,
+            )?,
+            SET_PHY_CONFIG => {
+                let pause = parse::<PhyAbilities>(buffer)?.pause;
+                self.link.is_renegotiated = std::mem::replace(&mut self.link.pause, pause) != pause;
             }
+            SET_LOOPBACK => lan.loops_back = parse::<Loopback>(descriptor)?.on,
+            NVM_CHECKSUM => NvmChecksum { sum: nvm::SUM }.store(descriptor),
             GET_LINK_STATUS => {
-                match parse::<LinkRequest>(descriptor)?.events {
-                    LINK_EVENTS_ON => self.sends_link_events = true,
-                    LINK_EVENTS_OFF => self.sends_link_events = false,
-                    _ => {}
-                }
+                self.link.choose_events(parse::<LinkRequest>(descriptor)?.events);
                 reply_with(&self.link_status().to_vec(), buffer)?;
             }
             NVM_READ => {

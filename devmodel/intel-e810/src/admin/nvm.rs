@@ -1,10 +1,14 @@
-//! The flash that `ice` reads, in words of 16 bits. It has no checksum.
+//! The flash that `ice` reads, in words of 16 bits.
 
 const WORDS: usize = 0x4000;
+
+/// What the firmware says that a sound flash adds up to. The driver cannot work that out itself.
+pub const SUM: u16 = 0xbaba;
 
 /// Every other word is 0.
 const CONTENTS: &[(usize, u16)] = &[
     (0x00, 0x40),    // The control word: this bank is valid
+    (0x19, 1),       // The port does not wake the machine
     (0x40, 0x100),   // The settings,
     (0x100, 1),      // which are empty
     (0x42, 0x8001),  // The firmware's bank, in units of 4 KiB,

@@ -33,6 +33,7 @@ layouts! {
         buffer_size: u64 = le(8, 8).bits(38, 7),
         /// Descriptors have 32 bytes, of which the card uses the first 16.
         long_descriptors: bool = le(8, 8).bit(52),
+        strips_fcs: bool = le(8, 8).bit(53),
         /// With its FCS.
         max_frame: usize = le(16, 8).bits(46, 14),
     }
@@ -55,6 +56,21 @@ layouts! {
 
     /// The frame is only there to program a filter, and is not sent.
     pub struct TxDummy[16] { dummy: bool = le(8, 8).bit(8) }
+
+    /// It precedes such a frame, for `i40e`.
+    pub struct Filter[16] {
+        queue: usize = le(0, 2).bits(0, 11),
+        remove: bool = le(8, 8).bit(5),
+        /// 0 drops what matches.
+        destination: u8 = le(8, 8).bits(7, 2),
+    }
+
+    /// The same for `ice`.
+    pub struct FlexFilter[16] {
+        queue: usize = le(0, 2).bits(0, 11),
+        drop: bool = le(0, 8).bit(40),
+        remove: bool = le(8, 8).bit(4),
+    }
 
     /// It precedes the buffers of a large send, or of a frame in a tunnel.
     pub struct TxContext[16] {

@@ -17,6 +17,11 @@ pub enum AdminRegister {
     Tail = 0x400,
 }
 
+impl AdminRegister {
+    pub const ALL: [AdminRegister; 5] =
+        [Self::BaseLow, Self::BaseHigh, Self::Length, Self::Head, Self::Tail];
+}
+
 /// In [`AdminRegister::Length`].
 pub const ADMIN_ENABLE: u32 = 1 << 31;
 /// The bits of an admin ring's length, head and tail.

@@ -1,5 +1,6 @@
 //! The LAN queues, which carry the frames of the guest's own network stack.
 
+mod filters;
 mod receive;
 mod ring;
 mod transmit;
@@ -11,6 +12,7 @@ use super::abi::register::{MDET_VALID, cause};
 use super::interrupts::{Interrupts, Source};
 use super::statistics::Statistics;
 use card::{Checked, Env, Frame, Refusal};
+use filters::Filters;
 use receive::Dropped;
 use transmit::Served;
 
@@ -23,8 +25,13 @@ pub enum Direction {
     Receive,
 }
 
-#[derive(Default)]
 pub struct Lan {
+    family: Family,
+    /// Whether a received frame's VLAN tag goes into its descriptor.
+    pub strips_tags: bool,
+    /// The frames that it sends come back on the queue of the same number, and it gets none from the wire.
+    pub loops_back: bool,
+    filters: Filters,
     /// The register that names a queue which was stopped.
     pub stopped: u32,
     /// The driver may write a tail before it enables the queue.
@@ -44,6 +51,21 @@ impl Direction {
 }
 
 impl Lan {
+    pub fn new(family: Family) -> Lan {
+        let (loops_back, filters, stopped, tails, transmit, receive, active) = Default::default();
+        Lan {
+            family,
+            strips_tags: family == Family::I40e,
+            loops_back,
+            filters,
+            stopped,
+            tails,
+            transmit,
+            receive,
+            active,
+        }
+    }
+
     pub fn is_enabled(&self, direction: Direction, queue: usize) -> bool {
         match direction {
             Direction::Transmit => self.transmit[queue].is_some(),
@@ -70,10 +92,9 @@ impl Lan {
         &mut self,
         queue: usize,
         context: RxQueueContext,
-        family: Family,
         env: &mut Env,
     ) -> Checked {
-        self.receive[queue] = Some(receive::Queue::new(context, family)?);
+        self.receive[queue] = Some(receive::Queue::new(context, self.family)?);
         self.set_tail(Direction::Receive, queue, self.tail(Direction::Receive, queue), env);
         Ok(())
     }
@@ -109,9 +130,18 @@ impl Lan {
         }
     }
 
-    /// Takes a frame that is not the protocol engine's. All go to the first queue.
-    pub fn receive(&mut self, frame: &Frame, strips_tags: bool, statistics: &mut Statistics) {
-        match self.receive[0].as_mut().map(|queue| queue.admit(frame.to_vec(), strips_tags)) {
+    /// Takes a frame that is not the protocol engine's. It goes to the first queue, unless a filter says otherwise.
+    pub fn receive(&mut self, frame: &Frame, statistics: &mut Statistics) {
+        self.receive_on(0, frame, statistics);
+    }
+
+    fn receive_on(&mut self, usual: usize, frame: &Frame, statistics: &mut Statistics) {
+        let bytes = frame.to_vec();
+        let queue = self
+            .filters
+            .queue_of(&bytes, usual)
+            .and_then(|index| self.receive.get_mut(index)?.as_mut());
+        match queue.map(|queue| queue.admit(bytes, self.strips_tags)) {
             Some(Ok(())) => return statistics.count_lan_received(frame),
             Some(Err(Dropped::TooLong)) => statistics.too_long += 1,
             Some(Err(Dropped::NoRoom)) => statistics.overflows += 1,
@@ -142,8 +172,10 @@ impl Lan {
                 interrupts.report(cause::MALICIOUS_DRIVER);
             }
         }
-        if self.receive[0].as_mut().is_some_and(|queue| queue.deliver(env)) {
-            interrupts.signal(Source::Receive(0));
+        for (index, queue) in self.receive.iter_mut().enumerate() {
+            if queue.as_mut().is_some_and(|queue| queue.deliver(env)) {
+                interrupts.signal(Source::Receive(index));
+            }
         }
     }
 
@@ -154,16 +186,23 @@ impl Lan {
         statistics: &mut Statistics,
         env: &mut Env,
     ) -> Checked {
-        let Some(queue) = &mut self.transmit[index] else { return Ok(()) };
         for _ in 0..SLICE {
+            let Some(queue) = &mut self.transmit[index] else { return Ok(()) };
             match queue.serve(env)? {
                 Served::Idle => return Ok(()),
+                Served::Filter(descriptor, frame) => {
+                    self.filters.program(self.family, &descriptor, &frame)?
+                }
                 Served::Frames(frames)
                     if frames.iter().all(|frame| frame.len() <= Frame::MAX_SIZE) =>
                 {
                     for frame in frames.into_iter().map(Frame::from) {
                         statistics.count_lan_sent(&frame);
-                        env.send(frame);
+                        if self.loops_back {
+                            self.receive_on(index, &frame, statistics)
+                        } else {
+                            env.send(frame)
+                        }
                     }
                 }
                 Served::Frames(_) | Served::Unsendable => {

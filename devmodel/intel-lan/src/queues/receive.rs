@@ -27,6 +27,7 @@ pub struct Queue {
     family: Family,
     buffer_size: usize,
     max_frame: usize,
+    strips_fcs: bool,
     waiting: Lane<Arrival>,
 }
 
@@ -40,6 +41,7 @@ impl Queue {
             ring: Ring::new(context.base, context.entries, descriptor_size)?,
             buffer_size: (within("dbuff", context.buffer_size, least..=127)? * UNIT) as usize,
             max_frame: context.max_frame,
+            strips_fcs: context.strips_fcs,
             waiting: Lane::default(),
         })
     }
@@ -56,6 +58,9 @@ impl Queue {
         let mut done = Checksums::of(&frame).map_or(plain, checked);
         if strips_tags && let Some(vlan) = Frame::strip_vlan(&mut frame) {
             done = RxDone { has_vlan: true, vlan, ..done };
+        }
+        if !self.strips_fcs {
+            Frame::append_fcs(&mut frame);
         }
         let done = RxDone { done: true, last: true, length: frame.len(), ..done };
         self.waiting.push(Arrival { raw: Raw::new(&points::LAN_RX, done.to_vec()), frame });

@@ -19,7 +19,9 @@ struct Request {
     address: u64,
     earlier: Vec<TxData>,
     context: Option<TxContext>,
+    filter: Option<[u8; TxData::SIZE]>,
 }
+
 message_in_field!(Request, raw);
 
 /// What [`Queue::serve`] has done.
@@ -28,6 +30,8 @@ pub enum Served {
     Idle,
     /// A request is done with, and has become these frames.
     Frames(Vec<Vec<u8>>),
+    /// A request is done with, which had this descriptor of a filter, and a frame to describe that.
+    Filter([u8; TxData::SIZE], Vec<u8>),
     /// A request is done with, whose frame does not allow what it asks for.
     Unsendable,
 }
@@ -38,6 +42,7 @@ pub struct Queue {
     /// What has been read of a request whose end is not announced yet.
     buffers: Vec<TxData>,
     context: Option<TxContext>,
+    filter: Option<[u8; TxData::SIZE]>,
     /// One at most, so that the ring's head is right behind it.
     fetched: Lane<Request>,
 }
@@ -49,6 +54,7 @@ impl Queue {
             head_address,
             buffers: Vec::new(),
             context: None,
+            filter: None,
             fetched: Lane::default(),
         })
     }
@@ -64,7 +70,14 @@ impl Queue {
             return Ok(Served::Idle);
         };
         let is_dummy = TxDummy::parse(&request.raw.bytes).is_some_and(|last| last.dummy);
-        let frames = if passes && !is_dummy { request.frames(env)? } else { Some(vec![]) };
+        let served = match (passes, is_dummy, request.filter) {
+            (true, true, Some(filter)) => {
+                request.bytes(env)?.map(|frame| Served::Filter(filter, frame))
+            }
+            // A filter in front of a real frame only asks for the answers on the sender's CPU.
+            (true, false, _) => request.frames(env)?.map(Served::Frames),
+            _ => Some(Served::Frames(Vec::new())),
+        };
         match self.head_address {
             Some(head) => env.write(head, &self.ring.head.to_le_bytes(), "a transmit queue's head"),
             None => env.write(
@@ -73,7 +86,7 @@ impl Queue {
                 "a transmit descriptor",
             ),
         };
-        Ok(frames.map_or(Served::Unsendable, Served::Frames))
+        Ok(served.unwrap_or(Served::Unsendable))
     }
 
     fn fetch(&mut self, address: u64, env: &mut Env) -> Checked {
@@ -84,13 +97,13 @@ impl Queue {
         let data: TxData = parse(&bytes)?;
         match data.r#type {
             queues::CONTEXT => self.context = Some(parse(&bytes)?),
-            // Every frame goes to the first queue, so the flow director has nothing to learn.
-            queues::FILTER => {}
+            queues::FILTER => self.filter = Some(bytes),
             queues::DATA if data.last => self.fetched.push(Request {
                 raw: Raw::new(&points::LAN_TX, bytes.to_vec()),
                 address,
                 earlier: std::mem::take(&mut self.buffers),
                 context: self.context.take(),
+                filter: self.filter.take(),
             }),
             queues::DATA if self.buffers.len() + 1 < MAX_BUFFERS => self.buffers.push(data),
             queues::DATA => {
@@ -103,8 +116,8 @@ impl Queue {
 }
 
 impl Request {
-    /// The guest's programs choose what is in a frame, so a senseless one is `None`, and not the driver's fault.
-    fn frames(&self, env: &mut Env) -> Checked<Option<Vec<Vec<u8>>>> {
+    /// `None` if a buffer cannot be read.
+    fn bytes(&self, env: &mut Env) -> Checked<Option<Vec<u8>>> {
         let last: TxData = parse(&self.raw.bytes)?;
         let mut bytes = Vec::new();
         for buffer in self.earlier.iter().chain([&last]) {
@@ -114,6 +127,13 @@ impl Request {
                 return Ok(None);
             }
         }
+        Ok(Some(bytes))
+    }
+
+    /// The guest's programs choose what is in a frame, so a senseless one is `None`, and not the driver's fault.
+    fn frames(&self, env: &mut Env) -> Checked<Option<Vec<Vec<u8>>>> {
+        let last: TxData = parse(&self.raw.bytes)?;
+        let Some(bytes) = self.bytes(env)? else { return Ok(None) };
         let mut frames = apply_offloads(bytes, last, self.context.unwrap_or_else(TxContext::zero));
         if last.insert_vlan {
             frames.iter_mut().flatten().for_each(|frame| Frame::insert_vlan(frame, last.vlan));

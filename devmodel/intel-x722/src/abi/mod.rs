@@ -3,6 +3,7 @@
 //! That of `irdma` is in the module `rdma`, and what `ice` has too is in the crate `intel_lan`.
 
 pub mod admin;
+pub mod formats;
 pub mod points;
 pub mod rdma;
 pub mod register;

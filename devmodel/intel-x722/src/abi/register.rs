@@ -45,7 +45,8 @@ layouts! {
     pub struct TxQueueContext[128] {
         base: u64 = le(4, 8).bits(0, 57),
         entries: u32 = le(16, 8).bits(33, 13),
-        /// Where the card writes its head.
+        writes_head: bool = le(16, 8).bit(32),
+        /// Where it does that.
         head_address: u64 = le(24, 8),
     }
 }

@@ -5,9 +5,10 @@ mod nvm;
 use crate::abi::admin::*;
 use crate::abi::points::LINK_STATUS;
 use card::{Checked, Fields, Layout, Mac, Raw, Refusal, parse, within};
-use intel_lan::abi::admin::*;
-use intel_lan::abi::{QUEUES, VECTORS};
-use intel_lan::reply_with;
+use intel_lan::abi::admin::{ENOSPC, *};
+use intel_lan::abi::{FILTERS, QUEUES, VECTORS};
+use intel_lan::{Lan, Link, reply_with};
+use std::collections::BTreeSet;
 
 const VERSION: Version =
     Version { firmware_major: 6, firmware_minor: 50, api_major: 1, api_minor: 12 };
@@ -30,45 +31,37 @@ const SWITCH: SwitchConfig = SwitchConfig {
     connection: 1,
 };
 
-/// `i40e` offers RDMA only with several queues, and with RSS or DCB.
+/// `i40e` offers RDMA only with several queues, and with RSS or DCB. It uses the flow director only if RSS leaves it a queue.
 const CAPABILITIES: &[Capability] = &[
     Capability::new(0x05, 1, 0),       // The functions that exist, a bit each
     Capability::new(0x17, 8, 0),       // VSIs
     Capability::new(0x18, 1, 1),       // DCB, with one traffic class
-    Capability::new(0x40, 512, 6),     // RSS: the table's entries, and their bits
+    Capability::new(0x40, 512, 3),     // RSS: the table's entries, and their bits
     Capability::new(0x41, QUEUES, 0),  // Receive queues
     Capability::new(0x42, QUEUES, 0),  // Transmit queues
     Capability::new(0x43, VECTORS, 0), // MSI-X vectors
+    Capability::new(0x45, FILTERS, 0), // The flow director, without which any change of a feature resets the function
     Capability::new(0x51, 1, 0),       // iWARP
 ];
 
 /// The management processor, and what the driver has told it.
 pub struct Firmware {
     mac: Mac,
-    pub cable_pulled: bool,
-    sends_link_events: bool,
-    /// Whether a received frame's VLAN tag goes into its descriptor.
-    pub strips_tags: bool,
+    pub link: Link,
+    /// The elements of the switch that the driver has added.
+    added: BTreeSet<u16>,
     // These are only kept to be read back.
     vsi: Vec<u8>,
     rss_key: Vec<u8>,
     rss_table: Vec<u8>,
 }
 
-fn check_vsi(descriptor: &[u8]) -> Checked {
-    match parse::<Element>(descriptor)?.seid {
-        VSI_SEID => Ok(()),
-        seid => Err(Refusal::stale(format_args!("VSI {seid:#x}"))),
-    }
-}
-
 impl Firmware {
     pub fn new(mac: Mac) -> Firmware {
         Firmware {
             mac,
-            cable_pulled: false,
-            sends_link_events: false,
-            strips_tags: true,
+            link: Link::default(),
+            added: BTreeSet::new(),
             vsi: Vsi::zero().to_vec(),
             rss_key: Vec::new(),
             rss_table: Vec::new(),
@@ -76,7 +69,7 @@ impl Firmware {
     }
 
     pub fn reset(&mut self) {
-        *self = Firmware { cable_pulled: self.cable_pulled, ..Firmware::new(self.mac) };
+        *self = Firmware { link: self.link.after_reset(), ..Firmware::new(self.mac) };
     }
 
     /// The event that tells how the link is, if the driver has asked for that. `fields` change what is said.
@@ -90,13 +83,21 @@ impl Firmware {
         let mut event = Raw::new(&LINK_STATUS, header.to_vec());
         self.link_status().store(&mut event.bytes);
         event.set_fields(fields);
-        self.sends_link_events.then_some(event)
+        self.link.sends_events.then_some(event)
+    }
+
+    /// The element of the switch that a command is about.
+    fn element(&self, descriptor: &[u8]) -> Checked<u16> {
+        match parse::<Element>(descriptor)?.seid {
+            seid if seid == VSI_SEID || self.added.contains(&seid) => Ok(seid),
+            seid => Err(Refusal::stale(format_args!("the switch's element {seid:#x}"))),
+        }
     }
 
     fn link_status(&self) -> LinkStatus {
-        let up = !self.cable_pulled;
+        let up = !self.link.cable_pulled;
         LinkStatus {
-            events: if self.sends_link_events { LINK_EVENTS_ON } else { LINK_EVENTS_OFF },
+            events: if self.link.sends_events { LINK_EVENTS_ON } else { LINK_EVENTS_OFF },
             phy_type: PHY_TYPE,
             speed: if up { SPEED_10G } else { 0 },
             up,
@@ -106,6 +107,7 @@ impl Firmware {
             qualified_module: true,
             max_frame: MAX_FRAME,
             crc: true,
+            pause: self.link.pause,
         }
     }
 
@@ -115,10 +117,11 @@ impl Firmware {
         opcode: u16,
         descriptor: &mut [u8],
         buffer: &mut [u8],
+        lan: &mut Lan,
     ) -> Checked<u16> {
         match opcode {
             GET_VERSION => VERSION.store(descriptor),
-            QUEUE_SHUTDOWN => self.sends_link_events = false,
+            QUEUE_SHUTDOWN => self.link.sends_events = false,
             FUNCTION_CAPABILITIES | DEVICE_CAPABILITIES => {
                 let list: Vec<_> = CAPABILITIES.iter().flat_map(Layout::to_vec).collect();
                 // The driver guesses a size, and asks again with the one that it is told.
@@ -138,16 +141,29 @@ impl Firmware {
                 Element { seid: 0 }.store(descriptor);
                 reply_with(&SWITCH.to_vec(), buffer)?;
             }
-            UPDATE_VSI => {
-                check_vsi(descriptor)?;
+            ADD_VSI | ADD_VEB => {
+                let seid = if opcode == ADD_VSI { FILTER_VSI_SEID } else { VEB_SEID };
+                if !self.added.insert(seid) {
+                    return Ok(ENOSPC);
+                }
+                if opcode == ADD_VSI {
+                    NewVsi { seid, number: 1 }.store(descriptor)
+                } else {
+                    NewVeb { seid }.store(descriptor)
+                }
+            }
+            GET_VEB => _ = self.element(descriptor)?,
+            // After a reset the driver deletes elements that the card has forgotten.
+            DELETE_ELEMENT => _ = self.added.remove(&parse::<Element>(descriptor)?.seid),
+            UPDATE_VSI if self.element(descriptor)? == VSI_SEID => {
                 let vsi: Vsi = parse(buffer)?;
                 if vsi.has_vlan_section {
-                    self.strips_tags = vsi.vlan_stripping != KEEP_TAGS;
+                    lan.strips_tags = vsi.vlan_stripping != KEEP_TAGS;
                 }
                 self.vsi = buffer[..Vsi::SIZE].to_vec();
             }
             GET_VSI => {
-                check_vsi(descriptor)?;
+                self.element(descriptor)?;
                 reply_with(&self.vsi, buffer)?;
             }
             ADD_MACVLAN => {
@@ -155,20 +171,26 @@ impl Firmware {
                     MacVlan { match_method: PERFECT_MATCH }.store(entry);
                 }
             }
-            QUERY_VSI_BANDWIDTH | QUERY_VSI_ETS => {
-                check_vsi(descriptor)?;
+            QUERY_VSI_BANDWIDTH | QUERY_VSI_ETS | QUERY_VEB_BANDWIDTH | QUERY_VEB_ETS => {
+                self.element(descriptor)?;
                 reply_with(&Bandwidth { traffic_classes: 1 }.to_vec(), buffer)?;
             }
             GET_PHY_ABILITIES => {
-                let abilities = PhyAbilities { types: 1 << PHY_TYPE, speeds: SPEED_10G };
+                let abilities = PhyAbilities {
+                    types: 1 << PHY_TYPE,
+                    speeds: SPEED_10G,
+                    pause: self.link.pause,
+                };
                 reply_with(&abilities.to_vec(), buffer)?;
             }
+            SET_PHY_CONFIG => {
+                self.link.pause = parse::<PhyAbilities>(&descriptor[16..])?.pause;
+                self.link.is_renegotiated = true;
+            }
+            RESTART_NEGOTIATION => self.link.is_renegotiated = true,
+            SET_LOOPBACK => lan.loops_back = parse::<Loopback>(descriptor)?.mode != 0,
             GET_LINK_STATUS => {
-                match parse::<LinkStatus>(descriptor)?.events {
-                    LINK_EVENTS_ON => self.sends_link_events = true,
-                    LINK_EVENTS_OFF => self.sends_link_events = false,
-                    _ => {}
-                }
+                self.link.choose_events(parse::<LinkStatus>(descriptor)?.events);
                 self.link_status().store(descriptor);
             }
             NVM_READ => {

@@ -9,6 +9,7 @@ const SUM: u16 = 0xbaba;
 const CONTENTS: &[(usize, u16)] = &[
     (0x00, 0x40),   // The control word: this bank is valid
     (0x18, 0x6050), // The version
+    (0x19, 1),      // The port does not wake the machine
     (0x1b, 0xffff), // There is no OEM version
     (0x2f, 0x400),  // The VPD area, which is left out of the sum
     (0x3e, 0x600),  // The PCIe settings, likewise

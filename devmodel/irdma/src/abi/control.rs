@@ -34,6 +34,8 @@ pub mod op {
     pub const MANAGE_APBVT: u8 = 0x23;
     pub const NOP: u8 = 0x24;
     pub const MANAGE_QHASH: u8 = 0x25;
+    pub const SUSPEND_QP: u8 = 0x29;
+    pub const RESUME_QP: u8 = 0x2a;
     pub const PAGES_ALLOCATED: u8 = 0x2b;
     pub const SCHEDULER_NODE: u8 = 0x2c;
     pub const GATHER_STATISTICS: u8 = 0x2e;
@@ -94,8 +96,11 @@ pub mod right {
     pub const LOCAL_WRITE: u8 = 2;
     pub const REMOTE_READ: u8 = 4;
     pub const REMOTE_WRITE: u8 = 8;
+    pub const BIND: u8 = 0x10;
 }
 
+/// The codes of a completion that is merely flushed.
+pub const PLAIN_FLUSH: u32 = 0x0001_0001;
 /// The minor code of a flush that has found requests in the receive queue only.
 pub const FLUSHED_RQ: u16 = 2;
 /// In the send queue only.
@@ -108,6 +113,8 @@ layouts! {
     pub struct Context[32] {
         /// The ring has `2 << size` commands.
         size: u32 = bits(0, 11, 8),
+        /// Only generation 2 has a choice.
+        protocol: u8 = bits(0, 4, 3),
         ring: u64 = word(1),
         cookie: u64 = word(3),
     }
@@ -168,6 +175,8 @@ layouts! {
         send_window: u32 = bits(10, 63, 32),
         receive_next: u32 = bits(11, 31, 0),
         receive_window: u32 = bits(11, 63, 32),
+        send_max: u32 = bits(12, 31, 0),
+        send_unacknowledged: u32 = bits(12, 63, 32),
         send_cq: CqId = bits(17, 18, 0),
         receive_cq: CqId = bits(17, 50, 32),
         /// The address of the error buffer, over 256.
@@ -175,9 +184,13 @@ layouts! {
         ord: u32 = bits(20, 7, 0),
         ird_class: usize = bits(20, 18, 16),
         send_markers: bool = bit(20, 22),
+        may_bind: bool = bit(20, 23),
+        may_register: bool = bit(20, 24),
         privileged: bool = bit(20, 25),
         receive_markers: bool = bit(20, 29),
         cookie: u64 = word(21),
+        /// The QP that gets the FPDUs which straddle segments.
+        ieq: QpId = bits(22, 43, 32),
         local_low: u64 = word(23),
         local_high: u64 = word(24),
     }
@@ -195,6 +208,9 @@ layouts! {
         first_pble: u32 = bits(6, 27, 0),
         shadow: u64 = word(5),
         cookie: u64 = bits(1, 62, 0),
+        checks_overflow: bool = bit(3, 46),
+        /// The card reads the consumer's index again once it knows of only so many free entries.
+        read_threshold: u32 = bits(2, 17, 0),
     }
 
     /// Creates or destroys a CEQ, or the AEQ.
@@ -221,6 +237,8 @@ layouts! {
         page_size: u8 = bits(3, 47, 46),
         address: u64 = word(4),
         first_pble: u32 = bits(6, 27, 0),
+        /// The window is of type 1.
+        is_wide: bool = bit(3, 42),
     }
 
     /// Sets or frees the card's own Ethernet address.
@@ -254,6 +272,9 @@ layouts! {
     /// The address at which the port now receives, in such a command.
     pub struct QhashMac[64] { mac: Mac = bits(0, 47, 0) }
 
+    /// Suspends a QP, or resumes it.
+    pub struct Suspend[64] { qp: QpId = bits(3, 23, 0) }
+
     /// Flushes a QP's queues, or asks for an event.
     pub struct Flush[64] {
         qp: QpId = bits(3, 23, 0),
@@ -265,10 +286,15 @@ layouts! {
         generate_ae: bool = bit(3, 59),
         ae_code: u16 = bits(1, 15, 0),
         ae_source: u8 = bits(1, 19, 16),
+        /// Or else the codes are those of a plain flush.
+        has_codes: bool = bit(3, 60),
     }
 
     /// Asks what the card can have, settles what it will, or asks for another report.
     pub struct Fpm[64] { buffer: u64 = word(4) }
+
+    /// The size of that buffer, in the commands that say it.
+    pub struct BufferSize[64] { size: usize = bits(3, 31, 0) }
 
     /// The card's answer to the query. Objects are said to take one byte, as it keeps them itself.
     pub struct FpmQuery[176] {

@@ -4,6 +4,8 @@ use super::control::STATE_NAMES;
 use super::{CqId, bit, bits, word};
 use card::{Names, layouts};
 
+/// Where the card puts the sequence number from which on the IEQ gets a stream, in a QP's error buffer.
+pub const Q2_FIRST_PARTIAL: u64 = 64;
 /// Where the card puts the frame that is to blame, in a QP's error buffer (Q2).
 /// The driver builds its Terminate at the buffer's start.
 pub const Q2_FRAME: u64 = 72;
@@ -31,6 +33,11 @@ codes! {
     WRAP = 0x10a "amp-to-wrap",
     STILL_VALID = 0x10c "amp-fastreg-valid-stag",
     CANNOT_INVALIDATE = 0x112 "amp-invalidate-no-remote-access-rights",
+    BIND_STILL_VALID = 0x114 "amp-mwbind-valid-stag",
+    BIND_RIGHTS = 0x118 "amp-mwbind-invalid-rights",
+    BIND_BOUNDS = 0x119 "amp-mwbind-invalid-bounds",
+    BIND_PARENT = 0x11a "amp-mwbind-to-invalid-parent",
+    BIND_WRONG_TYPE = 0x120 "amp-mwbind-wrong-type",
     BAD_CLOSE = 0x201 "bad-close",
     CQ_ERROR = 0x203 "cq-operation-error",
     IRD_EXCEEDED = 0x207 "ib-rreq-and-q1-full",
@@ -59,6 +66,7 @@ codes! {
     TERMINATE_SENT = 0x602 "terminate-sent",
     RESET_NOT_SENT = 0x603 "reset-not-sent",
     QP_CATASTROPHIC = 0x700 "lce-qp-catastrophic",
+    SUSPEND_COMPLETE = 0x900 "qp-suspend-complete",
 }
 
 /// What the card was working on. The driver ignores most errors that have no source.

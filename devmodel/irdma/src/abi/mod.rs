@@ -2,11 +2,12 @@
 
 pub mod control;
 pub mod events;
+pub mod formats;
 pub mod points;
 pub mod second;
 pub mod work;
 
-use card::{Field, ipv6, le};
+use card::{Field, QpId, ipv6, le};
 use std::net::{IpAddr, Ipv4Addr};
 
 /// Which of the interface's versions a card has. The layouts are those of the first, but for the module [`second`].
@@ -23,6 +24,8 @@ card::id! {
     pub struct CqId;
 }
 
+/// The QP on which the driver joins FPDUs.
+pub const IEQ: QpId = QpId(2);
 /// The CQ that gets the answers to control commands.
 pub const CONTROL_CQ: CqId = CqId(0);
 /// The size of the pages that rings and page lists lie in.

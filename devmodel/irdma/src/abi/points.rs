@@ -59,6 +59,8 @@ static SECOND: &[Exchange] = &[
     exchange::<second::Handle>(op::DESTROY_HANDLE, "destroy-addr-handle"),
     exchange::<control::Fpm>(op::QUERY_FEATURES, "query-rdma-features").refusable(ERRORS),
     exchange::<second::SchedulerNode>(op::SCHEDULER_NODE, "work-sched-node"),
+    exchange::<control::Suspend>(op::SUSPEND_QP, "suspend-qp"),
+    exchange::<control::Suspend>(op::RESUME_QP, "resume-qp"),
     exchange::<control::Fpm>(op::GATHER_STATISTICS, "gather-stats"),
 ];
 
@@ -80,6 +82,7 @@ static WRITE: Point = Point::command::<work::Wqe>(0, "rdma-write").bulk();
 static READ: Point = Point::command::<work::Wqe>(0, "rdma-read").bulk();
 static SEND: Point = Point::command::<work::Wqe>(0, "rdma-send").bulk();
 static REGISTER: Point = Point::command::<work::FastRegister>(0, "fast-register").bulk();
+static BIND: Point = Point::command::<work::Bind>(0, "bind-mw").bulk();
 static INVALIDATE: Point = Point::command::<work::Wqe>(0, "local-invalidate").bulk();
 
 pub static DOORBELL: Point = Point::doorbell::<work::Doorbell>();
@@ -88,6 +91,10 @@ pub static CQE: Point = Point::cqe::<work::Cqe>("");
 pub static ILQ_SEND: Point = Point::command::<work::FrameWqe>(0, "ilq-send");
 /// Such a frame has left, or one has come.
 pub static ILQ_CQE: Point = Point::cqe::<work::FrameCqe>("ilq").routine();
+/// The driver gives back FPDUs that it has joined.
+pub static IEQ_SEND: Point = Point::command::<work::FrameWqe>(0, "ieq-send").routine();
+/// Those have been taken, or a segment has come that it is to join.
+pub static IEQ_CQE: Point = Point::cqe::<work::FrameCqe>("ieq").routine();
 pub static AE: Point = Point::event::<events::Aeqe>(0, "ae");
 pub static CEQ: Point = Point::event::<events::Notification>(0, "ceq").bulk();
 
@@ -99,6 +106,7 @@ pub fn of_work(opcode: u8) -> &'static Point {
         op::READ | op::READ_INVALIDATE => &READ,
         op::SEND..=op::LAST_SEND => &SEND,
         op::FAST_REGISTER => &REGISTER,
+        op::BIND => &BIND,
         op::LOCAL_INVALIDATE => &INVALIDATE,
         _ => &UNKNOWN.command,
     }
@@ -112,6 +120,6 @@ pub fn all(generation: Generation) -> Vec<&'static Point> {
     };
     let exchanges = CONTROL.iter().chain(SECOND).filter(is_known);
     let commands = exchanges.flat_map(|exchange| [&exchange.command, &exchange.reply]);
-    let work = [&SEND, &WRITE, &READ, &REGISTER, &INVALIDATE, &ILQ_SEND];
-    commands.chain(work).chain([&DOORBELL, &CQE, &ILQ_CQE, &AE, &CEQ]).collect()
+    let work = [&SEND, &WRITE, &READ, &REGISTER, &BIND, &INVALIDATE, &ILQ_SEND, &IEQ_SEND];
+    commands.chain(work).chain([&DOORBELL, &CQE, &ILQ_CQE, &IEQ_CQE, &AE, &CEQ]).collect()
 }

@@ -11,14 +11,12 @@ pub const OWN_UNITS: usize = 3;
 pub const INLINE_IN_FIRST: usize = 8;
 /// So many are in each further unit, whose last byte has a valid bit.
 pub const INLINE_IN_FURTHER: usize = 31;
-/// In [`Context::protocol`].
+/// The `protocol` in the control QP's context.
 pub const IWARP: u8 = 1;
 /// How many address handles there are.
 pub const HANDLES: u32 = 1 << 16;
 
 layouts! {
-    /// More of the control QP's context.
-    pub struct Context[32] { protocol: u8 = bits(0, 4, 3) }
 
     /// A request's element.
     pub struct Element[16] {

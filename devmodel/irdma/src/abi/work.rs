@@ -17,6 +17,7 @@ pub mod op {
     /// The four Sends have RDMAP's opcodes.
     pub const SEND: u8 = 0x03;
     pub const LAST_SEND: u8 = 0x06;
+    pub const BIND: u8 = 0x08;
     pub const FAST_REGISTER: u8 = 0x09;
     pub const LOCAL_INVALIDATE: u8 = 0x0a;
     pub const READ_INVALIDATE: u8 = 0x0b;
@@ -36,6 +37,7 @@ const OPCODE_NAMES: Names = &[
     ("send", 0x04),
     ("send", 0x05),
     ("send", 0x06),
+    ("bind-mw", 0x08),
     ("fast-register", 0x09),
     ("local-invalidate", 0x0a),
 ];
@@ -90,6 +92,26 @@ layouts! {
         first_pble_low: u32 = bits(2, 63, 48),
     }
 
+    /// The bind of a memory window. Generation 2 has the two STags the other way round.
+    pub struct Bind[32] {
+        window: Stag = bits(1, 63, 32),
+        region: Stag = bits(1, 31, 0),
+        signalled: bool = bit(3, 62),
+        rights: u8 = bits(3, 52, 48),
+        va: u64 = word(0),
+        va_based: bool = bit(3, 53),
+        length: u64 = word(2),
+        is_wide: bool = bit(3, 54),
+    }
+
+    /// What generation 1 is told of a frame's headers, in units of 2 and of 4 bytes.
+    pub struct FrameHeaders[32] {
+        mac_length: usize = bits(2, 62, 56),
+        ip_length: usize = bits(2, 54, 48),
+        /// The frame is for the card itself.
+        loopback: bool = bit(3, 44),
+    }
+
     /// One of the driver's own Ethernet frames.
     pub struct FrameWqe[32] { address: u64 = word(0), length: usize = bits(1, 31, 0) }
 
@@ -126,6 +148,8 @@ layouts! {
         consumer: u32 = bits(0, 19, 0),
         arm_any: bool = bit(4, 14),
         arm_solicited: bool = bit(4, 15),
+        /// It goes up with each arming.
+        arm_count: u8 = bits(4, 17, 16),
     }
 
     /// A write to `WQEALLOC`.

@@ -3,6 +3,7 @@
 //! The driver learns of each change by an event, which its next command may cross. So a move that
 //! no longer suits the QP's state changes nothing, and is no error.
 
+use super::ieq::Partial;
 use super::qp::Qp;
 use super::{Qps, errors, find, hand_over};
 use crate::abi::control::{self, QpContext, error, state};
@@ -10,9 +11,11 @@ use crate::abi::events::{Aeqe, code, tcp};
 use crate::aeq::Aeq;
 use crate::control::Outcome;
 use crate::cqs::Cqs;
-use crate::hmc::fetch;
 use crate::ledger::{Ledger, Resource};
-use card::{Checked, CompletionStatus, ConnId, Engine, EngineEvent, Env, Op, Refusal, TcpError};
+use card::{
+    Checked, CompletionStatus, ConnId, Engine, EngineEvent, Env, Layout, Op, Refusal, TcpError,
+    parse,
+};
 
 impl Qp {
     fn tell(&self, code: u16, aeq: &mut Aeq) {
@@ -117,10 +120,9 @@ impl Qp {
                 self.tell(code::CONNECTION_RESET, aeq);
             }
             (EngineEvent::ProtocolError { error, quote, .. }, _) => {
-                let (source, index) =
-                    self.last_failure.take().unwrap_or((errors::source(error.site), 0));
+                let request = self.last_failure.take();
                 let q2_written = errors::show_culprit(self, quote, engine, env);
-                let event = Aeqe { source, index, q2_written, ..self.event(errors::code(error)) };
+                let event = Aeqe { q2_written, ..errors::event(self, error, request) };
                 aeq.post(event, self.conn());
             }
             (EngineEvent::Terminated { quote, .. }, _) => {
@@ -169,9 +171,14 @@ impl Qps {
         env: &mut Env,
     ) -> Checked<Outcome> {
         let qp = find(&mut self.qps, command.qp)?;
-        let context: QpContext = fetch(command.context, "a QP's context", env)?;
+        let mut bytes = [0; QpContext::SIZE];
+        Refusal::unless_read(command.context, &mut bytes, "a QP's context", env)?;
+        let context: QpContext = parse(&bytes)?;
         if context.tcp_state != tcp::ESTABLISHED {
             return Ok(Outcome::Failed(error::INVALID_STATE));
+        }
+        if let Err(refusal) = hand_over::check(&context, &bytes) {
+            refusal.report("command.modify-qp", env);
         }
         // The driver leaves the steering entry to the card, whatever becomes of the command.
         let flow = hand_over::flow(&context);
@@ -217,6 +224,9 @@ impl Qps {
                     qp.complete(completion, cqs);
                 }
                 return;
+            }
+            EngineEvent::Partial { conn, first, offset, bytes } => {
+                return self.partials.push_back(Partial { conn, first, offset, bytes });
             }
             EngineEvent::PeerClosed { conn }
             | EngineEvent::FinAcked { conn }

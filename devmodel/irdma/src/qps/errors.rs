@@ -1,11 +1,35 @@
 //! How the card tells the driver of a protocol error, from which that builds its Terminate.
 
 use super::qp::Qp;
-use crate::abi::events::{Q2_FRAME, Q2_FRAME_ROOM, code, source};
-use card::{Cause, Engine, Env, ProtocolError, Site, VerbsError};
+use crate::abi::events::{Aeqe, Q2_FRAME, Q2_FRAME_ROOM, code, source};
+use crate::abi::work::{Cqe, op};
+use card::{Cause, Engine, Env, Hop, ProtocolError, Site, VerbsError};
 
-/// The event for `error`.
-pub fn code(error: ProtocolError) -> u16 {
+/// The event for `error`, which has failed the `request` of a QP, if any.
+pub fn event(qp: &Qp, error: ProtocolError, request: Option<Cqe>) -> Aeqe {
+    let code = match error.cause {
+        Cause::Verbs(cause) if request.is_some_and(|it| it.sq && it.opcode == op::BIND) => {
+            code_of_bind(cause)
+        }
+        _ => code(error),
+    };
+    let source =
+        request.map_or(source(error.site), |it| if it.sq { source::SQ } else { source::RQ });
+    Aeqe { source, index: request.map_or(0, |it| it.index), ..qp.event(code) }
+}
+
+fn code_of_bind(cause: VerbsError) -> u16 {
+    match cause {
+        VerbsError::InvalidStag => code::BIND_PARENT,
+        VerbsError::WrongDomain => code::BAD_PD,
+        VerbsError::NoRights => code::BIND_RIGHTS,
+        VerbsError::OutOfBounds | VerbsError::Wrap => code::BIND_BOUNDS,
+        VerbsError::StillValid => code::BIND_STILL_VALID,
+        _ => code::BIND_WRONG_TYPE,
+    }
+}
+
+fn code(error: ProtocolError) -> u16 {
     match error.cause {
         // For this one the driver says that the STag cannot be invalidated.
         Cause::Verbs(VerbsError::InvalidStag) if error.site == Site::Send => code::BAD_STAG_KEY,
@@ -34,7 +58,7 @@ pub fn code(error: ProtocolError) -> u16 {
 }
 
 /// The source of an error that has failed none of the QP's requests.
-pub fn source(site: Site) -> u8 {
+fn source(site: Site) -> u8 {
     match site {
         Site::Local => source::SQ,
         Site::Send => source::RQ,
@@ -49,7 +73,7 @@ pub fn show_culprit(qp: &Qp, quote: Vec<u8>, engine: &Engine, env: &mut Env) -> 
     let Some(connection) = qp.connection.as_ref().filter(|_| !quote.is_empty()) else {
         return false;
     };
-    let mut frame = engine.frame_quoting(connection.flow, quote).to_vec();
+    let mut frame = engine.frame_from(connection.flow, Hop::default(), 0, quote).to_vec();
     frame.truncate(Q2_FRAME_ROOM);
     env.write(connection.q2 + Q2_FRAME, &frame, "a QP's error buffer")
 }

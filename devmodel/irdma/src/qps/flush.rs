@@ -4,7 +4,7 @@
 
 use super::qp::Qp;
 use super::{Qps, find};
-use crate::abi::control::{FLUSHED_BOTH, FLUSHED_RQ, FLUSHED_SQ, Flush, state};
+use crate::abi::control::{FLUSHED_BOTH, FLUSHED_RQ, FLUSHED_SQ, Flush, PLAIN_FLUSH, state};
 use crate::abi::events::Aeqe;
 use crate::abi::work::{Cqe, op};
 use crate::abi::{Generation, second};
@@ -68,7 +68,9 @@ impl Qps {
         let receive = if command.rq { qp.drain_receives(transport, env) } else { None };
         for (sq, first, code) in [(true, send, command.sq_code), (false, receive, command.rq_code)]
         {
+            cqs.note_flush(qp.addressed(qp.entry(sq, 0)).0);
             if let Some(index) = first {
+                let code = if command.has_codes { code } else { PLAIN_FLUSH };
                 let (cq, entry) = qp.addressed(Cqe { error: true, code, ..qp.entry(sq, index) });
                 cqs.push(cq, entry, true);
             }

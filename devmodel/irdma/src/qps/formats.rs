@@ -7,7 +7,7 @@ use card::Layout;
 /// How many units the request of a send queue has that starts with `wqe`.
 pub fn units(generation: Generation, wqe: &Wqe) -> usize {
     let further = match generation {
-        _ if wqe.opcode == op::FAST_REGISTER => 0,
+        _ if matches!(wqe.opcode, op::FAST_REGISTER | op::BIND) => 0,
         Generation::First if wqe.inline => (wqe.inline_length > work::INLINE_IN_FIRST).into(),
         Generation::First => (wqe.more_elements > 0).into(),
         Generation::Second if wqe.inline => wqe
@@ -32,6 +32,11 @@ pub fn convert_elements(request: &mut [u8]) {
 /// Rewrites a send queue's request of generation 2, and returns its immediate data.
 pub fn convert(wqe: &Wqe, request: &mut Vec<u8>) -> Option<u64> {
     if wqe.opcode == op::FAST_REGISTER {
+        return None;
+    }
+    if wqe.opcode == op::BIND {
+        let bind = work::Bind::parse(request)?;
+        work::Bind { window: bind.region, region: bind.window, ..bind }.store(request);
         return None;
     }
     let immediate = second::Immediate::parse(request).filter(|_| wqe.immediate);

@@ -4,8 +4,9 @@ use super::qp::{Connection, Qp};
 use super::wqe::{self, Ticket};
 use crate::abi::control::{QpContext, state};
 use crate::abi::events::tcp;
+use crate::abi::formats::CONTEXT;
 use crate::abi::work::{FirstWqe, MAX_STARTUP, op};
-use crate::abi::{Generation, address};
+use crate::abi::{Generation, IEQ, address};
 use card::{
     Adoption, Checked, Engine, EngineError, Env, Flow, Frame, Hop, Layout, Mac, Owner, Pd,
     RdmaOptions, Refusal, SendRequest, Sge, Tcb, Transport, Verbs, Work, parse, within,
@@ -28,6 +29,17 @@ pub fn flow(context: &QpContext) -> Flow {
     let local = address(context.ipv4, context.local_high, context.local_low);
     let remote = address(context.ipv4, context.remote_high, context.remote_low);
     Flow { local: (local, context.local_port).into(), remote: (remote, context.remote_port).into() }
+}
+
+/// Refuses a `context`, which has these `bytes`, if it contradicts itself or its format.
+pub fn check(context: &QpContext, bytes: &[u8]) -> Checked {
+    CONTEXT[0].check(bytes)?;
+    // The driver hands over only once its peer has acknowledged all.
+    let next = context.send_next;
+    within("send_max", context.send_max, next..=next)?;
+    within("send_unacknowledged", context.send_unacknowledged, next..=next)?;
+    within("ieq", context.ieq.0, IEQ.0..=IEQ.0)?;
+    within("may_register", context.may_register, context.privileged..=context.privileged).map(drop)
 }
 
 fn tcb(context: &QpContext, largest_mss: u16) -> Tcb {
@@ -55,6 +67,7 @@ fn options(generation: Generation, context: &QpContext, first: &First) -> Checke
         rtr: None,
         await_first_fpdu: matches!(first, First::Reply { wait: true, .. }),
         immediate: generation == Generation::Second,
+        driver_joins: true,
     })
 }
 
@@ -84,8 +97,7 @@ impl Qp {
         engine: &mut Engine,
         env: &mut Env,
     ) -> Checked<bool> {
-        let owner =
-            Owner { pd: Pd(context.pd_high << 16 | context.pd.0), privileged: context.privileged };
+        let owner = Owner::new(Pd(context.pd_high << 16 | context.pd.0), context.privileged);
         let Some(first) = self.first(owner, engine.verbs(), env) else { return Ok(false) };
         let wants_event = self.sq.generation == Generation::Second;
         if wants_event && !self.asks_for_event(env) {
@@ -122,8 +134,16 @@ impl Qp {
             let request = SendRequest::signalled(ticket.to_id(), Work::Nop);
             engine.post_send(self.id, SendRequest { local_fence: true, ..request });
         }
-        let (arp_index, q2) = (context.arp_index, context.q2 << 8);
-        self.connection = Some(Connection { id, flow, arp_index, vlan, q2 });
+        let QpContext { arp_index, may_bind, receive_next: first_received, .. } = *context;
+        self.connection = Some(Connection {
+            id,
+            flow,
+            arp_index,
+            vlan,
+            q2: context.q2 << 8,
+            first_received,
+            may_bind,
+        });
         self.state = state::RTS;
         self.tcp = tcp::ESTABLISHED;
         Ok(true)

@@ -1,8 +1,5 @@
 //! The QP on which the driver's own TCP sends and receives (ILQ). In generation 1 it has whole
 //! Ethernet frames. In generation 2 it has segments, whose headers come from an address handle.
-//!
-//! The driver makes a second such QP, the IEQ, for FPDUs that straddle segments. This card joins
-//! those itself, so that one stays idle.
 
 use super::qp::{Qp, Request};
 use super::{Qps, find};
@@ -11,8 +8,8 @@ use crate::abi::work::{FrameCqe, FrameWqe};
 use crate::abi::{Generation, address, points};
 use crate::cqs::Cqs;
 use card::{
-    Checked, ConnId, Engine, Env, Frame, HeaderLengths, Hop, Layout, Mac, Map, QpId, Raw, Refusal,
-    Transport, parse, within,
+    Checked, ConnId, Engine, Env, Frame, HeaderLengths, Hop, Layout, Mac, Map, Point, QpId, Raw,
+    RecvRequest, Refusal, Transport, parse, within,
 };
 
 fn entry(qp: &Qp, sq: bool, index: u32) -> FrameCqe {
@@ -43,11 +40,7 @@ fn frame(
     paths: Paths,
     env: &mut Env,
 ) -> Checked<Option<Frame>> {
-    let wqe: FrameWqe = parse(request)?;
-    let mut bytes = vec![0; within("length", wqe.length, 1..=Frame::MAX_SIZE)?];
-    if !env.read(wqe.address, &mut bytes, "a frame of the ILQ") {
-        return Ok(None);
-    }
+    let Some(mut bytes) = read(request, env)? else { return Ok(None) };
     let frame = if generation == Generation::First {
         let lengths = HeaderLengths::of(&bytes);
         lengths.and_then(|lengths| lengths.fill_checksums(&mut bytes, false)).map(|()| bytes.into())
@@ -91,8 +84,47 @@ pub fn send(
         Ok(None) => {}
         Err(refusal) => refusal.report(request.raw.point, env),
     }
-    let sent = entry(qp, true, request.index);
-    cqs.push(qp.send_cq, Raw::new(&points::ILQ_CQE, sent.to_vec()), false);
+    complete_send(qp, request, &points::ILQ_CQE, cqs);
+}
+
+pub fn complete_send(qp: &Qp, request: &Request, point: &'static Point, cqs: &mut Cqs) {
+    cqs.push(qp.send_cq, Raw::new(point, entry(qp, true, request.index).to_vec()), false);
+}
+
+/// The bytes that a request points at. `None` if they cannot be read.
+pub fn read(request: &[u8], env: &mut Env) -> Checked<Option<Vec<u8>>> {
+    let wqe: FrameWqe = parse(request)?;
+    let mut bytes = vec![0; within("length", wqe.length, 1..=Frame::MAX_SIZE)?];
+    Ok(env.read(wqe.address, &mut bytes, "a frame of the driver's").then_some(bytes))
+}
+
+/// Puts a frame into the buffer of `receive`, and returns its completion. The driver drops one that had to be cut to fit.
+pub fn place(qp: &Qp, receive: &RecvRequest, frame: &Frame, env: &mut Env) -> Vec<u8> {
+    let buffer = receive.sges.first().copied().unwrap_or_default();
+    let (mut bytes, mut sender) = (frame.to_vec(), None);
+    if qp.sq.generation == Generation::Second {
+        (bytes, sender) = unwrap(&bytes, frame.is_ipv6())
+            .map_or((Vec::new(), None), |(bytes, sender)| (bytes, Some(sender)));
+    }
+    bytes.truncate(buffer.len as usize);
+    if !env.write(buffer.offset, &bytes, "a buffer for a frame") {
+        bytes.clear();
+    }
+    let received = FrameCqe {
+        length: bytes.len(),
+        ipv6: frame.is_ipv6(),
+        ..entry(qp, false, receive.id as u32)
+    };
+    let mut entry = received.to_vec();
+    if let Some(sender) = sender {
+        second::Received { ipv4: !received.ipv6 }.store(&mut entry);
+        // The IEQ's CQ has no room for long entries alone.
+        if !qp.is_ieq || sender.has_vlan {
+            entry.resize(LongCqe::SIZE, 0);
+            sender.store(&mut entry);
+        }
+    }
+    entry
 }
 
 impl Qps {
@@ -119,7 +151,7 @@ impl Qps {
         Ok(())
     }
 
-    /// Puts a frame into the ILQ's next buffer. The driver drops one that had to be cut to fit.
+    /// Puts a frame into the ILQ's next buffer.
     pub fn give_to_driver(
         &mut self,
         frame: &Frame,
@@ -135,27 +167,7 @@ impl Qps {
             self.ilq_dropped += 1;
             return;
         };
-        let buffer = receive.sges.first().copied().unwrap_or_default();
-        let (mut bytes, mut sender) = (frame.to_vec(), None);
-        if self.generation == Generation::Second {
-            (bytes, sender) = unwrap(&bytes, frame.is_ipv6())
-                .map_or((Vec::new(), None), |(bytes, sender)| (bytes, Some(sender)));
-        }
-        bytes.truncate(buffer.len as usize);
-        if !env.write(buffer.offset, &bytes, "a buffer of the ILQ") {
-            bytes.clear();
-        }
-        let received = FrameCqe {
-            length: bytes.len(),
-            ipv6: frame.is_ipv6(),
-            ..entry(qp, false, receive.id as u32)
-        };
-        let mut entry = received.to_vec();
-        if let Some(sender) = sender {
-            entry.resize(LongCqe::SIZE, 0);
-            sender.store(&mut entry);
-            second::Received { ipv4: !received.ipv6 }.store(&mut entry);
-        }
+        let entry = place(qp, &receive, frame, env);
         cqs.push(qp.receive_cq, Raw::new(&points::ILQ_CQE, entry).on(conn), false);
     }
 }

@@ -5,6 +5,7 @@ mod errors;
 mod flush;
 mod formats;
 mod hand_over;
+mod ieq;
 mod ilq;
 mod qp;
 mod queues;
@@ -16,7 +17,9 @@ use super::abi::work::UNIT;
 use super::abi::{CqId, Generation, second};
 use super::cqs::Cqs;
 use super::hmc::{Hmc, fetch};
-use super::ring::Ring;
+use crate::abi::IEQ;
+use crate::abi::events::code;
+use crate::aeq::Aeq;
 use card::{
     Checked, ConnId, Engine, Env, Hop, Lane, Mac, Map, NodeState, Owner, QpId, Raw, Refusal,
     Transport, within,
@@ -36,6 +39,8 @@ pub struct Qps {
     ilq: QpId,
     /// The frames for which it had no room.
     ilq_dropped: u64,
+    /// The segments that wait for a buffer of the IEQ.
+    partials: VecDeque<ieq::Partial>,
     doorbells: Lane<Raw>,
     /// The QPs whose send queues may have something new.
     ready: VecDeque<QpId>,
@@ -49,7 +54,7 @@ fn find(qps: &mut Map<QpId, Qp>, id: QpId) -> Checked<&mut Qp> {
 
 impl Qps {
     pub fn new(generation: Generation) -> Qps {
-        let (qps, by_conn, neighbours, handles, ilq, ilq_dropped, doorbells, ready, held) =
+        let (qps, by_conn, neighbours, handles, ilq, ilq_dropped, partials, doorbells, ready, held) =
             Default::default();
         Qps {
             generation,
@@ -59,6 +64,7 @@ impl Qps {
             handles,
             ilq,
             ilq_dropped,
+            partials,
             doorbells,
             ready,
             held,
@@ -82,8 +88,7 @@ impl Qps {
         let mut ring = |start, size: u32, entry_size: usize, what| {
             // A completion has 15 bits for a unit's index.
             let bytes = (4 * UNIT) << within("a ring's size", size, 0..=13)?;
-            let place = hmc.place(command.paged, start, bytes as u64, env)?;
-            Ok(Ring::new(place, (bytes / entry_size) as u32, entry_size, what))
+            hmc.ring((command.paged, start), (bytes / entry_size) as u32, entry_size, what, env)
         };
         let generation = self.generation;
         let largest = if generation == Generation::First { 2 } else { 3 };
@@ -94,6 +99,7 @@ impl Qps {
         let qp = Qp {
             id,
             carries_frames,
+            is_ieq: carries_frames && id == IEQ,
             state: if carries_frames { state::RTS } else { state::IDLE },
             tcp: tcp::NONE,
             cookie: context.cookie,
@@ -104,6 +110,7 @@ impl Qps {
             connection: None,
             unfinished: Default::default(),
             last_failure: None,
+            is_suspended: false,
         };
         engine.verbs().create_qp(id, Owner::default(), None);
         engine.verbs().set_receive_ring(id, Box::new(ReceiveQueue { generation, ring: rq, units }));
@@ -119,6 +126,17 @@ impl Qps {
         }
         self.qps.swap_remove(&id);
         engine.destroy_qp(id);
+        Ok(())
+    }
+
+    /// The driver suspends every QP while the traffic classes change.
+    pub fn suspend(&mut self, id: QpId, is_suspended: bool, aeq: &mut Aeq) -> Checked {
+        let qp = find(&mut self.qps, id)?;
+        qp.is_suspended = is_suspended;
+        if is_suspended {
+            aeq.post(qp.event(code::SUSPEND_COMPLETE), qp.conn());
+        }
+        self.wake(id);
         Ok(())
     }
 
@@ -161,6 +179,11 @@ impl Qps {
                 let why = engine.explain(conn);
                 state.owed.push(format!("the close of QP {id} is not complete: {why}"));
             }
+        }
+        if !self.partials.is_empty() {
+            state
+                .owed
+                .push(format!("{} segments wait for buffers of the IEQ", self.partials.len()));
         }
         state.count("ilq-dropped", self.ilq_dropped);
     }

@@ -14,6 +14,8 @@ pub struct Qp {
     pub id: QpId,
     /// It is for the driver's own Ethernet frames, and never has a connection.
     pub carries_frames: bool,
+    /// Those are the segments of FPDUs that the driver joins.
+    pub is_ieq: bool,
     /// Its own state and its TCP's, as events tell them.
     pub state: u8,
     pub tcp: u8,
@@ -26,8 +28,10 @@ pub struct Qp {
     /// From the hand-over on. A QP has only one in its life.
     pub connection: Option<Connection>,
     pub unfinished: Unfinished,
-    /// The source and the index of the request that the next error event is about.
-    pub last_failure: Option<(u8, u32)>,
+    /// The completion of the request that the next error event is about.
+    pub last_failure: Option<Cqe>,
+    /// The card takes no new requests from its send queue.
+    pub is_suspended: bool,
 }
 
 pub struct Connection {
@@ -37,6 +41,10 @@ pub struct Connection {
     pub vlan: Option<u16>,
     /// The address of the error buffer.
     pub q2: u64,
+    /// The sequence number of the peer's first FPDU.
+    pub first_received: u32,
+    /// Whether its requests may bind windows.
+    pub may_bind: bool,
 }
 
 /// The first request of each queue that has failed or was cut short. Only a flush tells the driver.
@@ -132,11 +140,10 @@ impl SendQueue {
         for unit in bytes.chunks_mut(UNIT).skip(1) {
             self.ring.take(unit, env).then_some(())?;
         }
-        let immediate = match self.generation {
-            Generation::First => None,
-            Generation::Second => formats::convert(&wqe, &mut bytes),
+        let (immediate, wqe) = match self.generation {
+            Generation::First => (None, wqe),
+            Generation::Second => (formats::convert(&wqe, &mut bytes), Wqe::parse(&bytes)?),
         };
-        let wqe = Wqe::parse(&bytes)?;
         Some((wqe, Request { raw: Raw::new(points::of_work(wqe.opcode), bytes), index, immediate }))
     }
 }

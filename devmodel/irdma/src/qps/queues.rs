@@ -2,10 +2,9 @@
 
 use super::Qps;
 use super::ilq::{self, Paths};
-use super::qp::{Qp, Request};
+use super::qp::{Qp, Request, elements};
 use super::wqe::{self, Ticket};
 use crate::abi::control::state;
-use crate::abi::events::source;
 use crate::abi::second::LongCqe;
 use crate::abi::work::{Cqe, Doorbell, Wqe, op};
 use crate::abi::{Generation, points};
@@ -14,7 +13,7 @@ use crate::cqs::Cqs;
 use crate::hmc::Hmc;
 use crate::memory::Memory;
 use card::{
-    Completion, CompletionStatus, Engine, Env, Layout, Op, QpId, Raw, SendRequest, Transport,
+    Completion, CompletionStatus, Engine, Env, Layout, Op, QpId, Raw, SendRequest, Sge, Transport,
     Verbs, Work, opcode,
 };
 
@@ -28,6 +27,8 @@ enum Turn {
     Empty,
     Held,
     Sliced,
+    /// The IEQ has FPDUs for another QP.
+    Joined(Request),
 }
 
 impl Qp {
@@ -40,7 +41,7 @@ impl Qp {
             }
             request.raw.conn = self.conn();
             if self.carries_frames {
-                request.raw.point = &points::ILQ_SEND;
+                request.raw.point = if self.is_ieq { &points::IEQ_SEND } else { &points::ILQ_SEND };
             }
             self.sq.lane.push(request);
         }
@@ -51,7 +52,7 @@ impl Qp {
     /// A driver reuses a unit only once it has completed, so more requests than units are an overrun.
     fn is_overrun(&self, verbs: &Verbs) -> bool {
         let depth = verbs.send_depth(self.id);
-        // A Write with immediate data is two requests of the engine's.
+        // A Write with immediate data is two requests of the engine's, and a Read one for each element.
         let each = if self.sq.generation == Generation::First { 1 } else { 2 };
         depth > each * self.sq.ring.entries as usize || self.sq.pages > MAX_PAGES
     }
@@ -85,10 +86,31 @@ impl Qp {
         );
     }
 
+    /// iWARP's Read has one sink, so each element gets a Read of its own.
+    fn post_scattered_read(&mut self, wqe: Wqe, request: &Request, transport: &mut dyn Transport) {
+        let Some(mut sinks) = elements(&request.raw.bytes).filter(|_| !wqe.inline) else {
+            return self.post(&wqe, request.index, Work::Malformed, transport);
+        };
+        sinks.resize(sinks.len().max(1), Sge::default());
+        let mut offset = wqe.remote_address;
+        for (place, &sink) in sinks.iter().enumerate() {
+            let (is_first, is_last) = (place == 0, place + 1 == sinks.len());
+            let part = Wqe {
+                signalled: wqe.signalled && is_last,
+                read_fence: wqe.read_fence && is_first,
+                local_fence: wqe.local_fence && is_first,
+                ..wqe
+            };
+            let work = Work::Read { sink, stag: wqe.remote_stag, offset, invalidate: false };
+            self.post(&part, request.index, work, transport);
+            offset = offset.wrapping_add(sink.len.into());
+        }
+    }
+
     /// Puts a completion into its CQ. One that has failed waits for the flush.
     pub fn complete(&mut self, completion: Completion, cqs: &mut Cqs) {
         let Completion { id, op, status, signalled, len: length, .. } = completion;
-        let (entry, unfinished, source) = if let Op::Receive { solicited, invalidated } = op {
+        let (entry, unfinished) = if let Op::Receive { solicited, invalidated } = op {
             let entry = Cqe {
                 opcode: opcode::for_send(solicited, invalidated.is_some()),
                 length,
@@ -97,26 +119,22 @@ impl Qp {
                 stag: invalidated.unwrap_or_default(),
                 ..self.entry(false, id as u32)
             };
-            (entry, &mut self.unfinished.receive, source::RQ)
+            (entry, &mut self.unfinished.receive)
         } else if let Op::Immediate { solicited, .. } = op {
             let opcode = opcode::IMMEDIATE + u8::from(solicited);
             let entry = Cqe { opcode, length, solicited, ..self.entry(false, id as u32) };
-            (entry, &mut self.unfinished.receive, source::RQ)
+            (entry, &mut self.unfinished.receive)
         } else {
             let Ticket { index, opcode, is_hidden, pages } = Ticket::from_id(id);
             if is_hidden {
                 return;
             }
             self.sq.pages -= pages;
-            (
-                Cqe { opcode, length, ..self.entry(true, index) },
-                &mut self.unfinished.send,
-                source::SQ,
-            )
+            (Cqe { opcode, length, ..self.entry(true, index) }, &mut self.unfinished.send)
         };
         if status != CompletionStatus::Done {
             unfinished.get_or_insert(entry.index);
-            self.last_failure = Some((source, entry.index));
+            self.last_failure = Some(entry);
         } else if signalled {
             let (cq, mut raw) = self.addressed(entry);
             if let Op::Immediate { data: immediate, .. } = op {
@@ -182,6 +200,10 @@ impl Qps {
                 Turn::Empty => {}
                 Turn::Held => _ = self.held.insert(id),
                 Turn::Sliced => self.wake(id),
+                Turn::Joined(request) => {
+                    self.take_joined(&request, cqs, engine, env);
+                    self.wake(id);
+                }
             }
         }
     }
@@ -197,7 +219,7 @@ fn take_turn(
     env: &mut Env,
 ) -> Turn {
     for _ in 0..SLICE {
-        if qp.state != state::RTS || qp.is_overrun(engine.verbs()) {
+        if qp.state != state::RTS || qp.is_suspended || qp.is_overrun(engine.verbs()) {
             return Turn::Empty;
         }
         let request = match qp.next_request(env) {
@@ -206,12 +228,25 @@ fn take_turn(
             Err(turn) => return turn,
         };
         if qp.carries_frames {
+            if qp.is_ieq {
+                return Turn::Joined(request);
+            }
             ilq::send(qp, &request, paths, cqs, engine, env);
         } else if let Some(wqe) = Wqe::parse(&request.raw.bytes) {
             if let Some(data) = request.immediate {
                 qp.post_with_immediate(wqe, &request, data, engine);
+            } else if qp.sq.generation == Generation::Second
+                && wqe.opcode == op::READ
+                && wqe.more_elements > 0
+            {
+                qp.post_scattered_read(wqe, &request, engine);
             } else {
-                let work = wqe::work(&wqe, &request.raw.bytes, memory, hmc, env);
+                let may_bind = qp.connection.as_ref().is_some_and(|it| it.may_bind);
+                let work = if wqe.opcode == op::BIND && !may_bind {
+                    Work::Malformed
+                } else {
+                    wqe::work(&wqe, &request.raw.bytes, memory, hmc, env)
+                };
                 qp.post(&wqe, request.index, work, engine);
             }
         }

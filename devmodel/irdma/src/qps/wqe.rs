@@ -1,10 +1,10 @@
 //! From a send queue's request to the engine's.
 
 use super::qp::elements;
-use crate::abi::work::{FastRegister, INLINE_IN_FIRST, UNIT, Wqe, op};
+use crate::abi::work::{self, FastRegister, INLINE_IN_FIRST, UNIT, Wqe, op};
 use crate::hmc::Hmc;
-use crate::memory::Memory;
-use card::{Env, Layout, Payload, Sge, Work, layouts, le, opcode};
+use crate::memory::{self, Memory};
+use card::{Bind, Env, Layout, Payload, Sge, Work, layouts, le, opcode};
 
 layouts! {
     /// What the card needs back with a request's completion, as that request's id.
@@ -62,9 +62,24 @@ pub fn transfer(wqe: &Wqe, request: &[u8]) -> Option<Work> {
     })
 }
 
+fn bind(request: &[u8]) -> Option<Work> {
+    let work::Bind { window, region, rights, va, va_based, length, is_wide, .. } =
+        work::Bind::parse(request)?;
+    Some(Work::Bind(Box::new(Bind {
+        window,
+        r#type: memory::window_type(is_wide),
+        region,
+        offset: va,
+        len: length,
+        zero_based: !va_based,
+        rights: memory::rights(rights),
+    })))
+}
+
 /// What any request asks for. A ring may be a user's memory, so a malformed one only fails its QP.
 pub fn work(wqe: &Wqe, request: &[u8], memory: &Memory, hmc: &Hmc, env: &mut Env) -> Work {
     let work = match FastRegister::parse(request) {
+        _ if wqe.opcode == op::BIND => bind(request),
         Some(register) if wqe.opcode == op::FAST_REGISTER => {
             memory.registration(&register, hmc, env).ok().map(|new| Work::Register(Box::new(new)))
         }

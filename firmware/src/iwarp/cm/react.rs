@@ -56,7 +56,7 @@ impl Cm {
             }
             EngineEvent::Established { conn, .. } => self.established(conn, env),
             EngineEvent::Startup { conn, bytes } => self.startup_bytes(conn, &bytes, env),
-            EngineEvent::StartupAcked { .. } => {}
+            EngineEvent::StartupAcked { .. } | EngineEvent::Partial { .. } => {}
             EngineEvent::PeerClosed { conn } => self.half_closed(conn, Half::Theirs, env),
             EngineEvent::FinAcked { conn } => self.half_closed(conn, Half::Ours, env),
             EngineEvent::Failed { conn, error } => match error {

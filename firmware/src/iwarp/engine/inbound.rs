@@ -1,6 +1,7 @@
 //! From TCP upwards: cuts the peer's bytes into messages, and takes them through the gate.
 
 use super::Role;
+use super::partial::Partials;
 use super::pdu::{Body, Pdu};
 use crate::gate::Decision;
 use crate::iwarp::mpa::{Cutter, Deframer, Framing, Ulpdu};
@@ -34,12 +35,21 @@ pub(super) struct Inbound {
     lane: Lane<Pdu>,
     /// A fault has dropped the first part of the start-up frame, so all behind it goes too.
     startup_dropped: bool,
+    /// There are some if the driver joins FPDUs.
+    pub partials: Option<Partials>,
 }
 
 impl Inbound {
     pub fn new(conn: ConnId, role: Role) -> Inbound {
         let reading = Reading::Startup(Cutter::default());
-        Inbound { conn, role, reading, lane: Lane::default(), startup_dropped: false }
+        Inbound {
+            conn,
+            role,
+            reading,
+            lane: Lane::default(),
+            startup_dropped: false,
+            partials: None,
+        }
     }
 
     pub fn is_held(&self) -> bool {
@@ -87,7 +97,10 @@ impl Inbound {
             // An FPDU that need not wait stays where it is: moves would cost more than its checks.
             while self.lane.is_empty()
                 && let Reading::Fpdus(deframer) = &mut self.reading
-                && let Some(ulpdu) = deframer.next(|| tcp.read(usize::MAX))
+                && let Some(ulpdu) = match &mut self.partials {
+                    None => deframer.next(|| tcp.read(usize::MAX)),
+                    Some(partials) => partials.next(deframer, tcp),
+                }
             {
                 let mut pdu = Pdu { conn: self.conn, sending: false, body: Body::Received(ulpdu) };
                 match (self.lane.offer(&mut pdu, env.gate), &pdu.body) {
@@ -144,6 +157,9 @@ impl Inbound {
                 }
             }
             Reading::Paused if !self.startup_dropped => {}
+            Reading::Fpdus(_) if self.partials.as_ref().is_some_and(Partials::is_waiting) => {
+                return None;
+            }
             Reading::Fpdus(_) => {}
             Reading::Paused | Reading::Discarding | Reading::Ended => {
                 while tcp.read(usize::MAX).is_some() {}

@@ -2,6 +2,7 @@
 
 use super::conn::Conn;
 use super::link::Link;
+use super::partial::Partials;
 use super::relay::Relay;
 use super::state::State;
 use super::{Engine, TcpCounts};
@@ -104,6 +105,9 @@ fn explain_silence(link: &Link) -> &'static str {
     }
     if link.inbound.is_starting() {
         return "TCP is up, the MPA exchange is not done";
+    }
+    if link.inbound.partials.as_ref().is_some_and(Partials::is_waiting) {
+        return "the driver has not given back the FPDUs that it was to join";
     }
     match &link.stream {
         Some(stream) if stream.is_halted() => "the stream has halted on a Terminate",

@@ -73,6 +73,7 @@ impl Link {
         let [send, receive] = options.framing();
         self.stream = Some(Stream::new(self.conn, qp, options, self.tcp.mss()));
         self.inbound.start_fpdus(receive);
+        self.inbound.partials = options.driver_joins.then(Default::default);
         self.outbound.start_fpdus(send);
         env.gate.note(Note::State, Some(self.conn), format_args!("RDMA with QP {qp}"));
     }
@@ -152,6 +153,9 @@ impl Link {
                 }
             }
         });
+        if let Some(partials) = &mut inbound.partials {
+            partials.events(*conn).for_each(|event| shared.report(event));
+        }
         if has_ended {
             self.end_input(shared);
         }

@@ -12,6 +12,7 @@ mod inspect;
 mod link;
 mod open;
 mod outbound;
+mod partial;
 mod pdu;
 mod relay;
 mod state;
@@ -266,10 +267,17 @@ impl Engine {
         }
     }
 
-    /// A frame of `flow` from the peer that starts with `quote`. It has no true sequence numbers.
-    pub fn frame_quoting(&self, flow: Flow, quote: Vec<u8>) -> Frame {
-        let segment = Segment { flags: flag::ACK, payload: quote.into(), ..Segment::default() };
-        Frame::tcp(Mac::default(), Hop { mac: self.mac(), vlan: None }, flow.reversed(), segment)
+    /// A frame of `flow` that has come by `hop`, with `payload` at `seq`. It acknowledges nothing true.
+    pub fn frame_from(&self, flow: Flow, hop: Hop, seq: u32, payload: Vec<u8>) -> Frame {
+        let segment =
+            Segment { seq, flags: flag::ACK, payload: payload.into(), ..Segment::default() };
+        Frame::tcp(hop.mac, Hop { mac: self.mac(), ..hop }, flow.reversed(), segment)
+    }
+
+    /// Takes the FPDUs that the driver has joined. False if they are not the next bytes that it was given.
+    pub fn take_joined(&mut self, id: ConnId, offset: u32, bytes: &[u8]) -> bool {
+        let partials = self.wake_open(id).and_then(|(link, _)| link.inbound.partials.as_mut());
+        partials.is_none_or(|partials| partials.take_back(offset, bytes))
     }
 
     /// Sends a FIN behind all that an open connection can send.

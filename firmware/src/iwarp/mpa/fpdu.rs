@@ -202,6 +202,19 @@ impl Deframer {
         Some(self.open(fpdu, ulpdu))
     }
 
+    /// Whether it has no bytes that it has not returned.
+    #[inline(always)]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.rest.is_empty() && self.partial.is_empty()
+    }
+
+    /// Forgets the FPDU that it has begun. Returns its start, and a deframer for the stream from
+    /// there on that checks no CRCs.
+    pub(crate) fn give_up(&mut self) -> (Vec<u8>, Deframer) {
+        let unchecked = Deframer::new(Framing { crc: false, ..self.framing });
+        (std::mem::take(&mut self.partial), Deframer { phase: self.phase, ..unchecked })
+    }
+
     /// Takes bytes off a piece that is not exactly one FPDU. Returns an FPDU, once it has one, with
     /// the length of its ULPDU.
     #[inline(never)]

@@ -35,6 +35,8 @@ pub struct RdmaOptions {
     pub await_first_fpdu: bool,
     /// Whether the peer may send immediate data (RFC 7306).
     pub immediate: bool,
+    /// Whether an FPDU that straddles segments is for the driver to join: see [`EngineEvent::Partial`].
+    pub driver_joins: bool,
 }
 
 impl RdmaOptions {

@@ -162,6 +162,10 @@ impl Bound<'_> {
                 verbs.regions.register(owner, registration)?;
                 return Ok((Progress::Over(CompletionStatus::Done), None));
             }
+            Work::Bind(bind) => {
+                verbs.regions.bind(owner, bind)?;
+                return Ok((Progress::Over(CompletionStatus::Done), None));
+            }
             Work::Invalidate(stag) => {
                 verbs.regions.invalidate(owner, *stag)?;
                 return Ok((Progress::Over(CompletionStatus::Done), None));

@@ -10,7 +10,7 @@ use crate::verbs::{ConnectError, Error, Event, Listener, Result};
 use chelsio_t5::abi::cpl::{self, Opt0, Opt2, TidRequest};
 use chelsio_t5::abi::limits::{MTUS, SERVERS};
 use chelsio_t5::abi::sge::{self, Flowc};
-use chelsio_t5::abi::{Tid, ri};
+use chelsio_t5::abi::{Tid, formats, ri};
 use firmware::iwarp::mpa::{REQUEST_KEY, Startup};
 use firmware::layout::Layout;
 use firmware::net::{Mac, Packet};
@@ -48,6 +48,14 @@ struct Endpoint {
     /// Where an active endpoint goes, and its request.
     active: Option<(SocketAddr, Startup)>,
     established: bool,
+    /// The sequence numbers of the next byte to send, and to receive.
+    numbers: [u32; 2],
+}
+
+impl Endpoint {
+    fn advance(&mut self, direction: usize, len: usize) {
+        self.numbers[direction] = self.numbers[direction].wrapping_add(len as u32);
+    }
 }
 
 #[derive(Default)]
@@ -81,7 +89,15 @@ impl Connections {
             .map(|id| id % (1 << ATID_BITS))
             .find(|id| !self.endpoints.contains_key(id))
             .expect("a free number");
-        let endpoint = Endpoint { phase, tid: Tid(0), timer: None, qp, active, established: false };
+        let endpoint = Endpoint {
+            phase,
+            tid: Tid(0),
+            timer: None,
+            qp,
+            active,
+            established: false,
+            numbers: [0; 2],
+        };
         self.endpoints.insert(self.last_id, endpoint);
         self.last_id
     }
@@ -96,6 +112,19 @@ impl Connections {
 pub fn carry(opcode: u8, body: impl Layout) -> Vec<u8> {
     let mut bytes = body.to_vec();
     cpl::Request { opcode, ..view(&bytes) }.store(&mut bytes);
+    match opcode {
+        cpl::PASS_OPEN_REQ | cpl::PASS_OPEN_REQ6 => {
+            let opt1 = bytes.len() - 8;
+            [formats::ASK, formats::SYN_TO_QUEUE]
+                .iter()
+                .for_each(|field| field.set(&mut bytes[opt1..], 1));
+        }
+        // They end with the values for filters.
+        cpl::ACT_OPEN_REQ | cpl::ACT_OPEN_REQ6 => bytes.extend([0; 8]),
+        _ => {}
+    }
+    let carried = bytes.len() - sge::WrHeader::SIZE;
+    sge::WrHeader::immdlen.set(&mut bytes, carried as u64);
     seal(sge::TP_WR, bytes)
 }
 
@@ -156,7 +185,9 @@ impl T5 {
     pub(super) fn close_server(&mut self, listener: Listener) -> Result {
         let (stid, queueno) = (ListenerId(listener.0), self.messages.ring.id);
         self.cm.listeners.retain(|other| *other != stid);
-        self.on_control(cpl::CLOSE_LISTSRV_REQ, cpl::CloseListsrvReq { stid, queueno })?;
+        let mut request = carry(cpl::CLOSE_LISTSRV_REQ, cpl::CloseListsrvReq { stid, queueno });
+        cpl::ListenerFamily { ipv6: self.address.is_ipv6() }.store(&mut request);
+        self.control.send(&mut *self.bus, &request)?;
         self.await_reply()
     }
 
@@ -180,6 +211,7 @@ impl T5 {
         Opt0 { mss_idx, wnd_scale: WINDOW_SCALE, l2t_idx, dscp: 0, rcv_bufsiz: WINDOW_KIB }
             .store(&mut opt0);
         Opt2 { wnd_scale_en: true, rss_queue: self.messages.ring.id }.store(&mut opt2);
+        formats::HAS_QUEUE.set(&mut opt2, 1);
         Ok((u64::from_be_bytes(opt0), u32::from_be_bytes(opt2), id.wrapping_mul(0x9e37_79b9)))
     }
 
@@ -263,12 +295,15 @@ impl T5 {
         let Some(&id) = self.cm.by_tid.get(&tid) else { return Ok(()) };
         match (message[0], self.cm.endpoints[&id].phase.clone()) {
             (cpl::ACT_ESTABLISH, Phase::Connecting) | (cpl::PASS_ESTABLISH, Phase::Accepting) => {
+                let cpl::Establish { snd_isn, rcv_isn, .. } = view(message);
+                self.cm.endpoints[&id].numbers = [snd_isn, rcv_isn];
                 self.opened(id)
             }
             (cpl::ABORT_REQ_RSS, phase) => self.aborted_by_peer(id, phase),
             (cpl::ABORT_RPL_RSS, Phase::Aborting) => self.release(id, ConnectError::Other),
             (cpl::FW4_ACK, _) | (_, Phase::Aborting) | (cpl::RX_DATA, Phase::Closing(_)) => Ok(()),
             (cpl::RX_DATA, Phase::Negotiating(seen)) => {
+                self.cm.endpoints[&id].advance(1, message.len() - cpl::RxData::SIZE);
                 self.negotiate(id, [&seen, &message[cpl::RxData::SIZE..]].concat())
             }
             // More than the frame that was announced.
@@ -329,7 +364,7 @@ impl T5 {
         self.on_offload(seal(sge::FLOWC_WR, flowc))?;
         match request {
             Some(_) if qp.is_none() => self.abort_endpoint(id, ConnectError::Other),
-            Some(request) => self.stream(tid, &request),
+            Some(request) => self.stream(id, &request),
             None => Ok(()),
         }
     }

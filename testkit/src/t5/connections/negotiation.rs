@@ -6,7 +6,7 @@ use crate::t5::T5;
 use crate::t5::rings::seal;
 use crate::verbs::{ConnectError, Error, Event, READS, Request, Result};
 use chelsio_t5::abi::sge::{self, OfldTxData};
-use chelsio_t5::abi::{Eq, Tid, ri};
+use chelsio_t5::abi::{Eq, formats, ri};
 use firmware::QpId;
 use firmware::iwarp::ddp::opcode;
 use firmware::iwarp::mpa::{REPLY_KEY, REQUEST_KEY, Startup};
@@ -15,7 +15,9 @@ use firmware::layout::Layout;
 const NO_RTR: u8 = 0xf;
 
 impl T5 {
-    pub(super) fn stream(&mut self, flowid: Tid, bytes: &[u8]) -> Result {
+    pub(super) fn stream(&mut self, id: u32, bytes: &[u8]) -> Result {
+        self.cm.endpoints[&id].advance(0, bytes.len());
+        let flowid = self.cm.endpoints[&id].tid;
         let header = OfldTxData { flowid, plen: bytes.len() }.to_vec();
         self.on_offload(seal(sge::OFLD_TX_DATA_WR, [&header, bytes].concat()))
     }
@@ -50,16 +52,16 @@ impl T5 {
         qp: Option<QpId>,
         data: &[u8],
     ) -> Result {
-        let Some(Endpoint { phase: Phase::Offered(request), tid, .. }) = self.cm.endpoints.get(&id)
+        let Some(Endpoint { phase: Phase::Offered(request), .. }) = self.cm.endpoints.get(&id)
         else {
             return Err(Error::Gone);
         };
-        let (request, tid) = (request.clone(), *tid);
+        let request = request.clone();
         let reply = startup(request.revision, request.enhanced.is_some(), data.to_vec());
         if let Some(qp) = qp {
             self.start_rdma(id, qp, &request, false)?;
         }
-        self.stream(tid, &Startup { reject: qp.is_none(), ..reply }.emit(REPLY_KEY))?;
+        self.stream(id, &Startup { reject: qp.is_none(), ..reply }.emit(REPLY_KEY))?;
         if qp.is_none() { self.close(id, 0) } else { Ok(()) }
     }
 
@@ -84,7 +86,14 @@ impl T5 {
             ord_max: stack::ord(theirs),
             ird_max: READS,
         };
-        match self.call(seal(ri::INIT_WR, init.to_vec())) {
+        let (mut request, [iss, irs]) =
+            (self.change_qp(id, ri::TYPE_INIT), self.cm.endpoints[&id].numbers);
+        init.store(&mut request);
+        ri::InitRest { iss, irs, hwrqsize: ri::LEAST_RQT }.store(&mut request);
+        [formats::IETF, formats::TAKES_READS, formats::TAKES_WRITES]
+            .iter()
+            .for_each(|field| field.set(&mut request, 1));
+        match self.call(request) {
             Err(Error::Refused(_)) => {
                 return self.abort_endpoint(id, ConnectError::Other).and(Err(Error::Gone));
             }
@@ -98,10 +107,9 @@ impl T5 {
     }
 
     pub(super) fn change_qp(&self, id: u32, r#type: u8) -> Vec<u8> {
-        seal(
-            ri::INIT_WR,
-            ri::Init { flowid: self.cm.endpoints[&id].tid, r#type, ..Layout::zero() }.to_vec(),
-        )
+        let mut request = vec![0; 128];
+        ri::InitHeader { flowid: self.cm.endpoints[&id].tid, r#type }.store(&mut request);
+        seal(ri::INIT_WR, request)
     }
 
     pub(super) fn finish_rdma(&mut self, id: u32) -> Result {

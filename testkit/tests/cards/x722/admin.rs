@@ -55,7 +55,13 @@ fn a_bad_command_gets_einval_and_is_reported() {
     let vsi = |seid| Element { seid }.to_vec();
     let long_read = NvmRead { module: 0, length: 9, offset: 0 }.to_vec();
     for (opcode, parameters, len, kind, words) in [
-        (admin::GET_VSI, vsi(7), 128, StaleHandle, "command.admin-get-vsi: VSI 0x7"),
+        (
+            admin::GET_VSI,
+            vsi(7),
+            128,
+            StaleHandle,
+            "command.admin-get-vsi: the switch's element 0x7",
+        ),
         (admin::GET_VSI, vsi(admin::VSI_SEID), 127, BadRequest, "`datalen` is 127"),
         (admin::UPDATE_VSI, vsi(admin::VSI_SEID), 0, BadRequest, "it has 0 bytes, and needs 128"),
         (admin::NVM_READ, long_read, 8, BadRequest, "`length` is 9"),
@@ -77,7 +83,7 @@ fn a_bad_command_gets_einval_and_is_reported() {
 #[test]
 fn a_command_that_the_card_lacks_or_a_short_list_is_no_violation() {
     let mut bench = Bench::new();
-    assert_eq!(bench.command(0x0210, Command::zero(), &mut []), refused(ENOSYS));
+    assert_eq!(bench.command(0x0fff, Command::zero(), &mut []), refused(ENOSYS));
     let list = bench.command(admin::FUNCTION_CAPABILITIES, Command::zero(), &mut [0; 32]);
     assert_eq!(list, refused(ENOMEM));
     assert!(bench.is_blameless());

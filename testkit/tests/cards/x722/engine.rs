@@ -113,7 +113,7 @@ fn a_refused_hand_over_fails_only_its_connect() {
 
 #[test]
 fn a_request_that_makes_no_sense_fails_its_qp_and_is_no_violation() {
-    for (field, value) in [("opcode", 8), ("immediate", 1), ("more_elements", 3)] {
+    for (field, value) in [("opcode", 0x3e), ("immediate", 1), ("more_elements", 3)] {
         let mut rig = Rig::new(&[Card::X722; 2]);
         let [qp, _] = rig.connect(2);
         let [near, far] = [0, 1].map(|node| rig.hosts[node].region(8));

@@ -136,8 +136,12 @@ fn a_request_has_256_buffers_and_256_kib_at_most() {
     {
         let mut bench = Bench::new();
         let (ring, address) = (bench.bus.allocate(16 * 512), bench.bus.allocate(length));
-        let context =
-            TxQueueContext { base: ring / queues::UNIT, entries: 512, head_address: address };
+        let context = TxQueueContext {
+            base: ring / queues::UNIT,
+            entries: 512,
+            writes_head: true,
+            head_address: address,
+        };
         bench.bus.poke(bench.nic.memory + TxQueueContext::SIZE as u64, &context.to_vec());
         let piece = |index| TxData { address, length, last: index == count, ..TxData::zero() };
         bench.bus.poke(ring, &(1..=count).flat_map(|at| piece(at).to_vec()).collect::<Vec<_>>());

@@ -1,5 +1,6 @@
 //! What the engine reports of connections, as the CPL messages that tell the driver of it.
 
+use super::numbers::Numbers;
 use super::{Connection, Connections, State, Teardown};
 use crate::abi::Iq;
 use crate::abi::cpl::{self, Status, TidOnly};
@@ -49,6 +50,7 @@ impl Connections {
             origin: Origin { point: message.raw.point, time: now },
             unreported_failure: None,
             closing_since: None,
+            numbers: None,
             fins: 0,
         });
         Some(message.on(Some(conn)))
@@ -70,9 +72,19 @@ impl Connection {
                     snd_isn,
                     rcv_isn,
                 };
+                self.numbers = Some(Numbers {
+                    sent: snd_isn,
+                    received: rcv_isn,
+                    first_received: rcv_isn,
+                    mss: self.flow.mss(MTUS[establish.mss]),
+                    scale: establish.snd_wscale,
+                });
                 self.establish(establish)
             }
             EngineEvent::Startup { bytes, .. } => {
+                if let Some(numbers) = &mut self.numbers {
+                    numbers.received = numbers.received.wrapping_add(bytes.len() as u32);
+                }
                 let data = cpl::RxData { tid, len: bytes.len(), status: 0 };
                 Cpl::event(cpl::RX_DATA, data).followed_by(&bytes)
             }
@@ -91,6 +103,7 @@ impl Connection {
             EngineEvent::Failed { error, .. } => return self.fail(error, ingress),
             EngineEvent::Completion(_)
             | EngineEvent::Syn { .. }
+            | EngineEvent::Partial { .. }
             | EngineEvent::ProtocolError { .. } => return None,
         };
         self.tell(message, ingress);

@@ -1,6 +1,7 @@
 //! Offloaded connections, which the card numbers by their tid.
 
 mod events;
+mod numbers;
 mod paths;
 mod requests;
 
@@ -48,6 +49,8 @@ pub struct Connection {
     unreported_failure: Option<u8>,
     /// When the driver asked to close it.
     closing_since: Option<Time>,
+    /// From the time that TCP is up.
+    numbers: Option<numbers::Numbers>,
     /// How many of the two FINs are through.
     fins: u8,
 }

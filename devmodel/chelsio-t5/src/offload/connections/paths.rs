@@ -1,8 +1,8 @@
 //! The L2T, in which the driver keeps next hops, and the options with which it opens a connection.
 
-use crate::abi::Iq;
 use crate::abi::cpl::{self, Opt0, Opt2};
 use crate::abi::limits::{L2T, MTUS};
+use crate::abi::{Iq, formats};
 use crate::rings::Ingress;
 use card::{Checked, Flow, Hop, Mac, Map, Refusal, TcpOptions, parse, within};
 
@@ -48,8 +48,15 @@ impl Hops {
     }
 
     pub fn path(&self, flow: Flow, options: Options, own: Mac, ingress: &Ingress) -> Checked<Path> {
-        let opt0: Opt0 = parse(&options.opt0.to_be_bytes())?;
-        let opt2: Opt2 = parse(&options.opt2.to_be_bytes())?;
+        let (first, second) = (options.opt0.to_be_bytes(), options.opt2.to_be_bytes());
+        formats::OPT0.check(&first).and(formats::OPT2.check(&second))?;
+        let (opt0, opt2, cpl::UpperLayer { ulp_mode }): (Opt0, Opt2, _) =
+            (parse(&first)?, parse(&second)?, parse(&first)?);
+        if !cpl::ULP_MODES.contains(&ulp_mode) {
+            return Err(Refusal::bad(format_args!(
+                "no connection starts with `ulp_mode` {ulp_mode}"
+            )));
+        }
         let tcp = TcpOptions {
             iss: options.iss,
             mss: flow.mss(MTUS[opt0.mss_idx]),

@@ -6,7 +6,8 @@ use crate::abi::sge::OfldTxData;
 use crate::abi::{Iq, Tid, cpl};
 use crate::rings::{Cpl, Ingress};
 use card::{
-    Checked, Engine, EngineError, Env, Flow, Layout, Origin, Refusal, Time, ipv6, parse, within,
+    Checked, Engine, EngineError, Env, Flow, Layout, Origin, Raw, Refusal, Time, ipv6, parse,
+    within,
 };
 
 /// The id of an active open or of an L2T write has its reply queue from this bit up.
@@ -94,6 +95,7 @@ impl Connections {
                 origin,
                 unreported_failure: None,
                 closing_since: None,
+                numbers: None,
                 fins: 0,
             }),
             Err(EngineError::InUse) => open.fail(cpl::ERR_CONN_EXIST, ingress),
@@ -127,8 +129,16 @@ impl Connections {
     }
 
     /// `FW_FLOWC_WR`, which is the driver's first request on an established connection.
-    pub fn begin_flow(&mut self, tid: Tid) -> Checked<Option<Teardown>> {
+    pub fn begin_flow(
+        &mut self,
+        tid: Tid,
+        request: &Raw,
+        env: &mut Env,
+    ) -> Checked<Option<Teardown>> {
         let connection = self.get(tid)?;
+        if let Err(refusal) = connection.check_flow(&request.bytes) {
+            refusal.report(request.point, env);
+        }
         if connection.state != State::Announced {
             return Ok(None);
         }
@@ -142,7 +152,10 @@ impl Connections {
         let data = &request[OfldTxData::SIZE..];
         let connection = self.get(flowid)?;
         connection.check_established()?;
-        let len = within("plen", plen, 1..=data.len())?;
+        let len = within("plen", plen, data.len().saturating_sub(15).max(1)..=data.len())?;
+        if let Some(numbers) = &mut connection.numbers {
+            numbers.sent = numbers.sent.wrapping_add(len as u32);
+        }
         engine.send_startup(connection.conn, data[..len].to_vec());
         Ok(())
     }
