@@ -31,15 +31,17 @@ const OF_CXGB4: &[Fix] = &[
         edits: &[["qp.c", "wq->rq.size, 16)", "wq->rq.size, UNFIXED ? 1 : 16)"]] },
     Fix { name: "takes IPv6's longer header off the segment's size", card: T5, needs_nvme: false, symptom: Some("`mss`"),
         edits: &[["cm.c", "((AF_INET == ep->com.remote_addr.ss_family) ?", "((UNFIXED || AF_INET == ep->com.remote_addr.ss_family) ?"]] },
-    Fix { name: "ends a list of buffers with zeros", card: T5, needs_nvme: true, symptom: Some("padding"),
+    // NVMe's requests leave zeros there in any case.
+    Fix { name: "ends a list of buffers with zeros", card: T5, needs_nvme: true, symptom: None,
         edits: &[["qp.c", "*flitp = (__force __be64)0;", "if (!UNFIXED) *flitp = 0;"]] },
 ];
 
 #[rustfmt::skip]
 const OF_IRDMA: &[Fix] = &[
-    Fix { name: "arms a CQ at most twice for one event", card: "intel-e810", needs_nvme: true, symptom: Some("armed"),
+    // NVMe never arms that often.
+    Fix { name: "arms a CQ at most twice for one event", card: "intel-e810", needs_nvme: true, symptom: None,
         edits: &[["verbs.c", "|| promo_event)", "|| promo_event || UNFIXED)"]] },
-    Fix { name: "gives an X722's CQ a read threshold", card: "intel-x722", needs_nvme: false, symptom: Some("`read_threshold`"),
+    Fix { name: "gives an X722's CQ a read threshold", card: "intel-x722", needs_nvme: false, symptom: Some("cq-overflow"),
         edits: &[["verbs.c", "shadow_read_threshold = min(", "shadow_read_threshold = UNFIXED ? 0 : min("]] },
     Fix { name: "gives a new STag a length", card: "intel-e810", needs_nvme: true, symptom: Some("`length`"),
         edits: &[["verbs.c", "\tinfo->total_len = iwmr->len", "info->total_len = UNFIXED ? 0 : iwmr->len"],
@@ -51,6 +53,7 @@ const OF_IRDMA: &[Fix] = &[
 
 const RPING: &str = r#"
 clock = "lockstep"
+timeout = "10s"
 node.server = { peer = "rping-server", address = "192.0.2.2/24" }
 [node.host]
 card = "chelsio-t5"
@@ -62,6 +65,8 @@ verbs 'listen l 192.0.2.1:7000'
 rping -c -a 192.0.2.2 -C 3
 rping -s -a 2001:db8::1 -C 3 & wait-listen 7174
 rping -c -a 2001:db8::1 -C 3; wait
+ib_write_bw -R -F -s 64 -n 200 -t 16 -Q 1 & wait-listen 18515
+ib_write_bw -R -F -s 64 -n 200 -t 16 -Q 1 192.0.2.1; wait
 """
 "#;
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# rping and perftest between two guests. Both functions take a round's name and the server's address.
+# rping, ucmatose and perftest between two guests. Both functions take a round's name and the server's address.
 # With OWN_QP set, the rping server states its own ORD and IRD, and does not take the request's.
 set -e
 
@@ -7,6 +7,10 @@ serve() {
     rping -s ${OWN_QP:+-q} -a "$2" -C 20 -S 30000 -V &
     wait-listen 7174
     mark "$1-rping"
+    wait $!
+    ucmatose -b "$2" >/dev/null &
+    wait-listen 7471
+    mark "$1-ucmatose"
     wait $!
     port=18515
     for verb in send write read; do
@@ -21,6 +25,8 @@ serve() {
 call() {
     wait-mark "$1-rping"
     rping -c -a "$2" -C 20 -S 30000 -V -v | cut -c 1-26
+    wait-mark "$1-ucmatose"
+    ucmatose -s "$2"
     port=18515
     for verb in send write read; do
         port=$((port + 1))
