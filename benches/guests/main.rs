@@ -1,5 +1,5 @@
 //! What guests get from the cards, each figure beside its baseline from the same run.
-//! Words on the command line pick the groups: `siw`, `x722`, `recording`, `boot`, `idle`, `clients`, `snapshots`, `spread`, `quick`, `lockstep`.
+//! Words on the command line pick the groups: `siw`, `intel`, `roce`, `recording`, `boot`, `idle`, `clients`, `snapshots`, `spread`, `quick`, `lockstep`.
 
 mod commands;
 mod lockstep;
@@ -48,9 +48,10 @@ fn main() -> Result<()> {
         "",
         "ratio"
     );
-    let groups: [(&str, &dyn Fn() -> Result<()>); 10] = [
+    let groups: [(&str, &dyn Fn() -> Result<()>); 11] = [
         ("siw", &|| traffic::chelsio_against_siw(&setup)),
         ("intel", &|| traffic::intel_against_siw(&setup)),
+        ("roce", &|| traffic::roce_against_rxe(&setup)),
         ("recording", &|| traffic::recording(&setup)),
         ("boot", &|| commands::boot(&setup)),
         ("idle", &commands::idle),

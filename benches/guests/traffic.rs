@@ -4,7 +4,7 @@ use crate::{Result, in_turns, median, rounds, row};
 use live::files::Destination;
 use qemu::session::{self, Ending, Prepared};
 use scenario::{DEFAULT_RECORD_LIMIT, Topology};
-use setup::{GuestCard, GuestSpec, Nic, Setup};
+use setup::{GuestCard, GuestSpec, Nic, Setup, SoftRdma};
 use sim::{Address, NodeId, NodeKind, NodeSpec, Spec};
 use std::time::Duration;
 
@@ -15,6 +15,8 @@ enum Link {
     ChelsioUncombined,
     X722,
     E810,
+    E810OnRoce,
+    Rxe,
     SiwOnOurPort,
     SiwOnQemusSocket,
 }
@@ -24,7 +26,7 @@ fn pair(setup: &Setup, link: Link, mtu: u16, scripts: [String; 2], record: bool)
     let scratch = tempfile::TempDir::new()?;
     let card = match link {
         Link::X722 => "intel-x722",
-        Link::E810 => "intel-e810",
+        Link::E810 | Link::E810OnRoce => "intel-e810",
         _ => "chelsio-t5",
     };
     let model =
@@ -41,14 +43,22 @@ fn pair(setup: &Setup, link: Link, mtu: u16, scripts: [String; 2], record: bool)
             Address { ip: [192, 0, 2, 2 - node as u8].into(), prefix: 24 },
         );
         let (nic, kind) = match link {
-            Link::Chelsio | Link::ChelsioUncombined | Link::X722 | Link::E810 => {
-                (Nic::Card(model), NodeKind::Card(model))
-            }
-            _ => (Nic::VirtioNet { siw: true }, NodeKind::Port),
+            Link::Chelsio
+            | Link::ChelsioUncombined
+            | Link::X722
+            | Link::E810
+            | Link::E810OnRoce => (Nic::Card(model), NodeKind::Card(model)),
+            Link::Rxe => (Nic::VirtioNet { soft: Some(SoftRdma::Rxe) }, NodeKind::Port),
+            _ => (Nic::VirtioNet { soft: Some(SoftRdma::Siw) }, NodeKind::Port),
         };
+        let transport =
+            if matches!(link, Link::E810OnRoce | Link::Rxe) { &card::ROCE } else { &card::IWARP };
         let mut guest = GuestSpec {
             run,
-            ..GuestSpec::new(name, vec![GuestCard::new(NodeId(node), nic, address)])
+            ..GuestSpec::new(
+                name,
+                vec![GuestCard { transport, ..GuestCard::new(NodeId(node), nic, address) }],
+            )
         };
         if matches!(link, Link::SiwOnQemusSocket) {
             let role = ["server=on", "reconnect-ms=100"][node];
@@ -62,7 +72,7 @@ fn pair(setup: &Setup, link: Link, mtu: u16, scripts: [String; 2], record: bool)
             );
             guest.own_link = vec!["-netdev".into(), netdev, "-device".into(), device];
         }
-        topology.spec.nodes.push(NodeSpec::new(name, kind));
+        topology.spec.nodes.push(NodeSpec { transport, ..NodeSpec::new(name, kind) });
         topology.guests.push(guest);
     }
     let destination =
@@ -80,13 +90,14 @@ fn pair(setup: &Setup, link: Link, mtu: u16, scripts: [String; 2], record: bool)
 /// Medians of Write and Read bandwidth in MiB/s, and of typical Send latency in µs.
 fn perftest(setup: &Setup, link: Link, mtu: u16) -> Result<[f64; 3]> {
     let (count, first_line) = match link {
-        Link::Chelsio | Link::X722 | Link::E810 => (20_000, ""),
+        Link::Chelsio | Link::X722 | Link::E810 | Link::E810OnRoce => (20_000, ""),
         Link::ChelsioUncombined => (20_000, "export T5_ENABLE_WC=0\n"),
-        Link::SiwOnOurPort | Link::SiwOnQemusSocket => (200, ""),
+        Link::SiwOnOurPort | Link::SiwOnQemusSocket | Link::Rxe => (200, ""),
     };
     let bandwidth = |verb| (format!("ib_{verb}_bw -s 65536 -n {count}"), 4);
     // perftest asks for more inline bytes than irdma has.
-    let inline = if matches!(link, Link::X722 | Link::E810) { " -I 0" } else { "" };
+    let inline =
+        if matches!(link, Link::X722 | Link::E810 | Link::E810OnRoce) { " -I 0" } else { "" };
     let latency = (format!("ib_send_lat -s 64 -n 500{inline}"), 5);
     let tests = [bandwidth("write"), bandwidth("read"), latency];
     let mut scripts = [first_line; 2].map(String::from);
@@ -114,6 +125,23 @@ pub fn chelsio_against_siw(setup: &Setup) -> Result<()> {
 
 pub fn intel_against_siw(setup: &Setup) -> Result<()> {
     against_siw(setup, &[(Link::X722, ", X722"), (Link::E810, ", E810")])
+}
+
+/// At a path MTU of 4096.
+pub fn roce_against_rxe(setup: &Setup) -> Result<()> {
+    let (ours, theirs) =
+        (perftest(setup, Link::E810OnRoce, 9000)?, perftest(setup, Link::Rxe, 9000)?);
+    for (test, (name, unit)) in [
+        ("ib_write_bw, 64 KiB", "MiB/s"),
+        ("ib_read_bw, 64 KiB", "MiB/s"),
+        ("ib_send_lat, 64 bytes", "µs"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        row(&format!("{name}, E810 on RoCEv2 / rxe"), ours[test], theirs[test], unit);
+    }
+    Ok(())
 }
 
 /// Each of `links` has the words that tell its rows apart.

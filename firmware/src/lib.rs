@@ -1,6 +1,6 @@
 //! Everything that any RDMA card does, once.
 //!
-//! [`verbs`] has the queues and regions, and [`iwarp`] is a [`transport`] that works on them.
+//! [`verbs`] has the queues and regions, and [`iwarp`] and [`roce`] are each a [`transport`] that works on them.
 //! Every message passes the [`gate`]. Cards reach this crate only through `rnicsim-card`.
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
@@ -20,6 +20,7 @@ pub mod net;
 pub mod point;
 mod recent;
 pub mod refusal;
+pub mod roce;
 pub mod state;
 pub mod time;
 pub mod transport;

@@ -14,6 +14,10 @@ pub enum Boundary {
     StreamRx,
     /// A message goes into a connection.
     StreamTx,
+    /// A frame from the wire is a packet of RoCEv2's.
+    PacketRx,
+    /// A frame for the wire is one.
+    PacketTx,
     /// The card takes a request of its driver.
     Command,
     /// The driver announces requests.
@@ -34,14 +38,19 @@ impl Boundary {
 
     /// Whether it lies between a driver and its card.
     pub fn is_inside_host(self) -> bool {
-        !matches!(self, Self::WireRx | Self::WireTx | Self::StreamRx | Self::StreamTx)
+        !self.is_on_wire() && !matches!(self, Self::StreamRx | Self::StreamTx)
+    }
+
+    /// Whether its messages are whole frames, which can be lost and can overtake each other.
+    pub fn is_on_wire(self) -> bool {
+        matches!(self, Self::WireRx | Self::WireTx | Self::PacketRx | Self::PacketTx)
     }
 
     /// What the names of its points begin with.
     pub fn prefix(self) -> &'static str {
         match self {
-            Boundary::WireRx | Boundary::StreamRx => "rx",
-            Boundary::WireTx | Boundary::StreamTx => "tx",
+            Boundary::WireRx | Boundary::StreamRx | Boundary::PacketRx => "rx",
+            Boundary::WireTx | Boundary::StreamTx | Boundary::PacketTx => "tx",
             Boundary::Command => "command",
             Boundary::Doorbell => "doorbell",
             Boundary::Reply => "reply",

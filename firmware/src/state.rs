@@ -40,7 +40,7 @@ pub struct Allocation {
     pub ended: bool,
 }
 
-/// A TCP connection. `sent` and `unacknowledged` count bytes.
+/// A connection. `sent` and `unacknowledged` count TCP's bytes, or RoCEv2's packets.
 #[doc(hidden)]
 #[derive(Clone, Debug, Serialize)]
 pub struct ConnectionState {

@@ -47,7 +47,7 @@ pub struct Timer {
     /// Its place among its transport's.
     index: usize,
     name: &'static str,
-    default: Duration,
+    pub(crate) default: Duration,
 }
 
 impl Timer {

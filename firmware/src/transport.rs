@@ -52,12 +52,20 @@ pub trait Transport {
 /// What scenarios can name of a transport.
 #[derive(Debug)]
 pub struct Protocol {
+    /// The word after `transport`.
+    pub name: &'static str,
     /// The points at which its messages cross, above those of the wire.
     pub points: &'static [Point],
     /// Its timers. A card may leave some to its driver.
     pub timers: &'static [Timer],
     /// The phase that begins with a message, by the name of its point in either direction.
     pub phases: &'static [(&'static str, Phase)],
+}
+
+impl PartialEq for Protocol {
+    fn eq(&self, other: &Protocol) -> bool {
+        self.name == other.name
+    }
 }
 
 /// What a run's connections were doing last. They are ordered as a search takes them.

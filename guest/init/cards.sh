@@ -93,7 +93,7 @@ bring_up() {
         set_link_up || return
     fi
     if [ -n "$SOFT_DEVICE" ]; then
-        attempt rdma link add "$SOFT_DEVICE" type siw netdev "$NETDEV" && RDMA_DEV=$SOFT_DEVICE
+        attempt rdma link add "$SOFT_DEVICE" type "${SOFT_DEVICE%?}" netdev "$NETDEV" && RDMA_DEV=$SOFT_DEVICE
     elif [ -n "$HAS_RDMA" ]; then
         await has_device || say "problem no RDMA device came up${SUFFIX:+ for card $SUFFIX}"
     fi
@@ -128,11 +128,19 @@ load() {
     each_card bring_up
 }
 
+# The kernel makes an address's GID in the background.
+has_gid() {
+    # shellcheck disable=SC2046 # Its four numbers are four words.
+    gid=$(grep -l "$(printf ':ffff:%02x%02x:%02x%02x$' $(echo "${address%/*}" | tr . ' '))" "/sys/class/infiniband/$RDMA_DEV"/ports/1/gids/*)
+    [ -n "$gid" ] && export "GID_INDEX$SUFFIX=${gid##*/}"
+} 2>/dev/null
+
 give_address() {
     export "NETDEV$SUFFIX=$NETDEV" "ETHDEV$SUFFIX=$ETHDEV" "RDMA_DEV$SUFFIX=$RDMA_DEV"
     eval "address=\$ADDRESS$SUFFIX"
     attempt /busybox/ip address add "${address:?}" dev "$NETDEV" || return
     is_up_without_address || set_link_up
+    [ "$TRANSPORT" = iwarp ] || [ -z "$RDMA_DEV" ] || await has_gid || say "problem $RDMA_DEV has no GID for $address"
 }
 
 # A driver that is built in can only be parted from its device.

@@ -22,7 +22,12 @@ case ${0##*/}:$1 in
 need-module:*) await "@module-$1" need "$1" ;;
 wait-listen: | wait-listen:*[!0-9]*) fail "'$1' is not a port" ;;
 wait-listen:*)
-    if [ -n "$SIW" ]; then
+    if [ -n "$ROCE" ]; then
+        # Only the kernel knows of a listener on RoCEv2.
+        until rdma resource show cm_id state LISTEN src-port "$1" | grep -q .; do
+            sleep 0.05
+        done
+    elif [ -n "$SIW" ]; then
         # siw listens with a socket of the guest's own TCP. Of any other card the host knows.
         [ "$CARDS" = 1 ] || echo "await @$$ $1" >/dev/ttyS1
         until [ -e "/run/marks/@$$" ] || grep -qs ":$(printf %04X "$1") 0*:0000 0A" /proc/net/tcp /proc/net/tcp6; do

@@ -112,8 +112,12 @@ impl Probe {
     /// In lock-step, with a card and two processors.
     fn start(emulator: &Emulator, setup: &Setup, ability: Ability) -> Result<Probe> {
         let spec = Spec::new(vec![NodeSpec::new("guest", NodeKind::Card(setup.models[0]))]);
-        let card =
-            GuestCard { node: NodeId(0), nic: Nic::Card(setup.models[0]), ports: Vec::new() };
+        let card = GuestCard {
+            node: NodeId(0),
+            nic: Nic::Card(setup.models[0]),
+            transport: setup.models[0].transports[0],
+            ports: Vec::new(),
+        };
         let mut lockstep = Lockstep::new(spec.seed, None)?.with_real_limit(PROBE_REAL_LIMIT);
         if ability == Ability::Gdb {
             lockstep.check_debugging();

@@ -55,6 +55,7 @@ fn deed(fault: &FaultSpec) -> String {
         }
         Action::Drop if fault.times.is_none() => "it is lost, as is each later one",
         Action::Drop => "it is lost",
+        Action::Duplicate => "it comes twice",
         Action::Connection(Intervention::Mute) => {
             "the connection falls silent, though TCP still acknowledges"
         }

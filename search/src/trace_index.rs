@@ -76,7 +76,7 @@ pub struct TraceIndex {
 
 impl TraceIndex {
     pub fn new(nodes: &[NodeSpec], own_faults: usize) -> TraceIndex {
-        let phases = nodes.iter().map(|node| node.protocol().phases).collect();
+        let phases = nodes.iter().map(|node| node.transport.phases).collect();
         TraceIndex { phases, own_faults, ..TraceIndex::default() }
     }
 

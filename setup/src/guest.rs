@@ -1,6 +1,6 @@
 //! What a guest is to be.
 
-use card::{Model, PortId};
+use card::{IWARP, Model, PortId, Protocol, ROCE};
 use sim::{Address, NodeId};
 use std::net::Ipv4Addr;
 use std::os::unix::net::UnixListener;
@@ -11,7 +11,26 @@ use std::time::Duration;
 #[derive(Clone, Copy)]
 pub enum Nic {
     Card(&'static Model),
-    VirtioNet { siw: bool },
+    VirtioNet { soft: Option<SoftRdma> },
+}
+
+/// One of Linux's RDMA drivers that need no card.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SoftRdma {
+    Siw,
+    Rxe,
+}
+
+impl SoftRdma {
+    /// As scenarios and `rdma link` spell it.
+    pub fn name(self) -> &'static str {
+        ["siw", "rxe"][self as usize]
+    }
+
+    /// The transport that it speaks.
+    pub fn transport(self) -> &'static Protocol {
+        [&IWARP, &ROCE][self as usize]
+    }
 }
 
 impl Nic {
@@ -19,8 +38,13 @@ impl Nic {
     pub fn rdma_driver(self) -> Option<&'static str> {
         match self {
             Nic::Card(model) => model.linux.modules.last().map(|module| module.0),
-            Nic::VirtioNet { siw } => siw.then_some("siw"),
+            Nic::VirtioNet { soft } => soft.map(|soft| ["siw", "rdma_rxe"][soft as usize]),
         }
+    }
+
+    /// Its driver, if that needs no card.
+    pub fn soft(self) -> Option<SoftRdma> {
+        if let Nic::VirtioNet { soft } = self { soft } else { None }
     }
 
     /// `None` unless it is emulated here.
@@ -34,6 +58,8 @@ impl Nic {
 pub struct GuestCard {
     pub node: NodeId,
     pub nic: Nic,
+    /// The one that its driver is to speak.
+    pub transport: &'static Protocol,
     /// Those that get an address.
     pub ports: Vec<GuestPort>,
 }
@@ -47,7 +73,10 @@ pub struct GuestPort {
 impl GuestCard {
     /// One whose first port has `address`.
     pub fn new(node: NodeId, nic: Nic, address: Address) -> GuestCard {
-        GuestCard { node, nic, ports: vec![GuestPort { id: PortId::FIRST, address }] }
+        let transport = nic
+            .model()
+            .map_or(nic.soft().map_or(&IWARP, SoftRdma::transport), |model| model.transports[0]);
+        GuestCard { node, nic, transport, ports: vec![GuestPort { id: PortId::FIRST, address }] }
     }
 
     /// That of its first port.
@@ -175,6 +204,6 @@ impl GuestSpec {
 
     /// Whether it runs `siw`.
     pub fn has_siw(&self) -> bool {
-        self.cards.iter().any(|card| matches!(card.nic, Nic::VirtioNet { siw: true }))
+        self.cards.iter().any(|card| card.nic.soft() == Some(SoftRdma::Siw))
     }
 }

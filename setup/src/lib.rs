@@ -22,7 +22,7 @@ mod tree;
 
 pub use debian::PREVIOUS;
 pub use emulator::Emulator;
-pub use guest::{GuestCard, GuestPort, GuestSpec, Nic};
+pub use guest::{GuestCard, GuestPort, GuestSpec, Nic, SoftRdma};
 pub use image::{BASE_PACKAGES, Image};
 pub use kernel::{DEBIAN_KERNELS, DEBUG_KERNELS, Kernel, STOCK, config, module_name, registry};
 pub use snapshot_store::SnapshotStore;

@@ -31,7 +31,9 @@ pub use gate::Violation;
 pub use ids::NodeId;
 pub use io::{Input, Output, Outside, Remark};
 pub use peers::{MAX_CONNECTIONS, MAX_PING_SIZE};
-pub use spec::{Address, LinkSpec, Models, NodeKind, NodeSpec, PeerKind, PeerSpec, Spec};
+pub use spec::{
+    Address, LinkSpec, Models, NodeKind, NodeSpec, PeerKind, PeerSpec, Spec, TRANSPORTS,
+};
 pub use station::SpecError;
 pub use stored::StoredSpec;
 pub use world::World;

@@ -36,6 +36,7 @@ pub enum Body {
 pub struct Station {
     pub body: Body,
     pub sniffer: Option<Box<Sniffer>>,
+    pub speaks_roce: bool,
     /// Whether frames take time on its cable.
     pub has_slow_link: bool,
     pub dead: bool,
@@ -74,12 +75,15 @@ impl Station {
         };
         let body = match &node.kind {
             NodeKind::Card(model) => Body::Slot(Box::new(Slot::new(model, &settings))),
-            NodeKind::Peer(peer) => Body::Peer(Box::new(Peer::new(peer.clone(), settings.cm()))),
+            NodeKind::Peer(peer) => {
+                Body::Peer(Box::new(Peer::new(peer.clone(), node.speaks_roce(), &settings)))
+            }
             NodeKind::Port => Body::Port,
         };
         Station {
             body,
             sniffer: node.speaks_iwarp.then(Box::default),
+            speaks_roce: node.speaks_roce(),
             has_slow_link: node.link != LinkSpec::default(),
             dead: false,
             rebooting: false,

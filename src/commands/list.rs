@@ -96,7 +96,7 @@ pub fn list(language: &Language, name: Option<&str>) -> Result<()> {
         .models
         .iter()
         .map(|model| (model.name, model.about))
-        .chain([(keys::VIRTIO_NET, "An ordinary NIC, for siw")]);
+        .chain([(keys::VIRTIO_NET, "An ordinary NIC, for siw or rxe")]);
     section("Cards", cards.map(|(name, about)| vec![name.into(), about.into()]));
     say!(
         "\nBuilt-in peers\n  {}\n\nActions\n  {}",
@@ -104,17 +104,19 @@ pub fn list(language: &Language, name: Option<&str>) -> Result<()> {
         keys::actions().join(" ")
     );
     let peer = PeerSpec::new(PeerKind::Idle, Address { ip: [192, 0, 2, 1].into(), prefix: 24 });
-    let common = sim::faults::points(&NodeSpec::new("", NodeKind::Peer(peer)));
+    let peer = NodeSpec::new("", NodeKind::Peer(peer));
+    let common = sim::faults::points(&peer);
     points(
-        "Points of every card, peer and siw node, with their fields (* can be matched, but not set)",
+        "Points of every card, peer and siw node on iWARP, with their fields (* can be matched, but not set)",
         common.iter().copied(),
     );
     say!("  start, power-on, mark.NAME");
+    points("Points on RoCEv2, in place of MPA's and `fpdu`", card::ROCE.points.iter());
     say!("\nFields of a connection, wherever there is one");
     say!("  local* local_port* remote* remote_port*");
     say!("  src* src_port* dst* dst_port* at rx and tx");
     for model in language.models {
-        let all = sim::faults::points(&NodeSpec::new("", NodeKind::Card(model)));
+        let all = sim::faults::points(&NodeSpec { kind: NodeKind::Card(model), ..peer.clone() });
         points(&format!("Points of {}", model.name), all.into_iter().skip(common.len()));
         choices(model);
     }

@@ -28,8 +28,7 @@ const MEMORY: u64 = 1024;
 pub fn default_scenario(language: &Language, card: &str, with_server: bool) -> Result<Scenario> {
     let cards = keys::cards(language.models);
     let card = cards[sim::names::choose("card", card, &cards).map_err(Error::Input)?];
-    let rdma =
-        if card == keys::VIRTIO_NET { "soft-rdma = \"siw\"" } else { "transport = \"iwarp\"" };
+    let rdma = if card == keys::VIRTIO_NET { "soft-rdma = \"siw\"" } else { "" };
     let server = if with_server {
         "[node.server]\npeer = \"rping-server\"\naddress = \"192.0.2.2/24\"\n"
     } else {

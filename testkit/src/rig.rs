@@ -5,6 +5,7 @@ use crate::lab::Lab;
 use crate::verbs::Event;
 use firmware::QpId;
 use firmware::gate::ViolationKind;
+use firmware::iwarp::IWARP;
 use firmware::time::Time;
 use rand_core::{RngCore, SeedableRng};
 use sim::faults::FaultSpec;
@@ -37,7 +38,10 @@ pub fn spec(cards: &[Card], peers: &[PeerKind]) -> Spec {
     };
     let kinds = cards.iter().map(|card| NodeKind::Card(card.model()));
     let kinds = kinds.chain((cards.len()..).map(NodeId).zip(peers).map(peer));
-    let nodes = kinds.enumerate().map(|(node, kind)| NodeSpec::new(&format!("n{node}"), kind));
+    let nodes = kinds.enumerate().map(|(node, kind)| NodeSpec {
+        transport: &IWARP,
+        ..NodeSpec::new(&format!("n{node}"), kind)
+    });
     Spec { traced: false, ..Spec::new(nodes.collect()) }
 }
 

@@ -4,7 +4,7 @@
 //!
 //! 1. Declare its host interface with [`layouts!`], and each kind of message as a [`Point`].
 //! 2. Implement [`Card`]. It translates its driver's requests into calls of [`Verbs`] and of a
-//!    [`Transport`], which is an [`Engine`] if the driver negotiates MPA, and else a [`Cm`]'s.
+//!    [`Transport`], which is [`Roce`], an [`Engine`] if the driver negotiates MPA, or else a [`Cm`]'s.
 //!    Each message to or from the driver goes through a [`Lane`], and each completion through a
 //!    [`CqTable`]. A bad request gets a [`Refusal`]. A [`Format`] for each command says what
 //!    becomes of each of its bits.
@@ -48,7 +48,7 @@ pub use ledger::{Ledger, Origin};
 pub use waits::Waits;
 
 // Verbs.
-pub use firmware::transport::Transport;
+pub use firmware::transport::{Protocol, Transport};
 pub use firmware::verbs::cq::{Arm, CqEvent, CqRing, CqTable, Follower, Room};
 pub use firmware::verbs::{
     Bind, Completion, CompletionStatus, Op, Owner, Pages, Payload, ReceiveRing, RecvRequest,
@@ -63,6 +63,7 @@ pub use firmware::net::{Checksums, Flow, Frame, HeaderLengths, Hop, Mac, PortId,
 // iWARP.
 pub use firmware::ListenerId;
 pub use firmware::intervention::TerminateCode;
+pub use firmware::iwarp::IWARP;
 pub use firmware::iwarp::cm::{CloseReason, Cm, CmEvent, CmParams, ConnectError};
 pub use firmware::iwarp::ddp::opcode;
 pub use firmware::iwarp::engine::{
@@ -71,6 +72,12 @@ pub use firmware::iwarp::engine::{
 pub use firmware::iwarp::mpa::Rtr;
 pub use firmware::iwarp::tcp::{Tcb, TcpError, TcpOptions};
 pub use firmware::iwarp::terminate::{Cause, ProtocolError, Site};
+
+// RoCEv2.
+pub use firmware::roce::ROCE;
+pub use firmware::roce::engine::{Destination, Extras, Receiving, Roce, Sending};
+pub use firmware::roce::event::{Arrival, RoceError, RoceEvent};
+pub use firmware::roce::packet::Path;
 
 /// Declares a struct whose fields are set one by one, each by a method of its own name.
 /// A field that is added later then breaks no card.

@@ -29,7 +29,7 @@ crate::builder! {
         least_cpus: Option<(u32, &'static str)> = None,
         /// The files that its drivers load, by their paths in `/lib/firmware`, each with what makes it.
         firmware: &'static [FirmwareFile] = &[],
-        /// Shell commands that a guest's init runs right before it loads the RDMA driver. `$PCI` is the card's folder in sysfs.
+        /// Shell commands that a guest's init runs right before it loads the RDMA driver. `$PCI` is the card's folder in sysfs, and `$TRANSPORT` the scenario's choice.
         before_rdma: &'static str = "",
         /// Shell commands that a guest's init runs once `$ETHDEV` exists, before it brings that up.
         set_up: &'static str = "",

@@ -50,8 +50,8 @@ crate::builder! {
         reads_limit: Option<&'static Limit> = None,
         /// The revision of MPA that it offers, and the newest that it knows, if it negotiates itself.
         mpa_revision: Option<u8> = None,
-        /// Whether a scenario must name the transport, because the real card's default is another one.
-        needs_transport: bool = false,
+        /// The transports that it can speak. The first is the default.
+        transports: &'static [&'static Protocol] = const { &[&IWARP] },
         /// Whether its firmware has a way to report its own death.
         reports_death: bool = false,
         /// Whether a part of it goes on working then, so that its driver can reset it.
@@ -62,12 +62,6 @@ crate::builder! {
 }
 
 impl Model {
-    /// The points, timers and phases of its transport.
-    #[doc(hidden)]
-    pub fn protocol(&self) -> &'static Protocol {
-        &IWARP
-    }
-
     /// Each of its ports, with its id.
     pub fn each_port(&self) -> impl Iterator<Item = (PortId, &'static Port)> + use<> {
         (0..).map(PortId).zip(self.ports)

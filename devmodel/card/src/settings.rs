@@ -3,6 +3,7 @@
 use firmware::iwarp::cm::{Cm, Offer};
 use firmware::iwarp::engine::{Engine, EngineConfig};
 use firmware::net::{Mac, PortId};
+use firmware::roce::engine::Roce;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
@@ -92,7 +93,12 @@ impl Settings {
         Engine::new(self.config)
     }
 
-    /// The same with a connection manager, for a card that negotiates MPA itself.
+    /// The RoCEv2 transport.
+    pub fn roce(&self) -> Roce {
+        Roce::new(self.config.timeouts)
+    }
+
+    /// The iWARP transport with a connection manager, for a card that negotiates MPA itself.
     pub fn cm(&self) -> Cm {
         Cm::new(self.config, self.offer, self.seed)
     }

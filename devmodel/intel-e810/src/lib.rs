@@ -1,4 +1,4 @@
-//! The Intel E810, with one port, in its iWARP mode.
+//! The Intel E810, with one port.
 //!
 //! `ice` drives its admin queue and LAN queues, and `irdma` its protocol engine. It shares most of both with the
 //! X722, in the crates `intel_lan` and `irdma`. What the firmware does is inferred from those drivers.

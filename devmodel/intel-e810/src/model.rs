@@ -3,7 +3,7 @@
 use super::abi::points;
 use super::registers::BAR_SIZE;
 use super::{E810, package};
-use card::{Advice, Bar, Function, Linux, Model, Point, Timer};
+use card::{Advice, Bar, Function, IWARP, Linux, Model, Point, ROCE, Timer};
 use intel_lan::abi::{REGISTER_BAR, VECTORS};
 use irdma::{Generation, advice};
 
@@ -29,11 +29,12 @@ const ABOUT: &str = "Intel E810, for ice and irdma in stock kernels";
 /// The card, as the rest of the program knows it.
 pub static MODEL: Model =
     Model::new("intel-e810", ABOUT, &FUNCTION, all_points, LINUX, E810::build)
-        .needs_transport(true)
+        .transports(&[&ROCE, &IWARP])
         .timers(&[Timer::RETRANSMIT])
         .formats(&[
             irdma::abi::formats::FORMATS,
             irdma::abi::formats::CONTEXT,
+            irdma::abi::formats::ROCE_CONTEXT,
             crate::abi::formats::FORMATS,
             intel_lan::abi::FORMATS,
         ])

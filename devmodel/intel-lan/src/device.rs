@@ -83,7 +83,7 @@ impl<C: Chip> Card for Device<C> {
     }
 
     fn transport(&mut self) -> &mut dyn Transport {
-        &mut self.parts.rdma.engine
+        self.parts.rdma.transport()
     }
 
     fn state(&mut self, now: Time) -> NodeState {

@@ -79,21 +79,28 @@ impl Rdma {
     }
 
     fn carry_out(&mut self, command: &Command, env: &mut Env) -> Checked<Outcome> {
-        let Rdma { capacity, engine, hmc, memory, cqs, aeq, qps, ledger, .. } = self;
+        let Rdma { capacity, transports, hmc, memory, cqs, aeq, qps, ledger, .. } = self;
         let (bytes, point) = (&command.raw.bytes[..], command.raw.point);
         match command.opcode {
             opcode if !command.is_known() => return Err(unknown(opcode)),
             op::CREATE_QP => {
                 let create: control::Qp = parse(bytes)?;
                 within("qp", create.qp.0, 1..=capacity.qps - 1)?;
-                qps.create(&create, hmc, cqs, engine, env)?;
+                qps.create(&create, hmc, cqs, transports, env)?;
                 ledger.add(Resource::Qp(create.qp), Origin { point, time: env.now });
             }
-            op::MODIFY_QP => return qps.modify(&parse(bytes)?, aeq, ledger, engine, env),
-            op::FLUSH_WQES => return qps.flush(&parse(bytes)?, cqs, aeq, engine, env),
+            op::MODIFY_QP if transports.uses_roce => {
+                return qps.modify_roce(&parse(bytes)?, aeq, &mut transports.roce, env);
+            }
+            op::MODIFY_QP => {
+                return qps.modify(&parse(bytes)?, aeq, ledger, &mut transports.engine, env);
+            }
+            op::FLUSH_WQES => {
+                return qps.flush(&parse(bytes)?, cqs, aeq, transports.chosen_mut(), env);
+            }
             op::DESTROY_QP => {
                 let control::Qp { qp, .. } = parse(bytes)?;
-                qps.destroy(qp, engine, env)?;
+                qps.destroy(qp, transports, env)?;
                 ledger.remove(Resource::Qp(qp));
             }
             op::SUSPEND_QP | op::RESUME_QP => qps.suspend(
@@ -121,14 +128,23 @@ impl Rdma {
             op::ALLOC_STAG | op::REG_MR => {
                 let region = parse_region(capacity.generation, bytes)?;
                 match command.opcode {
-                    op::ALLOC_STAG => memory.allocate(&region, &mut engine.verbs().regions)?,
-                    _ => memory.register(&region, hmc, &mut engine.verbs().regions, env)?,
+                    op::ALLOC_STAG => {
+                        memory.allocate(&region, &mut transports.chosen_mut().verbs().regions)?
+                    }
+                    _ => memory.register(
+                        &region,
+                        hmc,
+                        &mut transports.chosen_mut().verbs().regions,
+                        env,
+                    )?,
                 }
                 ledger.add(Resource::Region(region.stag.index()), Origin { point, time: env.now });
             }
             op::DEALLOC_STAG => {
-                let (region, regions) =
-                    (parse_region(capacity.generation, bytes)?, &mut engine.verbs().regions);
+                let (region, regions) = (
+                    parse_region(capacity.generation, bytes)?,
+                    &mut transports.chosen_mut().verbs().regions,
+                );
                 // A program may try this, and the driver does not know which windows are bound.
                 if regions.windows.are_bound_to(region.stag.index()) {
                     return Ok(Outcome::Failed(error::FAILED));
@@ -140,11 +156,11 @@ impl Rdma {
             op::MANAGE_ARP => {
                 let control::Arp { index, valid, mac } = parse(bytes)?;
                 within("index", index.into(), 0..=capacity.neighbours - 1)?;
-                qps.set_neighbour(index, valid.then_some(mac), engine);
+                qps.set_neighbour(index, valid.then_some(mac), transports);
             }
             op::MANAGE_MAC => {
                 if let control::LocalMac { free: false, mac } = parse(bytes)? {
-                    engine.set_mac(mac);
+                    transports.engine.set_mac(mac);
                 }
             }
             op::CREATE_HANDLE => {
@@ -156,6 +172,9 @@ impl Rdma {
                 let second::Handle { handle, .. } = parse(bytes)?;
                 qps.destroy_handle(handle)?;
                 ledger.remove(Resource::Handle(handle));
+            }
+            op::CREATE_GROUP..=op::DESTROY_GROUP => {
+                qps.set_group(command, ledger, &mut transports.roce, env)?
             }
             op::QUERY_FEATURES => {
                 check_buffer::<second::Features>(bytes)?;
@@ -209,10 +228,10 @@ impl Rdma {
             if is_listener { Resource::Listener(flow.local) } else { Resource::steering(flow) };
         if entry.manage == 0 {
             if is_listener {
-                self.engine.unlisten(flow.local);
-                self.engine.forget_unanswered(flow.local, env);
+                self.transports.engine.unlisten(flow.local);
+                self.transports.engine.forget_unanswered(flow.local, env);
             } else {
-                self.engine.unsteer(flow, env);
+                self.transports.engine.unsteer(flow, env);
             }
             self.ledger.remove(resource);
             return Ok(());
@@ -221,12 +240,12 @@ impl Rdma {
             return Err(Refusal::bad("the card has no more steering entries"));
         }
         self.qps.choose_ilq(entry.qp)?;
-        self.engine.set_mac(parse::<control::QhashMac>(&command.raw.bytes)?.mac);
+        self.transports.engine.set_mac(parse::<control::QhashMac>(&command.raw.bytes)?.mac);
         if is_listener {
             // All entries of a port have one number, so a repeated one changes nothing.
-            _ = self.engine.listen(ListenerId(entry.local_port.into()), flow.local);
+            _ = self.transports.engine.listen(ListenerId(entry.local_port.into()), flow.local);
         } else {
-            self.engine.steer(flow);
+            self.transports.engine.steer(flow);
         }
         self.ledger.add(resource, Origin { point: command.raw.point, time: env.now });
         Ok(())

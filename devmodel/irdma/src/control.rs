@@ -68,16 +68,16 @@ impl Control {
         self.queue.is_some()
     }
 
-    /// Makes the control QP from the context at `address`.
-    pub fn create(&mut self, generation: Generation, address: u64, env: &mut Env) -> Checked {
+    /// Makes the control QP from the context at `address`, and gives the protocol that this asks for.
+    pub fn create(&mut self, generation: Generation, address: u64, env: &mut Env) -> Checked<u8> {
         self.status = STATUS_ERROR;
         let context: Context = fetch(address, "the control QP's context", env)?;
-        if generation == Generation::Second && context.protocol != second::IWARP {
-            env.note(format_args!(
-                "the driver asks for RoCEv2, which is not emulated: choose iWARP with devlink"
-            ));
-            return Ok(());
-        }
+        let protocol = match generation {
+            Generation::First => second::IWARP,
+            Generation::Second => {
+                within("protocol", context.protocol, second::IWARP..=second::ROCE)?
+            }
+        };
         let entries = 2 << within("size", context.size, 1..=10)?;
         self.queue = Some(Queue {
             ring: Ring::new(Backing::Contiguous(context.ring), entries, COMMAND, "the control QP"),
@@ -89,7 +89,7 @@ impl Control {
             waits: Waits::default(),
         });
         self.status = 1;
-        Ok(())
+        Ok(protocol)
     }
 
     /// The doorbell. A driver that has not heard of a reset yet rings it with no control QP.

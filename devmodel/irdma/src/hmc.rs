@@ -16,8 +16,6 @@ const PBLE: u64 = 8;
 const PBLES_PER_PAGE: u64 = PAGE / PBLE;
 /// The driver halves the QPs until each has room for so many Reads, by generation.
 const READS_PER_QP: [u32; 2] = [128, 512];
-/// Multicast groups, which only RoCEv2 has a use for.
-const GROUPS: u32 = 64;
 
 /// Reads a structure that a command points at.
 pub fn fetch<L: Layout>(address: u64, what: &str, env: &mut Env) -> Checked<L> {
@@ -40,8 +38,11 @@ impl Hmc {
     /// Tells the driver what the card can have.
     pub fn query(&self, buffer: u64, env: &mut Env) {
         let Capacity { generation, qps, cqs, regions, pages, neighbours } = self.capacity;
-        let [groups, handles] =
-            if generation == Generation::Second { [GROUPS, second::HANDLES] } else { [0, 0] };
+        let [groups, handles] = if generation == Generation::Second {
+            [second::GROUPS, second::HANDLES]
+        } else {
+            [0, 0]
+        };
         let answer = FpmQuery {
             segments: SEGMENTS,
             qps,

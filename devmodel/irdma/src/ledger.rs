@@ -3,7 +3,7 @@
 use super::abi::CqId;
 use card::{Env, Flow, QpId, Refusal};
 use std::fmt;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 /// Neighbours are not among these: the driver leaves them to the end of the control QP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,6 +14,7 @@ pub enum Resource {
     Region(u32),
     Listener(SocketAddr),
     Handle(u32),
+    Group(IpAddr),
     /// The steering entry of a connection that was not handed over, by its two ends.
     Steering(SocketAddr, SocketAddr),
 }
@@ -30,6 +31,7 @@ impl Resource {
             Resource::Region(_) => "regions",
             Resource::Listener(_) => "listeners",
             Resource::Handle(_) => "address handles",
+            Resource::Group(_) => "multicast groups",
             Resource::Steering(..) => "steering entries",
         }
     }
@@ -42,6 +44,7 @@ impl fmt::Display for Resource {
             Resource::Cq(id) => write!(f, "CQ {id}"),
             Resource::Region(index) => write!(f, "STag index {index:#x}"),
             Resource::Handle(id) => write!(f, "address handle {id}"),
+            Resource::Group(address) => write!(f, "the multicast group {address}"),
             Resource::Listener(local) => write!(f, "the qhash entry for {local}"),
             Resource::Steering(local, remote) => {
                 write!(f, "the qhash entry for {local} with {remote}")

@@ -1,8 +1,9 @@
 //! The protocol engine: the RDMA half of Intel's cards, which `irdma` drives.
 //! The card around it has the Ethernet function, the interrupts and the places of the registers.
 //!
-//! The driver is its own TCP until the MPA exchange ends, and then hands the connection over.
+//! On iWARP the driver is its own TCP until the MPA exchange ends, and then hands the connection over.
 //! From there on the card owns TCP and the RDMA stream, and the driver decides how they end.
+//! On RoCEv2 the card has no part in how connections begin and end: the driver only moves its QPs.
 #![forbid(unsafe_code)]
 
 pub mod abi;
@@ -18,6 +19,7 @@ mod memory;
 mod qps;
 mod registers;
 mod ring;
+mod transports;
 
 pub use abi::Generation;
 pub use abi::points::all as points;
@@ -28,15 +30,14 @@ use abi::events::{Aeqe, Notification};
 use abi::points::{AE, CEQ};
 use aeq::Aeq;
 use capacity::Capacity;
-use card::{
-    ConnId, Engine, Env, Fields, Frame, Layout, NodeState, Point, Raw, Settings, Time, Transport,
-};
+use card::{ConnId, Env, Fields, Frame, Layout, NodeState, Point, Raw, Settings, Time, Transport};
 use control::Control;
 use cqs::Cqs;
 use hmc::Hmc;
 use ledger::Ledger;
 use memory::Memory;
 use qps::Qps;
+use transports::Transports;
 
 /// Control commands served in one step.
 const SLICE: usize = 64;
@@ -53,8 +54,7 @@ pub enum Signal {
 
 /// All that the RDMA driver makes on the card.
 pub struct Rdma {
-    /// TCP and the RDMA stream, and the way of the driver's own segments.
-    pub engine: Engine,
+    transports: Transports,
     capacity: Capacity,
     control: Control,
     hmc: Hmc,
@@ -70,10 +70,9 @@ impl Rdma {
     /// As it is at power-on.
     pub fn new(generation: Generation, settings: &Settings) -> Rdma {
         let capacity = Capacity::new(generation, settings);
-        let mut engine = settings.engine();
-        engine.steer_syns();
+
         Rdma {
-            engine,
+            transports: Transports::new(settings),
             capacity,
             control: Control::default(),
             hmc: Hmc::new(capacity),
@@ -94,7 +93,7 @@ impl Rdma {
     }
 
     fn drop_all(&mut self, env: &mut Env) {
-        self.engine.reset(env);
+        self.transports.reset(env);
         self.control = Control::default();
         self.hmc = Hmc::new(self.capacity);
         self.memory = Memory::new(self.capacity);
@@ -105,14 +104,19 @@ impl Rdma {
 
     /// Takes a frame, and says whether it was for a connection or for the driver's TCP.
     pub fn receive(&mut self, frame: &Frame, env: &mut Env) -> bool {
-        self.engine.receive(frame, env)
+        self.transport().receive(frame, env)
+    }
+
+    /// The one that the driver has chosen.
+    pub fn transport(&mut self) -> &mut dyn Transport {
+        self.transports.chosen_mut()
     }
 
     /// Does what is due, or a slice of it.
     pub fn poll(&mut self, env: &mut Env) {
         // What was posted or has completed must not be overtaken by a teardown, so commands go last.
-        self.qps.serve(&self.memory, &self.hmc, &mut self.cqs, &mut self.engine, env);
-        self.engine.poll(env);
+        self.qps.serve(&self.memory, &self.hmc, &mut self.cqs, &mut self.transports, env);
+        self.transports.poll(env);
         self.deliver(env);
         for _ in 0..SLICE {
             let conn_of = |opcode, bytes: &[u8]| self.qps.conn_of(commands::qp_of(opcode, bytes)?);
@@ -126,7 +130,7 @@ impl Rdma {
 
     /// Tells the driver all that has happened, as far as the gate lets it.
     fn deliver(&mut self, env: &mut Env) {
-        let Rdma { engine, control, cqs, aeq, qps, .. } = self;
+        let Rdma { transports: Transports { engine, roce, .. }, control, cqs, aeq, qps, .. } = self;
         while let Some((conn, frame)) = engine.next_for_driver() {
             qps.give_to_driver(&frame, conn, cqs, engine, env);
         }
@@ -134,6 +138,9 @@ impl Rdma {
             qps.translate(event, cqs, aeq, engine, env);
         }
         qps.give_partials(cqs, engine, env);
+        while let Some(event) = roce.next_event() {
+            qps.translate_roce(event, cqs, aeq);
+        }
         if let Some(reply) = cqs.write(aeq, env) {
             control.answer(reply);
         }
@@ -149,7 +156,7 @@ impl Rdma {
         if self.qps.has_work() || self.control.has_work() || self.cqs.has_work() {
             return Some(Time::ZERO);
         }
-        self.engine.deadline()
+        self.transports.chosen().deadline()
     }
 
     /// When the driver gives up on the control QP.
@@ -159,7 +166,7 @@ impl Rdma {
 
     /// The gate has opened or released a message.
     pub fn retry_held(&mut self) {
-        self.engine.retry_held();
+        self.transport().retry_held();
         self.cqs.retry_held();
         self.qps.retry_held();
     }
@@ -172,9 +179,9 @@ impl Rdma {
 
     /// Its state, for people to look at.
     pub fn state(&self, now: Time) -> NodeState {
-        let mut state = self.engine.state(now);
+        let mut state = self.transports.chosen().state(now);
         state.owed.extend(self.control.owed().into_iter().chain(self.aeq.owed()));
-        self.qps.describe(&self.engine, &mut state);
+        self.qps.describe(&self.transports.engine, &mut state);
         self.cqs.describe(&mut state);
         self.ledger.describe(&mut state);
         state

@@ -4,6 +4,7 @@ use super::Rdma;
 use super::abi::CqId;
 use super::abi::work::Doorbell;
 use super::ledger::report_leaks;
+use crate::abi::second;
 use card::{Env, QpId, RegisterTable, TcpCounts};
 
 /// What a register does. Each card has them in places of its own.
@@ -48,7 +49,7 @@ impl Rdma {
 
     /// A count of TCP segments, over IPv4 and IPv6.
     pub(super) fn count(&self, of: fn(TcpCounts) -> u64) -> u64 {
-        of(self.engine.tcp_counts(false)) + of(self.engine.tcp_counts(true))
+        of(self.transports.engine.tcp_counts(false)) + of(self.transports.engine.tcp_counts(true))
     }
 
     /// The driver, or a program, writes BAR0.
@@ -97,8 +98,9 @@ impl Rdma {
         }
         // A new driver does not answer for the last one.
         self.ledger = Default::default();
-        if let Err(refusal) = self.control.create(self.capacity.generation, address, env) {
-            refusal.report("the control QP", env);
+        match self.control.create(self.capacity.generation, address, env) {
+            Ok(protocol) => self.transports.uses_roce = protocol == second::ROCE,
+            Err(refusal) => refusal.report("the control QP", env),
         }
     }
 }

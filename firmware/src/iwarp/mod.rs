@@ -19,6 +19,7 @@ use crate::transport::{Phase, Protocol};
 
 /// Its points, timers and phases.
 pub static IWARP: Protocol = Protocol {
+    name: "iwarp",
     points: engine::STREAM_POINTS.as_flattened(),
     timers: &Timer::OF_IWARP,
     phases: &[
@@ -30,7 +31,7 @@ pub static IWARP: Protocol = Protocol {
     ],
 };
 
-/// The timers of iWARP.
+/// The timers of iWARP. RoCEv2 has three of them.
 impl Timer {
     /// From the first ARP request or SYN until TCP is established.
     pub const CONNECT: Timer = Timer::new(0, "connect", 10);

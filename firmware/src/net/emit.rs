@@ -6,7 +6,7 @@ use super::checksum::Checksum;
 use super::headers::{self, Ethernet, Ipv4, Ipv6, Tcp, VlanTag, option};
 use super::{Flow, Frame, HeaderLengths, Hop, MAX_HEAD, Mac, Segment};
 use crate::layout::Layout;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 const TTL: u8 = 64;
 /// With no options.
@@ -129,6 +129,28 @@ fn put_tcp(head: &mut [u8; MAX_HEAD], mac: Mac, hop: Hop, flow: &Flow, segment: 
     };
     tcp.store(&mut head[start..][..Tcp::SIZE]);
     end
+}
+
+/// The headers of a UDP datagram with no checksum, with room for its `len` bytes, and where the IP header starts.
+pub(crate) fn start_udp(
+    mac: Mac,
+    hop: Hop,
+    [src, dst]: [SocketAddr; 2],
+    tos: u8,
+    len: usize,
+) -> (Vec<u8>, usize) {
+    let len = headers::Udp::SIZE + len;
+    let mut head = [0; MAX_HEAD];
+    let end = put_ip(
+        &mut head,
+        mac,
+        hop,
+        Datagram { src: src.ip(), dst: dst.ip(), protocol: headers::UDP, tos, len },
+    );
+    let mut bytes = Vec::with_capacity(end + len);
+    bytes.extend(&head[..end]);
+    bytes.extend([src.port(), dst.port(), len as u16, 0].map(u16::to_be_bytes).as_flattened());
+    (bytes, Ethernet::SIZE + hop.vlan.map_or(0, |_| VlanTag::SIZE))
 }
 
 impl Frame {

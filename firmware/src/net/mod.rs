@@ -9,7 +9,9 @@ mod offload;
 mod packet;
 mod segment;
 
+pub(crate) use emit::start_udp;
 pub use headers::Tcp as TcpHeader;
+pub(crate) use headers::UDP;
 pub use offload::{Checksums, HeaderLengths};
 pub use packet::{Flow, Hop, Ip, Packet};
 pub use segment::{Segment, flag};
@@ -127,6 +129,11 @@ impl Frame {
     #[inline]
     pub fn size(&self) -> usize {
         usize::from(self.head_len) + self.body.len()
+    }
+
+    /// Gives it other bytes.
+    pub(crate) fn replace(&mut self, bytes: Vec<u8>) {
+        *self = Frame { port: self.port, ..bytes.into() };
     }
 
     /// Its bytes in one piece.

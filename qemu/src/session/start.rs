@@ -248,8 +248,9 @@ fn alone(topology: &Topology, plan: &Plan) -> Topology {
     let mut nodes = Vec::new();
     for node in plan.guest.nodes() {
         nodes.resize(nodes.len().max(node.0 + 1), NodeSpec::new("", NodeKind::Port));
-        let NodeSpec { kind, firmware, limits, features, .. } = topology.spec.nodes[node].clone();
-        nodes[node] = NodeSpec { firmware, limits, features, ..NodeSpec::new("", kind) };
+        let NodeSpec { kind, transport, firmware, limits, features, .. } =
+            topology.spec.nodes[node].clone();
+        nodes[node] = NodeSpec { transport, firmware, limits, features, ..NodeSpec::new("", kind) };
     }
     let spec = Spec {
         seed: SEED,

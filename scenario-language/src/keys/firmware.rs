@@ -3,8 +3,8 @@
 use crate::forms::{duration, flag, number, one_of};
 use crate::table::Table;
 use crate::tree::Read;
-use card::Model;
-use sim::{NodeKind, NodeSpec};
+use card::{Model, Protocol};
+use sim::{NodeKind, NodeSpec, TRANSPORTS};
 
 /// The newest MPA revision that the built-in peers know.
 const PEERS_REVISION: u8 = 2;
@@ -23,7 +23,6 @@ pub fn declare(table: &mut Table, node: &mut NodeSpec, subject: &str) -> Read<()
         }
     }
     table.exclude("firmware", subject)?;
-    declare_transport(table, node)?;
     declare_timers(table, node, &plain, subject)?;
     declare_mpa(table, node, &plain, subject)?;
     match node.model() {
@@ -32,16 +31,25 @@ pub fn declare(table: &mut Table, node: &mut NodeSpec, subject: &str) -> Read<()
     }
 }
 
-/// There is only one, so the key is there to say that a scenario means it.
-fn declare_transport(table: &mut Table, node: &NodeSpec) -> Read<()> {
-    let transports = one_of("transport", vec!["iwarp"], |name| name);
-    let key = table.key("transport", transports, "The RDMA transport that it is to speak");
-    if node.model().is_some_and(|model| model.needs_transport) {
-        key.required(&mut "iwarp")
-    } else {
-        key.optional(&mut None)
-    }
-    .map(drop)
+/// The first of `choices` is the default.
+pub fn declare_transport(
+    table: &mut Table,
+    node: &mut NodeSpec,
+    choices: &[&'static Protocol],
+    subject: &str,
+) -> Read<()> {
+    let form =
+        one_of("transport", TRANSPORTS.into(), |transport| transport.name).checked(|chosen| {
+            if choices.contains(chosen) {
+                Ok(())
+            } else {
+                Err(format!("{subject} speaks only {}", choices[0].name))
+            }
+        });
+    table
+        .key("transport", form, "The RDMA transport that it speaks")
+        .or(choices[0], &mut node.transport)
+        .map(drop)
 }
 
 /// What the card has, by the names that its model gives.
@@ -74,7 +82,7 @@ fn declare_timers(
 ) -> Read<()> {
     let owned = node.timers();
     table.inner("timers", "timer", "The timers that the card or peer owns", |timers| {
-        for &timer in plain.protocol().timers {
+        for &timer in node.transport.timers {
             let name = timer.name();
             if owned.contains(&timer) {
                 timers
@@ -96,6 +104,9 @@ fn declare_mpa(
     plain: &NodeSpec,
     subject: &str,
 ) -> Read<()> {
+    if node.speaks_roce() {
+        return table.exclude("mpa", "RoCEv2");
+    }
     let newest = match node.kind {
         NodeKind::Peer(_) => Some(PEERS_REVISION),
         _ => node.model().and_then(|model| model.mpa_revision),

@@ -6,20 +6,18 @@ use crate::forms::{Form, duration, flag, joined, number, one_of, parsed, quote, 
 use crate::table::Table;
 use crate::tree::{Item, Read};
 use card::Model;
-use setup::{GuestSpec, Nic, PREVIOUS};
+use setup::{GuestSpec, Nic, PREVIOUS, SoftRdma};
 use std::path::{Component, Path, PathBuf};
 
 /// Of the 2,048 bytes that Linux takes on x86.
 const MAX_APPEND: usize = 1024;
 
 pub fn declare_soft_rdma(table: &mut Table, nic: &mut Nic) -> Read<()> {
-    if let Nic::VirtioNet { siw } = nic {
-        let mut driver = siw.then_some("siw");
-        let drivers = one_of("driver", vec!["siw"], |name| name);
+    if let Nic::VirtioNet { soft } = nic {
+        let drivers = one_of("driver", vec![SoftRdma::Siw, SoftRdma::Rxe], |soft| soft.name());
         table
             .key("soft-rdma", drivers, "With virtio-net: a software RDMA driver")
-            .optional(&mut driver)?;
-        *siw = driver.is_some();
+            .optional(soft)?;
     }
     table.exclude("soft-rdma", card_name(*nic))
 }

@@ -182,7 +182,7 @@ pub(crate) fn of_a_variant(language: &Language) -> Vec<&str> {
 
 fn nics(models: Models) -> Vec<Nic> {
     let cards = models.iter().map(|model| Nic::Card(model));
-    cards.chain([Nic::VirtioNet { siw: false }]).collect()
+    cards.chain([Nic::VirtioNet { soft: None }]).collect()
 }
 
 /// The word after `card`.

@@ -8,8 +8,9 @@ use crate::table::{self, Table};
 use crate::tree::{Item, Read};
 use crate::variants::is_guest;
 use crate::{Expectations, Language, Scenario, units};
+use card::{IWARP, ROCE};
 use serde_json::Value as Json;
-use setup::{GuestCard, GuestSpec, Nic};
+use setup::{GuestCard, GuestSpec, Nic, SoftRdma};
 use sim::names::{is_interface, normalise};
 use sim::{Address, LinkSpec, NodeId, NodeKind, NodeSpec, PeerKind, PeerSpec};
 use std::collections::BTreeMap;
@@ -26,6 +27,8 @@ struct Node {
     spec: NodeSpec,
     role: Role,
     expectations: Expectations,
+    /// Whether a peer speaks RoCEv2 unless it is told otherwise.
+    is_among_roce: bool,
 }
 
 enum Role {
@@ -46,7 +49,12 @@ impl Node {
             Role::Peer(peer) => NodeKind::Peer(peer.clone()),
             Role::Tap(_) => NodeKind::Port,
         };
-        Node { spec: NodeSpec::new(name, kind), role, expectations: Expectations::default() }
+        Node {
+            spec: NodeSpec::new(name, kind),
+            role,
+            expectations: Expectations::default(),
+            is_among_roce: false,
+        }
     }
 
     fn guest(name: &str, cards: Vec<GuestCard>) -> Node {
@@ -98,8 +106,10 @@ fn declare(table: &mut Table, node: &mut Node, context: &Context) -> Read<()> {
                 .required(&mut peer.kind)?;
             declare_address(table, &mut peer.address)?;
             peer::declare(table, peer)?;
+            let choices = if node.is_among_roce { [&ROCE, &IWARP] } else { [&IWARP, &ROCE] };
+            firmware::declare_transport(table, &mut node.spec, &choices, "")?;
             firmware::declare(table, &mut node.spec, peer.kind.name())?;
-            peer::declare_private_data(table, peer, node.spec.offer.revision)?;
+            peer::declare_private_data(table, peer, &node.spec)?;
             node.spec.kind = NodeKind::Peer(peer.clone());
             expect::declare(table, &mut node.expectations, expect::Of::Peer(peer.kind), context)?;
         }
@@ -132,7 +142,17 @@ fn declare_card(
     table.stands_for(name);
     declare_address(table, &mut card.ports[0].address)?;
     guest::declare_soft_rdma(table, &mut card.nic)?;
-    spec.speaks_iwarp = matches!(card.nic, Nic::VirtioNet { siw: true });
+    spec.speaks_iwarp = card.nic.soft() == Some(SoftRdma::Siw);
+    match (card.nic.model(), card.nic.soft()) {
+        (Some(model), _) => firmware::declare_transport(table, spec, model.transports, name)?,
+        (_, Some(soft)) => {
+            firmware::declare_transport(table, spec, &[soft.transport()], soft.name())?
+        }
+        (None, None) => {
+            firmware::declare_transport(table, spec, &[&IWARP], "virtio-net without `soft-rdma`")?
+        }
+    }
+    card.transport = spec.transport;
     firmware::declare(table, spec, name)
 }
 
@@ -167,7 +187,13 @@ pub fn schema(language: &Language) -> Json {
 }
 
 /// A node's keys depend on its role, so that is looked at first. A guest has the `further` cards too.
-fn read(index: NodeId, item: &Item, further: Vec<GuestCard>, context: &Context) -> Read<Node> {
+fn read(
+    index: NodeId,
+    item: &Item,
+    further: Vec<GuestCard>,
+    is_among_roce: bool,
+    context: &Context,
+) -> Read<Node> {
     let name = &item.name;
     let schema = &context.language.schema()["properties"]["node"]["additionalProperties"];
     table::read(item, schema, |table| {
@@ -179,7 +205,7 @@ fn read(index: NodeId, item: &Item, further: Vec<GuestCard>, context: &Context) 
                 Node::new(name, Role::Card(card, String::new()))
             }
         } else if let Some(peer) = table.unread("peer") {
-            Node::peer(name, (peer_form().read)(peer)?)
+            Node { is_among_roce, ..Node::peer(name, (peer_form().read)(peer)?) }
         } else if table.unread("tap").is_some() {
             Node::new(name, Role::Tap(String::new()))
         } else {
@@ -194,6 +220,14 @@ fn read(index: NodeId, item: &Item, further: Vec<GuestCard>, context: &Context) 
     })
 }
 
+/// Whether the guests among `nodes` speak RoCEv2, and nothing else.
+fn all_speak_roce(nodes: &[NodeSpec]) -> bool {
+    let of_guests = || nodes.iter().filter(|node| !matches!(node.kind, NodeKind::Peer(_)));
+    let speaks_iwarp =
+        |node: &NodeSpec| node.speaks_iwarp || node.model().is_some() && !node.speaks_roce();
+    of_guests().any(NodeSpec::speaks_roce) && !of_guests().any(speaks_iwarp)
+}
+
 pub fn read_all(items: &[Item], scenario: &mut Scenario, context: &Context) -> Read<()> {
     let (mut names, mut addresses) = (BTreeMap::new(), BTreeMap::new());
     let topology = &mut scenario.topology;
@@ -202,10 +236,18 @@ pub fn read_all(items: &[Item], scenario: &mut Scenario, context: &Context) -> R
     for (index, item) in
         NodeId::each(items).filter(|(_, item)| item.get("guest").is_some()).take(MAX_NODES)
     {
-        if let Role::Card(card, _) = read(index, item, Vec::new(), context)?.role {
+        if let Role::Card(card, _) = read(index, item, Vec::new(), false, context)?.role {
             further.add(card, items)?;
         }
     }
+    // So do a peer's on the scenario's cards. What is wrong with one is reported in its turn.
+    let guests = NodeId::each(items).filter(|(_, item)| item.get("card").is_some()).take(MAX_NODES);
+    let cards: Vec<_> = guests
+        .filter_map(|(index, item)| {
+            Some(read(index, item, further.of(index), false, context).ok()?.spec)
+        })
+        .collect();
+    let is_among_roce = all_speak_roce(&cards);
     for (index, item) in NodeId::each(items) {
         let name = &item.name;
         if index.0 >= MAX_NODES || is_guest(item) && topology.guests.len() >= MAX_GUESTS {
@@ -221,7 +263,7 @@ pub fn read_all(items: &[Item], scenario: &mut Scenario, context: &Context) -> R
         if let Some(twin) = names.insert(normalise(name), name) {
             return Err(item.key_problem(format!("`{twin}` and `{name}` are the same name")));
         }
-        let mut node = read(index, item, further.of(index), context)?;
+        let mut node = read(index, item, further.of(index), is_among_roce, context)?;
         node.spec.guest = further.guest_of(index);
         if let Some(twin) = node.address().and_then(|address| addresses.insert(address.ip, name)) {
             let address = item.get("address").unwrap_or(item);
@@ -255,6 +297,11 @@ pub fn write(scenario: &Scenario, index: NodeId, context: &Context) -> String {
         let tap = topology.taps.iter().find(|tap| tap.0 == index);
         Role::Tap(tap.map(|tap| tap.1.clone()).unwrap_or_default())
     };
-    let mut node = Node { spec, role, expectations: scenario.expectations[index].clone() };
+    let mut node = Node {
+        spec,
+        role,
+        expectations: scenario.expectations[index].clone(),
+        is_among_roce: all_speak_roce(&topology.spec.nodes),
+    };
     table::write(|table| declare(table, &mut node, context))
 }

@@ -5,8 +5,9 @@ use crate::table::Table;
 use crate::tree::{Item, Read};
 use firmware::iwarp::mpa::{Enhanced, MAX_PRIVATE_DATA};
 use firmware::layout::Layout;
+use firmware::roce;
 use serde_json::json;
-use sim::{PeerKind, PeerSpec};
+use sim::{NodeSpec, PeerKind, PeerSpec};
 use std::net::Ipv4Addr;
 
 /// Of one ping on each of a client's connections. The client and its server keep three times that.
@@ -45,22 +46,17 @@ pub fn declare(table: &mut Table, peer: &mut PeerSpec) -> Read<()> {
     Ok(())
 }
 
-/// `revision` is the MPA revision that the peer keeps to, if it has one.
-pub fn declare_private_data(
-    table: &mut Table,
-    peer: &mut PeerSpec,
-    revision: Option<u8>,
-) -> Read<()> {
+pub fn declare_private_data(table: &mut Table, peer: &mut PeerSpec, node: &NodeSpec) -> Read<()> {
     if peer.kind == PeerKind::Idle {
         return Ok(());
     }
-    let about =
-        "What a peer's MPA request, reply or rejection carries: text, or { hex = \"00ff\" }";
+    let about = "What a peer's request, reply or rejection carries: text, or { hex = \"00ff\" }";
     let written =
         table.key("private-data", bytes(), about).or(Vec::new(), &mut peer.private_data)?;
     let least = MAX_PRIVATE_DATA - Enhanced::SIZE;
-    let most = if matches!(revision, Some(0 | 1)) { MAX_PRIVATE_DATA } else { least };
+    let most = if matches!(node.offer.revision, Some(0 | 1)) { MAX_PRIVATE_DATA } else { least };
     match written {
+Some(item) if node.speaks_roce() && peer.private_data.len() > roce::cm::MAX_PRIVATE_DATA => Err(item.problem(format!("on RoCEv2 a peer sends {} bytes of private data, and these are {}", roce::cm::MAX_PRIVATE_DATA, peer.private_data.len()))),
         Some(item) if peer.private_data.len() > most => Err(item.problem(format!(
             "MPA carries {least} bytes of private data, or {MAX_PRIVATE_DATA} before revision 2, and these are {}",
             peer.private_data.len()

@@ -122,13 +122,7 @@ fn every_action_is_read_as_itself_and_written_with_its_keys() {
 #[test]
 fn each_cards_limits_features_and_refusals_are_read_and_written() {
     for model in cards::ALL {
-        let mut node =
-            format!("\n[node.a]\ncard = \"{}\"\naddress = \"192.0.2.1/24\"\n", model.name);
-        if model.needs_transport {
-            assert_refused(&node, "the key `transport` is missing");
-            assert_refused(&format!("{node}transport = 'roce'"), "unknown transport `roce`");
-            node += "transport = \"iwarp\"\n";
-        }
+        let node = format!("\n[node.a]\ncard = \"{}\"\naddress = \"192.0.2.1/24\"\n", model.name);
         let line = node.lines().count() + 1;
         for limit in model.limits {
             let (name, least) = (limit.name, *limit.range.start());

@@ -84,7 +84,7 @@ impl Choices<'_> {
     fn at_a_peer(&mut self) {
         let [mute, fin, rst] =
             [Intervention::Mute, Intervention::Fin, Intervention::Rst].map(Action::Connection);
-        if matches!(self.point.boundary, Boundary::WireRx | Boundary::WireTx) {
+        if self.point.boundary.is_on_wire() {
             if self.site.has_connection {
                 self.add_each(Family::Ending, [rst]);
             }
@@ -109,7 +109,7 @@ impl Choices<'_> {
     /// The network and the peer, as a card or a port sees them.
     fn at_a_guest(&mut self, node: &NodeSpec) {
         match self.point.boundary {
-            Boundary::WireRx | Boundary::WireTx => {
+            boundary if boundary.is_on_wire() => {
                 self.add_for_a_moment(Family::Delay, Action::LinkDown, Action::LinkUp);
                 self.add_each(Family::Delay, [Action::Drop]);
             }
@@ -227,8 +227,13 @@ impl Mutator {
         } else {
             choices.at_a_guest(node);
         }
+        if matches!(point.boundary, Boundary::PacketRx | Boundary::PacketTx) {
+            choices.add_each(Family::Delay, [Action::Duplicate]);
+        }
         // To one guest, the card of another is a peer.
-        if point.boundary == Boundary::StreamTx && (self.is_peer(index) || self.guests.len() > 1) {
+        if matches!(point.boundary, Boundary::StreamTx | Boundary::PacketTx)
+            && (self.is_peer(index) || self.guests.len() > 1)
+        {
             choices.values(&self.read_limits());
         }
         if let Some(model) = node.model() {
@@ -264,7 +269,10 @@ mod tests {
 
     /// Those at each point of a guest's card, with fields that the card could refuse.
     fn all_of(model: &'static card::Model) -> Vec<Mutation> {
-        let nodes = vec![NodeSpec::new("card", NodeKind::Card(model))];
+        let nodes = vec![NodeSpec {
+            transport: &card::IWARP,
+            ..NodeSpec::new("card", NodeKind::Card(model))
+        }];
         let mutator = Mutator {
             nodes,
             guests: vec![NodeId(0)],

@@ -13,8 +13,13 @@ const REPEAT: usize = 10;
 fn depth(boundary: Boundary, is_at_a_peer: bool) -> usize {
     match boundary {
         // The driver has not heard of it yet, and so is as it was at the message before.
-        Boundary::StreamRx | Boundary::WireRx if !is_at_a_peer => 2,
-        Boundary::StreamRx | Boundary::StreamTx | Boundary::WireRx | Boundary::WireTx => 0,
+        Boundary::StreamRx | Boundary::WireRx | Boundary::PacketRx if !is_at_a_peer => 2,
+        Boundary::StreamRx
+        | Boundary::StreamTx
+        | Boundary::WireRx
+        | Boundary::WireTx
+        | Boundary::PacketRx
+        | Boundary::PacketTx => 0,
         Boundary::Event | Boundary::Command => 1,
         Boundary::Reply | Boundary::Cqe => 2,
         Boundary::Doorbell | Boundary::Irq => 3,

@@ -33,11 +33,14 @@ fn pci_id(card: &GuestCard) -> String {
 fn describe_card(cards: &[GuestCard], place: usize) -> String {
     let card = &cards[place];
     let twins = cards[..place].iter().filter(|other| pci_id(other) == pci_id(card)).count();
-    let is_soft = |card: &&GuestCard| matches!(card.nic, Nic::VirtioNet { siw: true });
-    let soft_device =
-        is_soft(&card).then(|| format!("siw{}", cards[..place].iter().filter(is_soft).count()));
+    let is_alike = |other: &&GuestCard| other.nic.soft() == card.nic.soft();
+    let soft_device = card
+        .nic
+        .soft()
+        .map(|soft| format!("{}{}", soft.name(), cards[..place].iter().filter(is_alike).count()));
     let mut settings = vec![
         ("SUFFIX", suffix(place)),
+        ("TRANSPORT", card.transport.name.into()),
         ("PCI_ID", pci_id(card)),
         ("TWINS", twins.to_string()),
         ("HAS_RDMA", flag(card.nic.rdma_driver().is_some())),
@@ -67,6 +70,7 @@ pub(crate) fn describe_cards(guest: &GuestSpec, modules: &[String], mtu: u16, pu
         ("MODULES", below.join(" ")),
         ("LATER_MODULES", later.join(" ")),
         ("SIW", flag(guest.has_siw())),
+        ("ROCE", flag(guest.cards.iter().any(|card| *card.transport == card::ROCE))),
         ("DRIVERS", drivers(guest).join(" ")),
         ("PROVIDERS", providers.join(" ")),
         ("PARAMETERS", parameters(guest).join(" ")),

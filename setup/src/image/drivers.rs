@@ -2,7 +2,7 @@
 
 use super::archive::Archive;
 use super::modules::Modules;
-use crate::guest::{GuestSpec, Nic};
+use crate::guest::{GuestSpec, Nic, SoftRdma};
 use crate::kernel::Kernel;
 use crate::kernel::config::{self, OPTIONS, RDMA_MODULES, SIW_MODULE, VIRTIO_NET_MODULES};
 use crate::{Setup, agent};
@@ -12,8 +12,10 @@ use std::path::{Path, PathBuf};
 /// A module, with the option that builds it.
 type Need = (&'static str, &'static str);
 
-/// siw asks for its CRC by an alias.
+/// siw and rxe ask for their CRCs by an alias.
 const SIW_CRC: Need = ("crc32c_generic", "CRYPTO_CRC32C");
+const RXE_CRC: Need = ("crc32_generic", "CRYPTO_CRC32");
+const RXE_MODULE: Need = ("rdma_rxe", "RDMA_RXE");
 const DISK: &[Need] = &[("nd_e820", "X86_PMEM_LEGACY"), ("nd_pmem", "BLK_DEV_PMEM")];
 const SHARED_FOLDER: &[Need] =
     &[("virtio_pci", "VIRTIO_PCI"), ("9pnet_virtio", "NET_9P_VIRTIO"), ("9p", "9P_FS")];
@@ -99,10 +101,14 @@ fn needs(guest: &GuestSpec, modules: &Modules) -> Vec<Need> {
     for card in &guest.cards {
         let mut own = match card.nic {
             Nic::Card(model) => model.linux.modules.to_vec(),
-            Nic::VirtioNet { siw: false } => VIRTIO_NET_MODULES.to_vec(),
-            Nic::VirtioNet { siw: true } => {
-                let crc = modules.has(SIW_CRC.0).then_some(SIW_CRC);
-                [crc.as_slice(), VIRTIO_NET_MODULES, &[SIW_MODULE]].concat()
+            Nic::VirtioNet { soft: None } => VIRTIO_NET_MODULES.to_vec(),
+            Nic::VirtioNet { soft: Some(soft) } => {
+                let (crc, driver) = match soft {
+                    SoftRdma::Siw => (SIW_CRC, SIW_MODULE),
+                    SoftRdma::Rxe => (RXE_CRC, RXE_MODULE),
+                };
+                [modules.has(crc.0).then_some(crc).as_slice(), VIRTIO_NET_MODULES, &[driver]]
+                    .concat()
             }
         };
         rdma_drivers.extend(card.nic.rdma_driver().and_then(|_| own.pop()));

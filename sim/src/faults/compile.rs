@@ -34,8 +34,8 @@ fn at<T>(key: &[&str], result: Result<T, String>) -> Result<T, FaultError> {
 /// The points of a node at which messages cross.
 pub fn points(node: &NodeSpec) -> Vec<&'static Point> {
     let mut all: Vec<_> = WIRE_POINTS.iter().flatten().collect();
-    if !matches!(node.kind, NodeKind::Port) || node.speaks_iwarp {
-        all.extend(node.protocol().points);
+    if !matches!(node.kind, NodeKind::Port) || node.speaks_iwarp || node.speaks_roce() {
+        all.extend(node.transport.points);
     }
     if let Some(model) = node.model() {
         all.extend((model.points)().into_iter().chain([&IRQ]));

@@ -46,8 +46,8 @@ impl Part {
         };
         match point.map(|point| point.boundary) {
             Some(Boundary::Irq) => return Vec::new(),
-            Some(Boundary::StreamRx) => travels(Side::Remote, Side::Local),
-            Some(Boundary::StreamTx) => travels(Side::Local, Side::Remote),
+            Some(Boundary::StreamRx | Boundary::PacketRx) => travels(Side::Remote, Side::Local),
+            Some(Boundary::StreamTx | Boundary::PacketTx) => travels(Side::Local, Side::Remote),
             _ => {}
         }
         all.concat()

@@ -27,6 +27,18 @@ pub(super) fn objection(
         action if action.needs_message() && spec.delay.is_some() => {
             "with a `delay` the message has passed already"
         }
+        Action::Duplicate if !boundary.is_some_and(Boundary::is_on_wire) => {
+            "only a frame or a packet can come twice; `rx.frame` and `tx.frame` have all"
+        }
+        Action::Connection(Intervention::Mute) if node.speaks_roce() => {
+            "RoCEv2 has no TCP beneath it; `drop` with `times = \"all\"` loses all packets of a kind"
+        }
+        Action::Connection(Intervention::Fin | Intervention::Rst) if node.speaks_roce() => {
+            "RoCEv2 has no TCP to close or reset; `die` or `link-down` ends its traffic"
+        }
+        Action::Connection(_) | Action::Truncate(_) if node.speaks_roce() => {
+            "RoCEv2 has no stream of bytes; `edit` changes a packet, and can make it earn a NAK"
+        }
         Action::Drop | Action::Truncate(_) if is_only_seen => {
             "this node's TCP is not ours, and would send the bytes again; `hold` keeps the message, and `drop` at `rx.frame` or `tx.frame` loses a frame"
         }

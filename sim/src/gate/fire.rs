@@ -69,7 +69,7 @@ impl Gates {
 
     /// The fate of a message that has triggered a rule without a delay. `None` lets it go on.
     fn decide(&mut self, index: usize, spec: &FaultSpec, boundary: Boundary) -> Option<Decision> {
-        let on_wire = matches!(boundary, Boundary::WireRx | Boundary::WireTx);
+        let on_wire = boundary.is_on_wire();
         let hold = match &spec.action {
             Action::HoldFor(span) => {
                 let hold = self.hold(index, Until::Job);
@@ -90,6 +90,12 @@ impl Gates {
             // The node goes on reading what it has, and must not place what lay behind this.
             Action::Die | Action::Reboot if boundary == Boundary::StreamRx => {
                 self.hold(index, Until::Job)
+            }
+            Action::Duplicate => {
+                let copy = self.hold(index, Until::Job);
+                self.jobs.push_back(Job::Release(copy));
+                self.copies.push(copy);
+                return None;
             }
             Action::Stall => self.hold(index, Until::Resume),
             // The card gets the command, and answers it with the error.

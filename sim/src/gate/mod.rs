@@ -108,6 +108,8 @@ pub struct Gates {
     pub marks: BTreeSet<String>,
     pub holds: BTreeMap<HoldId, Hold>,
     released: BTreeSet<HoldId>,
+    /// Holds for copies of the frame that is crossing, which the world is to make.
+    pub copies: Vec<HoldId>,
     serial: u64,
     pub jobs: VecDeque<Job>,
     pub later: BTreeMap<(Time, u64), Job>,
@@ -269,7 +271,7 @@ impl Gates {
             Subject::Conn(conn) => self.flows[rule.spec.node].get(*conn),
             Subject::Flow(flow, _) => Some(*flow),
         };
-        let on_wire = matches!(boundary, Boundary::WireRx | Boundary::WireTx);
+        let on_wire = boundary.is_on_wire();
         rule.unconnected += u64::from(flow.is_none() && !on_wire);
         flow.is_some_and(|flow| rule.pick.takes(flow))
     }

@@ -1,5 +1,6 @@
 //! Built-in peers: rdma-core's example programs, on the same firmware as the cards.
 
+mod cm;
 mod rping;
 mod ucmatose;
 mod verbs;
@@ -10,13 +11,15 @@ use crate::ids::NodeId;
 use crate::io::{Output, Outside};
 use crate::node::Node;
 use crate::spec::{PeerKind, PeerSpec};
-use firmware::iwarp::cm::{Cm, CmEvent, CmParams};
+use card::Settings;
+use cm::Cm;
+use firmware::iwarp::cm::{CmEvent, CmParams};
 use firmware::net::Frame;
 use firmware::state::NodeState;
 use firmware::time::Time;
 use firmware::transport::Transport;
 use firmware::verbs::{Completion, CompletionStatus};
-use firmware::{Env, ListenerId, Map, QpId};
+use firmware::{Env, Map, QpId};
 use std::net::SocketAddrV4;
 use verbs::{Endpoint, Heap};
 
@@ -66,18 +69,16 @@ pub struct Peer {
 
 impl Peer {
     /// A server listens at once; a client waits for [`Peer::start`].
-    pub fn new(spec: PeerSpec, mut cm: Cm) -> Peer {
-        cm.engine.add_address(spec.address.ip, spec.address.mask()).expect("its first address");
-        if !matches!(spec.kind, PeerKind::RpingClient | PeerKind::Idle) {
-            cm.listen(ListenerId(1), (spec.address.ip, spec.port).into())
-                .expect("its first listener");
-        }
+    pub fn new(spec: PeerSpec, speaks_roce: bool, settings: &Settings) -> Peer {
+        let listens = !matches!(spec.kind, PeerKind::RpingClient | PeerKind::Idle);
+        let cm = Cm::new(speaks_roce, settings, spec.address, listens.then_some(spec.port));
         Peer {
             spec,
             cm,
             heap: Heap::default(),
             conversations: Map::default(),
-            last_qp: 0,
+            // RoCEv2's first QPs are for management.
+            last_qp: if speaks_roce { 0xf } else { 0 },
             launch: Launch::NotAsked,
             printed: String::new(),
             lines: 0,
@@ -147,7 +148,7 @@ impl Peer {
     fn open(&mut self) -> QpId {
         self.last_qp = self.last_qp.wrapping_add(1);
         let qp = QpId(self.last_qp);
-        let verbs = &mut Endpoint::new(&mut self.cm.engine, &mut self.heap, qp, &mut self.printed);
+        let verbs = &mut Endpoint::new(self.cm.transport(), &mut self.heap, qp, &mut self.printed);
         verbs.create_qp();
         let conversation: Box<dyn Conversation> = match self.spec.kind {
             PeerKind::RpingClient => {
@@ -162,14 +163,14 @@ impl Peer {
 
     /// Destroys a QP, and says whether its conversation got to its end.
     fn close(&mut self, qp: QpId) -> bool {
-        Endpoint::new(&mut self.cm.engine, &mut self.heap, qp, &mut self.printed).destroy_qp();
+        Endpoint::new(self.cm.transport(), &mut self.heap, qp, &mut self.printed).destroy_qp();
         self.conversations.swap_remove(&qp).is_some_and(|conversation| conversation.is_done())
     }
 
     fn established(&mut self, qp: QpId) {
         if let Some(conversation) = self.conversations.get_mut(&qp) {
             conversation.established(&mut Endpoint::new(
-                &mut self.cm.engine,
+                self.cm.transport(),
                 &mut self.heap,
                 qp,
                 &mut self.printed,
@@ -180,7 +181,7 @@ impl Peer {
     fn completed(&mut self, completion: Completion, env: &mut Env) {
         let qp = completion.qp;
         let Some(conversation) = self.conversations.get_mut(&qp) else { return };
-        let verbs = &mut Endpoint::new(&mut self.cm.engine, &mut self.heap, qp, &mut self.printed);
+        let verbs = &mut Endpoint::new(self.cm.transport(), &mut self.heap, qp, &mut self.printed);
         match conversation.completed(completion, verbs) {
             Next::GoOn => {}
             Next::Disconnect => self.cm.disconnect(qp, env),
@@ -200,7 +201,7 @@ impl Peer {
                     return self.cm.reject(conn, self.spec.private_data.clone(), env);
                 }
                 let qp = self.open();
-                if self.cm.accept(conn, qp, &self.params(), env).is_ok() {
+                if self.cm.accept(conn, qp, &self.params(), env) {
                     self.established(qp);
                 } else {
                     self.close(qp);
@@ -211,7 +212,10 @@ impl Peer {
                 self.established(qp);
             }
             CmEvent::Connected { qp, result: Err(error), .. } => {
-                self.say(format_args!("{}", rping::connect_failure(error)));
+                self.say(format_args!(
+                    "{}",
+                    rping::connect_failure(error, matches!(self.cm, Cm::Roce(_)))
+                ));
                 self.close(qp);
                 self.ended(rping::CONNECT_FAILED);
             }
@@ -259,11 +263,11 @@ impl Node for Peer {
     }
 
     fn retry_held(&mut self) {
-        self.cm.engine.retry_held();
+        self.cm.transport().retry_held();
     }
 
     fn transport(&mut self) -> &mut dyn Transport {
-        &mut self.cm.engine
+        self.cm.transport()
     }
 
     fn state(&mut self, now: Time) -> NodeState {

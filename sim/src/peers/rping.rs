@@ -25,16 +25,19 @@ layouts! {
 }
 
 /// In the words of rdma-core's program, so that one expectation fits both.
-pub fn connect_failure(error: ConnectError) -> String {
-    let (event, errno) = match error {
-        ConnectError::NoRoute => ("ADDR_ERROR", 101),
-        ConnectError::TimedOut => ("UNREACHABLE", 110),
-        ConnectError::Refused | ConnectError::Reset => ("REJECTED", 104),
-        ConnectError::Rejected => ("REJECTED", 111),
-        ConnectError::Protocol => ("CONNECT_ERROR", 71),
-        ConnectError::NoResources | ConnectError::Cancelled => ("CONNECT_ERROR", 12),
+pub fn connect_failure(error: ConnectError, speaks_roce: bool) -> String {
+    let (event, status) = match error {
+        // The reason of a REJ.
+        ConnectError::Refused if speaks_roce => ("REJECTED", 8),
+        ConnectError::Rejected if speaks_roce => ("REJECTED", 28),
+        ConnectError::NoRoute => ("ADDR_ERROR", -101),
+        ConnectError::TimedOut => ("UNREACHABLE", -110),
+        ConnectError::Refused | ConnectError::Reset => ("REJECTED", -104),
+        ConnectError::Rejected => ("REJECTED", -111),
+        ConnectError::Protocol => ("CONNECT_ERROR", -71),
+        ConnectError::NoResources | ConnectError::Cancelled => ("CONNECT_ERROR", -12),
     };
-    format!("cma event RDMA_CM_EVENT_{event}, error -{errno}")
+    format!("cma event RDMA_CM_EVENT_{event}, error {status}")
 }
 
 fn inbox(verbs: &mut Endpoint) -> Sge {

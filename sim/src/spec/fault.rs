@@ -53,6 +53,7 @@ pub enum ExpectedCount {
 pub enum Action {
     Pass,
     Drop,
+    Duplicate,
     HoldFor(Duration),
     HoldUntil(String),
     Edit(Assignments),
@@ -150,6 +151,7 @@ impl Action {
         vec![
             Action::Pass,
             Action::Drop,
+            Action::Duplicate,
             Action::HoldFor(Duration::ZERO),
             Action::Edit(Vec::new()),
             Action::Truncate(0),
@@ -182,6 +184,7 @@ impl Action {
         match self {
             Action::Pass => "pass",
             Action::Drop => "drop",
+            Action::Duplicate => "duplicate",
             Action::HoldFor(_) | Action::HoldUntil(_) => "hold",
             Action::Edit(_) => "edit",
             Action::Truncate(_) => "truncate",
@@ -221,6 +224,7 @@ impl Action {
         matches!(
             self,
             Action::Drop
+                | Action::Duplicate
                 | Action::HoldFor(_)
                 | Action::HoldUntil(_)
                 | Action::Edit(_)

@@ -9,6 +9,7 @@ use card::Model;
 use firmware::iwarp::IWARP;
 use firmware::iwarp::cm::Offer;
 use firmware::net::{Mac, PortId};
+use firmware::roce::ROCE;
 use firmware::time::{Timeouts, Timer};
 use firmware::transport::Protocol;
 use std::collections::BTreeMap;
@@ -19,6 +20,9 @@ use std::time::Duration;
 
 /// The kinds of card that a program has. The first is the one to use where none is named.
 pub type Models = &'static [&'static Model];
+
+/// Every transport.
+pub static TRANSPORTS: [&Protocol; 2] = [&IWARP, &ROCE];
 
 /// A world before anything has happened in it.
 #[derive(Clone, Debug)]
@@ -40,6 +44,8 @@ pub struct Spec {
 pub struct NodeSpec {
     pub name: String,
     pub kind: NodeKind,
+    /// The transport that it speaks, if it speaks any.
+    pub transport: &'static Protocol,
     pub timeouts: Timeouts,
     pub offer: Offer,
     /// For a card, the place of its firmware in its model's list.
@@ -155,9 +161,11 @@ impl PeerSpec {
 impl NodeSpec {
     /// A node with the default timers and MPA offer of its kind.
     pub fn new(name: &str, kind: NodeKind) -> NodeSpec {
+        let transport = if let NodeKind::Card(model) = kind { model.transports[0] } else { &IWARP };
         let mut node = NodeSpec {
             name: name.into(),
             kind,
+            transport,
             timeouts: Timeouts::default(),
             offer: Offer::default(),
             firmware: 0,
@@ -167,7 +175,7 @@ impl NodeSpec {
             speaks_iwarp: false,
             guest: None,
         };
-        node.timeouts = Timeouts::of(node.protocol().timers);
+        node.timeouts = Timeouts::of(IWARP.timers);
         node.offer.revision = node.model().and_then(|model| model.mpa_revision);
         node
     }
@@ -177,16 +185,16 @@ impl NodeSpec {
         if let NodeKind::Card(model) = self.kind { Some(model) } else { None }
     }
 
-    /// The transport that it speaks, if it speaks any.
-    pub fn protocol(&self) -> &'static Protocol {
-        self.model().map_or(&IWARP, Model::protocol)
+    /// Whether it speaks RoCEv2, whose packets are then read off the wire.
+    pub fn speaks_roce(&self) -> bool {
+        *self.transport == ROCE
     }
 
     /// The timers that run in it, and not in a driver.
     pub fn timers(&self) -> &'static [Timer] {
         match self.kind {
             NodeKind::Card(model) => model.timers,
-            NodeKind::Peer(_) => self.protocol().timers,
+            NodeKind::Peer(_) => self.transport.timers,
             NodeKind::Port => &[],
         }
     }

@@ -66,6 +66,7 @@ pub enum Action {
     Reset,
     FailAllocation(u64),
     Reboot,
+    Duplicate,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -167,6 +168,7 @@ impl From<Working> for Action {
         match action {
             Working::Pass => Action::Pass,
             Working::Drop => Action::Drop,
+            Working::Duplicate => Action::Duplicate,
             Working::HoldFor(span) => Action::HoldFor(span),
             Working::HoldUntil(mark) => Action::HoldUntil(mark),
             Working::Edit(set) => Action::Edit(store(set)),
@@ -205,6 +207,7 @@ impl From<Action> for Working {
         match action {
             Action::Pass => Working::Pass,
             Action::Drop => Working::Drop,
+            Action::Duplicate => Working::Duplicate,
             Action::HoldFor(span) => Working::HoldFor(span),
             Action::HoldUntil(mark) => Working::HoldUntil(mark),
             Action::Edit(set) => Working::Edit(load(set)),

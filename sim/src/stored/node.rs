@@ -3,7 +3,8 @@
 use crate::NodeId;
 use crate::spec::{self, LinkSpec, Models, NodeKind, NodeSpec, PeerKind, PeerSpec};
 use crate::station::SpecError;
-use firmware::iwarp::cm;
+use firmware::iwarp::{IWARP, cm};
+use firmware::roce::ROCE;
 use firmware::time::{Timeouts, Timer};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -40,6 +41,8 @@ pub struct Node {
     speaks_iwarp: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     guest: Option<usize>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    speaks_roce: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -105,6 +108,7 @@ impl From<NodeSpec> for Node {
         let NodeSpec {
             name,
             kind,
+            transport,
             timeouts,
             offer,
             firmware,
@@ -131,6 +135,7 @@ impl From<NodeSpec> for Node {
             link: Link { latency, rate },
             speaks_iwarp,
             guest: guest.map(|guest| guest.0),
+            speaks_roce: *transport == ROCE,
         }
     }
 }
@@ -160,6 +165,7 @@ impl Node {
             link: LinkSpec { latency: self.link.latency, rate: self.link.rate },
             speaks_iwarp: self.speaks_iwarp,
             guest: self.guest.map(NodeId),
+            transport: if self.speaks_roce { &ROCE } else { &IWARP },
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Carries out what the gate has decided.
 
-use super::{HeldFrame, World};
+use super::World;
 use crate::faults::{Action, NoEffect};
 use crate::gate::{Job, Subject};
 use crate::ids::NodeId;
@@ -61,11 +61,7 @@ impl World {
             }
             None => self.retry(node),
             Some(_) if !self.stations[node].is_linked() => {}
-            Some(HeldFrame { sending: true, frame }) => self.enter_cable(node, frame, outside),
-            Some(HeldFrame { frame, .. }) if self.stations[node].is_running() => {
-                self.take_in(node, &frame, outside)
-            }
-            Some(_) => {}
+            Some(held) => self.go_on(node, held, outside),
         }
     }
 
@@ -101,6 +97,7 @@ impl World {
             // The gate has done these itself.
             Action::Pass
             | Action::Drop
+            | Action::Duplicate
             | Action::HoldFor(_)
             | Action::HoldUntil(_)
             | Action::Edit(_)

@@ -9,9 +9,11 @@ use crate::sniffer::{Onward, Sniffer};
 use crate::station::Body;
 use crate::switch::{Flight, SwitchPort};
 use crate::wire::WireMessage;
+use firmware::ConnId;
 use firmware::gate::Decision;
-use firmware::net::{Frame, Packet};
+use firmware::net::{Flow, Frame, Packet};
 use firmware::point::Boundary;
+use firmware::roce::points::PacketMessage;
 use firmware::time::Time;
 
 /// Nodes are polled after the frames of so many pairs of them, while their state is still in the processor's caches.
@@ -19,14 +21,91 @@ const BATCH: usize = 8;
 const MAX_HELD_FRAMES: usize = 1 << 16;
 
 pub(super) struct HeldFrame {
-    pub sending: bool,
-    pub frame: Frame,
+    sending: bool,
+    /// Where it was held.
+    boundary: Boundary,
+    frame: Frame,
 }
 
 impl World {
-    /// Takes a frame through a node's wire gate. False if it was dropped or is held.
+    /// Takes a frame through a node's gates on the wire. False if it was dropped or is held.
     #[inline(always)]
     fn cross(&mut self, node: NodeId, sending: bool, frame: &mut Frame) -> bool {
+        if !self.stations[node].speaks_roce {
+            self.cross_as_frame(node, sending, frame)
+        } else if sending {
+            self.cross_as_packet(node, true, frame) && self.cross_as_frame(node, true, frame)
+        } else {
+            self.cross_as_frame(node, false, frame) && self.cross_as_packet(node, false, frame)
+        }
+    }
+
+    /// A frame that was held takes the rest of its way.
+    pub(super) fn go_on(
+        &mut self,
+        node: NodeId,
+        HeldFrame { sending, boundary, mut frame }: HeldFrame,
+        outside: &mut dyn Outside,
+    ) {
+        let passes = match boundary {
+            _ if !sending && !self.stations[node].is_running() => false,
+            Boundary::PacketTx => self.cross_as_frame(node, true, &mut frame),
+            Boundary::WireRx if self.stations[node].speaks_roce => {
+                self.cross_as_packet(node, false, &mut frame)
+            }
+            _ => true,
+        };
+        match (passes, sending) {
+            (false, _) => {}
+            (_, true) => self.enter_cable(node, frame, outside),
+            (_, false) => self.take_in(node, &frame, outside),
+        }
+    }
+
+    fn cross_as_packet(&mut self, node: NodeId, sending: bool, frame: &mut Frame) -> bool {
+        let boundary = if sending { Boundary::PacketTx } else { Boundary::PacketRx };
+        let message = self
+            .gates
+            .is_watched(node, boundary)
+            .then(|| PacketMessage::new(frame, sending))
+            .flatten();
+        let Some(mut message) = message.filter(|message| self.gates.concerns(node, message)) else {
+            return true;
+        };
+        // Only its connection knows both QPs.
+        message.conn = self.conn_of(node, message.flow);
+        let flow =
+            message.conn.and_then(|conn| self.gates.flows[node].get(conn)).unwrap_or(message.flow);
+        let decision = self.gates.inspect(node, &mut message, |_| Subject::Flow(flow, None));
+        self.obey(decision, sending, boundary, frame)
+    }
+
+    fn conn_of(&mut self, node: NodeId, flow: Flow) -> Option<ConnId> {
+        self.stations[node].node()?.transport().conn_of(flow)
+    }
+
+    /// Keeps a frame that is held, and its copies. Says whether it goes on.
+    fn obey(
+        &mut self,
+        decision: Decision,
+        sending: bool,
+        boundary: Boundary,
+        frame: &Frame,
+    ) -> bool {
+        let own = if let Decision::Hold(hold) = decision { Some(hold) } else { None };
+        for hold in std::mem::take(&mut self.gates.copies).into_iter().chain(own) {
+            if self.held_frames.len() < MAX_HELD_FRAMES {
+                self.held_frames
+                    .insert(hold, HeldFrame { sending, boundary, frame: frame.clone() });
+            } else {
+                self.gates.holds.remove(&hold);
+            }
+        }
+        decision == Decision::Pass
+    }
+
+    #[inline(always)]
+    fn cross_as_frame(&mut self, node: NodeId, sending: bool, frame: &mut Frame) -> bool {
         let boundary = if sending { Boundary::WireTx } else { Boundary::WireRx };
         !self.gates.is_watched(node, boundary)
             || !self.gates.concerns(node, &WireMessage::new(frame, sending))
@@ -38,20 +117,17 @@ impl World {
         let mut message = WireMessage::new(frame, sending);
         let (flow, received) = (message.flow(), message.received());
         if self.gates.trace.on {
-            message.conn =
-                flow.and_then(|flow| self.stations[node].node()?.transport().conn_of(flow));
+            message.conn = flow.and_then(|flow| self.conn_of(node, flow));
         }
-        match self.gates.inspect(node, &mut message, |_| {
+        let decision = self.gates.inspect(node, &mut message, |_| {
             flow.map_or(Subject::All, |flow| Subject::Flow(flow, received.clone()))
-        }) {
-            Decision::Pass => return true,
-            Decision::Hold(hold) if self.held_frames.len() < MAX_HELD_FRAMES => {
-                _ = self.held_frames.insert(hold, HeldFrame { sending, frame: frame.clone() })
-            }
-            Decision::Hold(hold) => _ = self.gates.holds.remove(&hold),
-            Decision::Drop | Decision::Truncate(_) => {}
-        }
-        false
+        });
+        self.obey(
+            decision,
+            sending,
+            if sending { Boundary::WireTx } else { Boundary::WireRx },
+            frame,
+        )
     }
 
     /// A frame comes out of a node.

@@ -44,7 +44,7 @@ fn a_control_qp_for_roce_is_not_made() {
     let Intel { bus, chip, .. } = rig.hosts[0].as_driver();
     let address = bus.allocate(control::Context::SIZE);
 
-    for (protocol, status) in [(2, STATUS_ERROR), (second::IWARP, 1)] {
+    for (protocol, status) in [(second::ROCE, 1), (3, STATUS_ERROR), (second::IWARP, 1)] {
         bus.poke(
             address,
             &control::Context { size: 2, protocol, ring: address, cookie: 0 }.to_vec(),

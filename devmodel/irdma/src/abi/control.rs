@@ -34,6 +34,9 @@ pub mod op {
     pub const MANAGE_APBVT: u8 = 0x23;
     pub const NOP: u8 = 0x24;
     pub const MANAGE_QHASH: u8 = 0x25;
+    pub const CREATE_GROUP: u8 = 0x26;
+    pub const MODIFY_GROUP: u8 = 0x27;
+    pub const DESTROY_GROUP: u8 = 0x28;
     pub const SUSPEND_QP: u8 = 0x29;
     pub const RESUME_QP: u8 = 0x2a;
     pub const PAGES_ALLOCATED: u8 = 0x2b;
@@ -55,6 +58,8 @@ pub mod state {
     pub const IDLE: u8 = 1;
     pub const RTS: u8 = 2;
     pub const CLOSING: u8 = 3;
+    /// Only RoCEv2's. There `IDLE` is verbs' INIT, and `CLOSING` its SQD.
+    pub const RTR: u8 = 4;
     pub const TERMINATE: u8 = 5;
     pub const ERROR: u8 = 6;
 }
@@ -64,6 +69,7 @@ pub const STATE_NAMES: Names = &[
     ("idle", state::IDLE as u64),
     ("rts", state::RTS as u64),
     ("closing", state::CLOSING as u64),
+    ("rtr", state::RTR as u64),
     ("terminate", state::TERMINATE as u64),
     ("error", state::ERROR as u64),
 ];
@@ -72,6 +78,11 @@ pub const STATE_NAMES: Names = &[
 pub const TYPE_IWARP: u8 = 1;
 /// One that carries the driver's own Ethernet frames.
 pub const TYPE_UDA: u8 = 2;
+
+/// RoCEv2's reliable connection.
+pub const TYPE_RC: u8 = 3;
+/// And its QP for datagrams.
+pub const TYPE_UD: u8 = 4;
 
 /// In [`Qp::terminate`]: leave the FIN out.
 pub const NO_FIN: u8 = 1;

@@ -45,7 +45,7 @@ pub static FORMATS: &[Format] = &[
             ),
         ]),
     Format::new("modify-qp", &[])
-        .when(&[(Qp::state, state::RTS as u64)])
+        .when(&[(Qp::state, state::RTS as u64), (Qp::r#type, control::TYPE_IWARP as u64)])
         .required(&[(ORD_VALID, 1), (TCP_VALID, 1), (CQS_VALID, 1), (ARP_VALID, 1)])
         .others(Some("They are as for any move")),
     Format::new("destroy-qp", &[HEADER, &[Qp::qp]]).ignored(&[
@@ -110,16 +110,22 @@ pub static FORMATS: &[Format] = &[
     Format::new("shmc-pages-allocated allocate-loc-mac-table-entry nop", &[HEADER])
         .ignored(&[(fields![function = bits(2, 5, 0)], ONE_FUNCTION)]),
     Format::new("create-addr-handle destroy-addr-handle", &[HEADER, second::Handle::FIELDS])
-        .ignored(&[
-            (
-                fields![pd = bits(1, 63, 48), pd_high = bits(2, 21, 20)],
-                "Only the driver's own QPs use handles",
-            ),
-            (
-                fields![hop_limit = bits(2, 39, 32), flow_label = bits(2, 19, 0)],
-                "The simulated network has no router",
-            ),
-        ]),
+        .ignored(&[(
+            fields![hop_limit = bits(2, 39, 32), flow_label = bits(2, 19, 0)],
+            "The simulated network has no router",
+        )]),
+    Format::new(
+        "create-mcast-grp modify-mcast-grp destroy-mcast-grp",
+        &[HEADER, second::Group::FIELDS],
+    )
+    .ignored(&[
+        (
+            fields![mac = bits(0, 47, 0), vlan = bits(2, 43, 32), has_vlan = bit(3, 59)],
+            "A group goes by its IP address alone",
+        ),
+        (fields![function = bits(1, 5, 0)], ONE_FUNCTION),
+        (fields![queue_set = bits(2, 9, 0)], NO_SCHEDULER),
+    ]),
     Format::new("work-sched-node", &[HEADER, &[second::SchedulerNode::node]])
         .others(Some(NO_SCHEDULER)),
     Format::new("gather-stats", &[HEADER, control::Fpm::FIELDS]).ignored(&[(
@@ -142,7 +148,7 @@ pub const TAKES_WRITES: Field = bit(20, 20).named("takes_writes");
 pub const TAKES_READS: Field = bit(20, 21).named("takes_reads");
 pub const IS_IWARP: Field = bit(20, 28).named("is_iwarp");
 
-/// That of a QP's context at the move to RTS.
+/// That of a QP's context at the move to RTS, on iWARP.
 pub static CONTEXT: &[Format; 1] = &[Format::new("modify-qp", &[QpContext::FIELDS])
     .part(Some("the QP's context"))
     .required(&[
@@ -195,3 +201,77 @@ pub static CONTEXT: &[Format; 1] = &[Format::new("modify-qp", &[QpContext::FIELD
         ),
         (fields![queue_set = bits(22, 25, 16)], NO_SCHEDULER),
     ])];
+
+/// That of a QP's context at each move, on RoCEv2.
+pub static ROCE_CONTEXT: &[Format; 1] = &[Format::new(
+    "modify-qp",
+    &[
+        second::RoceContext::FIELDS,
+        &[
+            QpContext::ipv4,
+            QpContext::has_vlan,
+            QpContext::receive_size,
+            QpContext::sq,
+            QpContext::rq,
+            QpContext::rq_size,
+            QpContext::sq_size,
+            QpContext::tos,
+            QpContext::local_port,
+            QpContext::remote_low,
+            QpContext::remote_high,
+            QpContext::vlan,
+            QpContext::arp_index,
+            QpContext::pd,
+            QpContext::pd_high,
+            QpContext::send_cq,
+            QpContext::receive_cq,
+            QpContext::ord,
+            QpContext::ird_class,
+            QpContext::may_bind,
+            QpContext::may_register,
+            QpContext::privileged,
+            QpContext::cookie,
+            QpContext::local_low,
+            QpContext::local_high,
+        ],
+    ],
+)
+.part(Some("the QP's context on RoCEv2"))
+.required(&[(TAKES_WRITES, 1), (TAKES_READS, 1), (QpContext::remote_port, 4791)])
+.ignored(&[
+    (
+        fields![
+            dctcp = bit(0, 25),
+            dcqcn = bit(20, 22),
+            timely = bit(20, 27),
+            firmware_congestion = bit(20, 28),
+            window = bits(14, 55, 32)
+        ],
+        "There is no congestion control",
+    ),
+    (fields![pkey = bits(7, 47, 32)], "There is one partition"),
+    (fields![is_qp_1 = bit(0, 6)], "Its number says so"),
+    (fields![credits = bits(7, 24, 20), limit = bits(10, 55, 32)], "No credits are counted"),
+    (
+        fields![highest_psn = bits(12, 23, 0), unanswered_psn = bits(12, 55, 32)],
+        "They start as the first PSN",
+    ),
+    (
+        fields![least_timeout = bits(16, 63, 57)],
+        "Its unit is unknown, so the scenario's timer counts",
+    ),
+    (
+        fields![ttl = bits(3, 7, 0), flow_label = bits(7, 19, 0)],
+        "The simulated network has no router",
+    ),
+    (
+        fields![failed_receive = bits(16, 45, 32), has_failed_receive = bit(0, 19)],
+        "The card remembers which receive has failed",
+    ),
+    (fields![tph = bits(0, 31, 28), tph_values = bits(22, 15, 0)], HINTS),
+    (
+        fields![counters = bits(18, 6, 0), has_counters = bit(20, 26)],
+        "The card has one set of counters",
+    ),
+    (fields![queue_set = bits(22, 25, 16)], NO_SCHEDULER),
+])];

@@ -1,7 +1,7 @@
 //! What generation 2 adds, and what it has in other places than generation 1.
 
 use super::{CqId, bit, bits, word};
-use card::{Mac, Pd, Stag, layouts};
+use card::{Mac, Pd, QpId, Stag, layouts};
 
 /// The bytes in front of a TCP segment that the ILQ receives. An IPv4 header is in the last 20.
 pub const IP_ROOM: usize = 40;
@@ -13,6 +13,11 @@ pub const INLINE_IN_FIRST: usize = 8;
 pub const INLINE_IN_FURTHER: usize = 31;
 /// The `protocol` in the control QP's context.
 pub const IWARP: u8 = 1;
+pub const ROCE: u8 = 2;
+/// How many multicast groups there are.
+pub const GROUPS: u32 = 64;
+/// How many QPs each can have.
+pub const MEMBERS: usize = 8;
 /// How many address handles there are.
 pub const HANDLES: u32 = 1 << 16;
 
@@ -48,6 +53,7 @@ layouts! {
     /// Creates or destroys an address handle, from which the card makes a segment's headers.
     pub struct Handle[64] {
         handle: u32 = bits(3, 16, 0),
+pd: Pd = bits(1, 63, 48), pd_high: u32 = bits(2, 21, 20),
         mac: Mac = bits(0, 63, 16),
         has_vlan: bool = bit(3, 60),
         vlan: u16 = bits(1, 15, 0),
@@ -61,7 +67,23 @@ layouts! {
         local_high: u64 = word(7),
     }
 
-    /// The handle by which the ILQ is to send a segment.
+/// What a QP's context has on RoCEv2, beside the rings, CQs, addresses, domain and rights of iWARP's.
+pub struct RoceContext[200] { mtu: usize = bits(6, 29, 16), remote_qp: QpId = bits(8, 23, 0), qkey: u32 = bits(8, 63, 32), send_psn: u32 = bits(10, 23, 0), receive_psn: u32 = bits(11, 23, 0), retries: u8 = bits(16, 53, 48), rnr_retries: u8 = bits(16, 56, 54), mac: Mac = bits(19, 63, 16),
+/// A datagram's completion is to have its sender's Ethernet address.
+wants_sender: bool = bit(20, 19), }
+
+/// Where the Send of a datagram goes, beside its handle.
+pub struct Datagram[32] { qkey: u32 = bits(2, 31, 0), qp: QpId = bits(2, 55, 32) }
+
+/// Creates, changes or destroys a multicast group.
+pub struct Group[64] { group: u32 = bits(3, 12, 0), ipv4: bool = bit(3, 60), address_low: u64 = word(6), address_high: u64 = word(7),
+/// The address of its [`Member`]s.
+members: u64 = word(4), }
+
+/// A QP in such a group.
+pub struct Member[8] { qp: QpId = bits(0, 17, 0), valid: bool = bit(0, 31) }
+
+    /// The handle by which the ILQ is to send a segment, or a QP its datagram.
     pub struct Addressed[32] { handle: u32 = bits(3, 16, 0) }
 
     /// Adds, changes or deletes a node of the scheduler's tree.

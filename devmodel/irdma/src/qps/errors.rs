@@ -29,21 +29,27 @@ fn code_of_bind(cause: VerbsError) -> u16 {
     }
 }
 
+pub fn code_of_check(cause: VerbsError) -> u16 {
+    match cause {
+        VerbsError::InvalidStag => code::UNALLOCATED_STAG,
+        VerbsError::WrongDomain => code::BAD_PD,
+        VerbsError::NoRights => code::RIGHTS,
+        VerbsError::OutOfBounds => code::BOUNDS,
+        VerbsError::Wrap => code::WRAP,
+        VerbsError::CannotInvalidate => code::CANNOT_INVALIDATE,
+        VerbsError::StillValid => code::STILL_VALID,
+        VerbsError::Dma => code::QP_CATASTROPHIC,
+        VerbsError::BadRequest => code::BAD_REQUEST,
+        VerbsError::NoReceive => code::NO_RECEIVE,
+        VerbsError::TooLong => code::TOO_LONG,
+    }
+}
+
 fn code(error: ProtocolError) -> u16 {
     match error.cause {
         // For this one the driver says that the STag cannot be invalidated.
         Cause::Verbs(VerbsError::InvalidStag) if error.site == Site::Send => code::BAD_STAG_KEY,
-        Cause::Verbs(VerbsError::InvalidStag) => code::UNALLOCATED_STAG,
-        Cause::Verbs(VerbsError::WrongDomain) => code::BAD_PD,
-        Cause::Verbs(VerbsError::NoRights) => code::RIGHTS,
-        Cause::Verbs(VerbsError::OutOfBounds) => code::BOUNDS,
-        Cause::Verbs(VerbsError::Wrap) => code::WRAP,
-        Cause::Verbs(VerbsError::CannotInvalidate) => code::CANNOT_INVALIDATE,
-        Cause::Verbs(VerbsError::StillValid) => code::STILL_VALID,
-        Cause::Verbs(VerbsError::Dma) => code::QP_CATASTROPHIC,
-        Cause::Verbs(VerbsError::BadRequest) => code::BAD_REQUEST,
-        Cause::Verbs(VerbsError::NoReceive) => code::NO_RECEIVE,
-        Cause::Verbs(VerbsError::TooLong) => code::TOO_LONG,
+        Cause::Verbs(cause) => code_of_check(cause),
         Cause::Msn => code::MSN,
         Cause::MessageOffset => code::MESSAGE_OFFSET,
         Cause::QueueNumber => code::QUEUE_NUMBER,

@@ -17,7 +17,11 @@ impl Qp {
     /// Empties the send queue, and returns its first unfinished request.
     fn drain_sends(&mut self, env: &mut Env) -> Option<u32> {
         // The first units are the driver's, even on a QP that was never connected.
-        if self.connection.is_none() && !self.carries_frames && self.sq.ring.is_at_start() {
+        if self.connection.is_none()
+            && !self.carries_frames
+            && self.roce.is_none()
+            && self.sq.ring.is_at_start()
+        {
             let own = if self.sq.generation == Generation::First { 1 } else { second::OWN_UNITS };
             (0..own).for_each(|_| self.sq.ring.advance());
         }

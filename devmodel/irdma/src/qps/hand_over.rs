@@ -25,6 +25,14 @@ enum First {
     Rtr(Work),
 }
 
+pub fn ird(context: &QpContext) -> Checked<u32> {
+    Ok(IRDS[within("ird_class", context.ird_class, 0..=IRDS.len() - 1)?])
+}
+
+pub fn owner(context: &QpContext) -> Owner {
+    Owner::new(Pd(context.pd_high << 16 | context.pd.0), context.privileged)
+}
+
 pub fn flow(context: &QpContext) -> Flow {
     let local = address(context.ipv4, context.local_high, context.local_low);
     let remote = address(context.ipv4, context.remote_high, context.remote_low);
@@ -63,7 +71,7 @@ fn options(generation: Generation, context: &QpContext, first: &First) -> Checke
         send_markers: context.send_markers,
         receive_markers: context.receive_markers,
         ord: context.ord.max(least_ord),
-        ird: IRDS[within("ird_class", context.ird_class, 0..=IRDS.len() - 1)?],
+        ird: ird(context)?,
         rtr: None,
         await_first_fpdu: matches!(first, First::Reply { wait: true, .. }),
         immediate: generation == Generation::Second,
@@ -97,7 +105,7 @@ impl Qp {
         engine: &mut Engine,
         env: &mut Env,
     ) -> Checked<bool> {
-        let owner = Owner::new(Pd(context.pd_high << 16 | context.pd.0), context.privileged);
+        let owner = owner(context);
         let Some(first) = self.first(owner, engine.verbs(), env) else { return Ok(false) };
         let wants_event = self.sq.generation == Generation::Second;
         if wants_event && !self.asks_for_event(env) {

@@ -25,10 +25,15 @@ pub struct Paths<'a> {
 
 impl Paths<'_> {
     /// The driver gives a handle up without waiting for its last segment, so a missing one is no error.
-    fn find(self, handle: u32) -> Option<(Handle, Hop)> {
+    pub fn find(self, handle: u32) -> Option<(Handle, Hop)> {
         let handle = *self.handles.get(&handle)?;
-        let mac =
-            if handle.loopback { handle.mac } else { *self.neighbours.get(&handle.arp_index)? };
+        let is_multicast =
+            address(handle.ipv4, handle.remote_high, handle.remote_low).is_multicast();
+        let mac = if handle.loopback && !is_multicast {
+            handle.mac
+        } else {
+            *self.neighbours.get(&handle.arp_index)?
+        };
         Some((handle, Hop { mac, vlan: handle.has_vlan.then_some(handle.vlan) }))
     }
 }

@@ -9,6 +9,7 @@ mod ieq;
 mod ilq;
 mod qp;
 mod queues;
+mod roce;
 mod wqe;
 
 use super::abi::control::{self, QpContext, state};
@@ -20,12 +21,14 @@ use super::hmc::{Hmc, fetch};
 use crate::abi::IEQ;
 use crate::abi::events::code;
 use crate::aeq::Aeq;
+use crate::transports::Transports;
 use card::{
     Checked, ConnId, Engine, Env, Hop, Lane, Mac, Map, NodeState, Owner, QpId, Raw, Refusal,
     Transport, within,
 };
-use qp::{Qp, ReceiveQueue, SendQueue};
+use qp::{Qp, ReceiveQueue, RoceQp, SendQueue};
 use std::collections::{BTreeSet, VecDeque};
+use std::net::IpAddr;
 
 pub struct Qps {
     generation: Generation,
@@ -35,6 +38,8 @@ pub struct Qps {
     /// The ARP table.
     neighbours: Map<u16, Mac>,
     handles: Map<u32, second::Handle>,
+    /// The address of each multicast group.
+    groups: Map<u32, IpAddr>,
     /// The QP that gets the frames for the driver's TCP.
     ilq: QpId,
     /// The frames for which it had no room.
@@ -62,6 +67,7 @@ impl Qps {
             by_conn,
             neighbours,
             handles,
+            groups: Map::default(),
             ilq,
             ilq_dropped,
             partials,
@@ -76,14 +82,19 @@ impl Qps {
         command: &control::Qp,
         hmc: &Hmc,
         cqs: &mut Cqs,
-        engine: &mut Engine,
+        transports: &mut Transports,
         env: &mut Env,
     ) -> Checked {
         let id = command.qp;
         if self.qps.contains_key(&id) {
             return Err(Refusal::wrong_state(format_args!("QP {id} exists already")));
         }
-        let kind = within("type", command.r#type, control::TYPE_IWARP..=control::TYPE_UDA)?;
+        let kinds = if transports.uses_roce {
+            control::TYPE_RC..=control::TYPE_UD
+        } else {
+            control::TYPE_IWARP..=control::TYPE_UDA
+        };
+        let kind = within("type", command.r#type, kinds)?;
         let context: QpContext = fetch(command.context, "a QP's context", env)?;
         let mut ring = |start, size: u32, entry_size: usize, what| {
             // A completion has 15 bits for a unit's index.
@@ -108,24 +119,30 @@ impl Qps {
             sq: SendQueue::new(generation, sq, command.shadow),
             receives: rq.entries,
             connection: None,
+            roce: transports
+                .uses_roce
+                .then(|| RoceQp { is_datagram: kind == control::TYPE_UD, ..RoceQp::default() }),
             unfinished: Default::default(),
             last_failure: None,
             is_suspended: false,
         };
-        engine.verbs().create_qp(id, Owner::default(), None);
-        engine.verbs().set_receive_ring(id, Box::new(ReceiveQueue { generation, ring: rq, units }));
+        let verbs = transports.chosen_mut().verbs();
+        verbs.create_qp(id, Owner::default(), None);
+        verbs.set_receive_ring(id, Box::new(ReceiveQueue { generation, ring: rq, units }));
         self.qps.insert(id, qp);
         Ok(())
     }
 
     /// A connection that is still open gets a reset, as when the driver has tired of a slow close.
-    pub fn destroy(&mut self, id: QpId, engine: &mut Engine, env: &mut Env) -> Checked {
+    pub fn destroy(&mut self, id: QpId, transports: &mut Transports, env: &mut Env) -> Checked {
         if let Some(conn) = find(&mut self.qps, id)?.conn() {
             self.by_conn.swap_remove(&conn);
-            engine.release(conn, env);
+            if !transports.uses_roce {
+                transports.engine.release(conn, env);
+            }
         }
         self.qps.swap_remove(&id);
-        engine.destroy_qp(id);
+        transports.chosen_mut().destroy_qp(id);
         Ok(())
     }
 
@@ -141,7 +158,7 @@ impl Qps {
     }
 
     /// Sets or deletes an entry of the ARP table. Connections keep their next hop when it is deleted.
-    pub fn set_neighbour(&mut self, index: u16, mac: Option<Mac>, engine: &mut Engine) {
+    pub fn set_neighbour(&mut self, index: u16, mac: Option<Mac>, transports: &mut Transports) {
         let Some(mac) = mac else {
             self.neighbours.swap_remove(&index);
             return;
@@ -149,7 +166,12 @@ impl Qps {
         self.neighbours.insert(index, mac);
         for connection in self.qps.values().filter_map(|qp| qp.connection.as_ref()) {
             if connection.arp_index == index {
-                engine.set_hop(connection.id, Hop { mac, vlan: connection.vlan });
+                transports.engine.set_hop(connection.id, Hop { mac, vlan: connection.vlan });
+            }
+        }
+        for (&id, qp) in &self.qps {
+            if let Some(own) = qp.roce.as_ref().filter(|own| own.arp_index == index) {
+                transports.roce.set_hop(id, Hop { mac, vlan: own.vlan });
             }
         }
     }
@@ -175,7 +197,9 @@ impl Qps {
 
     pub fn describe(&self, engine: &Engine, state: &mut NodeState) {
         for (&conn, id) in &self.by_conn {
-            if matches!(self.qps[id].state, state::CLOSING | state::TERMINATE) {
+            if matches!(self.qps[id].state, state::CLOSING | state::TERMINATE)
+                && self.qps[id].roce.is_none()
+            {
                 let why = engine.explain(conn);
                 state.owed.push(format!("the close of QP {id} is not complete: {why}"));
             }

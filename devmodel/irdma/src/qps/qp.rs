@@ -6,7 +6,7 @@ use crate::abi::work::{Cqe, Element, UNIT, Wqe};
 use crate::abi::{CqId, Generation, points};
 use crate::ring::Ring;
 use card::{
-    ConnId, Env, Flow, Lane, Layout, QpId, Raw, ReceiveRing, RecvRequest, Sge, message_in_field,
+    ConnId, Env, Flow, Lane, Layout, Pd, QpId, Raw, ReceiveRing, RecvRequest, Sge, message_in_field,
 };
 use std::sync::atomic::{Ordering, fence};
 
@@ -27,6 +27,8 @@ pub struct Qp {
     pub receives: u32,
     /// From the hand-over on. A QP has only one in its life.
     pub connection: Option<Connection>,
+    /// For a QP of RoCEv2's.
+    pub roce: Option<RoceQp>,
     pub unfinished: Unfinished,
     /// The completion of the request that the next error event is about.
     pub last_failure: Option<Cqe>,
@@ -47,6 +49,19 @@ pub struct Connection {
     pub may_bind: bool,
 }
 
+/// All but its kind comes with the move to RTR.
+#[derive(Default)]
+pub struct RoceQp {
+    pub is_datagram: bool,
+    pub conn: Option<ConnId>,
+    pub arp_index: u16,
+    pub vlan: Option<u16>,
+    pub pd: Pd,
+    pub may_bind: bool,
+    /// Its completions tell a datagram's Ethernet address and VLAN.
+    pub wants_sender: bool,
+}
+
 /// The first request of each queue that has failed or was cut short. Only a flush tells the driver.
 #[derive(Default)]
 pub struct Unfinished {
@@ -56,7 +71,9 @@ pub struct Unfinished {
 
 impl Qp {
     pub fn conn(&self) -> Option<ConnId> {
-        self.connection.as_ref().map(|connection| connection.id)
+        self.connection
+            .as_ref()
+            .map_or(self.roce.as_ref().and_then(|own| own.conn), |connection| Some(connection.id))
     }
 
     /// The event `code`, with the states as they are now.

@@ -12,9 +12,10 @@ use crate::capacity::MAX_PAGES;
 use crate::cqs::Cqs;
 use crate::hmc::Hmc;
 use crate::memory::Memory;
+use crate::transports::Transports;
 use card::{
-    Completion, CompletionStatus, Engine, Env, Layout, Op, QpId, Raw, SendRequest, Sge, Transport,
-    Verbs, Work, opcode,
+    Completion, CompletionStatus, Env, Layout, Op, QpId, Raw, SendRequest, Sge, Transport, Verbs,
+    Work, opcode,
 };
 
 /// Requests of one QP, and QPs, served in one step.
@@ -58,11 +59,16 @@ impl Qp {
     }
 
     fn post(&mut self, wqe: &Wqe, index: u32, work: Work, transport: &mut dyn Transport) {
+        transport.post_send(self.id, self.ticketed(wqe, index, work));
+    }
+
+    /// The request for `work`, with an id that says where it came from.
+    pub fn ticketed(&mut self, wqe: &Wqe, index: u32, work: Work) -> SendRequest {
         let pages = if let Work::Register(new) = &work { new.pages.len() as u64 } else { 0 };
         self.sq.pages += pages;
         let id = Ticket { index, opcode: wqe.opcode, is_hidden: false, pages }.to_id();
         let Wqe { signalled, read_fence, local_fence, .. } = *wqe;
-        transport.post_send(self.id, SendRequest { id, work, signalled, read_fence, local_fence });
+        SendRequest { id, work, signalled, read_fence, local_fence }
     }
 
     /// Immediate data follow their Write as a message of their own.
@@ -86,7 +92,7 @@ impl Qp {
         );
     }
 
-    /// iWARP's Read has one sink, so each element gets a Read of its own.
+    /// The transports' Read has one sink, so each element gets a Read of its own.
     fn post_scattered_read(&mut self, wqe: Wqe, request: &Request, transport: &mut dyn Transport) {
         let Some(mut sinks) = elements(&request.raw.bytes).filter(|_| !wqe.inline) else {
             return self.post(&wqe, request.index, Work::Malformed, transport);
@@ -181,7 +187,7 @@ impl Qps {
         memory: &Memory,
         hmc: &Hmc,
         cqs: &mut Cqs,
-        engine: &mut Engine,
+        transports: &mut Transports,
         env: &mut Env,
     ) {
         while let Some(doorbell) = self.doorbells.pop(env) {
@@ -196,12 +202,12 @@ impl Qps {
             qp.sq.is_ready = false;
             let id = qp.id;
             let paths = Paths { handles: &self.handles, neighbours: &self.neighbours };
-            match take_turn(qp, paths, memory, hmc, cqs, engine, env) {
+            match take_turn(qp, paths, memory, hmc, cqs, transports, env) {
                 Turn::Empty => {}
                 Turn::Held => _ = self.held.insert(id),
                 Turn::Sliced => self.wake(id),
                 Turn::Joined(request) => {
-                    self.take_joined(&request, cqs, engine, env);
+                    self.take_joined(&request, cqs, &mut transports.engine, env);
                     self.wake(id);
                 }
             }
@@ -215,11 +221,14 @@ fn take_turn(
     memory: &Memory,
     hmc: &Hmc,
     cqs: &mut Cqs,
-    engine: &mut Engine,
+    transports: &mut Transports,
     env: &mut Env,
 ) -> Turn {
     for _ in 0..SLICE {
-        if qp.state != state::RTS || qp.is_suspended || qp.is_overrun(engine.verbs()) {
+        if qp.state != state::RTS
+            || qp.is_suspended
+            || qp.is_overrun(transports.chosen_mut().verbs())
+        {
             return Turn::Empty;
         }
         let request = match qp.next_request(env) {
@@ -231,23 +240,34 @@ fn take_turn(
             if qp.is_ieq {
                 return Turn::Joined(request);
             }
-            ilq::send(qp, &request, paths, cqs, engine, env);
+            ilq::send(qp, &request, paths, cqs, &mut transports.engine, env);
         } else if let Some(wqe) = Wqe::parse(&request.raw.bytes) {
-            if let Some(data) = request.immediate {
-                qp.post_with_immediate(wqe, &request, data, engine);
+            if let Some(data) = request.immediate.filter(|_| !transports.uses_roce) {
+                qp.post_with_immediate(wqe, &request, data, &mut transports.engine);
             } else if qp.sq.generation == Generation::Second
                 && wqe.opcode == op::READ
                 && wqe.more_elements > 0
             {
-                qp.post_scattered_read(wqe, &request, engine);
+                qp.post_scattered_read(wqe, &request, transports.chosen_mut());
             } else {
-                let may_bind = qp.connection.as_ref().is_some_and(|it| it.may_bind);
+                let may_bind = qp.connection.as_ref().is_some_and(|it| it.may_bind)
+                    || qp.roce.as_ref().is_some_and(|it| it.may_bind);
                 let work = if wqe.opcode == op::BIND && !may_bind {
                     Work::Malformed
                 } else {
-                    wqe::work(&wqe, &request.raw.bytes, memory, hmc, env)
+                    wqe::work(
+                        &Wqe { immediate: wqe.immediate && !transports.uses_roce, ..wqe },
+                        &request.raw.bytes,
+                        memory,
+                        hmc,
+                        env,
+                    )
                 };
-                qp.post(&wqe, request.index, work, engine);
+                if transports.uses_roce {
+                    qp.post_roce(&wqe, &request, work, paths, &mut transports.roce, env);
+                } else {
+                    qp.post(&wqe, request.index, work, &mut transports.engine);
+                }
             }
         }
     }
