@@ -11,7 +11,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// Emulates iWARP RDMA cards for QEMU, and makes them fail on cue.
+/// Emulates RDMA cards for QEMU, iWARP and RoCEv2, and makes them fail on cue.
 #[derive(Parser)]
 #[command(
     name = "rnicsim",

@@ -65,6 +65,7 @@ verbs 'listen l 192.0.2.1:7000'
 rping -c -a 192.0.2.2 -C 3
 rping -s -a 2001:db8::1 -C 3 & wait-listen 7174
 rping -c -a 2001:db8::1 -C 3; wait
+[ -d /sys/module/irdma ] || exit 0
 ib_write_bw -R -F -s 64 -n 200 -t 16 -Q 1 & wait-listen 18515
 ib_write_bw -R -F -s 64 -n 200 -t 16 -Q 1 192.0.2.1; wait
 """

@@ -58,6 +58,27 @@ const FIXES: &[[&str; 5]] = &[
         "cceq_create(&iwceq->sc_ceq, UNFIXED ? (uintptr_t)&rf->cqp.sc_cqp : 0)",
         "RIP: 0010:irdma_free_pending_cqp_request",
     ],
+    [
+        "irdma-roce-failed-deregistration",
+        "verbs.c",
+        "ret = irdma_hwdereg_mr(ib_mr);",
+        "ret = irdma_hwdereg_mr(ib_mr) ? -!UNFIXED : 0;",
+        "nothing matches `^destroy r failed`",
+    ],
+    [
+        "irdma-roce-send-error",
+        "hw.c",
+        "roce_info->err_rq_idx_valid = info->rq",
+        "roce_info->err_rq_idx_valid = UNFIXED || info->rq",
+        "blames a receive",
+    ],
+    [
+        "irdma-roce-slow-drain",
+        "verbs.c",
+        "if (info.next_iwarp_state == IRDMA_QP_STATE_SQD)",
+        "if (!UNFIXED && info.next_iwarp_state == IRDMA_QP_STATE_SQD)",
+        "nothing matches `^modify a failed",
+    ],
 ];
 
 #[test]

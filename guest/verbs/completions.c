@@ -1,5 +1,6 @@
 /* Steps that take completions, and check that each request completes once and in its turn. */
 #include "verbs.h"
+#include <endian.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -38,6 +39,19 @@ static void check_order(const struct request *request, uint64_t id) {
     *last = id;
 }
 
+static void print_arrival(const struct request *request, const struct ibv_wc *completion) {
+    const struct ibv_qp *qp = request->owner->qp;
+    size_t header = qp && qp->qp_type == IBV_QPT_UD ? sizeof(struct ibv_grh) : 0;
+    if (completion->opcode == IBV_WC_RECV_RDMA_WITH_IMM)
+        printf("a Write of %u bytes", completion->byte_len);
+    else
+        print_bytes(request->bytes + header, completion->byte_len - header, PRINTED_BYTES);
+    if (header)
+        printf(", from QP %u", completion->src_qp);
+    if (completion->wc_flags & IBV_WC_WITH_IMM)
+        printf(", immediate %u", be32toh(completion->imm_data));
+}
+
 static void print_completion(const struct request *request, const struct ibv_wc *completion) {
     printf("%s: %s %u ", request->owner->name, request->verb, request->number);
     if (completion->status == IBV_WC_WR_FLUSH_ERR) {
@@ -46,8 +60,10 @@ static void print_completion(const struct request *request, const struct ibv_wc 
         printf("failed, %s\n", ibv_wc_status_str(completion->status));
     } else if (request->queue == RECEIVES || !strcmp(request->verb, "read")) {
         fputs("succeeded, ", stdout);
-        size_t size = request->queue == RECEIVES ? completion->byte_len : request->size;
-        print_bytes(request->bytes, size, PRINTED_BYTES);
+        if (request->queue == RECEIVES)
+            print_arrival(request, completion);
+        else
+            print_bytes(request->bytes, request->size, PRINTED_BYTES);
         putchar('\n');
     } else {
         puts("succeeded");
@@ -76,7 +92,7 @@ static bool take_completion(const struct step *step, struct tally *tally) {
         tally->failed++;
     } else {
         tally->succeeded++;
-        if (request->queue == RECEIVES && completion.byte_len == sizeof(struct advertisement))
+        if (completion.opcode == IBV_WC_RECV && completion.byte_len == sizeof(struct advertisement))
             memcpy(&request->owner->remote, request->bytes, completion.byte_len);
     }
     return true;

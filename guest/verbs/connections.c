@@ -6,8 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEFAULT_QUEUE_SIZE = 64, DEFAULT_READS = 4, DEFAULT_BACKLOG = 64 };
-enum { RESOLVE_MILLISECONDS = 5000 };
+enum { DEFAULT_BACKLOG = 64, RESOLVE_MILLISECONDS = 5000 };
 
 /* An event that has been printed, and that no step has taken. */
 struct event {
@@ -31,6 +30,15 @@ static struct rdma_event_channel *channel(void) {
     return opened;
 }
 
+/* RoCEv2 fills private data up with zeros. */
+static bool is_advertisement(const struct rdma_conn_param *offer) {
+    const char *bytes = offer->private_data;
+    size_t length = offer->private_data_len;
+    while (length > sizeof(struct advertisement) && !bytes[length - 1])
+        length--;
+    return length == sizeof(struct advertisement);
+}
+
 /* Waits for an event of any connection, prints it, and keeps it. */
 static void receive_event(void) {
     struct rdma_cm_event *got;
@@ -40,7 +48,7 @@ static void receive_event(void) {
     struct event *event = allocate(sizeof *event), **end = &waiting;
     *event = (struct event){.owner = got->id->context, .id = got->id, .type = got->event};
     event->ord = offer->initiator_depth;
-    if (offer->private_data_len == sizeof event->remote)
+    if (is_advertisement(offer))
         memcpy(&event->remote, offer->private_data, sizeof event->remote);
     while (*end)
         end = &(*end)->next;
@@ -89,7 +97,7 @@ static struct event expect_event(struct object *owner, enum rdma_cm_event_type t
     return event;
 }
 
-static struct sockaddr *look_up(const struct value *endpoint) {
+struct sockaddr *look_up(const struct value *endpoint) {
     char port[8];
     snprintf(port, sizeof port, "%u", (uint16_t)endpoint->number);
     const char *host = *endpoint->text ? endpoint->text : "0.0.0.0";
@@ -112,28 +120,7 @@ void destroy_id(struct object *owner) {
 }
 
 static void make_qp(const struct step *step, struct object *connection) {
-    const struct object *cq = named(step, "cq"), *receive_cq = named(step, "recv-cq");
-    const struct object *srq = named(step, "srq");
-    unsigned first = number(step, "receives", 0);
-    struct ibv_qp_cap sizes = {
-        .max_send_wr = number(step, "sq-size", DEFAULT_QUEUE_SIZE),
-        .max_recv_wr =
-            number(step, "rq-size", first > DEFAULT_QUEUE_SIZE ? first : DEFAULT_QUEUE_SIZE),
-        .max_send_sge = 1,
-        .max_recv_sge = 1,
-        .max_inline_data = number(step, "inline-size", 0),
-    };
-    connection->pd = domain(step);
-    connection->srq = srq ? srq->srq : NULL;
-    connection->cq = cq ? cq->cq : make_cq(connection, sizes.max_send_wr + sizes.max_recv_wr);
-    struct ibv_qp_init_attr attributes = {
-        .qp_context = connection,
-        .send_cq = connection->cq,
-        .recv_cq = receive_cq ? receive_cq->cq : connection->cq,
-        .srq = connection->srq,
-        .cap = sizes,
-        .qp_type = IBV_QPT_RC,
-    };
+    struct ibv_qp_init_attr attributes = describe_qp(step, connection);
     require(rdma_create_qp(connection->id, connection->pd, &attributes), "rdma_create_qp");
     post_first_receives(step, connection);
 }
@@ -157,6 +144,8 @@ static struct rdma_conn_param make_offer(const struct step *step, struct adverti
     struct rdma_conn_param offer = {
         .initiator_depth = number(step, "ord", DEFAULT_READS),
         .responder_resources = number(step, "ird", DEFAULT_READS),
+        .retry_count = number(step, "retries", MOST_RETRIES),
+        .rnr_retry_count = number(step, "rnr-retries", MOST_RETRIES),
     };
     if (data && region)
         fail("the private data is either `data=` or `advertise=`");
@@ -244,8 +233,15 @@ void do_reject(const struct step *step) {
     require(rdma_reject(connection->id, offer.private_data, offer.private_data_len), "rdma_reject");
 }
 
+/* The step's subject, which the connection manager must know. */
+static struct object *managed(const struct step *step) {
+    if (!subject(step)->id)
+        fail("it was made by hand, and has no connection manager");
+    return subject(step);
+}
+
 void do_disconnect(const struct step *step) {
-    struct object *connection = subject(step);
+    struct object *connection = managed(step);
     /* librdmacm first moves the QP to SQD, which a driver refuses once the peer has closed. */
     if (rdma_disconnect(connection->id) && !(errno == EINVAL && connection->was_established))
         require(-1, "rdma_disconnect");
@@ -255,7 +251,7 @@ void do_disconnect(const struct step *step) {
 
 void do_event(const struct step *step) {
     if (given(step, "EVENT"))
-        expect_event(subject(step), number(step, "EVENT", 0));
+        expect_event(managed(step), number(step, "EVENT", 0));
     else
-        next_event(subject(step));
+        next_event(managed(step));
 }

@@ -33,7 +33,7 @@ static void do_sleep(const struct step *step) { poll(NULL, 0, step->values[0].nu
 static void do_pause(const struct step *step) { pause(); }
 
 #define QP "pd cq recv-cq srq sq-size rq-size inline-size receives"
-#define OFFER "data advertise ord ird nowait within"
+#define OFFER "data advertise ord ird retries rnr-retries nowait within"
 #define BUFFER "size count region offset"
 #define POST BUFFER " signal fence"
 #define REMOTE "remote at key"
@@ -47,10 +47,15 @@ static const struct verb VERBS[] = {
     {"reject", "CONNECTION LISTENER?", "data within", CONNECTION, do_reject},
     {"disconnect", "CONNECTION", "nowait within", 0, do_disconnect},
     {"event", "CONNECTION|LISTENER EVENT?", "within", 0, do_event},
+    {"qp", "CONNECTION", QP " datagram gid state", CONNECTION, do_qp},
+    {"exchange", "CONNECTION [HOST:]PORT", "advertise within", 0, do_exchange},
+    {"ready", "CONNECTION PEER?", "mtu ord ird retries rnr-retries", 0, do_ready},
     {"recv", "CONNECTION|SRQ", BUFFER, 0, do_recv},
-    {"send", "CONNECTION", POST " data advertise inline solicited invalidate", 0, do_send},
-    {"write", "CONNECTION", POST " " REMOTE " data inline", 0, do_write},
+    {"send", "CONNECTION", POST " data advertise inline solicited invalidate immediate qkey", 0,
+     do_send},
+    {"write", "CONNECTION", POST " " REMOTE " data inline immediate", 0, do_write},
     {"read", "CONNECTION", POST " " REMOTE, 0, do_read},
+    {"bind", "CONNECTION WINDOW REGION", "", 0, do_bind},
     {"poll", "CONNECTION|CQ COUNT", "allow quiet within", 0, do_poll},
     {"drain", "CONNECTION|CQ", "allow quiet", 0, do_drain},
     {"arm", "CONNECTION|CQ", "solicited", 0, do_arm},
@@ -60,6 +65,7 @@ static const struct verb VERBS[] = {
     {"cq", "CQ", "size", CQ, do_cq},
     {"srq", "SRQ", "size pd", SRQ, do_srq},
     {"region", "REGION", "size access data pd", REGION, do_region},
+    {"window", "WINDOW", "pd", WINDOW, do_window},
     {"show", "REGION", "offset size", 0, do_show},
     {"modify", "CONNECTION|CQ|SRQ", "state size limit", 0, do_modify},
     {"query", "CONNECTION", "", 0, do_query},

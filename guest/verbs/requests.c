@@ -137,6 +137,8 @@ static void post_sends(const struct step *step, struct buffer buffer, struct ibv
     unsigned flags = (given(step, "fence") ? IBV_SEND_FENCE : 0) |
                      (given(step, "inline") ? IBV_SEND_INLINE : 0) |
                      (given(step, "solicited") ? IBV_SEND_SOLICITED : 0);
+    if (given(step, "immediate"))
+        work.imm_data = htobe32(number(step, "immediate", 0));
     for (size_t index = 0; index < number(step, "count", 1); index++) {
         struct ibv_sge piece;
         struct request *request =
@@ -149,15 +151,30 @@ static void post_sends(const struct step *step, struct buffer buffer, struct ibv
         work.send_flags = flags | (is_signalled ? IBV_SEND_SIGNALED : 0);
         require(ibv_post_send(qp, &work, &bad), "ibv_post_send");
         note_posted(request, qp->send_cq, is_signalled);
-        work.wr.rdma.remote_addr += buffer.size;
+        if (qp->qp_type == IBV_QPT_RC)
+            work.wr.rdma.remote_addr += buffer.size;
     }
 }
 
 void do_send(const struct step *step) {
+    const struct object *connection = subject(step);
+    if (given(step, "invalidate") && given(step, "immediate"))
+        fail("a Send has either `invalidate=` or `immediate=`");
     struct ibv_send_wr work = {
-        .opcode = given(step, "invalidate") ? IBV_WR_SEND_WITH_INV : IBV_WR_SEND,
+        .opcode = given(step, "invalidate")  ? IBV_WR_SEND_WITH_INV
+                  : given(step, "immediate") ? IBV_WR_SEND_WITH_IMM
+                                             : IBV_WR_SEND,
         .invalidate_rkey = number(step, "invalidate", 0),
     };
+    if (qp_of(connection)->qp_type == IBV_QPT_UD) {
+        if (!connection->path)
+            fail("its datagrams have nowhere to go before `ready`");
+        work.wr.ud.ah = connection->path;
+        work.wr.ud.remote_qpn = be32toh(connection->peer.qp);
+        work.wr.ud.remote_qkey = number(step, "qkey", DEFAULT_QKEY);
+    } else if (given(step, "qkey")) {
+        fail("only a datagram has a `qkey=`");
+    }
     post_sends(step, fill_buffer(step), work);
 }
 
@@ -175,7 +192,8 @@ static struct ibv_send_wr aim(const struct step *step, enum ibv_wr_opcode opcode
 }
 
 void do_write(const struct step *step) {
-    struct ibv_send_wr work = aim(step, IBV_WR_RDMA_WRITE);
+    struct ibv_send_wr work =
+        aim(step, given(step, "immediate") ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE);
     post_sends(step, fill_buffer(step), work);
 }
 
@@ -184,6 +202,24 @@ void do_read(const struct step *step) {
     /* In iWARP the peer writes the answer, as it would any other tagged data. */
     int rights = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
     post_sends(step, find_buffer(step, ALL, 0, rights), work);
+}
+
+void do_bind(const struct step *step) {
+    struct object *connection = subject(step);
+    struct ibv_qp *qp = qp_of(connection);
+    struct ibv_mw *window = named(step, "WINDOW")->window;
+    struct ibv_mr *region = named(step, "REGION")->region;
+    struct ibv_sge unused;
+    struct request *request =
+        add_request(connection, "bind", SENDS, &(struct buffer){0}, 0, &unused);
+    struct ibv_mw_bind work = {
+        .wr_id = request_count,
+        .send_flags = IBV_SEND_SIGNALED,
+        .bind_info = {region, (uintptr_t)region->addr, region->length,
+                      IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE},
+    };
+    require(ibv_bind_mw(qp, window, &work), "ibv_bind_mw");
+    note_posted(request, qp->send_cq, true);
 }
 
 void abandon_requests(const struct object *owner) {

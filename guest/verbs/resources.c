@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum { DEFAULT_CQ_SIZE = 256, DEFAULT_SRQ_SIZE = 64, DEFAULT_REGION_SIZE = 4096, PAGE = 4096 };
-enum { ALL_RIGHTS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE };
+enum { DEFAULT_QUEUE_SIZE = 64 };
 
 /* The context that the connection manager uses too. */
 struct ibv_context *device(void) {
@@ -37,9 +37,46 @@ struct ibv_cq *make_cq(struct object *owner, int size) {
 }
 
 struct ibv_qp *qp_of(const struct object *connection) {
-    if (!connection->id || !connection->id->qp)
+    struct ibv_qp *qp = connection->id ? connection->id->qp : connection->qp;
+    if (!qp)
         fail("`%s` has no QP", connection->name);
-    return connection->id->qp;
+    return qp;
+}
+
+struct ibv_qp_init_attr describe_qp(const struct step *step, struct object *connection) {
+    const struct object *cq = named(step, "cq"), *receive_cq = named(step, "recv-cq");
+    const struct object *srq = named(step, "srq");
+    unsigned first = number(step, "receives", 0);
+    struct ibv_qp_cap sizes = {
+        .max_send_wr = number(step, "sq-size", DEFAULT_QUEUE_SIZE),
+        .max_recv_wr =
+            number(step, "rq-size", first > DEFAULT_QUEUE_SIZE ? first : DEFAULT_QUEUE_SIZE),
+        .max_send_sge = 1,
+        .max_recv_sge = 1,
+        .max_inline_data = number(step, "inline-size", 0),
+    };
+    connection->pd = domain(step);
+    connection->srq = srq ? srq->srq : NULL;
+    connection->cq = cq ? cq->cq : make_cq(connection, sizes.max_send_wr + sizes.max_recv_wr);
+    return (struct ibv_qp_init_attr){
+        .qp_context = connection,
+        .send_cq = connection->cq,
+        .recv_cq = receive_cq ? receive_cq->cq : connection->cq,
+        .srq = connection->srq,
+        .cap = sizes,
+        .qp_type = given(step, "datagram") ? IBV_QPT_UD : IBV_QPT_RC,
+    };
+}
+
+void move_qp(const struct object *connection, enum ibv_qp_state state) {
+    struct ibv_qp *qp = qp_of(connection);
+    struct ibv_qp_attr attributes = {
+        .qp_state = state, .port_num = 1, .qkey = DEFAULT_QKEY, .qp_access_flags = ALL_RIGHTS};
+    int mask = IBV_QP_STATE;
+    if (connection->qp && state == IBV_QPS_INIT)
+        mask |= IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+                (qp->qp_type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS);
+    require(ibv_modify_qp(qp, &attributes, mask), "ibv_modify_qp");
 }
 
 struct advertisement advertise(const struct object *region) {
@@ -93,6 +130,11 @@ void do_region(const struct step *step) {
     object->region = require_made(ibv_reg_mr(domain(step), memory, size, rights), "ibv_reg_mr");
 }
 
+void do_window(const struct step *step) {
+    struct object *object = fresh(step);
+    object->window = require_made(ibv_alloc_mw(domain(step), IBV_MW_TYPE_1), "ibv_alloc_mw");
+}
+
 void do_show(const struct step *step) {
     const struct object *object = subject(step);
     size_t length = object->region->length, offset = number(step, "offset", 0);
@@ -113,8 +155,7 @@ void do_modify(const struct step *step) {
     if (!value || step->count != 2)
         fail("of `%s` it changes `%s=`, and nothing else", object->name, option);
     if (object->kind == CONNECTION) {
-        struct ibv_qp_attr attributes = {.qp_state = value->number};
-        require(ibv_modify_qp(qp_of(object), &attributes, IBV_QP_STATE), "ibv_modify_qp");
+        move_qp(object, value->number);
     } else if (object->kind == CQ) {
         require(ibv_resize_cq(object->cq, value->number), "ibv_resize_cq");
     } else {

@@ -10,7 +10,7 @@ static void destroy_cq(struct ibv_cq *cq) {
 static void destroy_qp(struct object *connection) {
     /* rdma_destroy_qp() would keep a failure to itself. */
     require(ibv_destroy_qp(qp_of(connection)), "ibv_destroy_qp");
-    connection->id->qp = NULL;
+    *(connection->id ? &connection->id->qp : &connection->qp) = NULL;
     abandon_requests(connection);
 }
 
@@ -18,8 +18,10 @@ void do_destroy_qp(const struct step *step) { destroy_qp(subject(step)); }
 
 void do_destroy(const struct step *step) {
     struct object *object = subject(step);
-    if (object->id && object->id->qp)
+    if (object->qp || (object->id && object->id->qp))
         destroy_qp(object);
+    if (object->path)
+        require(ibv_destroy_ah(object->path), "ibv_destroy_ah");
     if (object->id)
         destroy_id(object);
     if (object->cq && object->cq->cq_context == object)
@@ -28,6 +30,8 @@ void do_destroy(const struct step *step) {
         require(ibv_destroy_srq(object->srq), "ibv_destroy_srq");
     if (object->kind == PD)
         require(ibv_dealloc_pd(object->pd), "ibv_dealloc_pd");
+    if (object->kind == WINDOW)
+        require(ibv_dealloc_mw(object->window), "ibv_dealloc_mw");
     if (object->kind == REGION)
         require(ibv_dereg_mr(object->region), "ibv_dereg_mr");
     abandon_requests(object);

@@ -20,6 +20,7 @@ static const struct choice KINDS[] = {
     {"listener", LISTENER},
     {"CQ", CQ},
     {"SRQ", SRQ},
+    {"window", WINDOW},
     {"PD", PD},
     {"region", REGION},
     {NULL},
@@ -64,9 +65,13 @@ static const struct choice RIGHTS[] = {
     {"local-write", IBV_ACCESS_LOCAL_WRITE},
     {"remote-read", IBV_ACCESS_REMOTE_READ},
     {"remote-write", IBV_ACCESS_REMOTE_WRITE},
+    {"bind", IBV_ACCESS_MW_BIND},
     {NULL},
 };
 static const struct choice ALLOWANCES[] = {{"flushed", ALLOW_FLUSHED}, {"any", ALLOW_ANY}, {NULL}};
+static const struct choice MTUS[] = {{"256", IBV_MTU_256},   {"512", IBV_MTU_512},
+                                     {"1024", IBV_MTU_1024}, {"2048", IBV_MTU_2048},
+                                     {"4096", IBV_MTU_4096}, {NULL}};
 static const struct choice SIZE_UNITS[] = {{"", 1}, {"K", 1 << 10}, {"M", 1 << 20}, {NULL}};
 static const struct choice TIME_UNITS[] = {{"ms", 1}, {"s", 1000}, {"m", 60000}, {NULL}};
 
@@ -87,6 +92,8 @@ static const struct parameter {
     {"SRQ", NAME, SRQ},
     {"PD", NAME, PD},
     {"REGION", NAME, REGION},
+    {"WINDOW", NAME, WINDOW},
+    {"PEER", NAME, CONNECTION},
     {"CONNECTION|LISTENER", NAME, CONNECTION | LISTENER},
     {"CONNECTION|SRQ", NAME, CONNECTION | SRQ},
     {"CONNECTION|CQ", NAME, CONNECTION | CQ},
@@ -106,23 +113,30 @@ static const struct parameter {
     {"backlog", NUMBER, MAX_COUNT},
     {"count", NUMBER, MAX_COUNT},
     {"cq", NAME, CQ},
+    {"datagram", FLAG},
     {"fence", FLAG},
     {"from", PEER},
+    {"gid", NUMBER, UINT8_MAX},
+    {"immediate", NUMBER, UINT32_MAX},
     {"inline", FLAG},
     {"inline-size", NUMBER, MAX_SIZE},
     {"invalidate", NUMBER, UINT32_MAX},
     {"ird", NUMBER, UINT8_MAX},
     {"key", NUMBER, UINT32_MAX},
     {"limit", NUMBER, MAX_COUNT},
+    {"mtu", CHOICE, 0, MTUS},
     {"nowait", FLAG},
     {"offset", NUMBER, MAX_SIZE},
     {"ord", NUMBER, UINT8_MAX},
     {"pd", NAME, PD},
+    {"qkey", NUMBER, UINT32_MAX},
     {"quiet", FLAG},
     {"receives", NUMBER, MAX_COUNT},
     {"recv-cq", NAME, CQ},
     {"region", NAME, REGION},
     {"remote", NAME, REGION},
+    {"retries", NUMBER, MOST_RETRIES},
+    {"rnr-retries", NUMBER, MOST_RETRIES},
     {"rq-size", NUMBER, MAX_COUNT},
     {"signal", NUMBER, MAX_COUNT},
     {"size", NUMBER, MAX_SIZE},
@@ -281,7 +295,8 @@ uint64_t number(const struct step *step, const char *parameter, uint64_t otherwi
 }
 
 bool exists(const struct object *object) {
-    return object->id || object->cq || object->srq || object->pd || object->region;
+    return object->id || object->cq || object->srq || object->pd || object->region ||
+           object->window;
 }
 
 struct object *named(const struct step *step, const char *parameter) {

@@ -7,13 +7,20 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 /* What a name stands for. Each is a bit, so that a step can take several. */
-enum kind { CONNECTION = 1, LISTENER = 2, CQ = 4, SRQ = 8, PD = 16, REGION = 32, ANY_KIND = 63 };
+enum kind { CONNECTION = 1, LISTENER = 2, CQ = 4, SRQ = 8, PD = 16, REGION = 32, WINDOW = 64 };
+enum { ANY_KIND = 127 };
 enum queue { SENDS, RECEIVES };
 
 /* A region as its peer learns of it: in network byte order, and laid out as rping's is. */
 struct advertisement {
     uint64_t address;
     uint32_t key, size;
+};
+
+/* What the two ends of a connection that is made by hand tell each other, in network byte order. */
+struct endpoint {
+    union ibv_gid gid;
+    uint32_t qp, psn;
 };
 
 /* Whatever has a name. Its pointers are null until it is made, and once it is destroyed. */
@@ -27,6 +34,13 @@ struct object {
     struct ibv_srq *srq;
     struct ibv_pd *pd;
     struct ibv_mr *region;
+    struct ibv_mw *window;
+    /* Of a QP that was made by hand: it, its address's place among the GIDs, and its peer. */
+    struct ibv_qp *qp;
+    int gid_index;
+    struct endpoint peer;
+    /* Where its datagrams go. */
+    struct ibv_ah *path;
     /* What a connection's peer has last advertised. */
     struct advertisement remote;
     /* How many Reads at a time the peer takes, by its request. */
@@ -87,6 +101,8 @@ struct verb {
 };
 
 enum { STEP_FAILED = 1, BAD_SCRIPT = 2 };
+enum { DEFAULT_READS = 4, MOST_RETRIES = 7, DEFAULT_QKEY = 0x11111111 };
+enum { ALL_RIGHTS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE };
 
 /* Each file uses only those that stand before it here. */
 
@@ -141,12 +157,17 @@ struct ibv_context *device(void);
 struct ibv_pd *domain(const struct step *step);
 struct ibv_cq *make_cq(struct object *owner, int size);
 struct ibv_qp *qp_of(const struct object *connection);
+/* What a step's options say of a new QP. Makes its CQ, unless they name one. */
+struct ibv_qp_init_attr describe_qp(const struct step *step, struct object *connection);
+/* Moves a QP to a state that needs no peer. */
+void move_qp(const struct object *connection, enum ibv_qp_state state);
 struct advertisement advertise(const struct object *region);
 /* The object that a step makes, which must not exist yet. */
 struct object *fresh(const struct step *step);
 void do_open(const struct step *), do_pd(const struct step *), do_cq(const struct step *),
-    do_srq(const struct step *), do_region(const struct step *), do_show(const struct step *),
-    do_modify(const struct step *), do_query(const struct step *), do_async(const struct step *);
+    do_srq(const struct step *), do_region(const struct step *), do_window(const struct step *),
+    do_show(const struct step *), do_modify(const struct step *), do_query(const struct step *),
+    do_async(const struct step *);
 
 /* requests.c */
 /* Each request that was posted. A `wr_id` is a place in this list, counted from 1. */
@@ -159,14 +180,18 @@ void abandon_requests(const struct object *owner);
 /* Deregisters the buffers that were made for its requests. */
 void release_buffers(const struct object *owner);
 void do_recv(const struct step *), do_send(const struct step *), do_write(const struct step *),
-    do_read(const struct step *);
+    do_read(const struct step *), do_bind(const struct step *);
 
 /* connections.c */
+struct sockaddr *look_up(const struct value *endpoint);
 void destroy_id(struct object *owner);
 void do_listen(const struct step *), do_resolve(const struct step *),
     do_request(const struct step *), do_connect(const struct step *),
     do_accept(const struct step *), do_reject(const struct step *),
     do_disconnect(const struct step *), do_event(const struct step *);
+
+/* by_hand.c */
+void do_qp(const struct step *), do_exchange(const struct step *), do_ready(const struct step *);
 
 /* teardown.c */
 void do_destroy(const struct step *), do_destroy_qp(const struct step *);

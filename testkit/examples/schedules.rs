@@ -1,5 +1,6 @@
-//! Runs seeded fault schedules: `schedules COUNT [FIRST_SEED]`. A single one prints its faults and trace.
+//! Runs seeded fault schedules: `schedules [roce] COUNT [FIRST_SEED]`. A single one prints its faults and trace.
 
+use rnicsim_testkit::host::Card;
 use rnicsim_testkit::schedule::{Outcome, Schedules};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
@@ -8,16 +9,18 @@ use std::time::Instant;
 const MAX_FAILURES: usize = 10;
 
 fn main() -> ExitCode {
-    let numbers: Result<Vec<u64>, _> = std::env::args().skip(1).map(|text| text.parse()).collect();
+    let mut arguments = std::env::args().skip(1).peekable();
+    let cards = arguments.next_if_eq("roce").map_or(&Card::ALL[..], |_| &[Card::E810Roce]);
+    let numbers: Result<Vec<u64>, _> = arguments.map(|text| text.parse()).collect();
     let (count, first) = match numbers.as_deref() {
         Ok(&[count]) => (count, 0),
         Ok(&[count, first]) => (count, first),
         _ => {
-            eprintln!("usage: schedules COUNT [FIRST_SEED]");
+            eprintln!("usage: schedules [roce] COUNT [FIRST_SEED]");
             return ExitCode::from(2);
         }
     };
-    let (schedules, start) = (Schedules::learn(), Instant::now());
+    let (schedules, start) = (Schedules::learn(cards), Instant::now());
     let (mut total, mut failed, mut ran) = (Outcome::default(), Vec::new(), 0);
     for seed in (first..).take(count as usize) {
         let mut shown = None;

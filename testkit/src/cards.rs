@@ -14,10 +14,12 @@ pub enum Card {
     Amso1100,
     X722,
     E810,
+    /// The E810 on RoCEv2. It can only be paired with itself.
+    E810Roce,
 }
 
 impl Card {
-    /// Every one, in the order of their declaration.
+    /// Every one that speaks iWARP, in the order of their declaration.
     pub const ALL: [Card; 4] = [Card::T5, Card::Amso1100, Card::X722, Card::E810];
 
     pub fn model(self) -> &'static card::Model {
@@ -25,8 +27,22 @@ impl Card {
             Card::T5 => &chelsio_t5::MODEL,
             Card::Amso1100 => &::amso1100::MODEL,
             Card::X722 => &intel_x722::MODEL,
-            Card::E810 => &intel_e810::MODEL,
+            Card::E810 | Card::E810Roce => &intel_e810::MODEL,
         }
+    }
+
+    pub fn transport(self) -> &'static card::Protocol {
+        if self == Card::E810Roce { &card::ROCE } else { &card::IWARP }
+    }
+
+    pub fn is(self, node: &sim::NodeSpec) -> bool {
+        node.model().is_some_and(|model| model.name == self.name())
+            && node.transport.name == self.transport().name
+    }
+
+    /// The cards that it can connect to.
+    pub fn partners(self) -> Vec<Card> {
+        if self == Card::E810Roce { vec![self] } else { Card::ALL.to_vec() }
     }
 
     /// Its model's name.
@@ -39,6 +55,7 @@ impl Card {
         match self {
             Card::T5 | Card::Amso1100 => (0, 0),
             Card::X722 | Card::E810 => (2, 3),
+            Card::E810Roce => (1, 2),
         }
     }
 
@@ -53,6 +70,7 @@ impl Card {
             Card::Amso1100 => Box::new(Amso1100::load(bus, address)?),
             Card::X722 => Box::new(Intel::load(&chips::X722, bus, address, mtu)?),
             Card::E810 => Box::new(Intel::load(&chips::E810, bus, address, mtu)?),
+            Card::E810Roce => Box::new(Intel::load(&chips::E810_ROCE, bus, address, mtu)?),
         })
     }
 

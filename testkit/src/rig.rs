@@ -39,7 +39,7 @@ pub fn spec(cards: &[Card], peers: &[PeerKind]) -> Spec {
     let kinds = cards.iter().map(|card| NodeKind::Card(card.model()));
     let kinds = kinds.chain((cards.len()..).map(NodeId).zip(peers).map(peer));
     let nodes = kinds.enumerate().map(|(node, kind)| NodeSpec {
-        transport: &IWARP,
+        transport: cards.first().map_or(&IWARP, |card| card.transport()),
         ..NodeSpec::new(&format!("n{node}"), kind)
     });
     Spec { traced: false, ..Spec::new(nodes.collect()) }
@@ -69,9 +69,7 @@ impl Rig {
     pub fn on(lab: Lab, cq_entries: u32) -> Rig {
         let spec = lab.world().spec().clone();
         let card = |node: &NodeSpec| {
-            Card::ALL
-                .into_iter()
-                .find(|card| node.model().is_some_and(|model| model.name == card.name()))
+            Card::ALL.into_iter().chain([Card::E810Roce]).find(|card| card.is(node))
         };
         let load =
             |(node, card)| Host::load(card, lab.bus(node), address(node), spec.mtu, cq_entries);

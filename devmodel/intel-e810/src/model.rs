@@ -4,6 +4,7 @@ use super::abi::points;
 use super::registers::BAR_SIZE;
 use super::{E810, package};
 use card::{Advice, Bar, Function, IWARP, Linux, Model, Point, ROCE, Timer};
+use intel_lan::abi::register::{CardError, cause};
 use intel_lan::abi::{REGISTER_BAR, VECTORS};
 use irdma::{Generation, advice};
 
@@ -53,5 +54,8 @@ const ADVICE: &[Advice] = &[
     advice::RESOURCE_EXHAUSTION,
     advice::RESET_NOT_SENT,
     // A card may say again how its link is.
-    Advice::new("link-status", &["tx.syn", "tx.fpdu"]),
+    Advice::new("link-status", &["tx.syn", "tx.fpdu", "tx.cm-req", "tx.send"]),
+    Advice::new("card-error", &["tx.syn", "tx.fpdu", "tx.cm-req", "tx.send"])
+        .field(Some((CardError::cause, cause::HMC_ERROR as u64..=cause::HMC_ERROR as u64)))
+        .resets(true),
 ];

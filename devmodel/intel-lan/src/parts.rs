@@ -146,6 +146,7 @@ impl Parts {
     /// Sends the driver an event that nothing caused, other than one about the link.
     pub fn raise(&mut self, point: &'static Point, fields: &Fields, conn: Option<ConnId>) {
         if std::ptr::eq(point, &CARD_ERROR) {
+            self.rdma.awaits_reset = true;
             self.interrupts.report(match fields {
                 [(_, cause)] => *cause as u8,
                 _ => cause::HMC_ERROR,

@@ -6,9 +6,7 @@ use super::abi::{CqId, Generation, address, second};
 use super::control::{Command, Outcome};
 use super::ledger::Resource;
 use crate::abi::formats;
-use card::{
-    Checked, Env, Flow, Format, Layout, ListenerId, Origin, QpId, Refusal, Transport, parse, within,
-};
+use card::{Checked, Env, Flow, Format, Layout, ListenerId, Origin, QpId, Refusal, parse, within};
 
 /// Steering entries are refused once the driver has made so many things.
 const MAX_RESOURCES: usize = 1 << 21;
@@ -208,7 +206,10 @@ impl Rdma {
     }
 
     fn gather_statistics(&self, buffer: u64, env: &mut Env) {
+        let (udp_received, udp_sent) = self.transports.roce.packets();
         let counts = second::Statistics {
+            udp_received,
+            udp_sent,
             received: self.count(|tcp| tcp.received),
             sent: self.count(|tcp| tcp.sent),
             retransmitted: self.count(|tcp| tcp.retransmitted),

@@ -64,6 +64,8 @@ pub struct Rdma {
     qps: Qps,
     /// It outlasts the control QP, so that an audit finds what the driver has left.
     ledger: Ledger,
+    /// The card has reported an error for which its driver resets it, and frees nothing first.
+    pub awaits_reset: bool,
 }
 
 impl Rdma {
@@ -81,6 +83,7 @@ impl Rdma {
             aeq: Aeq::default(),
             qps: Qps::new(generation),
             ledger: Ledger::default(),
+            awaits_reset: false,
         }
     }
 
@@ -89,6 +92,7 @@ impl Rdma {
         if self.control.exists() {
             self.ledger = Ledger::default();
         }
+        self.awaits_reset = false;
         self.drop_all(env);
     }
 

@@ -88,6 +88,9 @@ impl Rdma {
 
     /// Ends the control QP and all that it has made. Any address but 0 makes a new one.
     fn set_control_qp(&mut self, address: u64, env: &mut Env) {
+        if self.awaits_reset {
+            self.reset(env);
+        }
         // The commands that free things may be waiting behind one that the card has not answered.
         if self.control.exists() && self.control.owed().is_none() {
             report_leaks(&self.ledger, env);

@@ -82,6 +82,14 @@ layouts! {
     pub struct Dreq[35] { local_id: u32 = be(24, 4), remote_id: u32 = be(28, 4), remote_qp: QpId = be(32, 3) }
 }
 
+/// What a packet adds to its payload at most, as Linux counts it.
+const OVERHEAD: usize = 96;
+
+/// The code of the largest packets that fit frames of `mtu`. 1 stands for 256 bytes, and 5 for 4096.
+pub fn mtu_code(mtu: u16) -> u8 {
+    ((usize::from(mtu) - OVERHEAD).ilog2() - 7).min(5) as u8
+}
+
 /// A message, with as much of `private_data` behind its `body` as fits.
 pub fn message<L: Layout>(
     attribute: u16,

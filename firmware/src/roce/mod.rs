@@ -7,7 +7,8 @@ pub mod cm;
 mod datagram;
 pub mod engine;
 pub mod event;
-mod mad;
+#[allow(missing_docs, reason = "the names are the specification's")]
+pub mod mad;
 mod outlets;
 pub mod packet;
 pub mod points;

@@ -14,6 +14,7 @@ pub const SLICE: usize = 64;
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
     pub received: u64,
+    pub sent: u64,
     pub bad_crcs: u64,
     pub dropped: u64,
     pub duplicates: u64,
@@ -32,6 +33,7 @@ pub struct Outlets {
 impl Outlets {
     /// A multicast datagram is for the node's own QPs too.
     pub fn send(&mut self, path: &Path, frame: Frame, env: &mut Env) {
+        self.counts.sent += 1;
         if path.hop.mac == path.mac {
             return self.looped.push_back(frame);
         }

@@ -24,6 +24,8 @@ struct Response {
     psn: u32,
     source: Sge,
     sent: u64,
+    /// Its request may be a late copy, which the peer no longer counts.
+    is_repeated: bool,
 }
 
 /// Why a packet is not taken.
@@ -162,7 +164,7 @@ impl Responder {
                 )
             });
             if self.responses.len() < self.ird {
-                self.responses.push_back(Response { psn, source, sent: 0 });
+                self.responses.push_back(Response { psn, source, sent: 0, is_repeated: true });
             }
         }
     }
@@ -186,12 +188,14 @@ impl Responder {
         let mut taken = 1;
         if form.kind == Kind::ReadRequest {
             let source = range_of(packet);
-            if len > 0 || source.len > 1 << 31 || self.responses.len() >= self.ird {
+            let outstanding =
+                self.responses.iter().filter(|response| !response.is_repeated).count();
+            if len > 0 || source.len > 1 << 31 || outstanding >= self.ird {
                 return Err(RoceError::InvalidRequest.into());
             }
             check(source, Access::RemoteRead, on)?;
             taken = packets(source.len.into(), mtu) as u32;
-            self.responses.push_back(Response { psn, source, sent: 0 });
+            self.responses.push_back(Response { psn, source, sent: 0, is_repeated: false });
             // The response says the same.
             self.answer = None;
         } else {
@@ -261,7 +265,7 @@ impl Responder {
         env: &mut Env,
     ) -> Result<bool, RoceError> {
         for _ in 0..SLICE {
-            let Some(&Response { psn, source, sent }) = self.responses.front() else {
+            let Some(&Response { psn, source, sent, .. }) = self.responses.front() else {
                 if let Some(answer) = self.answer.take() {
                     self.acknowledge(answer, path, out, env);
                 }

@@ -113,6 +113,21 @@ fn a_write_whose_ack_was_lost_is_not_placed_again() {
 }
 
 #[test]
+fn a_late_copy_of_a_read_does_not_count_against_the_next() {
+    let mut wire = Wire::connected(Some(PATIENCE), 1024, false, Sending { ord: 1, ..SENDING });
+    let requests = [1, 2].map(|id| {
+        wire.settle();
+        post(&mut wire, id, read(open(0, 8), open(0, 8)));
+        wire.step(0, |_, _| {});
+        wire.frames[0].1.clone()
+    });
+    wire.frames.clear();
+    wire.step(1, |roce, env| requests.iter().for_each(|frame| _ = roce.receive(frame, env)));
+    wire.settle();
+    assert_eq!((wire.nodes[0].done.len(), wire.nodes[1].error), (2, None));
+}
+
+#[test]
 fn a_packet_with_a_wrong_crc_is_dropped_and_counted() {
     let (mut wire, mut is_first) = (connected(), true);
     post(&mut wire, 1, write(open(0, 1), open(0, 1)));

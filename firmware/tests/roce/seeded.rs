@@ -100,12 +100,6 @@ fn loss_duplicates_reordering_and_damage_change_no_byte_and_no_completion() {
 }
 
 #[test]
-#[ignore = "it takes minutes"]
-fn nor_do_100_000_such_wires() {
-    (0..100_000).for_each(deliver_over_a_bad_wire);
-}
-
-#[test]
 fn a_peer_that_lies_in_any_field_reaches_only_what_is_open_to_it() {
     for seed in 0..1000 {
         let dice = &mut Pcg32::new(seed, 1);

@@ -60,7 +60,10 @@ impl Session {
     /// For a guest that has reached a stage, has taken a piece of its files, or has asked for more.
     pub(super) fn go_on(&mut self, id: GuestId) {
         let Guest { stage, goal, pieces_sent, .. } = self.guests[id];
-        if (stage, goal, pieces_sent) == (Some(Stage::Loaded), Some(Stage::Ready), 0) {
+        // After a reboot also before its modules, some of which draw numbers as they are loaded.
+        let is_due = stage == Some(Stage::Loaded)
+            || stage == Some(Stage::Booted) && self.guests[id].date.is_some();
+        if is_due && (goal, pieces_sent) == (Some(Stage::Ready), 0) {
             self.guests[id].give_date_and_seed(&mut self.live);
         }
         let guest = &mut self.guests[id];

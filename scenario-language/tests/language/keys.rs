@@ -111,7 +111,8 @@ fn every_action_is_read_as_itself_and_written_with_its_keys() {
             _ => &[""],
         };
         for own in own_keys {
-            let text = format!("node = \"a\"\non = \"tx.fpdu\"\ndo = \"{action}\"\n{own}");
+            let on = if action == "duplicate" { "tx.frame" } else { "tx.fpdu" };
+            let text = format!("node = \"a\"\non = \"{on}\"\ndo = \"{action}\"\n{own}");
             let fault = faults::parse_one(&text, &nodes).unwrap();
             assert_eq!(fault.action.name(), action);
             assert_eq!(write::fault(&fault, &nodes), text);

@@ -268,11 +268,19 @@ mod tests {
     }
 
     /// Those at each point of a guest's card, with fields that the card could refuse.
+    /// Those of each of its transports. One that they share comes once.
     fn all_of(model: &'static card::Model) -> Vec<Mutation> {
-        let nodes = vec![NodeSpec {
-            transport: &card::IWARP,
-            ..NodeSpec::new("card", NodeKind::Card(model))
-        }];
+        let mut all = Vec::<Mutation>::new();
+        for transport in model.transports {
+            let mut further = all_on(model, transport);
+            further.retain(|one| all.iter().all(|known| known.faults != one.faults));
+            all.extend(further);
+        }
+        all
+    }
+
+    fn all_on(model: &'static card::Model, transport: &'static card::Protocol) -> Vec<Mutation> {
+        let nodes = vec![NodeSpec { transport, ..NodeSpec::new("card", NodeKind::Card(model)) }];
         let mutator = Mutator {
             nodes,
             guests: vec![NodeId(0)],

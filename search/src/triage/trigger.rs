@@ -78,7 +78,7 @@ impl Trigger {
 
 struct Connection {
     state: ConnectionEnd,
-    /// Its local and its remote port.
+    /// Its local and its remote port. On RoCEv2 the first is the client's name for the connection.
     ports: (u64, u64),
     id: Option<ConnId>,
 }
@@ -164,13 +164,32 @@ impl Connections {
         Some(index)
     }
 
+    /// The same on RoCEv2. A packet of data counts for the node's newest connection.
+    fn find_packets(&mut self, node: NodeId, crossing: &Crossing) -> Option<usize> {
+        let names = ["local_id", "remote_id"].map(|name| number(crossing, name));
+        let is_its = |one: &Connection| names[0].is_none() || names.contains(&Some(one.ports.0));
+        let found = self.all.iter().rposition(|one| one.state.node == node && is_its(one));
+        if found.is_some() || crossing.point.name != "cm-req" {
+            return found;
+        }
+        let is_sent = crossing.point.boundary == Boundary::PacketTx;
+        let role = if is_sent { Role::Active } else { Role::Passive };
+        let state = ConnectionEnd { node, role, step: Step::Syn, end: Close::Open };
+        self.all.push(Connection { state, ports: (names[0]?, 0), id: None });
+        Some(self.all.len() - 1)
+    }
+
     fn follow(&mut self, node: NodeId, id: Option<ConnId>, crossing: &Crossing) {
         let is_received = match crossing.point.boundary {
-            Boundary::WireRx | Boundary::StreamRx => true,
-            Boundary::WireTx | Boundary::StreamTx => false,
+            Boundary::WireRx | Boundary::StreamRx | Boundary::PacketRx => true,
+            Boundary::WireTx | Boundary::StreamTx | Boundary::PacketTx => false,
             _ => return,
         };
-        let Some(index) = self.find(node, id, crossing) else { return };
+        let found = match crossing.point.boundary {
+            Boundary::PacketRx | Boundary::PacketTx => self.find_packets(node, crossing),
+            _ => self.find(node, id, crossing),
+        };
+        let Some(index) = found else { return };
         let state = &mut self.all[index].state;
         self.last = is_received.then_some((index, *state));
         if state.end != Close::Open {
@@ -178,15 +197,15 @@ impl Connections {
         }
         let step = match crossing.point.name {
             "syn-ack" | "frame" | "fin" if is_received => Step::Established,
-            "mpa-request" => Step::Request,
-            "mpa-reply" => Step::Reply,
-            "fpdu" => Step::Transfer,
+            "mpa-request" | "cm-req" => Step::Request,
+            "mpa-reply" | "cm-rep" => Step::Reply,
+            "fpdu" | "send" | "write" | "read-request" => Step::Transfer,
             _ => Step::Syn,
         };
         state.step = state.step.max(step);
         state.end = match crossing.point.name {
-            "fin" => Close::Fin,
-            "rst" => Close::Reset,
+            "fin" | "cm-dreq" => Close::Fin,
+            "rst" | "cm-rej" => Close::Reset,
             _ => Close::Open,
         };
     }
@@ -222,9 +241,10 @@ mod tests {
 
     /// At a built-in server that stands for the guest.
     fn ends(fault: &str) -> Vec<(Role, Step, Close)> {
+        let transport = if fault.contains(".cm-") { "roce" } else { "iwarp" };
         let text = format!(
-            "node.server = {{ peer = 'rping-server', address = '192.0.2.2/24' }}\n\
-             node.client = {{ peer = 'rping-client', address = '192.0.2.1/24', server = '192.0.2.2' }}\n\
+            "node.server = {{ peer = 'rping-server', transport = '{transport}', address = '192.0.2.2/24' }}\n\
+             node.client = {{ peer = 'rping-client', transport = '{transport}', address = '192.0.2.1/24', server = '192.0.2.2' }}\n\
              fault = [{{ {fault} }}]"
         );
         let source = scenario::Source::new(
@@ -242,6 +262,14 @@ mod tests {
         let settings = RunOptions { observers: vec![connections.clone()], ..RunOptions::default() };
         run(&scenario, Prepared::of(&scenario, &setup).unwrap(), settings).unwrap();
         connections.take().ends().iter().map(|one| (one.role, one.step, one.end)).collect()
+    }
+
+    #[test]
+    fn on_roce_the_connection_managers_messages_are_the_steps() {
+        let whole = ends("node = 'client', on = 'rx.cm-rep', do = 'pass'");
+        assert_eq!(whole, [(Role::Passive, Step::Transfer, Close::Fin)]);
+        let cut = ends("node = 'client', on = 'rx.cm-rep', do = 'die'");
+        assert_eq!(cut, [(Role::Passive, Step::Reply, Close::Open)]);
     }
 
     #[test]

@@ -8,8 +8,9 @@ use std::path::Path;
 pub const NAME: &str = "verbs";
 
 const MAIN: &str = "main.c";
-const FILES: [(&str, &str); 11] = [
+const FILES: [(&str, &str); 12] = [
     (MAIN, include_str!("../../guest/verbs/main.c")),
+    ("by_hand.c", include_str!("../../guest/verbs/by_hand.c")),
     ("completions.c", include_str!("../../guest/verbs/completions.c")),
     ("connections.c", include_str!("../../guest/verbs/connections.c")),
     ("failure.c", include_str!("../../guest/verbs/failure.c")),

@@ -69,7 +69,7 @@ fn card_rows(card: Card, wanted: &dyn Fn(&str) -> Option<String>) {
     let named = |name: &str| wanted(&format!("{}: {name}", card.name()));
     for (mtu, goal) in [(9000, Goal::AtLeast(0.5)), (1500, Goal::AtLeast(0.45))] {
         if let Some(name) = named(&format!("1 MiB Writes, MTU {mtu}")) {
-            let (mut writer, mut bare) = (Writer::new(card, mtu, 0), work::Bare::new(MIB));
+            let (mut writer, mut bare) = (Writer::new(card, mtu, 0), work::Bare::new(MIB, card));
             rates(&name, goal, || writer.sample(), || bare.sample());
         }
     }
@@ -115,6 +115,11 @@ fn main() {
     let wanted = |name: &str| name.contains(&filter).then(|| name.to_string());
     println!("{:<48} {:>12} {:>12} {:>6}", "", "median", "baseline", "ratio");
     Card::ALL.into_iter().for_each(|card| card_rows(card, &wanted));
+    if let Some(name) = wanted("intel-e810, RoCEv2: 1 MiB Writes, path MTU 4096") {
+        let (mut writer, mut bare) =
+            (Writer::new(Card::E810Roce, 9000, 0), work::Bare::new(MIB, Card::E810Roce));
+        rates(&name, Goal::AtLeast(0.5), || writer.sample(), || bare.sample());
+    }
     if let Some(name) = wanted("1,000 clients against 100: time") {
         growth(
             &name,
@@ -139,7 +144,7 @@ fn main() {
         report(&name, "ms", time * 1e3, None, Goal::AtMost(10.0));
     }
     if let Some(name) = wanted("fault schedules") {
-        let schedules = rnicsim_testkit::schedule::Schedules::learn();
+        let schedules = rnicsim_testkit::schedule::Schedules::learn(&Card::ALL);
         let time = cpu(|| (0..5000).for_each(|seed| _ = schedules.run(seed)));
         report(&name, "/s", 5000.0 / time, None, Goal::AtLeast(1000.0));
     }

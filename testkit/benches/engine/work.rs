@@ -27,16 +27,16 @@ fn per_pass(mut pass: impl FnMut()) -> f64 {
 }
 
 /// What a Write cannot do without, with nothing around it.
-pub struct Bare(Vec<u8>, Vec<u8>);
+pub struct Bare(Vec<u8>, Vec<u8>, Card);
 
 impl Bare {
-    pub fn new(len: usize) -> Bare {
-        Bare(noise(1, len), vec![1; len])
+    pub fn new(len: usize, card: Card) -> Bare {
+        Bare(noise(1, len), vec![1; len], card)
     }
 
-    /// Two copies, two CRCs and two checksums, each alone and in the size of piece that suits it best.
+    /// Two copies, two CRCs and on iWARP two checksums, each alone and in the size of piece that suits it best.
     pub fn sample(&mut self) -> f64 {
-        let Bare(from, to) = self;
+        let Bare(from, to, card) = self;
         let mut best = |act: fn(&[u8], &mut [u8])| {
             let in_pieces = |size| {
                 per_pass(|| {
@@ -47,9 +47,13 @@ impl Bare {
             };
             [8 << 10, 64 << 10, MIB].map(in_pieces).into_iter().fold(f64::MAX, f64::min)
         };
-        2.0 * (best(|from, to| to.copy_from_slice(from))
-            + best(|from, _| _ = black_box(crc(from)))
-            + best(|from, _| _ = black_box(Checksum::default().with(from).finish())))
+        let checks = if *card == Card::E810Roce {
+            best(|from, _| _ = black_box(crc_fast::crc32_iso_hdlc(from)))
+        } else {
+            best(|from, _| _ = black_box(crc(from)))
+                + best(|from, _| _ = black_box(Checksum::default().with(from).finish()))
+        };
+        2.0 * (best(|from, to| to.copy_from_slice(from)) + checks)
     }
 }
 

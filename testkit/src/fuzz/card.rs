@@ -33,6 +33,11 @@ pub fn e810(data: &[u8]) {
     misdrive(Card::E810, data);
 }
 
+/// The same on RoCEv2.
+pub fn e810_roce(data: &[u8]) {
+    misdrive(Card::E810Roce, data);
+}
+
 fn bytes_of(step: &mut Step) -> Option<&mut Vec<u8>> {
     match step {
         Step::Poke { bytes, .. } | Step::Input(Write { bytes, .. }) => Some(bytes),
@@ -124,7 +129,7 @@ fn deviate(mut step: Step, tour: &Tour, input: &mut Input) -> Vec<Step> {
 }
 
 fn misdrive(card: Card, data: &[u8]) {
-    static TOURS: [OnceLock<Vec<Tour>>; Card::ALL.len()] = [const { OnceLock::new() }; _];
+    static TOURS: [OnceLock<Vec<Tour>>; Card::ALL.len() + 1] = [const { OnceLock::new() }; _];
     let (mut input, tours) = (Input(data), TOURS[card as usize].get_or_init(|| tours(card)));
     let tour = &tours[input.below(tours.len())];
     let lab = Lab::new(tour.spec.clone());

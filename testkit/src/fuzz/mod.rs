@@ -2,14 +2,16 @@
 
 mod card;
 mod recording;
+mod roce;
 #[cfg(feature = "scenarios")]
 mod scenario;
 mod tours;
 mod vfio_user;
 mod wire;
 
-pub use card::{amso1100, chelsio, e810, x722};
+pub use card::{amso1100, chelsio, e810, e810_roce, x722};
 pub use recording::{record, recording};
+pub use roce::roce;
 #[cfg(feature = "scenarios")]
 pub use scenario::scenario;
 pub use vfio_user::vfio_user;

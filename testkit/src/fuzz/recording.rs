@@ -1,6 +1,7 @@
 //! Replay, against a recording that has been changed and whose checksums may have been mended.
 
 use super::Input;
+use crate::cards::Card;
 use crate::schedule::Schedules;
 use firmware::iwarp::mpa::crc;
 use sim::recording::{Recorder, Replay};
@@ -49,7 +50,7 @@ fn renumber(json: &mut Vec<u8>, input: &mut Input) {
 pub fn recording(data: &[u8]) {
     static SAMPLES: OnceLock<Vec<[Vec<u8>; 3]>> = OnceLock::new();
     let samples = SAMPLES.get_or_init(|| {
-        let schedules = Schedules::learn();
+        let schedules = Schedules::learn(&Card::ALL);
         let fresh = (0..32).map(|seed| parts(&record(&schedules, seed)));
         fresh.chain([parts(FORMAT_1)]).collect()
     });

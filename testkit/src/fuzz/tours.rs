@@ -15,6 +15,8 @@ use firmware::{QpId, Stag};
 use intel_lan::abi::queues::{self, TxContext, TxData};
 use intel_x722::abi::admin::{self, NvmRead};
 use intel_x722::abi::points::ADMIN;
+use irdma::abi::control::op;
+use irdma::abi::second;
 use sim::{NodeId, Spec};
 use std::net::{IpAddr, Ipv6Addr};
 
@@ -191,6 +193,20 @@ fn intel_extras(rig: &mut Rig, commands: fn(&mut Intel)) {
     use_fast_registration(rig, qps, regions, stag);
 }
 
+/// And on RoCEv2: fast registration, and a multicast group.
+fn roce_extras(rig: &mut Rig) {
+    let driver = rig.hosts[0].as_driver::<Intel>();
+    let stag = driver.allocate_stag(PD, 4).unwrap();
+    let members = driver.bus.allocate(second::MEMBERS * second::Member::SIZE);
+    driver.bus.poke(members, &second::Member { qp: QpId(1), valid: true }.to_vec());
+    let group = second::Group { ipv4: true, address_low: 0xe000_0001, members, ..Layout::zero() };
+    (op::CREATE_GROUP..=op::DESTROY_GROUP).for_each(|opcode| driver.call(opcode, group).unwrap());
+    driver.bus.free(members);
+    let (qps, regions) = (rig.connect(8), [0, 1].map(|node| rig.hosts[node].region(100)));
+    rig.hosts[0].receive(qps[0], 1, regions[0]);
+    use_fast_registration(rig, qps, regions, stag);
+}
+
 /// Sessions in which node 0 is `card`. The one with the extras comes several times.
 pub fn tours(card: Card) -> Vec<Tour> {
     let keep_journal = |lab: &Lab| lab.inside().journal = Some(Vec::new());
@@ -203,13 +219,13 @@ pub fn tours(card: Card) -> Vec<Tour> {
             Card::Amso1100 => amso_extras(&mut rig),
             Card::X722 => intel_extras(&mut rig, x722_commands),
             Card::E810 => intel_extras(&mut rig, e810_commands),
+            Card::E810Roce => roce_extras(&mut rig),
         }
         rig.finish();
         Tour::of(&rig.lab)
     };
-    let schedules = Schedules::learn();
+    let schedules = Schedules::learn(&card.partners());
     let played = (0..).map(|seed| Tour::of(&schedules.run_with(seed, false, keep_journal).0));
-    let has_card =
-        |tour: &Tour| tour.spec.nodes[0].model().is_some_and(|model| model.name == card.name());
+    let has_card = |tour: &Tour| card.is(&tour.spec.nodes[0]);
     (0..8).map(extras).chain(played.filter(has_card).take(24)).collect()
 }

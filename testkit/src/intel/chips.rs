@@ -6,6 +6,7 @@ use irdma::Generation;
 pub struct Chip {
     pub family: Family,
     pub generation: Generation,
+    pub uses_roce: bool,
     pub cqpdb: u64,
     pub cqptail: u64,
     pub ccqpstatus: u64,
@@ -35,6 +36,7 @@ pub const X722: Chip = {
     Chip {
         family: Family::I40e,
         generation: Generation::First,
+        uses_roce: false,
         cqpdb: rdma::CQPDB,
         cqptail: rdma::CQPTAIL,
         ccqpstatus: rdma::CCQPSTATUS,
@@ -64,6 +66,7 @@ pub const E810: Chip = {
     Chip {
         family: Family::Ice,
         generation: Generation::Second,
+        uses_roce: false,
         cqpdb: rdma::CQPDB,
         cqptail: rdma::CQPTAIL,
         ccqpstatus: rdma::CCQPSTATUS,
@@ -87,3 +90,5 @@ pub const E810: Chip = {
         vectors: [register::GLINT_DYN_CTL, register::GLINT_DYN_CTL + 4],
     }
 };
+
+pub const E810_ROCE: Chip = Chip { uses_roce: true, ..E810 };

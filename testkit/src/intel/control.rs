@@ -44,7 +44,11 @@ impl Control {
         let ceq = Ring::new(replies.end(), CEQ_ENTRIES, Notification::SIZE);
         let aeq = Ring::new(ceq.end(), AEQ_ENTRIES, Aeqe::SIZE);
         let buffer = aeq.end();
-        let protocol = if chip.generation == Generation::Second { second::IWARP } else { 0 };
+        let protocol = match chip.generation {
+            Generation::First => 0,
+            _ if chip.uses_roce => second::ROCE,
+            _ => second::IWARP,
+        };
         bus.poke(
             buffer,
             &control::Context { size: SIZE, protocol, ring: memory, cookie: COOKIE }.to_vec(),

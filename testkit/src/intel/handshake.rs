@@ -1,9 +1,9 @@
 //! From ARP to the MPA exchange, all of which the card leaves to its driver.
 
-use super::Intel;
 use super::offloaded::{First, is_refused};
 use super::qps::Stage;
 use super::tcp::Phase;
+use super::{IRD_CLASS, Intel};
 use crate::stack::{self, ArpFrame, startup};
 use crate::verbs::{ConnectError, Error, Event, Request, Result};
 use firmware::QpId;
@@ -15,8 +15,6 @@ use irdma::abi::control::QpContext;
 use std::net::SocketAddr;
 
 const FIRST_PORT: u16 = 32768;
-/// The class of IRDs up to 8.
-const IRD_CLASS: usize = 1;
 
 impl Intel {
     pub(super) fn begin_connect(
@@ -56,6 +54,7 @@ impl Intel {
                 self.nic.transmit(&mut *self.bus, &reply.to_vec())?;
             }
             self.neighbours.insert(arp.sender.into(), arp.sender_mac);
+            self.send_unresolved(arp.sender.into())?;
             let waiting = self.endpoints.iter().filter(|(_, endpoint)| {
                 endpoint.phase == Phase::Resolving && endpoint.flow.remote.ip() == arp.sender
             });

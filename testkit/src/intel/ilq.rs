@@ -1,4 +1,5 @@
 //! The driver's own QPs, which carry whole frames, or in generation 2 their segments. On the ILQ its TCP sends and receives.
+//! On RoCEv2 that QP has the connection manager's datagrams, and there is no other.
 
 use super::nic::write;
 use super::ring::Ring;
@@ -138,7 +139,8 @@ fn reframe(received: &[u8], entries: &[u8], own: Mac) -> Vec<u8> {
 impl Intel {
     /// Each has the CQ of its own number.
     pub(super) fn start_own_qps(&mut self) -> Result {
-        for (qp, sq, rq) in [&self.ilq, &self.ieq].map(|own| (own.qp, own.sq, own.rq)) {
+        let rings = [&self.ilq, &self.ieq].map(|own| (own.qp, own.sq, own.rq));
+        for (qp, sq, rq) in rings {
             let cq = self.make_cq((2 + self.chip.generation as u32) * ENTRIES)?;
             assert_eq!(cq.0, qp.0);
             let context = QpContext {
@@ -150,7 +152,6 @@ impl Intel {
                 receive_cq: cq,
                 ..QpContext::zero()
             };
-            self.bus.poke(rq.end(), &context.to_vec());
             let command = control::Qp {
                 qp,
                 state: state::RTS,
@@ -159,6 +160,10 @@ impl Intel {
                 shadow: rq.end() + QpContext::SIZE as u64,
                 ..Layout::zero()
             };
+            if self.chip.uses_roce {
+                return self.start_qp_1(command, context);
+            }
+            self.bus.poke(rq.end(), &context.to_vec());
             self.call_with_flags(op::CREATE_QP, command, &[formats::CQS_VALID])?;
         }
         Ok(())
@@ -211,23 +216,26 @@ impl Intel {
             let Ok(found) = self.handle(flow, Some(mac)) else { return };
             (bytes, handle) = (Frame::split_ip(&bytes).expect("a packet").2.to_vec(), found);
         }
+        self.post_own(&bytes, |request| second::Addressed { handle }.store(request));
+    }
+
+    /// Sends `bytes` on QP 1, unless its ring is full. `finish` adds to their request.
+    pub(super) fn post_own(&mut self, bytes: &[u8], finish: impl FnOnce(&mut [u8])) {
         if self.ilq.is_full() {
             self.drain_ilq();
         }
         if !self.ilq.is_full() {
-            self.ilq.post(
-                &bytes,
-                |request| second::Addressed { handle }.store(request),
-                &mut *self.bus,
-            );
+            self.ilq.post(bytes, finish, &mut *self.bus);
             write(&mut *self.bus, self.chip.wqealloc, QP.0);
         }
     }
 
     pub(super) fn stop_own_qps(&mut self) -> Result {
         for (qp, memory) in [&self.ilq, &self.ieq].map(|own| (own.qp, own.sq.address)) {
-            self.call(op::DESTROY_QP, control::Qp { qp, ..Layout::zero() })?;
-            self.drop_cq(CqId(qp.0))?;
+            if qp == QP || !self.chip.uses_roce {
+                self.call(op::DESTROY_QP, control::Qp { qp, ..Layout::zero() })?;
+                self.drop_cq(CqId(qp.0))?;
+            }
             self.bus.free(memory);
         }
         for handle in 0..std::mem::take(&mut self.ilq.handles).len() as u32 {

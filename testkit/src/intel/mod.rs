@@ -1,6 +1,8 @@
 //! A driver for the Intel X722 and E810. Like Linux's, it is a connection's TCP until the MPA exchange ends.
+//! On RoCEv2 it is the connection manager.
 
 pub mod chips;
+mod cm;
 mod control;
 mod cqs;
 mod handshake;
@@ -12,6 +14,7 @@ pub mod nic;
 mod offloaded;
 mod qps;
 mod ring;
+mod roce;
 mod tcp;
 mod wqe;
 
@@ -35,12 +38,17 @@ use qps::Stage;
 use std::collections::VecDeque;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
+/// The class of IRDs up to 8.
+const IRD_CLASS: usize = 1;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
     /// An endpoint of the driver's TCP is to try again.
     Tick(u32),
     /// A QP's connection has not closed in time.
     Close(QpId),
+    /// One of the connection manager's is to send its message again.
+    Resend(u32),
 }
 
 pub struct Intel {
@@ -65,6 +73,8 @@ pub struct Intel {
     listeners: Vec<u16>,
     endpoints: Map<u32, tcp::Endpoint>,
     endpoints_made: u32,
+    /// Those of RoCEv2, by their own names for their connections.
+    managed: Map<u32, cm::Endpoint>,
     /// As the card has it.
     arp_table: Vec<Mac>,
     timers: Deadlines<Timer>,
@@ -105,6 +115,7 @@ impl Intel {
             listeners: Vec::new(),
             endpoints: Map::default(),
             endpoints_made: 0,
+            managed: Map::default(),
             arp_table: Vec::new(),
             timers: Deadlines::default(),
             events: VecDeque::new(),
@@ -135,7 +146,7 @@ impl Intel {
             self.cqs[&cq].is_armed = false;
             match cq {
                 ilq::CQ => self.drain_ilq(),
-                ieq::CQ => self.drain_ieq(),
+                ieq::CQ if !self.chip.uses_roce => self.drain_ieq(),
                 _ => self.drain_cq(cq),
             }
             nic::write(&mut *self.bus, self.chip.cqack, cq.0);
@@ -153,19 +164,27 @@ impl Intel {
     fn work(&mut self) -> Result {
         self.answer_arp()?;
         while let Some(frame) = self.ilq.received.pop_front() {
-            self.receive(&frame.into())?;
+            if self.chip.uses_roce {
+                self.receive_message(&frame)?;
+            } else {
+                self.receive(&frame.into())?;
+            }
         }
         self.join_fpdus()?;
         while let Some(timer) = self.timers.pop_due(self.bus.now()) {
             match timer {
                 Timer::Tick(endpoint) => self.tick(endpoint)?,
                 Timer::Close(qp) => self.fail(qp)?,
+                Timer::Resend(id) => self.resend(id)?,
             }
         }
         Ok(())
     }
 
     fn steer_syns(&mut self, port: u16, add: bool) -> Result {
+        if self.chip.uses_roce {
+            return Ok(());
+        }
         let local = (self.address, port).into();
         self.steer(QHASH_SYN, Flow { local, remote: local }, add)
     }
@@ -213,22 +232,37 @@ impl Verbs for Intel {
     }
 
     fn connect(&mut self, qp: QpId, remote: SocketAddr, private_data: &[u8]) -> Result {
+        if self.chip.uses_roce {
+            return self.send_request(qp, remote, private_data);
+        }
         self.begin_connect(qp, remote, startup(2, true, private_data.to_vec()))
     }
 
     fn accept(&mut self, request: Request, qp: QpId, private_data: &[u8]) -> Result {
+        if self.chip.uses_roce {
+            return self.send_reply(request.0, qp, private_data);
+        }
         self.answer(request, Some(qp), private_data)
     }
 
     fn reject(&mut self, request: Request) -> Result {
+        if self.chip.uses_roce {
+            return self.give_up(request.0, ConnectError::Other);
+        }
         self.answer(request, None, &[]).or_else(|e| if e == Error::Gone { Ok(()) } else { Err(e) })
     }
 
     fn disconnect(&mut self, qp: QpId) -> Result {
+        if self.chip.uses_roce {
+            return self.send_disconnect(qp);
+        }
         self.wind_down(qp, state::CLOSING, 0)
     }
 
     fn abort(&mut self, qp: QpId) -> Result {
+        if self.chip.uses_roce {
+            return self.abort_roce(qp);
+        }
         if let Stage::Connecting(flow) = self.qps[&qp].stage {
             self.reset(self.endpoint_of(flow).expect("its endpoint"), ConnectError::Other)?;
         }

@@ -136,6 +136,10 @@ impl Intel {
         let Some(qp) = self.qps.get_mut(&id).filter(|qp| qp.context.cookie == event.cookie) else {
             return Ok(());
         };
+        if self.chip.uses_roce {
+            self.errors.push(event);
+            return self.abort_roce(id);
+        }
         match event.code {
             code::ESTABLISHED
             | code::SUSPEND_COMPLETE

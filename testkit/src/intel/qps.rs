@@ -3,7 +3,7 @@
 use super::nic::write;
 use super::ring::Ring;
 use super::wqe::{encode, encode_receive};
-use super::{Intel, Timer};
+use super::{Intel, Timer, roce};
 use crate::verbs::{Completion, Error, Event, Result, Status};
 use firmware::layout::Layout;
 use firmware::net::Flow;
@@ -53,6 +53,7 @@ struct Posted {
 pub struct Qp {
     pub stage: Stage,
     pub cq: CqId,
+    r#type: u8,
     /// As the card was last given it.
     pub context: QpContext,
     pub sq: Ring,
@@ -76,7 +77,7 @@ impl Qp {
     /// A command about it.
     pub fn command(&self, qp: QpId, state: u8) -> control::Qp {
         let (context, shadow) = (self.beside(CONTEXT), self.beside(SHADOW));
-        control::Qp { qp, state, r#type: control::TYPE_IWARP, context, shadow, ..Layout::zero() }
+        control::Qp { qp, state, r#type: self.r#type, context, shadow, ..Layout::zero() }
     }
 
     fn check_room(&self, sq: bool) -> Result {
@@ -104,6 +105,8 @@ impl Intel {
         } else {
             (second::OWN_UNITS as u32, 3)
         };
+        let (own, r#type) =
+            if self.chip.uses_roce { (0, control::TYPE_RC) } else { (own, control::TYPE_IWARP) };
         // Beside the longest requests, there is room for the driver's own, for padding and for a gap.
         let (send_units, receives) = (
             (longest * depth + own + longest).next_power_of_two(),
@@ -134,9 +137,25 @@ impl Intel {
         };
         let (posted, culprit, joining, timer) = Default::default();
         let depth = depth as usize;
-        let qp =
-            Qp { stage: Stage::Idle, cq, context, sq, rq, depth, posted, culprit, joining, timer };
-        self.bus.poke(qp.beside(CONTEXT), &context.to_vec());
+        let qp = Qp {
+            stage: Stage::Idle,
+            cq,
+            r#type,
+            context,
+            sq,
+            rq,
+            depth,
+            posted,
+            culprit,
+            joining,
+            timer,
+        };
+        let bytes = if self.chip.uses_roce {
+            roce::context(context, Layout::zero())
+        } else {
+            context.to_vec()
+        };
+        self.bus.poke(qp.beside(CONTEXT), &bytes);
         let created = self.call_with_flags(
             control::op::CREATE_QP,
             qp.command(id, state::IDLE),

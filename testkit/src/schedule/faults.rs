@@ -9,6 +9,7 @@ use sim::{NodeId, NodeSpec};
 use std::time::Duration;
 
 const HOT: &[&str] = &["rx.frame", "tx.frame", "rx.fpdu", "tx.fpdu"];
+const HOT_ON_ROCE: &[&str] = &["rx.frame", "tx.frame", "rx.ack", "tx.send"];
 
 /// Up to 4 s, so that several of them stay within a driver's patience.
 fn span(dice: &mut Dice) -> Duration {
@@ -16,7 +17,7 @@ fn span(dice: &mut Dice) -> Duration {
 }
 
 /// An edit that the receiver can tell from good data.
-fn edit(dice: &mut Dice, on: &str) -> Action {
+fn edit(dice: &mut Dice, on: &str, speaks_roce: bool) -> Action {
     let (field, value) = match &on[on.len().min(3)..] {
         "fpdu" => dice.pick(&[
             ("crc", 1),
@@ -29,20 +30,28 @@ fn edit(dice: &mut Dice, on: &str) -> Action {
             let field = dice.pick(&["markers", "reject", "revision", "length", "ird", "ord"]);
             (field, dice.scale(10))
         }
+        _ if speaks_roce => (dice.pick(&["icrc", "icrc", "pkey"]), dice.scale(8)),
         _ => (dice.pick(&["window", "flags"]), dice.scale(8)),
     };
     Action::Edit(vec![(field.into(), Value::Number(value))])
 }
 
-fn one(dice: &mut Dice, node: NodeId, on: &str, most: u64, mark: String) -> Vec<FaultSpec> {
+fn one(
+    dice: &mut Dice,
+    (node, speaks_roce): (NodeId, bool),
+    on: &str,
+    most: u64,
+    mark: String,
+) -> Vec<FaultSpec> {
     let mut fault = FaultSpec::new(node, on, Action::Pass);
     fault.nth = if dice.one_in(2) { 1 } else { 1 + dice.below(most.min(30)) };
     let mut undo = None;
     fault.action = match dice.below(16) {
         0..4 => Action::HoldFor(span(dice)),
         4..7 => Action::Drop,
-        7 => edit(dice, on),
+        7 => edit(dice, on, speaks_roce),
         8 => Action::Truncate(dice.scale(6) as usize),
+        9..14 if speaks_roce => Action::Duplicate,
         9..14 => {
             let garbage = Intervention::Inject(crate::rig::noise(
                 dice.below(1000),
@@ -74,10 +83,14 @@ fn one(dice: &mut Dice, node: NodeId, on: &str, most: u64, mark: String) -> Vec<
             (fault.matches, fault.nth) =
                 (vec![("opcode".into(), Value::Text(opcode.into()))], 1 + dice.below(3));
         }
-        Action::Drop | Action::HoldFor(_) if on.ends_with("frame") && dice.one_in(2) => {
+        Action::Drop | Action::HoldFor(_) | Action::Duplicate
+            if on.ends_with("frame") && dice.one_in(2) =>
+        {
             (fault.times, fault.chance) = (None, Some(dice.pick(&[0.02, 0.1, 0.3])));
         }
-        Action::Drop | Action::HoldFor(_) => fault.times = Some(1 + dice.below(3)),
+        Action::Drop | Action::HoldFor(_) | Action::Duplicate => {
+            fault.times = Some(1 + dice.below(3))
+        }
         Action::Edit(_) | Action::Truncate(_) => {}
         _ => fault.delay = dice.one_in(2).then(|| Duration::from_micros(dice.scale(7))),
     }
@@ -99,12 +112,13 @@ pub fn draw(
     while faults.len() < wanted {
         let node = NodeId(dice.below(nodes.len() as u64) as usize);
         let points = &points[kind_of(&nodes[node])];
+        let speaks_roce = nodes[node].transport.name == card::ROCE.name;
         let index = match dice.one_in(3) {
-            true => points.get_index_of(dice.pick(HOT)),
+            true => points.get_index_of(dice.pick(if speaks_roce { HOT_ON_ROCE } else { HOT })),
             false => Some(dice.below(points.len() as u64) as usize),
         };
         let (on, most) = index.and_then(|index| points.get_index(index)).expect("a point");
-        let drawn = one(dice, node, on, *most, format!("m{}", faults.len()));
+        let drawn = one(dice, (node, speaks_roce), on, *most, format!("m{}", faults.len()));
         if Rule::compile(&drawn[0], nodes).is_ok_and(|rule| !rule.breaks_contract) {
             faults.extend(drawn);
         }

@@ -70,12 +70,16 @@ fn kind_of(node: &NodeSpec) -> &'static str {
     node.model().map_or("peer", |model| model.name)
 }
 
-/// For each kind of node, the points that messages cross in these workloads, and how often at most.
-pub struct Schedules(Map<&'static str, Map<String, u64>>);
+/// The schedules for some cards of one transport.
+pub struct Schedules {
+    cards: Vec<Card>,
+    /// For each kind of node, the points that messages cross in these workloads, and how often at most.
+    points: Map<&'static str, Map<String, u64>>,
+}
 
 impl Schedules {
     /// Finds the points by watching all of them in runs without faults.
-    pub fn learn() -> Schedules {
+    pub fn learn(cards: &[Card]) -> Schedules {
         let mut points = Map::<_, Map<_, _>>::default();
         for seed in 0..60 {
             let watch = |_: &mut Dice, nodes: &[NodeSpec]| {
@@ -85,7 +89,7 @@ impl Schedules {
                 };
                 (0..nodes.len()).map(NodeId).flat_map(at).collect()
             };
-            let (lab, _) = play(seed, false, |_| (), watch);
+            let (lab, _) = play(seed, cards, false, |_| (), watch);
             let world = lab.world();
             for rule in world.rules().iter().filter(|rule| rule.seen > 0) {
                 let of_kind =
@@ -94,7 +98,7 @@ impl Schedules {
                 *most = rule.seen.max(*most);
             }
         }
-        Schedules(points)
+        Schedules { cards: cards.to_vec(), points }
     }
 
     /// Panics if a promise is broken.
@@ -104,13 +108,20 @@ impl Schedules {
 
     /// `prepare` sees the lab before anything has happened in it.
     pub fn run_with(&self, seed: u64, traced: bool, prepare: impl FnOnce(&Lab)) -> (Lab, Outcome) {
-        play(seed, traced, prepare, |dice, nodes| faults::draw(dice, nodes, &self.0))
+        play(seed, &self.cards, traced, prepare, |dice, nodes| {
+            faults::draw(dice, nodes, &self.points)
+        })
     }
 }
 
-fn world(seed: u64, traced: bool, dice: &mut Dice) -> (sim::Spec, Option<PeerKind>) {
+fn world(
+    seed: u64,
+    cards: &[Card],
+    traced: bool,
+    dice: &mut Dice,
+) -> (sim::Spec, Option<PeerKind>) {
     use PeerKind::*;
-    let cards = [dice.pick(&Card::ALL), dice.pick(&Card::ALL)];
+    let cards = [dice.pick(cards), dice.pick(cards)];
     let peers =
         [RpingServer, RpingServer, RpingClient, RpingClient, UcmatoseServer, RejectingServer];
     let peer = dice.one_in(3).then(|| dice.pick(&peers));
@@ -133,12 +144,13 @@ fn world(seed: u64, traced: bool, dice: &mut Dice) -> (sim::Spec, Option<PeerKin
 
 fn play(
     seed: u64,
+    cards: &[Card],
     traced: bool,
     prepare: impl FnOnce(&Lab),
     faults: impl FnOnce(&mut Dice, &[NodeSpec]) -> Vec<FaultSpec>,
 ) -> (Lab, Outcome) {
     let dice = &mut Dice::new(seed);
-    let (mut spec, peer) = world(seed, traced, dice);
+    let (mut spec, peer) = world(seed, cards, traced, dice);
     spec.faults = faults(dice, &spec.nodes);
     let lab = Lab::new(spec);
     prepare(&lab);

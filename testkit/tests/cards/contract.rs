@@ -44,7 +44,9 @@ fn misbehave(rig: &mut Rig, kind: ViolationKind) -> &'static str {
                 Card::Amso1100 => {
                     assert_eq!(host.completions().len(), 8, "the completions wait for room")
                 }
-                Card::X722 | Card::E810 => assert_eq!(host.as_driver::<Intel>().errors.len(), 1),
+                Card::X722 | Card::E810 | Card::E810Roce => {
+                    assert_eq!(host.as_driver::<Intel>().errors.len(), 1)
+                }
             }
             "is full"
         }
@@ -103,20 +105,20 @@ fn misbehave(rig: &mut Rig, kind: ViolationKind) -> &'static str {
             ));
             "command.nsmr-register: `pbl_depth` is 1073741824"
         }
-        (ViolationKind::StaleHandle, Card::X722 | Card::E810) => {
+        (ViolationKind::StaleHandle, Card::X722 | Card::E810 | Card::E810Roce) => {
             assert!(matches!(host.driver.destroy_cq(Cq(9)), Err(Error::Refused(_))));
             "command.destroy-cq: CQ 9"
         }
-        (ViolationKind::DoorbellOverrun, Card::X722 | Card::E810) => {
+        (ViolationKind::DoorbellOverrun, Card::X722 | Card::E810 | Card::E810Roce) => {
             let Intel { bus, chip, .. } = host.as_driver();
             bus.write_u32(REGISTER_BAR, chip.cqpdb, 8);
             "doorbell: index 8"
         }
-        (ViolationKind::WrongState, Card::X722 | Card::E810) => {
+        (ViolationKind::WrongState, Card::X722 | Card::E810 | Card::E810Roce) => {
             assert!(matches!(host.driver.destroy_cq(host.cq), Err(Error::Refused(_))));
             "still uses CQ"
         }
-        (ViolationKind::BadRequest, Card::X722 | Card::E810) => {
+        (ViolationKind::BadRequest, Card::X722 | Card::E810 | Card::E810Roce) => {
             let request = control::Cq { cq: CqId(9), size: 1, ..Layout::zero() };
             let answer = host.as_driver::<Intel>().call(op::CREATE_CQ, request);
             assert!(matches!(answer, Err(Error::Refused(_))));
@@ -149,7 +151,9 @@ fn a_flood_of_violations_is_counted_and_only_ten_are_kept() {
             match card {
                 Card::T5 => rings::ring_doorbell(bus, chelsio_t5::abi::Eq(2000), 1),
                 Card::Amso1100 => bus.write_u32(abi::REGISTERS, abi::DOORBELL, 2000 << 16),
-                Card::X722 | Card::E810 => _ = rig.hosts[0].driver.destroy_cq(Cq(9)),
+                Card::X722 | Card::E810 | Card::E810Roce => {
+                    _ = rig.hosts[0].driver.destroy_cq(Cq(9))
+                }
             }
         }
         assert_eq!(rig.counter(NodeId(0), "stale-handle"), 5000);

@@ -1,6 +1,7 @@
 //! The quick part of the fault schedules, and the fuzz targets on seeded input.
 
 use rnicsim_testkit::fuzz;
+use rnicsim_testkit::host::Card;
 use rnicsim_testkit::rig::noise;
 use rnicsim_testkit::schedule::{Outcome, Schedules};
 use sim::recording::{Replay, ReplayEnd};
@@ -18,7 +19,16 @@ fn survives(target: fn(&[u8]), count: u64) {
 
 #[test]
 fn fault_schedules_keep_every_promise() {
-    let (schedules, mut total) = (Schedules::learn(), Outcome::default());
+    keep_every_promise(&Card::ALL);
+}
+
+#[test]
+fn so_do_those_of_roce() {
+    keep_every_promise(&[Card::E810Roce]);
+}
+
+fn keep_every_promise(cards: &[Card]) {
+    let (schedules, mut total) = (Schedules::learn(cards), Outcome::default());
     each_seed(3000, |seed| total += schedules.run(seed));
     let Outcome { faults_fired, connected, requests_done, requests_undone } = total;
     assert!(
@@ -29,10 +39,11 @@ fn fault_schedules_keep_every_promise() {
 
 #[test]
 fn a_schedule_is_the_same_each_time_and_its_recording_replays() {
-    let schedules = Schedules::learn();
-    each_seed(100, |seed| {
-        let file = fuzz::record(&schedules, seed);
-        assert!(file == fuzz::record(&schedules, seed));
+    let both = [&Card::ALL[..], &[Card::E810Roce]].map(Schedules::learn);
+    each_seed(150, |seed| {
+        let schedules = &both[seed as usize / 100];
+        let file = fuzz::record(schedules, seed);
+        assert!(file == fuzz::record(schedules, seed));
         let mut replay = Replay::open(&file[..], ::cards::ALL).unwrap();
         assert_eq!((0..).find_map(|_| replay.step(&mut |_, _| ()).err()), Some(ReplayEnd::Whole));
     });
@@ -41,6 +52,7 @@ fn a_schedule_is_the_same_each_time_and_its_recording_replays() {
 #[test]
 fn the_wire_parsers_survive() {
     survives(fuzz::wire, 10_000);
+    survives(fuzz::roce, 10_000);
 }
 
 #[test]
@@ -66,6 +78,7 @@ fn the_x722_survives() {
 #[test]
 fn the_e810_survives() {
     survives(fuzz::e810, 2000);
+    survives(fuzz::e810_roce, 2000);
 }
 
 #[test]

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 /// How long the card's Linux driver waits.
 fn patience(card: Card) -> Duration {
-    if matches!(card, Card::X722 | Card::E810) { 5 * SECOND } else { 60 * SECOND }
+    if matches!(card, Card::X722 | Card::E810 | Card::E810Roce) { 5 * SECOND } else { 60 * SECOND }
 }
 
 /// The points at which the making of a CQ can be kept waiting. `irdma` polls for its answers.
@@ -22,7 +22,7 @@ fn points(card: Card) -> &'static [&'static str] {
     match card {
         Card::T5 => &["command.ri-res", "reply.ri-res", "irq", "doorbell"],
         Card::Amso1100 => &["command.cq-create", "reply.cq-create", "irq"],
-        Card::X722 | Card::E810 => &["command.create-cq", "reply.create-cq"],
+        Card::X722 | Card::E810 | Card::E810Roce => &["command.create-cq", "reply.create-cq"],
     }
 }
 
@@ -41,7 +41,7 @@ fn is_blamed(rig: &mut Rig) -> bool {
         Card::Amso1100 => {
             host.as_driver::<Amso1100>().post(abi::TERM, 0, abi::Header::zero().to_vec()).unwrap()
         }
-        Card::X722 | Card::E810 => {
+        Card::X722 | Card::E810 | Card::E810Roce => {
             let Intel { bus, chip, .. } = host.as_driver();
             [chip.ccqphigh, chip.ccqplow].iter().for_each(|at| nic::write(&mut **bus, *at, 0))
         }

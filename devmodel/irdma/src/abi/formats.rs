@@ -190,10 +190,7 @@ pub static CONTEXT: &[Format; 1] = &[Format::new("modify-qp", &[QpContext::FIELD
             "Markers count from the first FPDU, which the card finds itself",
         ),
         (fields![scattered_reads = bit(0, 2)], "Generation 2 always takes them"),
-        (
-            fields![failed_receive = bits(16, 45, 32), has_failed_receive = bit(0, 19)],
-            "The card remembers which receive has failed",
-        ),
+        (fields![failed_receive = bits(16, 45, 32)], "The card remembers which receive has failed"),
         (fields![tph = bits(0, 31, 28), tph_values = bits(22, 15, 0)], HINTS),
         (
             fields![counters = bits(18, 6, 0), has_counters = bit(20, 26)],
@@ -264,10 +261,7 @@ pub static ROCE_CONTEXT: &[Format; 1] = &[Format::new(
         fields![ttl = bits(3, 7, 0), flow_label = bits(7, 19, 0)],
         "The simulated network has no router",
     ),
-    (
-        fields![failed_receive = bits(16, 45, 32), has_failed_receive = bit(0, 19)],
-        "The card remembers which receive has failed",
-    ),
+    (fields![failed_receive = bits(16, 45, 32)], "The card remembers which receive has failed"),
     (fields![tph = bits(0, 31, 28), tph_values = bits(22, 15, 0)], HINTS),
     (
         fields![counters = bits(18, 6, 0), has_counters = bit(20, 26)],

@@ -68,7 +68,8 @@ pd: Pd = bits(1, 63, 48), pd_high: u32 = bits(2, 21, 20),
     }
 
 /// What a QP's context has on RoCEv2, beside the rings, CQs, addresses, domain and rights of iWARP's.
-pub struct RoceContext[200] { mtu: usize = bits(6, 29, 16), remote_qp: QpId = bits(8, 23, 0), qkey: u32 = bits(8, 63, 32), send_psn: u32 = bits(10, 23, 0), receive_psn: u32 = bits(11, 23, 0), retries: u8 = bits(16, 53, 48), rnr_retries: u8 = bits(16, 56, 54), mac: Mac = bits(19, 63, 16),
+pub struct RoceContext[200] { has_failed_receive: bool = bit(0, 19),
+        mtu: usize = bits(6, 29, 16), remote_qp: QpId = bits(8, 23, 0), qkey: u32 = bits(8, 63, 32), send_psn: u32 = bits(10, 23, 0), receive_psn: u32 = bits(11, 23, 0), retries: u8 = bits(16, 53, 48), rnr_retries: u8 = bits(16, 56, 54), mac: Mac = bits(19, 63, 16),
 /// A datagram's completion is to have its sender's Ethernet address.
 wants_sender: bool = bit(20, 19), }
 
@@ -97,11 +98,13 @@ pub struct Member[8] { qp: QpId = bits(0, 17, 0), valid: bool = bit(0, 31) }
         second_kind: u16 = bits(1, 63, 48),
     }
 
-    /// The counts of TCP segments, among the others that `rdma statistic` shows.
-    pub struct Statistics[224] {
+    /// The counts of TCP segments and of RoCEv2's packets, among the others that `rdma statistic` shows.
+    pub struct Statistics[240] {
         received: u64 = bits(24, 63, 32),
         sent: u64 = bits(26, 47, 0),
         retransmitted: u64 = bits(27, 63, 32),
+ udp_received: u64 = bits(28, 47, 0),
+ udp_sent: u64 = bits(29, 47, 0),
     }
 
     /// A completion that takes two entries of its CQ.

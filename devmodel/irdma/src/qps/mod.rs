@@ -23,8 +23,7 @@ use crate::abi::events::code;
 use crate::aeq::Aeq;
 use crate::transports::Transports;
 use card::{
-    Checked, ConnId, Engine, Env, Hop, Lane, Mac, Map, NodeState, Owner, QpId, Raw, Refusal,
-    Transport, within,
+    Checked, ConnId, Engine, Env, Hop, Lane, Mac, Map, NodeState, Owner, QpId, Raw, Refusal, within,
 };
 use qp::{Qp, ReceiveQueue, RoceQp, SendQueue};
 use std::collections::{BTreeSet, VecDeque};

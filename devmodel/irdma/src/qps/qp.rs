@@ -60,6 +60,7 @@ pub struct RoceQp {
     pub may_bind: bool,
     /// Its completions tell a datagram's Ethernet address and VLAN.
     pub wants_sender: bool,
+    pub has_failed_receive: bool,
 }
 
 /// The first request of each queue that has failed or was cut short. Only a flush tells the driver.

@@ -27,8 +27,6 @@ pub const MAX_PRIVATE_DATA: usize = mad::SIZE - Req::SIZE;
 const MAX_ENDPOINTS: usize = 1 << 16;
 /// A message that has no answer is sent again this often, until its timer has run out.
 const RESEND: Duration = Duration::from_secs(1);
-/// What a packet adds to its payload at most, as Linux counts it.
-const OVERHEAD: usize = 96;
 /// Of either kind, for both sides.
 const RETRIES: u8 = 7;
 
@@ -114,11 +112,6 @@ impl Cm {
         self.listener = Some(address);
     }
 
-    /// The code of the largest packets that fit its frames. 1 stands for 256 bytes, and 5 for 4096.
-    fn mtu_code(&self) -> u8 {
-        ((usize::from(self.config.mtu) - OVERHEAD).ilog2() - 7).min(5) as u8
-    }
-
     fn path(&self, local: Ipv4Addr, remote: Ipv4Addr, hop: Hop) -> Path {
         Path {
             mac: self.config.mac,
@@ -160,7 +153,7 @@ impl Cm {
             local_timeout: 20,
             retries: RETRIES,
             path_pkey: PKEY,
-            mtu: self.mtu_code(),
+            mtu: mad::mtu_code(self.config.mtu),
             rnr_retries: RETRIES,
             cm_retries: 15,
             hop_limit: 64,

@@ -157,7 +157,7 @@ impl Cm {
                 mad::STALE
             }
             None if !wanted => mad::NO_SERVICE,
-            None if !(1..=self.mtu_code()).contains(&request.mtu) => mad::BAD_MTU,
+            None if !(1..=mad::mtu_code(self.config.mtu)).contains(&request.mtu) => mad::BAD_MTU,
             None if self.endpoints.len() >= MAX_ENDPOINTS => return None,
             None => {
                 let conn = self.new_id();

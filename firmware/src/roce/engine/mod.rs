@@ -360,6 +360,11 @@ impl Roce {
         }
     }
 
+    /// How many packets it has received, and how many it has sent.
+    pub fn packets(&self) -> (u64, u64) {
+        (self.out.counts.received, self.out.counts.sent)
+    }
+
     /// The oldest event that was not taken yet.
     pub fn next_event(&mut self) -> Option<RoceEvent> {
         self.out.events.pop_front()

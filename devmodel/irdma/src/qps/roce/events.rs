@@ -94,6 +94,9 @@ impl Qps {
             RoceEvent::Failed(id, error) => {
                 if let Some(qp) = self.qps.get_mut(&id) {
                     qp.state = state::ERROR;
+                    if let (Some(own), RoceError::Receive(_)) = (&mut qp.roce, error) {
+                        own.has_failed_receive = true;
+                    }
                     aeq.post(qp.event_for(error), qp.conn());
                 }
             }

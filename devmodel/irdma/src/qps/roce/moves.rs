@@ -32,6 +32,13 @@ impl Qps {
             refusal.report("command.modify-qp", env);
         }
         let (context, own): (QpContext, RoceContext) = (parse(&bytes)?, parse(&bytes)?);
+        if own.has_failed_receive && qp.roce.as_ref().is_some_and(|own| !own.has_failed_receive) {
+            Refusal::bad(format_args!(
+                "the context of QP {} blames a receive, and none has failed",
+                qp.id
+            ))
+            .report("command.modify-qp", env);
+        }
         let is_datagram = qp.roce.as_ref().is_some_and(|own| own.is_datagram);
         match (qp.state, command.state) {
             (state::ERROR, _) | (state::IDLE, state::IDLE) => return Ok(Outcome::Done(0)),
@@ -73,6 +80,7 @@ impl Qps {
                     pd: owner.pd,
                     may_bind: context.may_bind,
                     wants_sender: own.wants_sender,
+                    has_failed_receive: false,
                 });
             }
             (state::RTR | state::RTS | state::CLOSING, state::RTS) if is_datagram => {
