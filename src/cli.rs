@@ -80,6 +80,7 @@ impl Cli {
             format!("One of {}; the last is a vhost-user port", keys::cards(models).join(", "));
         let is_empty = |name: &OsStr| std::env::var_os(name).is_some_and(|value| value.is_empty());
         Cli::command()
+            .name(runner::terminal::program())
             // CI services set a variable that has no value to the empty text.
             .mut_args(|option| {
                 if option.get_env().is_some_and(is_empty) { option.env(None) } else { option }
@@ -101,6 +102,7 @@ pub enum Command {
     #[command(after_help = "\
 Examples:
   rnicsim run dead-peer two-guests
+  rnicsim run conformance --card intel-e810
   rnicsim run tests/ --junit junit.xml --shard 1/4
   rnicsim run race.toml --repeat 20 --kernel ~/linux
   rnicsim run race.toml --clock lockstep --seeds 1..20")]
@@ -192,6 +194,16 @@ pub struct GuestOptions {
 }
 
 #[derive(Args)]
+pub struct CardOptions {
+    /// Put this card in place of each that the scenarios have. Of a set, those are left out that need their own
+    #[arg(long, value_name = "NAME")]
+    pub card: Option<String>,
+    /// The transport of that card, iwarp or roce [default: the scenario's, if the card speaks it]
+    #[arg(long, value_name = "NAME", requires = "card")]
+    pub transport: Option<String>,
+}
+
+#[derive(Args)]
 pub struct Run {
     /// Files, folders, bundled names, or sets such as `quick` and `slow` [default: dead-peer]
     #[arg(value_name = "SCENARIO")]
@@ -211,6 +223,8 @@ pub struct Run {
     /// Run in lock-step, and wait for gdb after this line of the trace, or else before the scripts
     #[arg(long, value_name = "EVENT", require_equals = true, conflicts_with_all = ["seeds", "repeat"])]
     pub gdb: Option<Option<NonZeroUsize>>,
+    #[command(flatten)]
+    pub card: CardOptions,
     #[command(flatten)]
     pub guest: GuestOptions,
     /// After each run, unload the drivers and fail on whatever they have left behind
@@ -356,6 +370,8 @@ pub struct Explore {
     #[arg(long, value_parser = clock())]
     pub clock: Option<Clock>,
     #[command(flatten)]
+    pub card: CardOptions,
+    #[command(flatten)]
     pub guest: GuestOptions,
 }
 
@@ -498,6 +514,16 @@ impl Run {
     /// Only a first try, which names no scenario and no clock, may do without its lock-step.
     pub fn may_fall_back(&self) -> bool {
         self.scenarios.is_empty() && self.clock().is_none() && self.seeds.is_none()
+    }
+}
+
+impl CardOptions {
+    /// The language in which scenarios have this card.
+    pub fn apply(&self, language: &scenario::Language) -> error::Result<scenario::Language> {
+        match &self.card {
+            Some(card) => language.with_card(card, self.transport.as_deref()),
+            None => Ok(language.clone()),
+        }
     }
 }
 

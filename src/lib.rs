@@ -1,13 +1,11 @@
-//! The command line.
-//!
-//! This library is a part of the `rnicsim` program and offers no interface to others.
-#![doc(hidden)]
+//! The whole program, as a function. A vendor's crate calls [`main`] with its own cards.
 
 #[macro_use]
 extern crate runner;
 
 mod cli;
 mod commands;
+mod models;
 mod preflight;
 
 use error::Error;
@@ -45,8 +43,17 @@ impl From<Status> for ExitCode {
     }
 }
 
-/// The whole program, with these cards. The first is the one to use where none is named.
-pub fn main(models: Models) -> ExitCode {
+/// The whole program, with the bundled cards and those in `own`. The first of these is the one to use where none is named.
+pub fn main(own: &[&'static card::Model]) -> ExitCode {
+    let models: Models = [own, cards::ALL].concat().leak();
+    if let Err(why) = models::check(models) {
+        tell!("error: {why}");
+        return Status::BadInput.into();
+    }
+    let file = std::env::current_exe().ok().filter(|_| !own.is_empty());
+    if let Some(name) = file.as_deref().and_then(std::path::Path::file_name) {
+        terminal::set_program(&name.to_string_lossy());
+    }
     let levels = std::env::var("RNICSIM_LOG").unwrap_or_default();
     // The libraries' own lines are many, and those of HTTP could show a password.
     env_logger::Builder::new()
@@ -76,6 +83,7 @@ pub fn main(models: Models) -> ExitCode {
 }
 
 /// For fuzzing: reads a scenario file's bytes, and gives its world.
+#[doc(hidden)]
 pub fn parse_scenario(models: Models, bytes: &[u8]) -> Result<sim::Spec, String> {
     scenario::Source::new(
         &scenario::Language::new(models),

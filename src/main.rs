@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    rnicsim::main(cards::ALL)
+    rnicsim::main(&[])
 }

@@ -207,3 +207,21 @@ fn a_run_that_outgrows_its_memory_fails_early_with_the_cause() {
     // The whole run would take 2,784 MiB.
     assert!((100..1024).contains(&held.split(' ').next().unwrap().parse().unwrap()), "{reasons}");
 }
+
+#[test]
+fn the_table_of_rules_says_what_is_wrong_and_which_rule_says_so() {
+    let folder = suite();
+    for (name, keys) in [("kept", ""), ("broken", "expect.exit = 7")] {
+        let text = format!("rule = 'RFC {name}'\n{}", two_peers(keys, ""));
+        fs::write(folder.path().join(format!("{name}.toml")), text).unwrap();
+    }
+    let said = run_in(&folder, &["run", "a.toml", "kept.toml", "broken.toml"]);
+    let table = Vec::from_iter(said.out.lines().skip_while(|line| !line.contains("VERDICT")));
+    let words = |line: &str| Vec::from_iter(line.split_whitespace()).join(" ");
+    assert_eq!((said.status, words(table[1])), (1, "kept pass".into()), "{said:?}");
+    assert_eq!(
+        words(table[2]),
+        "broken FAIL client: it exited with 0, and `expect.exit` is 7 RFC broken"
+    );
+    assert!(!run_in(&folder, &["run", "a.toml", "a.toml"]).out.contains("VERDICT"));
+}

@@ -137,6 +137,7 @@ has_gid() {
 
 give_address() {
     export "NETDEV$SUFFIX=$NETDEV" "ETHDEV$SUFFIX=$ETHDEV" "RDMA_DEV$SUFFIX=$RDMA_DEV"
+    export RDMA_MODULE="${DRIVERS%% *}"
     eval "address=\$ADDRESS$SUFFIX"
     attempt /busybox/ip address add "${address:?}" dev "$NETDEV" || return
     is_up_without_address || set_link_up

@@ -40,3 +40,15 @@ pub fn note(written: io::Result<()>) {
 pub fn failure() -> Option<&'static io::Error> {
     FAILURE.get()
 }
+
+static PROGRAM: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+
+/// For a program that has cards of its own, and so is not `rnicsim`.
+pub fn set_program(name: &str) {
+    PROGRAM.get_or_init(|| name.into());
+}
+
+/// What the commands that we print begin with.
+pub fn program() -> &'static str {
+    PROGRAM.get().map_or("rnicsim", String::as_str)
+}

@@ -18,6 +18,8 @@ pub const PREFIX: &str = "bundled:";
 pub enum Set {
     Quick,
     Slow,
+    /// What every RDMA driver should pass.
+    Conformance,
     /// Those with the card of this name, whose kernel set-up cannot fetch.
     OfCard(&'static str),
 }
@@ -25,7 +27,7 @@ pub enum Set {
 impl Set {
     pub fn all(language: &Language) -> Vec<Set> {
         let own = language.models.iter().filter(|model| model.linux.kernel.is_some());
-        [Set::Quick, Set::Slow]
+        [Set::Quick, Set::Slow, Set::Conformance]
             .into_iter()
             .chain(own.map(|model| Set::OfCard(model.name)))
             .collect()
@@ -36,12 +38,16 @@ impl Set {
         match self {
             Set::Quick => "quick",
             Set::Slow => "slow",
+            Set::Conformance => "conformance",
             Set::OfCard(name) => name,
         }
     }
 
     /// That of a bundled scenario.
     pub fn of(source: &Source) -> Set {
+        if source.file == "bundled conformance.toml" {
+            return Set::Conformance;
+        }
         let root = source.resolved().ok();
         let nodes = root.as_ref().and_then(|root| root.get("node")?.entries().ok());
         let cards = nodes.unwrap_or_default().iter().filter_map(|node| node.get("card"));

@@ -17,15 +17,22 @@ pub struct Refused {
     /// Its file, if there is one.
     pub path: Option<PathBuf>,
     pub error: Error,
+    /// It is one of a bundled set, and does not suit the card that was put in place of its own.
+    pub may_be_left_out: bool,
 }
 
 /// The scenarios of one file.
 type Found = std::result::Result<Vec<Source>, Refused>;
 
 impl Refused {
+    /// For a command whose options are wrong, whatever its scenarios are.
+    pub fn of_options(error: Error) -> Refused {
+        Refused { name: "options".into(), path: None, error, may_be_left_out: false }
+    }
+
     fn at(path: &Path, error: Error) -> Refused {
         let name = if path.file_stem().is_some() { stem(path) } else { path.display().to_string() };
-        Refused { name, path: path.is_file().then(|| path.into()), error }
+        Refused { name, path: path.is_file().then(|| path.into()), error, may_be_left_out: false }
     }
 }
 
@@ -39,7 +46,13 @@ pub fn load(
         let patterns = Patterns::default();
         let parse = |source: Source| {
             let parsed = source.parse_with(&patterns);
-            parsed.map_err(|error| Refused { name: source.name, path: source.path, error })
+            let may_be_left_out = source.is_of_set && language.other_card.is_some();
+            parsed.map_err(|error| Refused {
+                name: source.name,
+                path: source.path,
+                error,
+                may_be_left_out,
+            })
         };
         match found {
             Ok(sources) => all.extend(sources.into_iter().map(parse)),
@@ -135,7 +148,11 @@ fn bundled(language: &Language, argument: &Path) -> Result<Vec<Source>> {
     let is_set = sets.contains(&chosen);
     let picks =
         |source: &&Source| chosen == if is_set { Set::of(source).name() } else { &source.name };
-    Ok(all.iter().filter(picks).cloned().collect())
+    Ok(all
+        .iter()
+        .filter(picks)
+        .map(|source| Source { is_of_set: is_set, ..source.clone() })
+        .collect())
 }
 
 /// Follows links. A folder is read once, and not at all if a link only leads back up to it.

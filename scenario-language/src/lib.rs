@@ -13,6 +13,7 @@ mod forms;
 pub mod keys;
 mod marks;
 mod notes;
+mod other_card;
 mod patterns;
 mod source;
 mod table;
@@ -42,12 +43,14 @@ pub const DEFAULT_RECORD_LIMIT: u64 = 1 << 30;
 #[derive(Clone, Debug)]
 pub struct Language {
     pub models: Models,
+    /// What takes the place of each scenario's cards.
+    other_card: Option<other_card::OtherCard>,
     schema: Arc<OnceLock<Json>>,
 }
 
 impl Language {
     pub fn new(models: Models) -> Language {
-        Language { models, schema: Arc::default() }
+        Language { models, other_card: None, schema: Arc::default() }
     }
 
     /// The JSON schema. It describes the plain spelling; the reader takes more.
@@ -66,6 +69,8 @@ pub struct Source {
     pub path: Option<PathBuf>,
     /// Whether it is one of those inside `rnicsim`.
     pub is_bundled: bool,
+    /// Whether it was asked for only as one of a bundled set.
+    is_of_set: bool,
     /// How messages name its file.
     file: String,
     /// Where its relative paths start.
@@ -80,6 +85,8 @@ pub struct Source {
 pub struct Scenario {
     pub source: Source,
     pub description: String,
+    /// What says that its expectations are right.
+    pub rule: String,
     pub timeout: Duration,
     pub settle: Duration,
     /// Whether the driver is unloaded after the scripts, and the card checked for what it holds.
@@ -166,6 +173,7 @@ impl Scenario {
         Scenario {
             source,
             description: String::new(),
+            rule: String::new(),
             timeout: Duration::ZERO,
             settle: Duration::ZERO,
             audit: false,

@@ -31,6 +31,7 @@ impl Source {
             shown: shown.into(),
             path: None,
             is_bundled: false,
+            is_of_set: false,
             file: shown.into(),
             base: base.into(),
             text: text::decode(bytes).input(format_args!("read {shown}"))?.into(),
@@ -85,8 +86,13 @@ impl Source {
 
     pub(crate) fn parse_with(&self, patterns: &Patterns) -> Result<Scenario> {
         let mut scenario = Scenario::blank(self.clone());
+        let mut root = self.resolved()?;
+        if let Some(card) = self.language.other_card {
+            card.put_into(&mut root, self.language.models)
+                .map_err(|problem| self.explain(problem))?;
+        }
         keys::read(
-            &self.resolved()?,
+            &root,
             &mut scenario,
             &Context { base: &self.base, patterns, language: &self.language },
         )

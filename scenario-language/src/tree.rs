@@ -142,6 +142,20 @@ impl Item {
         self.entries().ok()?.iter().find(|entry| entry.has_name(key))
     }
 
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Item> {
+        self.entries_mut().iter_mut().find(|entry| entry.has_name(key))
+    }
+
+    /// None unless this is a table.
+    pub fn entries_mut(&mut self) -> &mut [Item] {
+        if let Value::Table(entries) = &mut self.value { entries } else { &mut [] }
+    }
+
+    pub fn remove(&mut self, key: &str) -> Option<Item> {
+        let Value::Table(entries) = &mut self.value else { return None };
+        Some(entries.remove(entries.iter().position(|entry| entry.has_name(key))?))
+    }
+
     /// The entries of a table, each with the one of `names` that it is written under.
     pub fn named<'n>(&self, noun: &str, names: &[&'n str]) -> Read<Vec<(&'n str, &Item)>> {
         let mut found: Vec<(&str, &Item)> = Vec::new();

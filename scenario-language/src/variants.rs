@@ -43,13 +43,13 @@ pub fn resolve(mut root: Item, name: Option<&str>, keys: &[&str]) -> Read<Item> 
     let Some(first) = variants.first() else { return Ok(root) };
     let variant = variants.iter().find(|variant| Some(&*variant.name) == name).unwrap_or(first);
     check_keys(variant, keys)?;
-    remove(&mut root, VARIANT);
+    root.remove(VARIANT);
     let mut changes = variant.clone();
-    if let Some(shared) = remove(&mut changes, GUESTS) {
+    if let Some(shared) = changes.remove(GUESTS) {
         lay_over_guests(&mut root, &shared)?;
     }
     lay_over(&mut root, &changes);
-    if let Some(faults) = entry(&mut root, "fault") {
+    if let Some(faults) = root.get_mut("fault") {
         let names: Vec<_> = variants.iter().map(|variant| &*variant.name).collect();
         faults.value = Value::List(faults_of(&variant.name, faults.list(), &names)?);
     }
@@ -81,7 +81,7 @@ pub fn is_guest(item: &Item) -> bool {
 
 fn lay_over_guests(root: &mut Item, shared: &Item) -> Read<()> {
     shared.entries()?;
-    let guests: Vec<_> = match entry(root, "node") {
+    let guests: Vec<_> = match root.get_mut("node") {
         Some(Item { value: Value::Table(nodes), .. }) => {
             nodes.iter_mut().filter(|node| is_guest(node)).collect()
         }
@@ -97,7 +97,7 @@ fn lay_over_guests(root: &mut Item, shared: &Item) -> Read<()> {
 fn faults_of(variant: &str, faults: &[Item], variants: &[&str]) -> Read<Vec<Item>> {
     let mut kept = Vec::new();
     for mut fault in faults.iter().cloned() {
-        let Some(only_in) = remove(&mut fault, ONLY_IN) else {
+        let Some(only_in) = fault.remove(ONLY_IN) else {
             kept.push(fault);
             continue;
         };
@@ -132,16 +132,6 @@ fn lay_over(old: &mut Item, new: &Item) {
 /// The keys of `files` are paths, and exact.
 fn identity(entry: &Item) -> String {
     if entry.name.starts_with('/') { entry.name.to_string() } else { normalise(&entry.name) }
-}
-
-fn entry<'a>(table: &'a mut Item, key: &str) -> Option<&'a mut Item> {
-    let Value::Table(entries) = &mut table.value else { return None };
-    entries.iter_mut().find(|entry| entry.has_name(key))
-}
-
-fn remove(table: &mut Item, key: &str) -> Option<Item> {
-    let Value::Table(entries) = &mut table.value else { return None };
-    Some(entries.remove(entries.iter().position(|entry| entry.has_name(key))?))
 }
 
 /// A resolved scenario as a file of its own, in the words and with the comments of `text`.

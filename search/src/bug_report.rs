@@ -164,8 +164,10 @@ pub fn write(
     bug_report += &evidence(report);
     let file = finding.first.file.as_deref().unwrap_or_default();
     bug_report += &format!(
-        "\nIt came in {} of {} further runs. To see it, save what follows as {file}, and run\n\n  rnicsim run {file}{flags}\n\n",
-        listing.reproduced, listing.of
+        "\nIt came in {} of {} further runs. To see it, save what follows as {file}, and run\n\n  {} run {file}{flags}\n\n",
+        listing.reproduced,
+        listing.of,
+        runner::terminal::program()
     );
     printable(&(bug_report + text))
 }

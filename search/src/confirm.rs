@@ -142,7 +142,11 @@ impl Confirmation<'_> {
             guest.module_files.clone_from(&searched.module_files);
         }
         let flags = bug_report::flags(&written, executor.setup);
-        let command = format!("rnicsim run {}{flags}", shell_word(&file.to_string_lossy()));
+        let command = format!(
+            "{} run {}{flags}",
+            runner::terminal::program(),
+            shell_word(&file.to_string_lossy())
+        );
         let extras = Extras { command: Some(command), ..Extras::default() };
         let folder = Folder::lock(&file.with_extension(""))?;
         let judged =

@@ -29,6 +29,11 @@ pub fn tie(command: &mut Command, descriptors: Vec<OwnedFd>) -> &mut Command {
     unsafe { command.pre_exec(prepare) }
 }
 
+/// `text` as one word of a shell.
+pub fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
 /// The path under which a child finds a descriptor that it inherits.
 pub fn inherited_path(descriptor: &OwnedFd) -> String {
     format!("/proc/self/fd/{}", descriptor.as_raw_fd())
@@ -45,6 +50,23 @@ pub fn last_lines(text: &str) -> String {
 
 /// Runs a program to its end, and returns what it printed.
 pub(crate) fn output(command: &mut Command) -> Result<Vec<u8>> {
+    output_or(command, last_lines)
+}
+
+/// Runs a compiler or `make`, whose first error says the most.
+pub(crate) fn compile(command: &mut Command) -> Result<()> {
+    let from_first_error = |text: &str| match text.lines().position(|line| line.contains("error: "))
+    {
+        Some(first) => {
+            last_lines(&Vec::from_iter(text.lines().skip(first).take(QUOTED_LINES)).join("\n"))
+        }
+        None => last_lines(text),
+    };
+    output_or(command, from_first_error).map(drop)
+}
+
+/// `quote` picks what the error has of a failed program's words.
+fn output_or(command: &mut Command, quote: fn(&str) -> String) -> Result<Vec<u8>> {
     let name = command.get_program().to_string_lossy().into_owned();
     log::debug!("running {command:?}");
     let output = tie(command, Vec::new())
@@ -57,7 +79,7 @@ pub(crate) fn output(command: &mut Command) -> Result<Vec<u8>> {
     }
     let said = if output.stderr.is_empty() { &output.stdout } else { &output.stderr };
     let said = String::from_utf8_lossy(said);
-    Err(Error::Machine(format!("{name} failed ({}):{}", output.status, last_lines(&said))))
+    Err(Error::Machine(format!("{name} failed ({}):{}", output.status, quote(&said))))
 }
 
 /// Runs a program to its end.

@@ -73,3 +73,26 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
         .filter(|path| from.join(path).is_file())
         .try_for_each(|path| write(&to.join(path), read(&from.join(path))?))
 }
+
+/// The files of a user's folder of source, without hidden ones and what a build there has left.
+pub fn source_files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    const BUILT: [&str; 8] =
+        [".o", ".ko", ".so", ".mod", ".mod.c", "~", "Module.symvers", "modules.order"];
+    fs::read_dir(folder)?;
+    let is_source = |path: &PathBuf| {
+        let is_hidden = path.iter().any(|name| name.to_string_lossy().starts_with('.'));
+        !is_hidden
+            && !BUILT.iter().any(|end| path.to_string_lossy().ends_with(end))
+            && folder.join(path).is_file()
+    };
+    Ok(walk(folder).into_iter().filter(is_source).collect())
+}
+
+/// A short name that changes with the names and the content of these `files` of a folder.
+pub fn digest(folder: &Path, files: &[PathBuf]) -> Result<String> {
+    let mut parts = Vec::new();
+    for path in files {
+        parts.extend([path.as_os_str().as_encoded_bytes().to_vec(), read(&folder.join(path))?]);
+    }
+    Ok(crate::digest::short(parts))
+}

@@ -9,7 +9,8 @@ use setup::Setup;
 
 pub fn explore(options: &Explore, setup: &Setup) -> Result<Status> {
     let mut scenario =
-        Source::find_one(&Language::new(setup.models), &options.scenario)?.parse()?;
+        Source::find_one(&options.card.apply(&Language::new(setup.models))?, &options.scenario)?
+            .parse()?;
     options.guest.apply(&mut scenario);
     preflight::check_options(&options.guest, &[&scenario], setup)?;
     let Explore { budget, shard, first, jobs, clock, .. } = *options;

@@ -75,6 +75,9 @@ pub fn list(language: &Language, name: Option<&str>) -> Result<()> {
         let title = match set {
             Set::Quick => "Bundled scenarios (`run quick` runs them all)".into(),
             Set::Slow => "\nSlow ones (`run slow`)".into(),
+            Set::Conformance => {
+                "\nWhat every driver should pass (`run conformance --card NAME`)".into()
+            }
             Set::OfCard(card) => {
                 let model = language.models.iter().find(|model| model.name == card);
                 let kernel = model.and_then(|model| model.linux.kernel).unwrap_or_default();

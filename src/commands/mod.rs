@@ -69,7 +69,12 @@ pub fn dispatch(cli: Cli, models: Models) -> Result<Status> {
         Command::Schema => say!("{:#}", language.schema()),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command_for(models), "rnicsim", &mut script);
+            clap_complete::generate(
+                shell,
+                &mut Cli::command_for(models),
+                runner::terminal::program(),
+                &mut script,
+            );
             say!("{}", String::from_utf8_lossy(&script));
         }
     }

@@ -16,6 +16,30 @@ pub enum Card {
     E810,
     /// The E810 on RoCEv2. It can only be paired with itself.
     E810Roce,
+    Outside(&'static OutsideCard),
+}
+
+/// A card from outside this project, on its first transport.
+pub struct OutsideCard {
+    pub model: &'static card::Model,
+    /// Loads its test driver, with this address and this MTU.
+    pub load: Load,
+}
+
+type Load = fn(Box<dyn Bus>, Ipv4Addr, u16) -> Result<Box<dyn Verbs>>;
+
+impl PartialEq for OutsideCard {
+    fn eq(&self, other: &OutsideCard) -> bool {
+        self.model.name == other.model.name
+    }
+}
+
+impl Eq for OutsideCard {}
+
+impl std::fmt::Debug for OutsideCard {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(self.model.name)
+    }
 }
 
 impl Card {
@@ -28,11 +52,16 @@ impl Card {
             Card::Amso1100 => &::amso1100::MODEL,
             Card::X722 => &intel_x722::MODEL,
             Card::E810 | Card::E810Roce => &intel_e810::MODEL,
+            Card::Outside(card) => card.model,
         }
     }
 
     pub fn transport(self) -> &'static card::Protocol {
-        if self == Card::E810Roce { &card::ROCE } else { &card::IWARP }
+        match self {
+            Card::E810Roce => &card::ROCE,
+            Card::Outside(card) => card.model.transports[0],
+            _ => &card::IWARP,
+        }
     }
 
     pub fn is(self, node: &sim::NodeSpec) -> bool {
@@ -40,23 +69,31 @@ impl Card {
             && node.transport.name == self.transport().name
     }
 
-    /// The cards that it can connect to.
+    /// The cards that it can connect to, itself included.
     pub fn partners(self) -> Vec<Card> {
-        if self == Card::E810Roce { vec![self] } else { Card::ALL.to_vec() }
+        let mut cards =
+            if *self.transport() == card::ROCE { vec![Card::E810Roce] } else { Card::ALL.to_vec() };
+        cards.extend((!cards.contains(&self)).then_some(self));
+        cards
+    }
+
+    /// It with each of its partners. No tests of those pair them with an outside card, so that one is on both sides.
+    pub fn pairs(self) -> Vec<[Card; 2]> {
+        let mut pairs = Vec::from_iter(self.partners().into_iter().map(|other| [self, other]));
+        if let Card::Outside(_) = self {
+            pairs.extend(
+                self.partners()
+                    .into_iter()
+                    .filter(|other| *other != self)
+                    .map(|other| [other, self]),
+            );
+        }
+        pairs
     }
 
     /// Its model's name.
     pub fn name(self) -> &'static str {
         self.model().name
-    }
-
-    /// How many QPs and CQs its driver makes for itself.
-    pub fn own_queues(self) -> (usize, usize) {
-        match self {
-            Card::T5 | Card::Amso1100 => (0, 0),
-            Card::X722 | Card::E810 => (2, 3),
-            Card::E810Roce => (1, 2),
-        }
     }
 
     pub(crate) fn load(
@@ -66,24 +103,13 @@ impl Card {
         mtu: u16,
     ) -> Result<Box<dyn Verbs>> {
         Ok(match self {
+            Card::Outside(card) => (card.load)(bus, address, mtu)?,
             Card::T5 => Box::new(T5::load(bus, address, mtu)?),
             Card::Amso1100 => Box::new(Amso1100::load(bus, address)?),
             Card::X722 => Box::new(Intel::load(&chips::X722, bus, address, mtu)?),
             Card::E810 => Box::new(Intel::load(&chips::E810, bus, address, mtu)?),
             Card::E810Roce => Box::new(Intel::load(&chips::E810_ROCE, bus, address, mtu)?),
         })
-    }
-
-    /// Every card with every card, itself included.
-    pub const fn pairs() -> [[Card; 2]; Card::ALL.len().pow(2)] {
-        let count = Card::ALL.len();
-        let mut pairs = [[Card::ALL[0]; 2]; _];
-        let mut index = 0;
-        while index < count * count {
-            pairs[index] = [Card::ALL[index / count], Card::ALL[index % count]];
-            index += 1;
-        }
-        pairs
     }
 }
 

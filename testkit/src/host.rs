@@ -1,6 +1,6 @@
 //! A loaded driver, and all that its user has made with it.
 
-pub use crate::cards::Card;
+pub use crate::cards::{Card, OutsideCard};
 
 use crate::bus::Bus;
 use crate::verbs::{Completion, Cq, Event, Listener, PD, Status, Verbs};

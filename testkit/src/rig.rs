@@ -59,22 +59,30 @@ pub fn roomy_spec(cards: &[Card]) -> Spec {
 pub struct Rig {
     pub lab: Lab,
     pub hosts: Vec<Host>,
+    /// How many QPs and CQs each card has once its host is loaded.
+    pub own_queues: Vec<(usize, usize)>,
 }
 
 impl Rig {
     pub fn new(cards: &[Card]) -> Rig {
-        Rig::on(Lab::new(spec(cards, &[])), 255)
+        Rig::with(Lab::new(spec(cards, &[])), cards, 255)
     }
 
+    /// For a lab that has only the bundled cards.
     pub fn on(lab: Lab, cq_entries: u32) -> Rig {
+        Rig::with(lab, &[&Card::ALL[..], &[Card::E810Roce]].concat(), cq_entries)
+    }
+
+    /// For one whose cards are among `cards`.
+    pub fn with(lab: Lab, cards: &[Card], cq_entries: u32) -> Rig {
         let spec = lab.world().spec().clone();
-        let card = |node: &NodeSpec| {
-            Card::ALL.into_iter().chain([Card::E810Roce]).find(|card| card.is(node))
-        };
+        let card = |node: &NodeSpec| cards.iter().copied().find(|card| card.is(node));
         let load =
             |(node, card)| Host::load(card, lab.bus(node), address(node), spec.mtu, cq_entries);
-        let hosts = NodeId::each(spec.nodes.iter().map_while(card)).map(load).collect();
-        Rig { lab, hosts }
+        let hosts: Vec<_> = NodeId::each(spec.nodes.iter().map_while(card)).map(load).collect();
+        let states = (0..hosts.len()).map(|node| lab.world().state(NodeId(node)));
+        let own_queues = states.map(|state| (state.qps.len(), state.cqs.len())).collect();
+        Rig { lab, hosts, own_queues }
     }
 
     /// Adds a fault, which counts from now.
@@ -111,6 +119,12 @@ impl Rig {
     /// Runs for less than any timer.
     pub fn settle(&mut self) {
         self.run(Duration::from_millis(20));
+    }
+
+    /// Lets as much time pass as [`Rig::settle`], in which no driver does anything.
+    pub fn neglect(&self) {
+        let until = self.lab.now() + Duration::from_millis(20);
+        while self.lab.advance(until) {}
     }
 
     /// Connects a QP of one host to a QP of another, which listens from then on.
@@ -166,7 +180,7 @@ impl Rig {
             let mut left = self.lab.world().state(node);
             left.owed.retain(|line| line != "the node is dead" && !line.contains("has held `rx."));
             left.counters.clear();
-            let (own_qps, own_cqs) = host.card.own_queues();
+            let (own_qps, own_cqs) = self.own_queues[node.0];
             let counts = [
                 left.connections.len(),
                 left.listeners.len(),
@@ -175,10 +189,7 @@ impl Rig {
                 left.timers.len(),
                 left.owed.len(),
             ];
-            assert!(
-                counts == [0; 6] && left.cqs.len() == own_cqs + 1,
-                "node {node} keeps {left:?}"
-            );
+            assert!(counts == [0; 6] && left.cqs.len() == own_cqs, "node {node} keeps {left:?}");
             host.unload();
             assert_eq!(self.lab.machine(node).allocations.in_use(), 0);
         }

@@ -41,6 +41,8 @@ fn breaches(workspace: &Workspace) -> Vec<String> {
         _ if is_card(workspace, user) => used == INTERFACE || is_card(workspace, used),
         // It has the cards' test drivers.
         LIST | "rnicsim-testkit" => true,
+        // The example has only what an outsider has.
+        "tiny-card-in-workspace" => [INTERFACE, "rnicsim"].contains(&used),
         // Its `main` hands the list over.
         "rnicsim" => !is_card(workspace, used),
         _ => used != LIST && !is_card(workspace, used),

@@ -205,6 +205,7 @@ impl Cqs {
                 cq.free(ram, numbers);
             }
             CqEvent::Passed(reply) => reply.send(outbox),
+            _ => {}
         });
     }
 

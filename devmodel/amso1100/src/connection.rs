@@ -68,8 +68,8 @@ fn result_of(error: ConnectError) -> u8 {
         ConnectError::Refused => result::CONN_REFUSED,
         ConnectError::TimedOut => result::CONN_TIMEDOUT,
         ConnectError::Rejected | ConnectError::Reset => result::CONN_RESET,
-        ConnectError::Protocol => result::STACK_ERROR,
         ConnectError::Cancelled => result::CONN_ABORTED,
+        _ => result::STACK_ERROR,
     }
 }
 
@@ -243,7 +243,7 @@ impl Connection {
             CloseReason::Orderly => events::LLP_CLOSE_COMPLETE,
             CloseReason::Reset => events::LLP_CONNECTION_RESET,
             CloseReason::Lost => events::LLP_CONNECTION_LOST,
-            CloseReason::Bad => events::BAD_CLOSE,
+            _ => events::BAD_CLOSE,
         };
         self.phase = if reason == CloseReason::Orderly {
             ConnectionState::Closed

@@ -41,6 +41,11 @@ impl<R: Ord + Display> Ledger<R> {
         self.0.remove(&resource).is_some()
     }
 
+    /// Whether it is listed.
+    pub fn contains(&self, resource: &R) -> bool {
+        self.0.contains_key(resource)
+    }
+
     /// All that is listed, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &R> {
         self.0.keys()

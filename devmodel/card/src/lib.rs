@@ -12,6 +12,7 @@
 //!
 //! A card is a pure state machine: it has no clock, thread or file, and iterates over no hash map
 //! but [`Map`]. Replay and snapshots rest on that.
+#![doc = include_str!("../guide.md")]
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 

@@ -8,12 +8,16 @@ crate::builder! {
     pub struct Linux {
         /// For drivers that are in Debian's kernel, and need no more than to be loaded.
         new(
-            /// Each module to load, with the option that builds it. The RDMA driver is the last.
+            /// Each module to load, with the option of Linux's that builds it, or "" if it is from `driver_folder`. The RDMA driver is the last.
             modules: &'static [(&'static str, &'static str)],
             /// The name of its provider in rdma-core.
             provider: &'static str,
         );
-        /// The C source of that provider, if rdma-core lacks it.
+        /// The absolute path of a folder with a `Kbuild` or a `Makefile`, whose modules are built for each guest's kernel.
+        driver_folder: Option<&'static str> = None,
+        /// The absolute path of a folder whose C files are its provider, written as one in rdma-core's tree is.
+        provider_folder: Option<&'static str> = None,
+        /// The C source of a provider that needs only rdma-core's public headers.
         provider_source: Option<&'static str> = None,
         /// The name of the kernel to boot by default, if Debian's lacks the driver. Users build that.
         kernel: Option<&'static str> = None,
@@ -35,5 +39,13 @@ crate::builder! {
         set_up: &'static str = "",
         /// Its drivers' known defects, as TOML. The manual's page on the search's internals has the keys.
         defects: &'static str = "",
+    }
+}
+
+impl Linux {
+    /// The options of Linux's configuration that build its modules.
+    #[doc(hidden)]
+    pub fn options(&self) -> impl Iterator<Item = &'static str> {
+        self.modules.iter().map(|module| module.1).filter(|option| !option.is_empty())
     }
 }

@@ -304,7 +304,7 @@ impl Cqs {
                 aeq.post(Aeqe { source: source::CQ, ..event }, None);
             }
             CqEvent::Passed(passed) => reply = Some(passed),
-            CqEvent::Removed(_) => {}
+            _ => {}
         });
         reply
     }

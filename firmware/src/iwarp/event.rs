@@ -10,6 +10,7 @@ use crate::{ConnId, ListenerId, QpId, Stag};
 /// Something that has happened to a connection or to a work request.
 #[derive(Clone, Debug)]
 #[allow(missing_docs, reason = "each variant tells of its fields")]
+#[non_exhaustive]
 pub enum EngineEvent {
     /// `listener` has a SYN, which came from `hop`. Answer with `Engine::accept` or `Engine::release`.
     Syn { conn: ConnId, listener: ListenerId, flow: Flow, hop: Hop, syn: Box<Syn> },
@@ -50,6 +51,7 @@ pub enum EngineEvent {
 
 /// What a SYN says beyond its addresses.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Syn {
     /// Its Ethernet, IP and TCP headers.
     pub headers: Vec<u8>,

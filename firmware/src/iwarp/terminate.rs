@@ -22,6 +22,7 @@ const MPA: u8 = 0;
 
 /// The check that a work request or a segment has failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Cause {
     /// One of those that every transport makes.
     Verbs(VerbsError),

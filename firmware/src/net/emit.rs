@@ -131,14 +131,19 @@ fn put_tcp(head: &mut [u8; MAX_HEAD], mac: Mac, hop: Hop, flow: &Flow, segment: 
     end
 }
 
-/// The headers of a UDP datagram with no checksum, with room for its `len` bytes, and where the IP header starts.
+/// A buffer with the headers of a UDP datagram that has no checksum, and with room for its `len` bytes. Also
+/// where the frame starts in it, and where the IP header does.
+///
+/// The datagram's byte number `aligned` starts a cache line, from where a copy and a CRC are quickest.
 pub(crate) fn start_udp(
     mac: Mac,
     hop: Hop,
     [src, dst]: [SocketAddr; 2],
     tos: u8,
     len: usize,
-) -> (Vec<u8>, usize) {
+    aligned: usize,
+) -> (Vec<u8>, usize, usize) {
+    const LINE: usize = 64;
     let len = headers::Udp::SIZE + len;
     let mut head = [0; MAX_HEAD];
     let end = put_ip(
@@ -147,10 +152,14 @@ pub(crate) fn start_udp(
         hop,
         Datagram { src: src.ip(), dst: dst.ip(), protocol: headers::UDP, tos, len },
     );
-    let mut bytes = Vec::with_capacity(end + len);
-    bytes.extend(&head[..end]);
-    bytes.extend([src.port(), dst.port(), len as u16, 0].map(u16::to_be_bytes).as_flattened());
-    (bytes, Ethernet::SIZE + hop.vlan.map_or(0, |_| VlanTag::SIZE))
+    let mut bytes = Vec::<u8>::with_capacity(LINE + end + len);
+    let skipped =
+        bytes.as_ptr().wrapping_add(end + headers::Udp::SIZE + aligned).align_offset(LINE);
+    bytes.resize(skipped, 0);
+    bytes.extend_from_slice(&head[..end]);
+    let udp = [src.port(), dst.port(), len as u16, 0].map(u16::to_be_bytes);
+    bytes.extend_from_slice(udp.as_flattened());
+    (bytes, skipped, skipped + Ethernet::SIZE + hop.vlan.map_or(0, |_| VlanTag::SIZE))
 }
 
 impl Frame {

@@ -131,6 +131,13 @@ impl Frame {
         usize::from(self.head_len) + self.body.len()
     }
 
+    /// The one that begins at `start` of `buffer`.
+    pub(crate) fn of_buffer(buffer: Vec<u8>, start: usize) -> Frame {
+        let mut frame = Frame::from(buffer);
+        frame.body.advance(start);
+        frame
+    }
+
     /// Gives it other bytes.
     pub(crate) fn replace(&mut self, bytes: Vec<u8>) {
         *self = Frame { port: self.port, ..bytes.into() };

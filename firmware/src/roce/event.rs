@@ -8,6 +8,7 @@ use std::net::IpAddr;
 
 /// Something that has happened to a request or to a QP.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum RoceEvent {
     /// A request has succeeded.
     Completion(Completion, Arrival),
@@ -17,6 +18,7 @@ pub enum RoceEvent {
 
 /// What has come with the bytes of a receive.
 #[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct Arrival {
     /// The immediate data of a Send or a Write.
     pub immediate: Option<u32>,
@@ -26,6 +28,7 @@ pub struct Arrival {
 
 /// Why a QP has halted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum RoceError {
     /// A request of its send queue has failed this check.
     Local(VerbsError),

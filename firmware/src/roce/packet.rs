@@ -223,7 +223,8 @@ impl Head {
         let pad = len.next_multiple_of(4) - len;
         let size = form.headers() + len + pad + ICRC;
         let ends = [(path.local, path.source_port).into(), (path.remote, PORT).into()];
-        let (mut bytes, ip) = net::start_udp(path.mac, path.hop, ends, path.tos, size);
+        let (mut bytes, skipped, ip) =
+            net::start_udp(path.mac, path.hop, ends, path.tos, size, Bth::SIZE);
         let start = bytes.len();
         bytes.resize(start + size, 0);
         let (headers, rest) = bytes[start..].split_at_mut(form.headers());
@@ -243,7 +244,7 @@ impl Head {
         last.copy_from_slice(&word.to_be_bytes()[..last.len()]);
         fill(&mut rest[..len])?;
         Place { ip, transport: start..start + size }.seal(&mut bytes);
-        Ok(bytes.into())
+        Ok(Frame::of_buffer(bytes, skipped))
     }
 
     /// Its frame, with these bytes as its payload.

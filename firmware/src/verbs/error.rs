@@ -2,6 +2,7 @@
 
 /// A check that every transport makes. Each tells the peer of it in its own way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum VerbsError {
     /// No valid region has the STag.
     InvalidStag,

@@ -6,6 +6,7 @@ use crate::{Env, QpId, Stag};
 
 /// The bytes of a Send or a Write.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Payload {
     /// They came with the request.
     Inline(Vec<u8>),
@@ -48,6 +49,7 @@ pub(super) fn slice(
 /// What a send queue's request asks for. `stag` and `offset` name the peer's memory.
 #[derive(Clone, Debug)]
 #[allow(missing_docs, reason = "each variant tells of its fields")]
+#[non_exhaustive]
 pub enum Work {
     /// A Send. With `invalidate` the peer invalidates that STag of its own.
     Send { payload: Payload, solicited: bool, invalidate: Option<Stag> },
@@ -144,6 +146,7 @@ pub enum CompletionStatus {
 
 /// Every request has one, signalled or not: the card decides what its driver sees.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Completion {
     /// The QP that it was posted to.
     pub qp: QpId,

@@ -134,6 +134,7 @@ impl Wire {
             match event {
                 RoceEvent::Completion(completion, arrival) => done.push((completion, arrival)),
                 RoceEvent::Failed(_, why) => assert_eq!(error.replace(why), None),
+                _ => panic!("{event:?}"),
             }
         }
         assert!(gate.0.is_empty());

@@ -15,6 +15,27 @@ use sim::names::normalise;
 use sim::{NodeId, NodeSpec};
 use std::sync::LazyLock;
 
+/// The key that lets one scenario serve both transports.
+const ONLY_ON: &str = "only-on";
+
+fn transport() -> Form<'static, &'static card::Protocol> {
+    one_of("transport", sim::TRANSPORTS.into(), |transport| transport.name)
+}
+
+/// Those of `faults` whose nodes speak the transport that they are for.
+pub fn of_their_transports(faults: &[Item], nodes: &[NodeSpec]) -> Read<Vec<Item>> {
+    let mut kept = Vec::new();
+    for mut fault in faults.iter().cloned() {
+        if let (Some(only_on), Some(name)) = (fault.remove(ONLY_ON), fault.get("node"))
+            && nodes[(node(nodes).read)(name)?].transport != (transport().read)(&only_on)?
+        {
+            continue;
+        }
+        kept.push(fault);
+    }
+    Ok(kept)
+}
+
 fn declare(table: &mut Table, fault: &mut FaultSpec, nodes: &[NodeSpec]) -> Read<()> {
     let plain = blank(Action::Pass);
     table
@@ -50,6 +71,11 @@ fn declare(table: &mut Table, fault: &mut FaultSpec, nodes: &[NodeSpec]) -> Read
     let about = "The variants that have this fault. Default all";
     if let Some(item) = table.by_hand(ONLY_IN, || text().list().schema, about) {
         return Err(item.key_problem(format!("`{ONLY_IN}` names variants, and there is none here")));
+    }
+    // Choosing a scenario's faults has taken this one away too.
+    let about = "The transport that its node must speak. Default any";
+    if let Some(item) = table.by_hand(ONLY_ON, || transport().schema, about) {
+        return Err(item.key_problem(format!("`{ONLY_ON}` is for the faults in a scenario")));
     }
     declare_action(table, &mut fault.action)?;
     if fault.action.can_end() {

@@ -49,6 +49,13 @@ fn declare<'a>(table: &mut Table<'a>, run: &mut Scenario, context: &Context) -> 
         .or(String::new(), &mut run.description)?;
     table
         .key(
+            "rule",
+            trimmed(),
+            "What says that its expectations are right, such as a section of an RFC",
+        )
+        .or(String::new(), &mut run.rule)?;
+    table
+        .key(
             "seed",
             number(0..=u64::MAX),
             "For chances, ports, sequence numbers, and turns in lock-step",
@@ -122,6 +129,7 @@ pub(crate) fn read(root: &Item, scenario: &mut Scenario, context: &Context) -> R
         return Err(excess.problem(format!("a scenario has at most {MAX_FAULTS} faults")));
     }
     let spec = &mut scenario.topology.spec;
+    let faults = &fault::of_their_transports(faults, &spec.nodes)?;
     spec.faults = faults.iter().map(|item| fault::read(item, &spec.nodes)).collect::<Read<_>>()?;
     marks::check(&scenario.topology, nodes, faults)
 }

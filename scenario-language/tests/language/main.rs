@@ -6,6 +6,7 @@ mod finding;
 mod further_cards;
 mod keys;
 mod links_and_peers;
+mod other_card;
 mod transports;
 mod variants;
 mod void;

@@ -11,6 +11,7 @@ pub use command::{GuestCommand, MAX_EXEC_OUTPUT, STAMP};
 pub use message::{GuestMessage, Section, Stage};
 
 use crate::GuestSpec;
+pub use crate::process::quote;
 
 const INIT: &str = include_str!("../../guest/init/init.sh");
 const CARDS: &str = include_str!("../../guest/init/cards.sh");
@@ -28,10 +29,6 @@ const EXEC: &str = include_str!("../../guest/init/exec.sh");
 const ENTER: &str = include_str!("../../guest/init/enter.sh");
 const OUTSIDE: &str = include_str!("../../guest/init/outside.sh");
 const MARKS: &str = include_str!("../../guest/init/marks.sh");
-/// `text` as one word of a shell.
-pub fn quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
-}
 
 /// Marks are files in guests.
 pub fn is_mark(name: &str) -> bool {

@@ -114,6 +114,31 @@ impl Index {
         all.filter(|stanza| stanza.meets(relation)).max_by(|a, b| a.version.cmp(&b.version))
     }
 
+    /// In a list of source packages: the authors' archive of the one whose packages have this version, but for Debian's revision.
+    pub fn upstream_source(&self, name: &str, version: &str) -> Option<Package> {
+        let version = version.rsplit_once('-').map_or(version, |(upstream, _)| upstream);
+        let start = format!("{name}_{version}.orig.tar.");
+        self.by_name.get(name)?.iter().find_map(|range| {
+            let fields: Paragraph = self.text.get(range.clone())?.parse().ok()?;
+            let mut files = fields
+                .get("Checksums-Sha256")?
+                .lines()
+                .map(|line| Vec::from_iter(line.split_whitespace()));
+            let file = files.find(|file| {
+                file.len() == 3 && file[2].starts_with(&start) && !file[2].ends_with(".asc")
+            })?;
+            let path = format!("{}/{}", fields.get("Directory")?, file[2]);
+            let package = Package {
+                name: name.into(),
+                version: version.into(),
+                path,
+                size: file[1].parse().ok()?,
+                sha256: file[0].into(),
+            };
+            Some(package).filter(Package::is_well_formed)
+        })
+    }
+
     /// Of the packages that provide `relation`, the one that needs least.
     pub fn provider(&self, relation: &Relation) -> Option<Stanza> {
         let likely = self.providers.iter().filter(|(line, _)| line.contains(&relation.name));

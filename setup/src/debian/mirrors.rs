@@ -104,8 +104,13 @@ impl Mirrors {
         ))
     }
 
-    /// The present list of `suite`. The cache keeps the last one.
-    pub fn index(&self, suite: &str, cache: &Cache) -> Result<Index> {
+    /// The present `list` of `suite`. The cache keeps the last one.
+    pub fn index(&self, suite: &str, list: &str, cache: &Cache) -> Result<Index> {
+        let part = if list == release::SOURCES {
+            format!("lists-{suite}-sources")
+        } else {
+            format!("lists-{suite}")
+        };
         self.first(&format!("Debian {suite}"), |mirror| {
             let failed = |error: io::Error| Error::Machine(error.to_string());
             let mut file = Vec::new();
@@ -117,8 +122,9 @@ impl Mirrors {
             })
             .map_err(failed)?;
             let now = (!self.takes_expired_lists).then(SystemTime::now);
-            let list = release::read(&file, suite, &self.keyring, now).map_err(Error::Machine)?;
-            let name = format!("lists-{suite}_{}", digest::short([&list.sha256]));
+            let list =
+                release::read(&file, (suite, list), &self.keyring, now).map_err(Error::Machine)?;
+            let name = format!("{part}_{}", digest::short([&list.sha256]));
             let entry = cache.ensure_slow(
                 &name,
                 &format!("fetching the list of Debian {suite}"),

@@ -93,11 +93,23 @@ impl Debian {
     fn lists(&self, suites: &[&str]) -> Result<Lists> {
         let list = |&suite: &&str| {
             let index = guard(&self.indexes).entry(suite.into()).or_default().clone();
-            let index =
-                index.get_or_init(|| self.mirrors()?.index(suite, &self.cache).map(Arc::new));
+            let index = index.get_or_init(|| {
+                self.mirrors()?.index(suite, release::PACKAGES, &self.cache).map(Arc::new)
+            });
             Ok((suite.into(), index.clone()?))
         };
         suites.iter().map(list).collect::<Result<_>>().map(Lists)
+    }
+
+    /// The archive of its authors' from which the guests' release has built `package`.
+    pub fn upstream_source(&self, name: &str, package: &Package) -> Result<Package> {
+        let sources = self.mirrors()?.index(RELEASE, release::SOURCES, &self.cache)?;
+        sources.upstream_source(name, &package.version).ok_or_else(|| {
+            Error::Machine(format!(
+                "Debian {RELEASE} no longer has the source of {} {}. `rnicsim cache clear` fetches its present packages",
+                package.name, package.version
+            ))
+        })
     }
 
     /// The packages of the part `name`. Unless a lock file or the cache has them, `pick` takes them from the lists of `suites`.

@@ -7,12 +7,11 @@ use std::time::SystemTime;
 /// The Debian project's public archive keys of Debian 12 and 13, and its release key of Debian 13, as in its package
 /// `debian-archive-keyring`. A suite is also signed with the next release's key, so these cover Debian 11 to 14.
 const DEBIANS_KEYS: &[u8] = include_bytes!("archive-keys.gpg");
-/// The forms of the list, the smallest first.
-const LISTS: [&str; 3] = [
-    "main/binary-amd64/Packages.xz",
-    "main/binary-amd64/Packages.gz",
-    "main/binary-amd64/Packages",
-];
+/// A suite's two lists.
+pub const PACKAGES: &str = "main/binary-amd64/Packages";
+pub const SOURCES: &str = "main/source/Sources";
+/// The endings of a list's forms, the smallest first.
+const FORMS: [&str; 3] = [".xz", ".gz", ""];
 
 /// Where a suite's list is, and what it must be.
 pub struct ListFile {
@@ -29,10 +28,10 @@ fn is_signed(message: &CleartextSignedMessage, keyring: &[u8]) -> bool {
     })
 }
 
-/// Reads the `InRelease` of `suite`. `keyring` has further keys to trust. Without `now`, it may have expired.
+/// Finds a `list` in the `InRelease` of `suite`. `keyring` has further keys to trust. Without `now`, it may have expired.
 pub fn read(
     file: &[u8],
-    suite: &str,
+    (suite, list): (&str, &str),
     keyring: &[u8],
     now: Option<SystemTime>,
 ) -> Result<ListFile, String> {
@@ -68,5 +67,9 @@ pub fn read(
             }
         })
     };
-    LISTS.into_iter().find_map(describe).ok_or("it has no packages for amd64".into())
+    let lacking = if list == SOURCES { "source packages" } else { "packages for amd64" };
+    FORMS
+        .iter()
+        .find_map(|form| describe(&format!("{list}{form}")))
+        .ok_or(format!("it has no {lacking}"))
 }

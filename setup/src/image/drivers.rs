@@ -3,8 +3,8 @@
 use super::archive::Archive;
 use super::modules::Modules;
 use crate::guest::{GuestSpec, Nic, SoftRdma};
-use crate::kernel::Kernel;
 use crate::kernel::config::{self, OPTIONS, RDMA_MODULES, SIW_MODULE, VIRTIO_NET_MODULES};
+use crate::kernel::{Kernel, outside};
 use crate::{Setup, agent};
 use error::{Context, Error, Result};
 use std::path::{Path, PathBuf};
@@ -28,6 +28,29 @@ pub struct Drivers {
     pub files: Vec<(String, PathBuf)>,
 }
 
+/// The kernel's modules, and those of the guest's cards that are not in Linux.
+fn with_outside_drivers<'a>(
+    setup: &'a Setup,
+    guest: &GuestSpec,
+    kernel: &'a Kernel,
+) -> Result<Modules<'a>> {
+    let mut modules = Modules::new(&setup.cache, kernel);
+    for model in guest.models() {
+        let Some(folder) = model.linux.driver_folder else { continue };
+        for path in outside::modules(setup, kernel, model.name, folder.as_ref())? {
+            modules.replace(&path)?;
+        }
+        let is_lacking = |(name, option): &&Need| option.is_empty() && !modules.has(name);
+        if let Some((name, _)) = model.linux.modules.iter().find(is_lacking) {
+            return Err(Error::Input(format!(
+                "the build in {folder} makes no {name}.ko, which {} needs",
+                model.name
+            )));
+        }
+    }
+    Ok(modules)
+}
+
 /// Puts the guest's modules into `archive`.
 pub fn add(
     setup: &Setup,
@@ -35,7 +58,7 @@ pub fn add(
     guest: &GuestSpec,
     kernel: &Kernel,
 ) -> Result<Drivers> {
-    let mut modules = Modules::new(&setup.cache, kernel);
+    let mut modules = with_outside_drivers(setup, guest, kernel)?;
     let mut asked_for = guest.modules.clone();
     for path in &guest.module_files {
         asked_for.push(modules.replace(path)?);
@@ -69,7 +92,7 @@ pub fn add(
 
 /// Whether the module in `path` has anything to do in `guest`, which loads it in any case.
 pub fn has_use_for(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, path: &Path) -> Result<bool> {
-    let mut modules = Modules::new(&setup.cache, kernel);
+    let mut modules = with_outside_drivers(setup, guest, kernel)?;
     let name = modules.replace(path)?;
     // One of the user's own making, such as a test, does its work as it is loaded.
     if !kernel.modules.contains_key(&name) && !modules.is_driver(path)? {

@@ -7,6 +7,7 @@ mod layers;
 mod modules;
 mod oci;
 mod programs;
+mod provider;
 mod user_space;
 mod user_tree;
 mod verbs;
@@ -14,7 +15,7 @@ mod verbs;
 use crate::agent::{self, reseed, shared_buffer};
 use crate::guest::GuestSpec;
 use crate::kernel::Kernel;
-use crate::{Setup, compiler, digest, tree};
+use crate::{Setup, tree};
 use archive::Archive;
 use catalog::Catalog;
 use error::{Context, Result};
@@ -130,7 +131,8 @@ pub fn make(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, mtu: u16) -> Resu
     agent::describe_cards(guest, &modules.load, mtu, put);
 
     agent::describe_node(guest, &mut |path, mode, text| scenario.file(path, mode, text));
-    add_programs(setup, &mut scenario, guest)?;
+    programs::add(setup, &mut scenario, guest)?;
+    guest.models().try_for_each(|model| provider::add(setup, &mut scenario, model))?;
     for (to, from) in &guest.files {
         if is_read_at_load(Path::new(to), from) {
             drivers.copy(from, Path::new(to), |_| true)?;
@@ -153,35 +155,4 @@ pub fn make(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, mtu: u16) -> Resu
 fn is_read_at_load(to: &Path, from: &Path) -> bool {
     let is_read = |path: &Path| path.iter().any(|name| READ_AT_LOAD.iter().any(|of| name == *of));
     is_read(to) || tree::walk(from).iter().any(|path| is_read(path))
-}
-
-/// The user's programs, and the providers that rdma-core lacks.
-fn add_programs(setup: &Setup, archive: &mut Archive, guest: &GuestSpec) -> Result<()> {
-    programs::add(setup, archive, guest)?;
-    for model in guest.models() {
-        let (name, Some(source)) = (model.linux.provider, model.linux.provider_source) else {
-            continue;
-        };
-        let library = provider(setup, model.name, source)?;
-        archive.file(
-            format!("{}/libibverbs/lib{name}-rdmav34.so", tree::LIBRARIES),
-            0o755,
-            library,
-        );
-        archive.file(format!("etc/libibverbs.d/{name}.driver"), 0o644, format!("driver {name}\n"));
-    }
-    Ok(())
-}
-
-fn provider(setup: &Setup, card: &str, source: &str) -> Result<Vec<u8>> {
-    let flags = ["-shared", "-fPIC", "-Wextra", "-Werror", "-libverbs"];
-    let version = digest::short([source].iter().chain(&flags)) + &compiler::choose(setup)?.digest();
-    let name = format!("provider-{card}_{version}");
-    let what = format!("building the provider for {card}");
-    let entry = setup.cache.ensure_slow(&name, &what, |entry, _| {
-        let path = entry.join("provider.c");
-        tree::write(&path, source)?;
-        tree::write(&entry.join("provider.so"), compiler::compile(setup, &path, &flags)?)
-    })?;
-    tree::read(&entry.join("provider.so"))
 }

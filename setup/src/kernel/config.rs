@@ -59,7 +59,7 @@ pub fn fragment(models: Models, kind: KernelKind) -> String {
     let mut lines = GUEST_FRAGMENT.to_owned();
     for model in of_todays_linux(models) {
         lines += &format!("\n# {}\n{}", model.name, model.linux.config);
-        lines.extend(model.linux.modules.iter().map(|(_, option)| format!("CONFIG_{option}=m\n")));
+        lines.extend(model.linux.options().map(|option| format!("CONFIG_{option}=m\n")));
     }
     if kind == KernelKind::Debug {
         lines.extend(["\n", DEBUG_FRAGMENT]);
@@ -73,7 +73,7 @@ fn of_todays_linux(models: Models) -> impl Iterator<Item = &'static Model> {
 
 /// What a card needs of a kernel, beside its modules.
 pub(crate) fn options_of(model: &Model) -> &'static [&'static str] {
-    if model.function.msix.is_some() { &["PCI_MSI"] } else { &[] }
+    if model.function.msix.is_some() || model.function.msi { &["PCI_MSI"] } else { &[] }
 }
 
 /// Options as a `.config` spells them.
@@ -132,8 +132,7 @@ impl KernelConfig {
     }
 
     fn lacking_for(&self, model: &Model) -> Vec<&'static str> {
-        let modules = model.linux.modules.iter().map(|(_, option)| *option);
-        self.lacking(options_of(model).iter().copied().chain(modules))
+        self.lacking(options_of(model).iter().copied().chain(model.linux.options()))
     }
 
     /// The names of the cards whose drivers it has, and `siw` if it has that.

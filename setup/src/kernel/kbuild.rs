@@ -98,13 +98,17 @@ fn check_path(path: &Path) -> Result<()> {
     Ok(())
 }
 
+fn jobs() -> String {
+    format!("-j{}", std::thread::available_parallelism().map_or(1, usize::from))
+}
+
 /// The `make` of the tools in `root`, to run in a kernel's `tree` on all cores.
 fn make_in(root: &Path, tree: &Path) -> Result<Command> {
     check_path(root)?;
     let mut make = tools::command(root, "make");
     make.arg("-C").arg(tree);
     make.arg(format!("MAKE={}", root.join("usr/bin/make").display()));
-    make.arg(format!("-j{}", std::thread::available_parallelism().map_or(1, usize::from)));
+    make.arg(jobs());
     Ok(make)
 }
 
@@ -140,8 +144,13 @@ pub(super) fn make_whole(setup: &Setup, folder: &Path) -> Result<Command> {
 
 /// `make`, ready to build the modules in `folder`.
 pub fn make(setup: &Setup, kernel: &Kernel, folder: &Path) -> Result<Command> {
-    origin(kernel, "headers")?;
     let mut make = match &kernel.tree {
+        // The user's own tree was built with the host's tools.
+        Some(tree) if kernel.origin.is_none() => {
+            let mut make = Command::new("make");
+            make.arg("-C").arg(tree).arg(jobs());
+            make
+        }
         Some(tree) => make_whole(setup, tree)?,
         None => {
             let headers = format!("linux-headers-{}", kernel.release);

@@ -5,6 +5,7 @@ pub mod config;
 mod debug;
 mod files;
 mod kbuild;
+pub mod outside;
 mod packages;
 pub mod registry;
 

@@ -234,6 +234,7 @@ impl Peer {
                 self.say(format_args!("disconnected: {}", format!("{reason:?}").to_lowercase()));
                 self.ended(if done { 0 } else { 1 });
             }
+            _ => {}
         }
     }
 }

@@ -35,7 +35,7 @@ pub fn connect_failure(error: ConnectError, speaks_roce: bool) -> String {
         ConnectError::Refused | ConnectError::Reset => ("REJECTED", -104),
         ConnectError::Rejected => ("REJECTED", -111),
         ConnectError::Protocol => ("CONNECT_ERROR", -71),
-        ConnectError::NoResources | ConnectError::Cancelled => ("CONNECT_ERROR", -12),
+        _ => ("CONNECT_ERROR", -12),
     };
     format!("cma event RDMA_CM_EVENT_{event}, error {status}")
 }

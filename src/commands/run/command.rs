@@ -9,12 +9,19 @@ use setup::Setup;
 pub fn command(scenario: &Scenario, options: &Run, setup: &Setup) -> String {
     let source = &scenario.source;
     let argument = if source.is_bundled { &source.name } else { &source.shown };
-    let mut words = vec!["rnicsim".into(), "run".into(), shell_word(argument)];
+    let mut words =
+        vec![shell_word(runner::terminal::program()), "run".into(), shell_word(argument)];
     let mut add = |flag: &str, value: &str| words.push(format!("{flag} {}", shell_word(value)));
     if scenario.topology.is_live() {
         add("--clock", Clock::Lockstep.name());
     }
     add("--seed", &scenario.topology.spec.seed.to_string());
+    if let Some(card) = &options.card.card {
+        add("--card", card);
+    }
+    if let Some(transport) = &options.card.transport {
+        add("--transport", transport);
+    }
     if let Some(kernel) = &options.guest.kernel {
         add("--kernel", kernel);
     }

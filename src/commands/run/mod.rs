@@ -2,6 +2,7 @@
 
 mod command;
 mod plan;
+mod rules;
 
 use crate::cli::Run;
 use crate::{Status, preflight};
@@ -312,6 +313,7 @@ fn summarise(plan: &Batch, rows: &[Row], options: &Run) -> Status {
         [Verdict::Pass, Verdict::Fail, Verdict::Skip].map(|verdict| count(rows, verdict));
     let not_run = rows.len() - passed - failed - skipped;
     if rows.len() != 1 {
+        rules::table(plan, rows).iter().for_each(|line| say!("{prefix}{line}"));
         let mut all = Coverage::default();
         for report in rows.iter().flat_map(|row| &row.report) {
             all.add(&report.coverage);
@@ -322,6 +324,9 @@ fn summarise(plan: &Batch, rows: &[Row], options: &Run) -> Status {
         let mut line = format!("{passed} passed, {failed} failed, {skipped} skipped");
         if options.repeat.get() > 1 {
             line += &format!(", {flaky} flaky");
+        }
+        if plan.left_out > 0 {
+            line += &format!(", {} left out that need their own card", plan.left_out);
         }
         if not_run > 0 {
             line += &format!(", {not_run} not run");

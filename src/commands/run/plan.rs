@@ -4,7 +4,7 @@ use crate::cli::Run;
 use error::{Error, Result};
 use qemu::session::file_name;
 use runner::run::DEFAULT_FOLDER;
-use scenario::{Language, Scenario};
+use scenario::{Language, Refused, Scenario};
 use search::shard::Shard;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -35,6 +35,8 @@ pub struct Batch {
     pub entries: Vec<BatchEntry>,
     /// The scenarios of the other shards.
     pub elsewhere: Vec<Scenario>,
+    /// How many scenarios of a set do not suit `--card`.
+    pub left_out: usize,
     /// Each entry's are in a row.
     pub jobs: Vec<BatchJob>,
     /// What is wrong with the files, in any shard.
@@ -53,10 +55,16 @@ fn unique(name: &str, taken: &mut BTreeSet<String>) -> String {
 
 impl Batch {
     pub fn new(options: &Run, language: &Language) -> Batch {
-        let loaded = match &options.scenarios[..] {
-            [] => scenario::load(language, &[FIRST_SCENARIO.into()]),
-            named => scenario::load(language, named),
+        let mut loaded = match (options.card.apply(language), &options.scenarios[..]) {
+            (Err(error), _) => vec![Err(Refused::of_options(error))],
+            (Ok(language), []) => scenario::load(&language, &[FIRST_SCENARIO.into()]),
+            (Ok(language), named) => scenario::load(&language, named),
         };
+        let count = loaded.len();
+        if loaded.iter().any(|one| one.is_ok()) {
+            loaded.retain(|one| !one.as_ref().is_err_and(|refused| refused.may_be_left_out));
+        }
+        let left_out = count - loaded.len();
         let mut elsewhere = Vec::new();
         let is_single = loaded.len() == 1;
         let (mut entries, mut taken, mut refusals) = (Vec::new(), BTreeSet::new(), Vec::new());
@@ -100,7 +108,7 @@ impl Batch {
                 })),
             }
         }
-        Batch { entries, elsewhere, jobs, refusal: scenario::as_one_error(&refusals) }
+        Batch { entries, elsewhere, left_out, jobs, refusal: scenario::as_one_error(&refusals) }
     }
 }
 

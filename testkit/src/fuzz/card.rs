@@ -10,7 +10,7 @@ use crate::lab::{Lab, Step};
 use pci::Space;
 use sim::Input::{Advance, Frame, Read, Reset, Write};
 use sim::NodeId;
-use std::sync::OnceLock;
+use std::sync::Mutex;
 use std::time::Duration;
 
 /// Slices of work after which a card that is left alone must have come to rest.
@@ -73,7 +73,7 @@ fn deviate(mut step: Step, tour: &Tour, input: &mut Input) -> Vec<Step> {
     let model = tour.spec.nodes[0].model().expect("a card");
     let (bar, little_endian) = (
         input.pick(model.function.bars),
-        [Card::X722, Card::E810].iter().any(|card| card.name() == model.name),
+        ![Card::T5, Card::Amso1100].iter().any(|card| card.name() == model.name),
     );
     let extra = match input.below(32) {
         0..20 => {
@@ -128,9 +128,16 @@ fn deviate(mut step: Step, tour: &Tour, input: &mut Input) -> Vec<Step> {
     vec![extra, step]
 }
 
-fn misdrive(card: Card, data: &[u8]) {
-    static TOURS: [OnceLock<Vec<Tour>>; Card::ALL.len() + 1] = [const { OnceLock::new() }; _];
-    let (mut input, tours) = (Input(data), TOURS[card as usize].get_or_init(|| tours(card)));
+/// The target for any card. The others are this with a bundled one.
+pub fn misdrive(card: Card, data: &[u8]) {
+    static TOURS: Mutex<Vec<(Card, &[Tour])>> = Mutex::new(Vec::new());
+    let mut known = TOURS.lock().unwrap();
+    let tours = match known.iter().find(|entry| entry.0 == card) {
+        Some(entry) => entry.1,
+        None => known.push_mut((card, tours(card).leak())).1,
+    };
+    drop(known);
+    let mut input = Input(data);
     let tour = &tours[input.below(tours.len())];
     let lab = Lab::new(tour.spec.clone());
     let mut right_steps = input.byte();

@@ -9,7 +9,7 @@ mod tours;
 mod vfio_user;
 mod wire;
 
-pub use card::{amso1100, chelsio, e810, e810_roce, x722};
+pub use card::{amso1100, chelsio, e810, e810_roce, misdrive, x722};
 pub use recording::{record, recording};
 pub use roce::roce;
 #[cfg(feature = "scenarios")]

@@ -213,13 +213,14 @@ pub fn tours(card: Card) -> Vec<Tour> {
     let extras = |_| {
         let lab = Lab::new(rig::spec(&[card; 2], &[]));
         keep_journal(&lab);
-        let mut rig = Rig::on(lab, 15);
+        let mut rig = Rig::with(lab, &[card], 15);
         match card {
             Card::T5 => t5_extras(&mut rig),
             Card::Amso1100 => amso_extras(&mut rig),
             Card::X722 => intel_extras(&mut rig, x722_commands),
             Card::E810 => intel_extras(&mut rig, e810_commands),
             Card::E810Roce => roce_extras(&mut rig),
+            Card::Outside(_) => _ = rig.connect(4),
         }
         rig.finish();
         Tour::of(&rig.lab)

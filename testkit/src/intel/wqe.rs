@@ -28,7 +28,7 @@ fn with_payload(header: Wqe, payload: &Payload) -> Result<Vec<u8>> {
     let data = match payload {
         Payload::Gather(sges) => return with_elements(header, sges),
         Payload::Inline(data) if data.len() <= INLINE_IN_FIRST + UNIT => data,
-        Payload::Inline(_) => return Err(Error::Unsupported),
+        _ => return Err(Error::Unsupported),
     };
     let mut bytes = Wqe { inline: true, inline_length: data.len(), ..header }.to_vec();
     let (first, rest) = data.split_at(data.len().min(INLINE_IN_FIRST));
@@ -86,8 +86,8 @@ fn encode_first(request: &SendRequest) -> Result<Vec<u8>> {
             request.store(&mut bytes);
             Ok(bytes)
         }
-        Work::Register(_) | Work::Immediate { .. } | Work::Nop => Err(Error::Unsupported),
         Work::Malformed => Ok(header(0x3f).to_vec()),
+        _ => Err(Error::Unsupported),
     }
 }
 

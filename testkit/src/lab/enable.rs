@@ -16,11 +16,15 @@ const MSI: u8 = 0x05;
 const MSIX: u8 = 0x11;
 
 impl Lab {
-    /// Lets a card use DMA and the best kind of interrupt that it has.
+    /// Lets a card use DMA and MSI-X, or else its pin, or else MSI.
     pub fn enable(&self, node: NodeId) {
         let model = self.world().spec().nodes[node].model().expect("a card");
-        let has_msix = model.function.msix.is_some();
-        self.enable_with(node, if has_msix { InterruptMode::Msix } else { InterruptMode::Intx });
+        let mode = match (model.function.msix.is_some(), model.function.intx) {
+            (true, _) => InterruptMode::Msix,
+            (false, true) => InterruptMode::Intx,
+            (false, false) => InterruptMode::Msi,
+        };
+        self.enable_with(node, mode);
     }
 
     /// Lets a card use DMA and one kind of interrupt.

@@ -154,7 +154,7 @@ fn play(
     spec.faults = faults(dice, &spec.nodes);
     let lab = Lab::new(spec);
     prepare(&lab);
-    let mut rig = Rig::on(lab.clone(), 63);
+    let mut rig = Rig::with(lab.clone(), cards, 63);
     let mut users = workloads::draw(dice, &mut rig.hosts, peer);
     for (user, host) in users.iter().zip(&mut rig.hosts) {
         if !user.is_client {

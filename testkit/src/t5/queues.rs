@@ -79,6 +79,7 @@ fn with_payload(header: impl Layout, payload: &Payload) -> Vec<u8> {
     match payload {
         Payload::Inline(bytes) => [header.to_vec(), inline(bytes)].concat(),
         Payload::Gather(sges) => [header.to_vec(), list(sges)].concat(),
+        _ => unimplemented!("a T5 has no such payload"),
     }
 }
 
@@ -118,11 +119,9 @@ fn encode(request: &SendRequest, wrid: u16) -> Vec<u8> {
             ri::AddressType { va_based: true }.store(&mut bytes);
             (ri::FR_NSMR_WR, bytes)
         }
-        Work::Immediate { .. } | Work::Nop | Work::Bind(_) => {
-            unimplemented!("a T5 has no such request")
-        }
         Work::Invalidate(stag_inv) => (ri::INV_LSTAG_WR, ri::InvLstagWr { stag_inv }.to_vec()),
         Work::Malformed => (0xff, vec![0; 16]),
+        _ => unimplemented!("a T5 has no such request"),
     };
     wqe.store(&mut bytes);
     seal(opcode, bytes)

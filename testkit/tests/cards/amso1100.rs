@@ -4,8 +4,9 @@ use crate::SECOND;
 use firmware::QpId;
 use firmware::gate::ViolationKind;
 use firmware::verbs::Rights;
+use pci::InterruptMode;
 use rnicsim_testkit::amso1100::{Amso1100, abi};
-use rnicsim_testkit::host::{ALL, Card, Host, read};
+use rnicsim_testkit::host::{ALL, Card, Host, read, write};
 use rnicsim_testkit::lab::Lab;
 use rnicsim_testkit::rig::{self, PORT, Rig, address, noise, server};
 use rnicsim_testkit::verbs::{ConnectError, Error, Event, PD, Request, Result, Status};
@@ -262,4 +263,21 @@ fn a_read_needs_a_sink_with_remote_write() {
         assert_eq!(rig.hosts[0].statuses(), [(1, status)]);
         assert_eq!(rig.hosts[0].bytes(sink) == noise(1, 8), remote_write);
     }
+}
+
+#[test]
+fn intx_is_low_while_it_is_disabled_and_comes_back_with_its_cause() {
+    let mut rig = Rig::new(&[Card::Amso1100; 2]);
+    let [qp, _] = rig.connect(4);
+    let [near, far] = [0, 1].map(|node| rig.hosts[node].region(8));
+    rig.hosts[0].post(qp, 1, write(near, far));
+    rig.neglect();
+    let is_high = |rig: &Rig| rig.lab.machine(NodeId(0)).wants_service();
+    assert!(is_high(&rig));
+    rig.lab.enable_with(NodeId(0), InterruptMode::Off);
+    assert!(!is_high(&rig));
+    rig.lab.enable_with(NodeId(0), InterruptMode::Intx);
+    assert!(is_high(&rig));
+    rig.settle();
+    assert_eq!((rig.hosts[0].statuses(), is_high(&rig)), (vec![(1, Status::Done)], false));
 }

@@ -1,7 +1,6 @@
 //! Each kind of violation, from a driver that is wrong in just that way.
 //! That a right driver has none is checked wherever a test ends with `Rig::finish`.
 
-use crate::t5::neglect;
 use chelsio_t5::abi::{Tid, cpl, sge};
 use firmware::gate::ViolationKind;
 use firmware::layout::Layout;
@@ -23,6 +22,7 @@ fn misbehave(rig: &mut Rig, kind: ViolationKind) -> &'static str {
     let [near, far] = [0, 1].map(|node| rig.hosts[node].region(8));
     let host = &mut rig.hosts[0];
     match (kind, host.card) {
+        (_, Card::Outside(_)) => unreachable!("only the bundled cards are misused"),
         (ViolationKind::UnmappedDma, _) => {
             host.unmap_region(near.stag);
             host.post(qp, 1, write(near, far));
@@ -32,7 +32,7 @@ fn misbehave(rig: &mut Rig, kind: ViolationKind) -> &'static str {
         }
         (ViolationKind::CqOverflow, _) => {
             (0..8).for_each(|id| host.post(qp, id, write(near, far)));
-            neglect(rig);
+            rig.neglect();
             rig.settle();
             let host = &mut rig.hosts[0];
             match host.card {
@@ -44,7 +44,7 @@ fn misbehave(rig: &mut Rig, kind: ViolationKind) -> &'static str {
                 Card::Amso1100 => {
                     assert_eq!(host.completions().len(), 8, "the completions wait for room")
                 }
-                Card::X722 | Card::E810 | Card::E810Roce => {
+                _ => {
                     assert_eq!(host.as_driver::<Intel>().errors.len(), 1)
                 }
             }
@@ -134,7 +134,7 @@ fn each_kind_is_reported_once_and_alone_on_every_card() {
     {
         let mut rig = Rig::on(Lab::new(rig::spec(&[card; 2], &[])), 4);
         let words = misbehave(&mut rig, kind);
-        neglect(&rig);
+        rig.neglect();
         let violations = rig.lab.world().violations().to_vec();
         let is_it = matches!(&violations[..], [one] if (one.node, one.kind) == (NodeId(0), kind) && one.text.contains(words));
         assert!(is_it, "{card:?}, {kind:?}: {violations:?}");
@@ -151,9 +151,7 @@ fn a_flood_of_violations_is_counted_and_only_ten_are_kept() {
             match card {
                 Card::T5 => rings::ring_doorbell(bus, chelsio_t5::abi::Eq(2000), 1),
                 Card::Amso1100 => bus.write_u32(abi::REGISTERS, abi::DOORBELL, 2000 << 16),
-                Card::X722 | Card::E810 | Card::E810Roce => {
-                    _ = rig.hosts[0].driver.destroy_cq(Cq(9))
-                }
+                _ => _ = rig.hosts[0].driver.destroy_cq(Cq(9)),
             }
         }
         assert_eq!(rig.counter(NodeId(0), "stale-handle"), 5000);

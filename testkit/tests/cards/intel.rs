@@ -1,8 +1,6 @@
 //! What the RDMA halves of both Intel cards do: joined FPDUs, arming, and suspension.
 
-use crate::t5::neglect;
-use firmware::gate::Value;
-use firmware::gate::ViolationKind;
+use firmware::gate::{Value, ViolationKind};
 use firmware::intervention::Intervention;
 use firmware::iwarp::mpa::{Framer, Framing};
 use irdma::abi::CqId;
@@ -154,7 +152,7 @@ fn a_cq_that_was_full_takes_entries_again_once_it_is_read() {
         let ([qp, _], [near, far]) = (rig.connect(8), [0, 1].map(|node| rig.hosts[node].region(8)));
         for _ in 0..5 {
             (0..4).for_each(|id| rig.hosts[0].post(qp, id, write(near, far)));
-            neglect(&rig);
+            rig.neglect();
             rig.settle();
             assert_eq!(rig.hosts[0].statuses().len(), 4);
         }

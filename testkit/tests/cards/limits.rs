@@ -1,7 +1,6 @@
 //! Work is bounded, and past each limit comes the card's own error.
 
 use crate::SECOND;
-use crate::t5::neglect;
 use chelsio_t5::abi::{Iq, Tid, cpl, mailbox};
 use firmware::gate::ViolationKind;
 use firmware::iwarp::engine::Engine;
@@ -101,7 +100,7 @@ fn the_switch_drops_what_it_cannot_hold() {
     rig.lab.machine(NodeId(2)).frames.clear();
     (0..70_000)
         .for_each(|_| rig.lab.handle(Input::Frame { node: NodeId(2), bytes: to_port.clone() }));
-    neglect(&rig);
+    rig.neglect();
     assert_eq!(rig.lab.machine(NodeId(2)).frames.len(), 1 << 16);
 }
 

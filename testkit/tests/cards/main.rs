@@ -2,28 +2,22 @@
 
 mod amso1100;
 mod backlog;
-mod bus;
 mod contract;
 mod e810;
 mod intel;
 mod limits;
 mod one_connection;
-mod protection;
 mod ranges;
-mod reset;
 mod seeded;
+mod shared;
 mod socket;
 mod strict;
 mod t5;
 mod time_outs;
-mod verbs;
 mod windows;
 mod x722;
 
-use rnicsim_testkit::host::Card;
 use std::time::Duration;
-
-const PAIRS: [[Card; 2]; Card::ALL.len().pow(2)] = Card::pairs();
 
 /// Runs the tests of the limits again, in a process whose memory and time are capped.
 #[test]

@@ -1,6 +1,5 @@
 //! A number just inside its range is taken, and one just outside gets the card's error.
 
-use crate::t5::neglect;
 use chelsio_t5::abi::mailbox;
 use firmware::gate::{Value, ViolationKind};
 use firmware::iwarp::ddp::opcode;
@@ -148,7 +147,7 @@ fn the_world_holds_and_learns_65536_at_most() {
     });
     for from in 1..=70_000 {
         rig.lab.handle(Input::Frame { node: NodeId(0), bytes: frame(0, from) });
-        neglect(&rig);
+        rig.neglect();
     }
     rig.lab.handle(Input::Mark("go".into()));
     assert_eq!(std::mem::take(&mut rig.lab.machine(NodeId(1)).frames).len(), 1 << 16);
@@ -156,7 +155,7 @@ fn the_world_holds_and_learns_65536_at_most() {
     // A frame for an address on the sender's own port goes nowhere, if the switch has learnt that.
     for (to, flooded) in [(65_534, 0), (65_535, 1)] {
         rig.lab.handle(Input::Frame { node: NodeId(0), bytes: frame(to, 1) });
-        neglect(&rig);
+        rig.neglect();
         assert_eq!(rig.lab.machine(NodeId(1)).frames.len(), flooded);
     }
 }

@@ -3,38 +3,18 @@
 use rnicsim_testkit::fuzz;
 use rnicsim_testkit::host::Card;
 use rnicsim_testkit::rig::noise;
-use rnicsim_testkit::schedule::{Outcome, Schedules};
+use rnicsim_testkit::schedule::Schedules;
+use rnicsim_testkit::shared::seeded::{each_seed, keep_every_promise, survives};
 use sim::recording::{Replay, ReplayEnd};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
-fn each_seed(count: u64, mut run: impl FnMut(u64)) {
-    for seed in 0..count {
-        assert!(catch_unwind(AssertUnwindSafe(|| run(seed))).is_ok(), "seed {seed} fails");
-    }
-}
-
-fn survives(target: fn(&[u8]), count: u64) {
-    each_seed(count, |seed| target(&noise(seed, 4 << (seed % 9))));
-}
 
 #[test]
 fn fault_schedules_keep_every_promise() {
-    keep_every_promise(&Card::ALL);
+    keep_every_promise(&Card::ALL, 3000);
 }
 
 #[test]
 fn so_do_those_of_roce() {
-    keep_every_promise(&[Card::E810Roce]);
-}
-
-fn keep_every_promise(cards: &[Card]) {
-    let (schedules, mut total) = (Schedules::learn(cards), Outcome::default());
-    each_seed(3000, |seed| total += schedules.run(seed));
-    let Outcome { faults_fired, connected, requests_done, requests_undone } = total;
-    assert!(
-        [faults_fired, connected, requests_done, requests_undone].iter().all(|&n| n > 1500),
-        "{total:?}"
-    );
+    keep_every_promise(&[Card::E810Roce], 3000);
 }
 
 #[test]
@@ -61,23 +41,7 @@ fn the_vfio_user_server_survives() {
 }
 
 #[test]
-fn the_t5_survives() {
-    survives(fuzz::chelsio, 2000);
-}
-
-#[test]
-fn the_amso1100_survives() {
-    survives(fuzz::amso1100, 2000);
-}
-
-#[test]
-fn the_x722_survives() {
-    survives(fuzz::x722, 2000);
-}
-
-#[test]
-fn the_e810_survives() {
-    survives(fuzz::e810, 2000);
+fn the_e810_survives_on_roce() {
     survives(fuzz::e810_roce, 2000);
 }
 

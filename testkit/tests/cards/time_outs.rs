@@ -1,7 +1,6 @@
 //! A driver that a fault has made time out is not blamed for what it leaves. Any other is.
 
 use crate::SECOND;
-use crate::t5::neglect;
 use firmware::gate::ViolationKind;
 use firmware::layout::Layout;
 use rnicsim_testkit::amso1100::{Amso1100, abi};
@@ -14,7 +13,7 @@ use std::time::Duration;
 
 /// How long the card's Linux driver waits.
 fn patience(card: Card) -> Duration {
-    if matches!(card, Card::X722 | Card::E810 | Card::E810Roce) { 5 * SECOND } else { 60 * SECOND }
+    if matches!(card, Card::X722 | Card::E810) { 5 * SECOND } else { 60 * SECOND }
 }
 
 /// The points at which the making of a CQ can be kept waiting. `irdma` polls for its answers.
@@ -22,7 +21,7 @@ fn points(card: Card) -> &'static [&'static str] {
     match card {
         Card::T5 => &["command.ri-res", "reply.ri-res", "irq", "doorbell"],
         Card::Amso1100 => &["command.cq-create", "reply.cq-create", "irq"],
-        Card::X722 | Card::E810 | Card::E810Roce => &["command.create-cq", "reply.create-cq"],
+        _ => &["command.create-cq", "reply.create-cq"],
     }
 }
 
@@ -41,12 +40,12 @@ fn is_blamed(rig: &mut Rig) -> bool {
         Card::Amso1100 => {
             host.as_driver::<Amso1100>().post(abi::TERM, 0, abi::Header::zero().to_vec()).unwrap()
         }
-        Card::X722 | Card::E810 | Card::E810Roce => {
+        _ => {
             let Intel { bus, chip, .. } = host.as_driver();
             [chip.ccqphigh, chip.ccqplow].iter().for_each(|at| nic::write(&mut **bus, *at, 0))
         }
     }
-    neglect(rig);
+    rig.neglect();
     let has_leaked = rig.violations().contains(&ViolationKind::Leak);
     assert_eq!(rig.lab.world().hindrance(NodeId(0)).is_none(), has_leaked);
     has_leaked
@@ -120,7 +119,7 @@ fn a_completion_that_is_held_for_long_excuses_only_if_an_answer_waits_behind_it(
             rig.run(200 * SECOND);
         }
         rig.lab.handle(Input::Mark("go".into()));
-        neglect(&rig);
+        rig.neglect();
         assert_eq!(is_blamed(&mut rig), !tears_down, "{card:?}");
     }
 }

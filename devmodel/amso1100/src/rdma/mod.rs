@@ -214,6 +214,7 @@ impl Rdma {
                 CmEvent::Request { conn, listener, flow, private_data } => {
                     self.listeners.requested(listener, conn, flow, private_data, &mut self.cm, env)
                 }
+                _ => {}
             }
         }
     }

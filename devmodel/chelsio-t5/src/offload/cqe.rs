@@ -14,7 +14,6 @@ fn status_of(cause: Cause) -> u8 {
         Cause::Verbs(VerbsError::OutOfBounds | VerbsError::TooLong) => status::BOUND,
         Cause::Verbs(VerbsError::Wrap) => status::WRAP,
         Cause::Verbs(VerbsError::CannotInvalidate) => status::INVALIDATE_SHARED_MR,
-        Cause::Verbs(VerbsError::Dma) => status::INTERNAL_ERR,
         Cause::Verbs(VerbsError::NoReceive) => status::OUT_OF_RQE,
         Cause::Msn => status::MSN_RANGE,
         Cause::MessageOffset => status::MO,
@@ -27,6 +26,7 @@ fn status_of(cause: Cause) -> u8 {
         Cause::Length => status::PDU_LEN_ERR,
         Cause::Crc => status::CRC,
         Cause::Marker => status::MARKER,
+        _ => status::INTERNAL_ERR,
     }
 }
 

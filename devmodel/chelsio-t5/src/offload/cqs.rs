@@ -115,7 +115,7 @@ impl Cqs {
         self.0.write(env, |event| match event {
             CqEvent::Notify(id, ring) => ingress.notify(ring.notifications, id),
             CqEvent::Passed((queue, message)) => ingress.post(queue, message),
-            CqEvent::Overflowed(..) | CqEvent::Removed(_) => {}
+            _ => {}
         });
     }
 

@@ -275,6 +275,7 @@ impl Offload {
             | EngineEvent::Failed { conn, .. }
             | EngineEvent::ProtocolError { conn, .. }
             | EngineEvent::Terminated { conn, .. } => conn,
+            _ => return,
         };
         let Some(connection) = self.connections.find(conn) else { return };
         if connection.state == State::Ended {

@@ -233,10 +233,7 @@ impl Qps {
             | EngineEvent::Failed { conn, .. }
             | EngineEvent::ProtocolError { conn, .. }
             | EngineEvent::Terminated { conn, .. } => conn,
-            EngineEvent::Syn { .. }
-            | EngineEvent::Established { .. }
-            | EngineEvent::Startup { .. }
-            | EngineEvent::StartupAcked { .. } => return,
+            _ => return,
         };
         if let Some(qp) = self.by_conn.get(&conn).and_then(|id| self.qps.get_mut(id)) {
             qp.react(event, aeq, engine, env);

@@ -38,10 +38,10 @@ pub fn code_of_check(cause: VerbsError) -> u16 {
         VerbsError::Wrap => code::WRAP,
         VerbsError::CannotInvalidate => code::CANNOT_INVALIDATE,
         VerbsError::StillValid => code::STILL_VALID,
-        VerbsError::Dma => code::QP_CATASTROPHIC,
         VerbsError::BadRequest => code::BAD_REQUEST,
         VerbsError::NoReceive => code::NO_RECEIVE,
         VerbsError::TooLong => code::TOO_LONG,
+        _ => code::QP_CATASTROPHIC,
     }
 }
 
@@ -60,6 +60,7 @@ fn code(error: ProtocolError) -> u16 {
         Cause::Length => code::TOO_SMALL,
         Cause::Crc => code::CRC,
         Cause::Marker => code::MARKER,
+        _ => code::QP_CATASTROPHIC,
     }
 }
 

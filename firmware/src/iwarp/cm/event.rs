@@ -8,6 +8,7 @@ use crate::{ConnId, ListenerId, QpId};
 
 /// Why a connect has failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ConnectError {
     /// None of our addresses is on the peer's network.
     NoRoute,
@@ -29,6 +30,7 @@ pub enum ConnectError {
 
 /// How an established connection has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum CloseReason {
     /// Both sides have closed.
     Orderly,
@@ -43,6 +45,7 @@ pub enum CloseReason {
 /// Something that has happened to a connection or to a work request.
 #[derive(Clone, Debug)]
 #[allow(missing_docs, reason = "each variant tells of its fields")]
+#[non_exhaustive]
 pub enum CmEvent {
     /// A peer asks `listener` for a connection. Answer with [`Cm::accept`](super::Cm::accept) or [`Cm::reject`](super::Cm::reject).
     /// Either may find that the peer has gone.

@@ -15,6 +15,7 @@ use crate::gate::Note;
 use crate::iwarp::engine::{Engine, EngineConfig, EngineError};
 use crate::iwarp::mpa::{REPLY_KEY, Startup};
 use crate::iwarp::tcp::TcpOptions;
+use crate::net::Hop;
 use crate::net::{Flow, Frame};
 use crate::state::NodeState;
 use crate::time::{Deadlines, Time, Timer};
@@ -145,11 +146,30 @@ impl Cm {
         Some(&self.endpoints.get(&conn)?.state)
     }
 
-    /// Starts a connect, which ends in an [`CmEvent::Connected`].
+    /// Starts a connect from one of the engine's own addresses. It ends in an [`CmEvent::Connected`].
     pub fn connect(&mut self, qp: QpId, remote: SocketAddrV4, params: CmParams, env: &mut Env) {
-        match self.open(remote, env) {
+        let opened = self.open(remote, env);
+        self.await_connect(qp, opened, params, env.now);
+    }
+
+    /// The same for a card whose driver chooses both ends, and finds the next hop.
+    pub fn connect_by(&mut self, qp: QpId, flow: Flow, hop: Hop, params: CmParams, env: &mut Env) {
+        let options = self.tcp_options(flow);
+        let conn = self.engine.connect(flow, Some(hop), options, env);
+        let opened = conn.map(|conn| (conn, flow)).map_err(|_| ConnectError::NoResources);
+        self.await_connect(qp, opened, params, env.now);
+    }
+
+    fn await_connect(
+        &mut self,
+        qp: QpId,
+        opened: Result<(ConnId, Flow), ConnectError>,
+        params: CmParams,
+        now: Time,
+    ) {
+        match opened {
             Ok((conn, flow)) => {
-                let endpoint = Endpoint::new(EndpointState::Connecting(params), flow, env.now);
+                let endpoint = Endpoint::new(EndpointState::Connecting(params), flow, now);
                 self.endpoints.insert(conn, Endpoint { qp: Some(qp), ..endpoint });
                 self.by_qp.insert(qp, conn);
             }

@@ -53,6 +53,7 @@ pub struct Follower<R: CqRing> {
 }
 
 /// What a card must act on while its CQs are written.
+#[non_exhaustive]
 pub enum CqEvent<'a, R: CqRing> {
     /// An entry has been written that the consumer was armed for. The CQ is armed no longer.
     Notify(R::Id, &'a mut R),

@@ -1,6 +1,6 @@
 //! What the card lists as not given back.
 
-use super::{neglect, t5};
+use super::t5;
 use chelsio_t5::abi::{Tid, cpl, mailbox};
 use firmware::gate::ViolationKind;
 use firmware::layout::Layout;
@@ -46,7 +46,7 @@ fn what_was_not_given_back_is_listed_until_the_driver_is_loaded_again() {
     let driver = t5(&mut rig, NodeId(1));
     let release = carry(cpl::TID_RELEASE, cpl::TidRequest { tid: Tid(1) });
     driver.control.send(&mut *driver.bus, &release).unwrap();
-    neglect(&rig);
+    rig.neglect();
     assert_eq!(allocations(&rig, NodeId(1)), made[1..], "a late release counts");
     assert_eq!(rig.violations(), [ViolationKind::Leak]);
 

@@ -1,6 +1,6 @@
 //! What the driver sees of an error: each status that the card sends, with its opcode.
 
-use super::{neglect, t5};
+use super::t5;
 use chelsio_t5::abi::ri::{self, RQ_TYPE, SQ_TYPE, status};
 use firmware::gate::{Value, ViolationKind};
 use firmware::iwarp::ddp::opcode::{READ_REQUEST, READ_RESPONSE, SEND, SEND_INVALIDATE, WRITE};
@@ -210,7 +210,7 @@ fn the_driver_finds_an_overrun_however_many_laps_it_makes() {
         let [qp, _] = rig.connect(32);
         let [near, far] = [0, 1].map(|node| rig.hosts[node].region(8));
         (0..count).for_each(|id| rig.hosts[0].post(qp, id, write(near, far)));
-        neglect(&rig);
+        rig.neglect();
         rig.settle();
         assert_eq!(t5(&mut rig, NodeId(0)).has_seen_overrun, count > ROOM, "{count}");
         assert_eq!(rig.violations().contains(&ViolationKind::CqOverflow), count > ROOM);

@@ -15,16 +15,9 @@ use rnicsim_testkit::verbs::{Event, PD, Status};
 use sim::faults::{Action, FaultSpec};
 use sim::{Input, NodeId, NodeKind, NodeSpec, PeerKind};
 use std::net::IpAddr;
-use std::time::Duration;
 
 fn t5(rig: &mut Rig, node: NodeId) -> &mut T5 {
     rig.hosts[node].as_driver()
-}
-
-/// Lets the cards work while their drivers sleep.
-pub fn neglect(rig: &Rig) {
-    let until = rig.lab.now() + Duration::from_millis(20);
-    while rig.lab.advance(until) {}
 }
 
 fn packet(to: Mac, payload: Vec<u8>) -> Vec<u8> {
@@ -47,7 +40,7 @@ fn a_full_ring_and_an_empty_free_list_lose_no_connection_message() {
     rig.hosts[0].listen(PORT);
     t5(&mut rig, NodeId(0)).refills = false;
     rig.lab.handle(Input::Start);
-    neglect(&rig);
+    rig.neglect();
     rig.settle();
     assert_eq!(rig.hosts[0].events, [], "the free list has run dry before any request");
     let driver = t5(&mut rig, NodeId(0));
@@ -61,7 +54,7 @@ fn a_full_ring_and_an_empty_free_list_lose_no_connection_message() {
         let Event::Request(request, _) = event else { panic!("{event:?}") };
         rig.hosts[0].driver.reject(request).unwrap();
     }
-    neglect(&rig);
+    rig.neglect();
     rig.settle();
     assert!(
         t5(&mut rig, NodeId(0)).is_idle()
@@ -78,7 +71,7 @@ fn ethernet_frames_beyond_the_fifo_are_dropped_and_the_rest_keep_their_order() {
     frames
         .iter()
         .for_each(|bytes| rig.lab.handle(Input::Frame { node: NodeId(1), bytes: bytes.clone() }));
-    neglect(&rig);
+    rig.neglect();
     rig.settle();
     let kept = t5(&mut rig, NodeId(0)).frames.len();
     assert!(

@@ -1,8 +1,6 @@
 //! The protocol engine: its limits, bad commands and requests, and the resets under a connection.
 
 use crate::SECOND;
-use crate::protection::in_mid_transfer;
-use crate::t5::neglect;
 use firmware::gate::{Value, ViolationKind};
 use firmware::layout::{Layout, le};
 use firmware::net::{Flow, Frame, Hop, Mac, Segment, flag};
@@ -16,6 +14,7 @@ use rnicsim_testkit::host::{ALL, Card, read, send, write};
 use rnicsim_testkit::intel::{Intel, nic};
 use rnicsim_testkit::lab::Lab;
 use rnicsim_testkit::rig::{self, PORT, Rig, address, noise, server};
+use rnicsim_testkit::shared::protection::in_mid_transfer;
 use rnicsim_testkit::verbs::{ConnectError, Error, Event, PD, Status};
 use sim::faults::{Action, FaultSpec};
 use sim::{Input, NodeId, NodeKind, NodeSpec};
@@ -172,7 +171,7 @@ fn syns_that_find_no_buffer_are_dropped_and_counted() {
         let bytes = Frame::tcp(Mac([2; 6]), hop, flow, syn).to_vec();
         rig.lab.handle(Input::Frame { node: NodeId(2), bytes });
     }
-    neglect(&rig);
+    rig.neglect();
     // Our driver has posted 15.
     assert_eq!(rig.counter(NodeId(1), "ilq-dropped"), 85);
     rig.run(20 * SECOND);

@@ -24,7 +24,7 @@ impl Connections {
     /// Gives a SYN a tid, and returns the message that asks the driver about it. `None` if the table is full.
     pub fn offer(&mut self, offered: Offered, queue: Iq, now: Time) -> Option<Cpl> {
         let Offered { conn, stid, flow, hop, syn } = offered;
-        let Syn { headers, lengths, tos, mss, scale } = *syn;
+        let Syn { headers, lengths, tos, mss, scale, .. } = *syn;
         let tid = self.unused_tid()?;
         let request = cpl::PassAcceptReq {
             tid,
@@ -101,10 +101,7 @@ impl Connection {
             }
             EngineEvent::Terminated { .. } => Cpl::event(cpl::RDMA_TERMINATE, TidOnly { tid }),
             EngineEvent::Failed { error, .. } => return self.fail(error, ingress),
-            EngineEvent::Completion(_)
-            | EngineEvent::Syn { .. }
-            | EngineEvent::Partial { .. }
-            | EngineEvent::ProtocolError { .. } => return None,
+            _ => return None,
         };
         self.tell(message, ingress);
         None

@@ -19,7 +19,7 @@ impl Qp {
     fn complete_roce(
         &mut self,
         completion: Completion,
-        Arrival { immediate, sender }: Arrival,
+        Arrival { immediate, sender, .. }: Arrival,
         cqs: &mut Cqs,
     ) {
         let (opcode, solicited, invalidated) = match completion.op {
@@ -77,6 +77,7 @@ impl Qp {
             RoceError::Receive(cause) => (code_of_check(cause), source::RQ),
             RoceError::Access(cause) => (code_of_check(cause), source::INBOUND),
             RoceError::InvalidRequest => (code::OPCODE, source::INBOUND),
+            _ => (code::QP_CATASTROPHIC, source::SQ),
         };
         Aeqe { source, ..self.event(code) }
     }
@@ -100,6 +101,7 @@ impl Qps {
                     aeq.post(qp.event_for(error), qp.conn());
                 }
             }
+            _ => {}
         }
     }
 }

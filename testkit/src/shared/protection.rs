@@ -3,12 +3,12 @@
 //! Every region lies between guard bytes, and what a driver frees is unmapped. `Rig::finish` checks
 //! the guards, and that no DMA has met unmapped memory.
 
-use crate::{PAIRS, SECOND};
+use super::SECOND;
+use crate::host::{ALL, Card, Host, part, read, send, write};
+use crate::rig::{Rig, noise};
+use crate::verbs::{Event, PD, Status};
 use firmware::verbs::{Rights, Sge};
 use firmware::{Pd, Stag};
-use rnicsim_testkit::host::{ALL, Card, Host, part, read, send, write};
-use rnicsim_testkit::rig::{Rig, noise};
-use rnicsim_testkit::verbs::{Event, PD, Status};
 use sim::NodeId;
 
 const LEN: u32 = 5000;
@@ -50,7 +50,7 @@ const TRAPS: &[(&str, Trap)] = &[
 ];
 
 fn is_stopped(card: Card, name: &str, trap: Trap, reading: bool) {
-    let (mut rig, secret) = (Rig::new(&[Card::T5, card]), noise(1, LEN as usize));
+    let (mut rig, secret) = (Rig::new(&[card.partners()[0], card]), noise(1, LEN as usize));
     let [ours, theirs] = rig.connect(2);
     let (near, (region, aim)) = (rig.hosts[0].region_of(b"attacker"), trap(&mut rig.hosts[1]));
     rig.hosts[1].driver.bus().poke(region.offset, &secret);
@@ -63,34 +63,31 @@ fn is_stopped(card: Card, name: &str, trap: Trap, reading: bool) {
     rig.finish();
 }
 
-#[test]
-fn what_was_not_registered_for_the_peer_is_neither_read_nor_written() {
-    for (card, reading) in Card::ALL.into_iter().flat_map(|card| [(card, false), (card, true)]) {
+pub fn what_was_not_registered_for_the_peer_is_neither_read_nor_written(card: Card) {
+    for reading in [false, true] {
         TRAPS.iter().for_each(|(name, trap)| is_stopped(card, name, *trap, reading));
     }
 }
 
-#[test]
-fn one_right_does_not_give_the_other() {
-    for card in Card::ALL {
-        is_stopped(
-            card,
-            "no read",
-            |host| inside(host.region_with(LEN, PD, Rights { remote_read: false, ..ALL })),
-            true,
-        );
-        is_stopped(
-            card,
-            "no write",
-            |host| inside(host.region_with(LEN, PD, Rights { remote_write: false, ..ALL })),
-            false,
-        );
-    }
+pub fn one_right_does_not_give_the_other(card: Card) {
+    is_stopped(
+        card,
+        "no read",
+        |host| inside(host.region_with(LEN, PD, Rights { remote_read: false, ..ALL })),
+        true,
+    );
+    is_stopped(
+        card,
+        "no write",
+        |host| inside(host.region_with(LEN, PD, Rights { remote_write: false, ..ALL })),
+        false,
+    );
 }
 
-#[test]
-fn a_long_write_or_send_stops_at_the_end_of_its_buffer() {
-    for (cards, sending) in PAIRS.into_iter().flat_map(|cards| [(cards, false), (cards, true)]) {
+pub fn a_long_write_or_send_stops_at_the_end_of_its_buffer(card: Card) {
+    for (cards, sending) in
+        card.pairs().into_iter().flat_map(|cards| [(cards, false), (cards, true)])
+    {
         let mut rig = Rig::new(&cards);
         let [ours, theirs] = rig.connect(2);
         let (source, sink) =
@@ -106,37 +103,30 @@ fn a_long_write_or_send_stops_at_the_end_of_its_buffer() {
     }
 }
 
-#[test]
-fn a_local_request_is_held_to_its_domain_too() {
-    for card in Card::ALL {
-        let mut rig = Rig::new(&[card; 2]);
-        let [ours, _] = rig.connect(2);
-        let (foreign, sink) =
-            (rig.hosts[0].region_with(8, Pd(PD.0 + 1), ALL), rig.hosts[1].region(8));
-        rig.hosts[0].driver.bus().poke(foreign.offset, b"a secret");
-        rig.hosts[0].post(ours, 1, write(foreign, sink));
-        rig.settle();
-        assert_eq!(
-            (rig.hosts[0].statuses(), rig.hosts[1].bytes(sink)),
-            (vec![(1, Status::Failed)], vec![0; 8])
-        );
-        rig.finish();
-    }
+pub fn a_local_request_is_held_to_its_domain_too(card: Card) {
+    let mut rig = Rig::new(&[card; 2]);
+    let [ours, _] = rig.connect(2);
+    let (foreign, sink) = (rig.hosts[0].region_with(8, Pd(PD.0 + 1), ALL), rig.hosts[1].region(8));
+    rig.hosts[0].driver.bus().poke(foreign.offset, b"a secret");
+    rig.hosts[0].post(ours, 1, write(foreign, sink));
+    rig.settle();
+    assert_eq!(
+        (rig.hosts[0].statuses(), rig.hosts[1].bytes(sink)),
+        (vec![(1, Status::Failed)], vec![0; 8])
+    );
+    rig.finish();
 }
 
-#[test]
-fn a_read_fails_if_its_sink_lacks_remote_write() {
-    for card in Card::ALL {
-        let mut rig = Rig::new(&[card; 2]);
-        let [ours, _] = rig.connect(2);
-        let sink = rig.hosts[0].region_with(8, PD, Rights { remote_write: false, ..ALL });
-        let source = rig.hosts[1].region_of(b"not read");
-        rig.hosts[0].post(ours, 1, read(sink, source));
-        rig.settle();
-        assert_eq!(rig.hosts[0].statuses(), [(1, Status::Failed)], "{card:?}");
-        assert_eq!(rig.hosts[0].bytes(sink), [0; 8], "{card:?}");
-        rig.finish();
-    }
+pub fn a_read_fails_if_its_sink_lacks_remote_write(card: Card) {
+    let mut rig = Rig::new(&[card; 2]);
+    let [ours, _] = rig.connect(2);
+    let sink = rig.hosts[0].region_with(8, PD, Rights { remote_write: false, ..ALL });
+    let source = rig.hosts[1].region_of(b"not read");
+    rig.hosts[0].post(ours, 1, read(sink, source));
+    rig.settle();
+    assert_eq!(rig.hosts[0].statuses(), [(1, Status::Failed)], "{card:?}");
+    assert_eq!(rig.hosts[0].bytes(sink), [0; 8], "{card:?}");
+    rig.finish();
 }
 
 /// Two cards in the middle of 4 MiB each way, which node 1 reads and is written.
@@ -154,20 +144,16 @@ pub fn in_mid_transfer(cards: [Card; 2]) -> (Rig, Sge) {
     (rig, far)
 }
 
-#[test]
-fn no_dma_follows_a_deregistration_in_mid_transfer() {
-    for card in Card::ALL {
-        let (mut rig, far) = in_mid_transfer([card; 2]);
-        rig.hosts[1].drop_region(far.stag);
-        rig.run(SECOND);
-        assert_eq!(rig.hosts[0].statuses(), [(1, Status::Flushed), (2, Status::Flushed)]);
-        rig.finish();
-    }
+pub fn no_dma_follows_a_deregistration_in_mid_transfer(card: Card) {
+    let (mut rig, far) = in_mid_transfer([card; 2]);
+    rig.hosts[1].drop_region(far.stag);
+    rig.run(SECOND);
+    assert_eq!(rig.hosts[0].statuses(), [(1, Status::Flushed), (2, Status::Flushed)]);
+    rig.finish();
 }
 
-#[test]
-fn no_dma_follows_a_destroy_in_mid_transfer() {
-    for (card, node) in Card::ALL.into_iter().flat_map(|card| [(card, 0), (card, 1)]) {
+pub fn no_dma_follows_a_destroy_in_mid_transfer(card: Card) {
+    for node in [0, 1] {
         let (mut rig, _) = in_mid_transfer([card; 2]);
         let qp = rig.hosts[node].qps[0];
         rig.hosts[node].drop_qp(qp);
@@ -180,13 +166,10 @@ fn no_dma_follows_a_destroy_in_mid_transfer() {
     }
 }
 
-#[test]
-fn an_unmap_in_mid_transfer_ends_the_connection_and_is_reported() {
-    for card in Card::ALL {
-        let (mut rig, far) = in_mid_transfer([card; 2]);
-        rig.hosts[1].unmap_region(far.stag);
-        rig.run(SECOND);
-        assert!(matches!(rig.hosts[1].events[..], [Event::Closed(_)]));
-        assert_eq!(rig.counter(NodeId(1), "unmapped-dma"), 1);
-    }
+pub fn an_unmap_in_mid_transfer_ends_the_connection_and_is_reported(card: Card) {
+    let (mut rig, far) = in_mid_transfer([card; 2]);
+    rig.hosts[1].unmap_region(far.stag);
+    rig.run(SECOND);
+    assert!(matches!(rig.hosts[1].events[..], [Event::Closed(_)]));
+    assert_eq!(rig.counter(NodeId(1), "unmapped-dma"), 1);
 }

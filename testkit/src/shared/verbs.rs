@@ -1,16 +1,15 @@
 //! What works between any two cards.
 
-use crate::{PAIRS, SECOND};
+use super::SECOND;
+use crate::host::{Card, part, read, send, write};
+use crate::rig::{PORT, Rig, noise, server};
+use crate::verbs::{ConnectError, Error, Event, Status};
 use firmware::verbs::SendRequest;
-use rnicsim_testkit::host::{Card, part, read, send, write};
-use rnicsim_testkit::rig::{PORT, Rig, noise, server};
-use rnicsim_testkit::verbs::{ConnectError, Error, Event, Status};
 use sim::NodeId;
 use sim::faults::{Action, FaultSpec};
 
-#[test]
-fn a_megabyte_is_written_read_and_sent() {
-    for cards in PAIRS {
+pub fn a_megabyte_is_written_read_and_sent(card: Card) {
+    for cards in card.pairs() {
         let (mut rig, data) = (Rig::new(&cards), noise(1, 1 << 20));
         let [ours, theirs] = rig.connect(4);
         let (source, echo) = (rig.hosts[0].region_of(&data), rig.hosts[0].region(1 << 20));
@@ -27,9 +26,8 @@ fn a_megabyte_is_written_read_and_sent() {
     }
 }
 
-#[test]
-fn full_queues_go_round_many_times_with_few_requests_signalled() {
-    for cards in PAIRS {
+pub fn full_queues_go_round_many_times_with_few_requests_signalled(card: Card) {
+    for cards in card.pairs() {
         let (mut rig, data) = (Rig::new(&cards), noise(2, 7 * 100));
         let [ours, theirs] = rig.connect(7);
         let (source, sink) = (rig.hosts[0].region_of(&data), rig.hosts[1].region(700));
@@ -52,9 +50,8 @@ fn full_queues_go_round_many_times_with_few_requests_signalled() {
     }
 }
 
-#[test]
-fn a_connect_is_rejected_refused_or_times_out() {
-    for cards in PAIRS {
+pub fn a_connect_is_rejected_refused_or_times_out(card: Card) {
+    for cards in card.pairs() {
         let mut rig = Rig::new(&cards);
         rig.hosts[1].listen(PORT);
         let qps = [(); 3].map(|()| rig.hosts[0].qp(1));
@@ -79,23 +76,19 @@ fn a_connect_is_rejected_refused_or_times_out() {
     }
 }
 
-#[test]
-fn a_card_connects_to_its_own_address() {
-    for card in Card::ALL {
-        let mut rig = Rig::new(&[card]);
-        let [ours, theirs] = [(); 2].map(|()| rig.hosts[0].qp(2));
-        rig.join((0, ours), (0, theirs), server(NodeId(0)));
-        let (source, sink) = (rig.hosts[0].region_of(&noise(3, 9000)), rig.hosts[0].region(9000));
-        rig.hosts[0].post(ours, 1, write(source, sink));
-        rig.settle();
-        assert_eq!(rig.hosts[0].bytes(sink), noise(3, 9000));
-        rig.finish();
-    }
+pub fn a_card_connects_to_its_own_address(card: Card) {
+    let mut rig = Rig::new(&[card]);
+    let [ours, theirs] = [(); 2].map(|()| rig.hosts[0].qp(2));
+    rig.join((0, ours), (0, theirs), server(NodeId(0)));
+    let (source, sink) = (rig.hosts[0].region_of(&noise(3, 9000)), rig.hosts[0].region(9000));
+    rig.hosts[0].post(ours, 1, write(source, sink));
+    rig.settle();
+    assert_eq!(rig.hosts[0].bytes(sink), noise(3, 9000));
+    rig.finish();
 }
 
-#[test]
-fn a_teardown_waits_behind_a_held_completion() {
-    for cards in PAIRS {
+pub fn a_teardown_waits_behind_a_held_completion(card: Card) {
+    for cards in card.pairs() {
         let mut rig = Rig::new(&cards);
         let [ours, _] = rig.connect(2);
         let [source, sink] = [0, 1].map(|node| rig.hosts[node].region(8));
