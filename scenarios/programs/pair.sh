@@ -1,6 +1,7 @@
 #!/bin/sh
-# rping, ucmatose and perftest between two guests. Both functions take a round's name and the server's address.
+# rping and perftest between two guests. Both functions take a round's name and the server's address.
 # With OWN_QP set, the rping server states its own ORD and IRD, and does not take the request's.
+# With UCMATOSE set, that runs too. Its server sends first, so its client must send a ready-to-receive message.
 set -e
 
 serve() {
@@ -8,10 +9,12 @@ serve() {
     wait-listen 7174
     mark "$1-rping"
     wait $!
-    ucmatose -b "$2" >/dev/null &
-    wait-listen 7471
-    mark "$1-ucmatose"
-    wait $!
+    if [ -n "$UCMATOSE" ]; then
+        ucmatose -b "$2" >/dev/null &
+        wait-listen 7471
+        mark "$1-ucmatose"
+        wait $!
+    fi
     port=18515
     for verb in send write read; do
         port=$((port + 1))
@@ -25,8 +28,10 @@ serve() {
 call() {
     wait-mark "$1-rping"
     rping -c -a "$2" -C 20 -S 30000 -V -v | cut -c 1-26
-    wait-mark "$1-ucmatose"
-    ucmatose -s "$2"
+    if [ -n "$UCMATOSE" ]; then
+        wait-mark "$1-ucmatose"
+        ucmatose -s "$2"
+    fi
     port=18515
     for verb in send write read; do
         port=$((port + 1))

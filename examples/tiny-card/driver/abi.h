@@ -43,7 +43,17 @@ enum opcode {
     OP_LINK,
 };
 
-enum result { R_OK, R_INVALID, R_NO_ROOM, R_REFUSED, R_TIMED_OUT, R_RESET, R_FLUSHED, R_TOO_LONG };
+enum result {
+    R_OK,
+    R_INVALID,
+    R_NO_ROOM,
+    R_REFUSED,
+    R_TIMED_OUT,
+    R_RESET,
+    R_FLUSHED,
+    R_TOO_LONG,
+    R_REJECTED
+};
 enum kind { KIND_RECEIVE, KIND_SEND, KIND_WRITE, KIND_READ };
 enum { SIGNALLED = 1, SOLICITED = 2, FENCE = 4 };
 enum { LOCAL_WRITE = 1, REMOTE_READ = 2, REMOTE_WRITE = 4 };

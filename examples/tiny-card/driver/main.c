@@ -9,9 +9,11 @@ enum { MEMORY_SIZE = (1 + EVENT_SLOTS) * SLOT, PATIENCE_SECONDS = 60 };
 int tiny_error(enum result result) {
     static const int errors[] = {
         [R_INVALID] = -EINVAL,      [R_NO_ROOM] = -ENOMEM,   [R_REFUSED] = -ECONNREFUSED,
-        [R_TIMED_OUT] = -ETIMEDOUT, [R_RESET] = -ECONNRESET,
+        [R_TIMED_OUT] = -ETIMEDOUT, [R_RESET] = -ECONNRESET, [R_REJECTED] = -ECONNREFUSED,
     };
-    return result < ARRAY_SIZE(errors) ? errors[result] : -EIO;
+    if (result == R_OK)
+        return 0;
+    return result < ARRAY_SIZE(errors) && errors[result] ? errors[result] : -EIO;
 }
 
 void tiny_send(struct tiny *tiny, enum opcode opcode, const void *command, size_t size,

@@ -181,8 +181,7 @@ static int query_qp(struct ib_qp *qp, struct ib_qp_attr *attributes, int mask,
 static int free_qp(struct ib_qp *qp, struct ib_udata *udata) {
     struct tiny *tiny = to_tiny(qp->device);
 
-    /* The core frees the QP next. The connection manager holds it until its connection has ended.
-     */
+    /* The core frees the QP next, which the connection manager holds until the close. */
     tiny_call_on(tiny, OP_ABORT, qp->qp_num);
     wait_event(tiny->changed, !atomic_read(&to_qp(qp)->holders));
 

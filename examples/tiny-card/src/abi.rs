@@ -58,6 +58,7 @@ pub mod result {
     pub const RESET: u8 = 5;
     pub const FLUSHED: u8 = 6;
     pub const TOO_LONG: u8 = 7;
+    pub const REJECTED: u8 = 8;
 }
 
 /// The kinds of work request.
@@ -78,6 +79,7 @@ const RESULTS: Names = &[
     ("reset", 5),
     ("flushed", 6),
     ("too-long", 7),
+    ("rejected", 8),
 ];
 const KINDS: Names = &[("receive", 0), ("send", 1), ("write", 2), ("read", 3)];
 

@@ -39,7 +39,8 @@ impl Rnic {
                 }
                 CmEvent::Connected { qp, conn, result: Err(error) } => {
                     let result = match error {
-                        ConnectError::Refused | ConnectError::Rejected => result::REFUSED,
+                        ConnectError::Refused => result::REFUSED,
+                        ConnectError::Rejected => result::REJECTED,
                         ConnectError::TimedOut => result::TIMED_OUT,
                         _ => result::RESET,
                     };

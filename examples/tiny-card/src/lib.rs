@@ -23,5 +23,5 @@ pub static MODEL: Model =
     Model::new("tiny", ABOUT, &FUNCTION, abi::points, LINUX, device::Tiny::build)
         .formats(&[abi::FORMATS])
         .timers(&Timer::OF_IWARP)
-        .mpa_revision(Some(2))
+        .mpa_revision(Some(1))
         .reads([abi::MAX_READS as u64; 2]);

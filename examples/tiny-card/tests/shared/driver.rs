@@ -119,7 +119,8 @@ impl Driver {
                 (op::CONNECTED, Some((it, data))) if !self.qps[&it.qp].is_passive => {
                     let outcome = match it.result {
                         result::OK => Ok(data.into()),
-                        result::REFUSED => Err(ConnectError::Rejected),
+                        result::REFUSED => Err(ConnectError::Refused),
+                        result::REJECTED => Err(ConnectError::Rejected),
                         result::TIMED_OUT => Err(ConnectError::TimedOut),
                         _ => Err(ConnectError::Other),
                     };
