@@ -20,6 +20,7 @@ use std::time::Duration;
 Examples:
   rnicsim run                        boot Linux, and kill its peer mid-handshake
   rnicsim run my.toml --module DRIVER.ko
+  rnicsim verify --module DRIVER.ko  what your change mends and breaks
   rnicsim shell                      a prompt in a guest whose card is up
   rnicsim list                       bundled scenarios, cards and fault points
 
@@ -103,10 +104,19 @@ pub enum Command {
 Examples:
   rnicsim run dead-peer two-guests
   rnicsim run conformance --card intel-e810
+  rnicsim run 'teardown-*' --driver irdma
   rnicsim run tests/ --junit junit.xml --shard 1/4
   rnicsim run race.toml --repeat 20 --kernel ~/linux
   rnicsim run race.toml --clock lockstep --seeds 1..20")]
     Run(Run),
+    /// Say what a change of a driver mends, and what it breaks
+    #[command(after_help = "\
+Examples:
+  rnicsim verify --module irdma.ko
+  rnicsim verify --kernel ~/linux --base ~/linux-before --budget 10m
+
+Exit status: 1 only if something is newly broken.")]
+    Verify(Verify),
     /// Validate scenarios without running them
     Check {
         /// Files, folders or bundled names
@@ -115,7 +125,7 @@ Examples:
     },
     /// List the bundled scenarios, the cards, and their fault points
     List {
-        /// Print this bundled scenario, to start your own from, or the program `bundled:NAME`
+        /// Print this bundled scenario, to start your own from; the program `bundled:NAME`; or only this card's points
         #[arg(value_name = "SCENARIO")]
         name: Option<String>,
     },
@@ -205,9 +215,15 @@ pub struct CardOptions {
 
 #[derive(Args)]
 pub struct Run {
-    /// Files, folders, bundled names, or sets such as `quick` and `slow` [default: dead-peer]
+    /// Files, folders, bundled names or patterns of those, or sets such as `quick` and `defects` [default: dead-peer]
     #[arg(value_name = "SCENARIO")]
     pub scenarios: Vec<PathBuf>,
+    /// Run only the scenarios that use this module. If none is named, those of `quick` and `slow`
+    #[arg(long, value_name = "NAME")]
+    pub driver: Option<String>,
+    /// Fail a scenario whose known defect shows
+    #[arg(long)]
+    pub strict: bool,
     /// Where the files go; with several runs, one folder each below it [default: rnicsim-out/NAME]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
@@ -257,6 +273,38 @@ pub struct Run {
     /// Run each scenario so many times, and count the flaky ones. Where runs repeat, each has the next seed
     #[arg(long, value_name = "N", default_value = "1")]
     pub repeat: NonZeroUsize,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("change").required(true).multiple(true)))]
+pub struct Verify {
+    /// More to run, beside those of `quick`, `defects` and `conformance` that use what has changed
+    #[arg(value_name = "SCENARIO")]
+    pub scenarios: Vec<PathBuf>,
+    /// A module with the change
+    #[arg(long = "module", value_name = "FILE.ko", group = "change")]
+    pub modules: Vec<PathBuf>,
+    /// A kernel with the change, or the one that the modules are for
+    #[arg(long, value_name = "NAME|PATH", group = "change")]
+    pub kernel: Option<String>,
+    /// A kernel or a module without the change [default: the kernel that the modules are for, or else stock]
+    #[arg(long, value_name = "NAME|PATH")]
+    pub base: Vec<String>,
+    /// Run only the scenarios that are named
+    #[arg(long, requires = "scenarios")]
+    pub only: bool,
+    /// Then search for so long, aimed at the changed code
+    #[arg(long, value_name = "DURATION", value_parser = units::duration)]
+    pub budget: Option<Duration>,
+    /// Run so many scenarios at once [default: one for each core]
+    #[arg(long, short, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// Where the files go
+    #[arg(long, value_name = "DIR", default_value = "rnicsim-out/verify")]
+    pub out: PathBuf,
+    /// Where the JUnit XML goes [default: junit.xml in that folder]
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -360,6 +408,9 @@ pub struct Explore {
     /// Do only part I of N of the trials, counted from 1
     #[arg(long, value_name = "I/N")]
     pub shard: Option<Shard>,
+    /// A file or a folder with scenarios of your own, whose defects count as known
+    #[arg(long, value_name = "PATH")]
+    pub known: Vec<PathBuf>,
     /// Stop at the first finding that is new, and not a known defect
     #[arg(long)]
     pub first: bool,
@@ -513,7 +564,10 @@ impl Run {
 
     /// Only a first try, which names no scenario and no clock, may do without its lock-step.
     pub fn may_fall_back(&self) -> bool {
-        self.scenarios.is_empty() && self.clock().is_none() && self.seeds.is_none()
+        self.scenarios.is_empty()
+            && self.driver.is_none()
+            && self.clock().is_none()
+            && self.seeds.is_none()
     }
 }
 

@@ -82,7 +82,8 @@ fn a_search_that_boots_writes_a_finding_that_fails_again_with_its_text_and_its_c
     let read = |name| fs::read_to_string(out.join(name)).unwrap();
     let letter = read("finding-1.txt");
     assert!(
-        letter.starts_with("Subject: [BUG] WARNING") && letter.ends_with(&read("finding-1.toml")),
+        letter.starts_with("Subject: [BUG] WARNING")
+            && letter.contains("<<'END' && rnicsim run finding-1.toml"),
         "{letter}"
     );
     assert!(read("finding-1.toml").contains("known-reports"));

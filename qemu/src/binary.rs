@@ -98,6 +98,14 @@ impl<'a> Binary<'a> {
         Some(start..start + section.size())
     }
 
+    /// The name and the addresses of each section of code, those of a module's start and end included.
+    pub fn code_sections(&self) -> impl Iterator<Item = (&'a str, Range<u64>)> {
+        let names = self.elf.sections().filter_map(|section| section.name().ok());
+        names
+            .filter(|name| name.contains(".text") && !name.starts_with(".rel"))
+            .filter_map(|name| Some((name, self.section(name)?)))
+    }
+
     pub fn symbols(&self) -> impl Iterator<Item = Symbol<'a>> {
         let functions = self.elf.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text);
         functions.filter_map(|symbol| {

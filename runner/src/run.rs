@@ -135,6 +135,10 @@ pub struct Extras {
     /// A command that would repeat the run, if that turns out to be possible.
     pub command: Option<String>,
     pub note: Option<String>,
+    /// Whether a known defect fails it.
+    pub is_strict: bool,
+    /// Its coverage is only for a sum over many runs, and so is not worked out as lines.
+    pub is_part_of_a_sum: bool,
 }
 
 /// Runs a scenario, judges it, and writes its files to `folder`. If its card's kernel is missing, it is skipped.
@@ -181,6 +185,12 @@ pub fn run_and_report(
     }
     let judgement = judge::judge(scenario, &outcome);
     report.fill_in(scenario, outcome, &judgement);
+    if !extras.is_strict {
+        report.excuse_defect();
+    }
+    if !extras.is_part_of_a_sum {
+        report.tallies = report.coverage.tally();
+    }
     let saved = report::save(&report, rows.take());
     for reply in enders.take() {
         let text = report::text::account(&report, &report.scenario, false);

@@ -20,6 +20,8 @@ pub enum Set {
     Slow,
     /// What every RDMA driver should pass.
     Conformance,
+    /// Those of the other sets that have a known defect.
+    Defects,
     /// Those with the card of this name, whose kernel set-up cannot fetch.
     OfCard(&'static str),
 }
@@ -27,7 +29,7 @@ pub enum Set {
 impl Set {
     pub fn all(language: &Language) -> Vec<Set> {
         let own = language.models.iter().filter(|model| model.linux.kernel.is_some());
-        [Set::Quick, Set::Slow, Set::Conformance]
+        [Set::Quick, Set::Slow, Set::Conformance, Set::Defects]
             .into_iter()
             .chain(own.map(|model| Set::OfCard(model.name)))
             .collect()
@@ -39,11 +41,19 @@ impl Set {
             Set::Quick => "quick",
             Set::Slow => "slow",
             Set::Conformance => "conformance",
+            Set::Defects => "defects",
             Set::OfCard(name) => name,
         }
     }
 
-    /// That of a bundled scenario.
+    pub fn has(self, source: &Source) -> bool {
+        match self {
+            Set::Defects => source.resolved().is_ok_and(|root| root.get("defect").is_some()),
+            _ => Set::of(source) == self,
+        }
+    }
+
+    /// That of a bundled scenario. It may be one of the defects too.
     pub fn of(source: &Source) -> Set {
         if source.file == "bundled conformance.toml" {
             return Set::Conformance;
@@ -64,7 +74,7 @@ impl Set {
 pub fn scenarios(language: &Language) -> Result<Vec<Source>> {
     let mut all = Vec::new();
     for (path, bytes) in FILES {
-        if let Some(stem) = path.trim_start_matches(SLOW_FOLDER).strip_suffix(".toml") {
+        if let Some(stem) = path.rsplit('/').next().and_then(|name| name.strip_suffix(".toml")) {
             let file =
                 Source::new(language, stem, &format!("bundled {path}"), Path::new(""), bytes)?;
             all.extend(Source { is_bundled: true, ..file }.split()?);

@@ -5,7 +5,7 @@ use crate::patterns::Patterns;
 use crate::source::stem;
 use crate::{Language, Scenario, Source};
 use error::{Context, Error, Result};
-use sim::names::choose;
+use sim::names::{choose, normalise};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -134,8 +134,15 @@ fn one_variant(language: &Language, path: &Path, name: &str) -> Found {
 
 fn bundled(language: &Language, argument: &Path) -> Result<Vec<Source>> {
     let (all, word) = (bundle::scenarios(language)?, argument.to_string_lossy());
-    let sets: Vec<_> = Set::all(language).into_iter().map(Set::name).collect();
-    let names: Vec<_> = all.iter().map(|source| &source.name[..]).chain(sets.clone()).collect();
+    if word.contains('*') && !word.contains(['/', '.']) {
+        return matching(all, &word);
+    }
+    let sets = Set::all(language);
+    let names: Vec<_> = all
+        .iter()
+        .map(|source| &source.name[..])
+        .chain(sets.iter().map(|set| set.name()))
+        .collect();
     let chosen = names[choose("scenario", &word, &names).map_err(|hint| {
         Error::Input(if argument.is_dir() {
             format!("the folder {word} has no .toml file")
@@ -145,14 +152,25 @@ fn bundled(language: &Language, argument: &Path) -> Result<Vec<Source>> {
             format!("there is no file {word}, and no such bundled scenario: {hint}")
         })
     })?];
-    let is_set = sets.contains(&chosen);
-    let picks =
-        |source: &&Source| chosen == if is_set { Set::of(source).name() } else { &source.name };
+    let set = sets.into_iter().find(|set| set.name() == chosen);
+    let picks = |source: &&Source| set.map_or(chosen == source.name, |set| set.has(source));
     Ok(all
         .iter()
         .filter(picks)
-        .map(|source| Source { is_of_set: is_set, ..source.clone() })
+        .map(|source| Source { is_of_set: set.is_some(), ..source.clone() })
         .collect())
+}
+
+/// In the `pattern`, a `*` stands for any text.
+fn matching(mut all: Vec<Source>, pattern: &str) -> Result<Vec<Source>> {
+    let parts = Vec::from_iter(normalise(pattern).split('*').map(regex::escape));
+    let whole = regex::Regex::new(&format!("^{}$", parts.join(".*")))
+        .input(format_args!("use the pattern {pattern}"))?;
+    all.retain(|source| whole.is_match(&source.name));
+    if all.is_empty() {
+        return Err(Error::Input(format!("no bundled scenario's name matches {pattern}")));
+    }
+    Ok(all.into_iter().map(|source| Source { is_of_set: true, ..source }).collect())
 }
 
 /// Follows links. A folder is read once, and not at all if a link only leads back up to it.

@@ -7,6 +7,7 @@
 #![doc(hidden)]
 
 pub mod bundle;
+pub mod defect;
 pub mod faults;
 mod find;
 mod forms;
@@ -97,6 +98,7 @@ pub struct Scenario {
     /// For each node.
     pub expectations: Vec<Expectations>,
     pub expected_trace: Vec<Regex>,
+    pub defect: Option<defect::Defect>,
 }
 
 /// The nodes of a run: its world, and what is plugged into that from outside.
@@ -186,7 +188,16 @@ impl Scenario {
             },
             expectations: Vec::new(),
             expected_trace: Vec::new(),
+            defect: None,
         }
+    }
+
+    /// Whether any of its guests is set up to load this module.
+    pub fn uses(&self, module: &str) -> bool {
+        self.topology
+            .guests
+            .iter()
+            .any(|guest| guest.named_modules().contains(&module.replace('-', "_")))
     }
 
     /// Its topology, with the bundled programs that it names in the cache.

@@ -15,6 +15,7 @@ pub fn finding(scenario: &Scenario) -> String {
     let mut scenario = scenario.clone();
     scenario.record = Some(DEFAULT_RECORD_LIMIT);
     scenario.expected_trace.clear();
+    scenario.defect = None;
     for expect in &mut scenario.expectations {
         // The finding's faults may keep such a report from coming, and that must not fail it.
         expect.known_reports.splice(..0, std::mem::take(&mut expect.kernel_log));

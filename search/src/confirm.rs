@@ -5,14 +5,15 @@ use crate::executor::Executor;
 use crate::journal::Journal;
 use crate::minimize::minimize;
 use crate::triage::finding::{Finding, Repeats, Sighting};
-use crate::triage::signature::{Signature, SignatureClass};
-use crate::triage::{known, lasts_by_itself};
+use crate::triage::lasts_by_itself;
 use crate::trial::{RunMode, Trial};
 use error::Result;
 use live::is_interrupted;
+use runner::judge::signature::Signature;
 use runner::repeat::shell_word;
 use runner::report::{Folder, write};
 use runner::run::{Extras, run_and_report};
+use scenario::defect::SignatureClass;
 
 /// How often a new defect is run again. One that is known is run once.
 const REPEATS: u32 = 3;
@@ -47,12 +48,12 @@ impl Confirmation<'_> {
     }
 
     fn lasts(&self, long_run: &Sighting) -> bool {
-        lasts_by_itself(&self.suspect.signature, long_run, self.executor.nodes())
+        lasts_by_itself(&self.suspect.signature, long_run, &self.executor.defects)
     }
 
     fn known_as(&self, sighting: &Sighting) -> Option<String> {
-        let known = known::find(&self.suspect.signature, sighting, self.executor.nodes());
-        known.map(|known| known.scenario)
+        let known = self.executor.defects.find(&self.suspect.signature, sighting);
+        known.map(|known| known.name.clone())
     }
 
     fn shrink(&self) -> Result<Sighting> {
@@ -141,7 +142,7 @@ impl Confirmation<'_> {
         for (guest, searched) in written.topology.guests.iter_mut().zip(searched) {
             guest.module_files.clone_from(&searched.module_files);
         }
-        let flags = bug_report::flags(&written, executor.setup);
+        let flags = bug_report::flags(&written, executor.setup, |path| path);
         let command = format!(
             "{} run {}{flags}",
             runner::terminal::program(),
@@ -157,7 +158,7 @@ impl Confirmation<'_> {
         finding.repeats = Some(repeats);
         let listing = finding.listing(executor.nodes(), &journal.folder);
         let bug_report =
-            bug_report::write(finding, &listing, &written, &text, &flags, &judged.report);
+            bug_report::write(finding, &listing, &written, executor.setup, &judged.report);
         write(&file.with_extension("txt"), bug_report)
     }
 }

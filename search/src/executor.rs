@@ -3,15 +3,17 @@
 use crate::mutate::TIMER;
 use crate::trace_index::{InjectionSite, TraceIndex};
 use crate::triage::finding::Sighting;
-use crate::triage::signature::{Settle, Signature, SignatureClass};
+use crate::triage::known::KnownDefects;
 use crate::triage::trigger::{ConnectionEnd, Connections, Trigger};
 use crate::trial::{RunMode, Trial};
 use error::{Error, Result};
 use qemu::Ingredients;
 use qemu::coverage::Coverage;
 use qemu::session::{BreakdownCause, Ending, Exit, Prepared};
+use runner::judge::signature::{Settle, Signature};
 use runner::judge::{Symptom, SymptomKind, judge};
 use runner::run::{self, RunOptions};
+use scenario::defect::SignatureClass;
 use scenario::{Clock, Scenario};
 use setup::{GuestSpec, Kernel, Setup};
 use sim::faults::{Action, ExpectedCount, FaultSpec};
@@ -55,8 +57,10 @@ pub struct TrialOutcome {
     pub wrong_exit: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct Executor<'a> {
     pub setup: &'a Setup,
+    pub defects: KnownDefects,
     /// With short timers, an audit, and an end for all that does not end by itself.
     pub scenario: Scenario,
     /// The guests whose kernels can make an allocation fail.
@@ -138,8 +142,13 @@ fn is_given_up(symptom: &Symptom) -> bool {
 
 impl<'a> Executor<'a> {
     /// Runs the scenario with no added fault, to learn how long it takes. Also gives what came of that.
-    pub fn new(scenario: &Scenario, setup: &'a Setup) -> Result<(Executor<'a>, TrialOutcome)> {
-        let mut scenario = Scenario { settle: SETTLE, audit: true, ..scenario.clone() };
+    pub fn new(
+        scenario: &Scenario,
+        defects: KnownDefects,
+        setup: &'a Setup,
+    ) -> Result<(Executor<'a>, TrialOutcome)> {
+        let mut scenario =
+            Scenario { settle: SETTLE, audit: true, defect: None, ..scenario.clone() };
         shorten_timers(&mut scenario);
         for fault in &mut scenario.topology.spec.faults {
             fault.expect_seen = Some(ExpectedCount::Any);
@@ -161,6 +170,7 @@ impl<'a> Executor<'a> {
         }
         let mut executor = Executor {
             setup,
+            defects,
             scenario: lean,
             fallible,
             plain_time: None,
@@ -196,6 +206,14 @@ impl<'a> Executor<'a> {
         executor.usual_ends = std::mem::take(&mut plain.sighting.trigger.ends);
         executor.ingredients = prepared.ingredients().cloned().collect();
         Ok((executor, plain))
+    }
+
+    /// The same, for the scenario as `change` makes it.
+    pub fn changed(&self, change: impl Fn(&mut Scenario)) -> Executor<'a> {
+        let mut other =
+            Executor { ingredients: Vec::new(), usual_leaks: Vec::new(), ..self.clone() };
+        change(&mut other.scenario);
+        other
     }
 
     pub fn is_in_lockstep(&self) -> bool {

@@ -10,6 +10,7 @@
 #[macro_use]
 extern crate runner;
 
+mod aim;
 mod bug_report;
 #[cfg(test)]
 #[path = "../../runner/tests/judge/case.rs"]
@@ -30,11 +31,14 @@ mod triage;
 mod trial;
 mod workers;
 
+pub use aim::Aim;
+
 use error::{Error, Result};
 use executor::Executor;
 use journal::{BASELINE, Journal};
 use live::is_interrupted;
 use qemu::abilities::Ability;
+use qemu::coverage::Coverage;
 use qemu::session::{Prepared, file_name};
 use runner::repeat;
 use runner::report::text::{self, one_line};
@@ -49,6 +53,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use summary::Summary;
+use triage::known::KnownDefects;
 use workers::{Search, State};
 
 /// What the command line says of a search.
@@ -60,6 +65,8 @@ pub struct SearchOptions {
     pub first: bool,
     pub jobs: Option<NonZeroUsize>,
     pub clock: Option<Clock>,
+    /// The user's own scenarios with known defects.
+    pub known: Vec<PathBuf>,
 }
 
 /// What a search has come to.
@@ -149,12 +156,40 @@ fn conclude(executor: &Executor, state: &State, journal: &Journal) -> Result<Con
 }
 
 /// Searches from `scenario`, and prints what it finds.
-pub fn explore(
+pub fn explore(scenario: Scenario, options: &SearchOptions, setup: &Setup) -> Result<Conclusion> {
+    let (executor, state, journal) = search(scenario, options, None, setup)?;
+    conclude(&executor, &state, &journal)
+}
+
+/// What a search has found that only comes with a change.
+pub struct OfTheChange {
+    pub trials: usize,
+    /// Each finding's symptom, and the path of its scenario.
+    pub findings: Vec<(String, String)>,
+    pub coverage: Coverage,
+}
+
+/// Searches from `scenario` with an aim.
+pub fn explore_change(
+    scenario: Scenario,
+    options: &SearchOptions,
+    aim: &Aim,
+    setup: &Setup,
+) -> Result<OfTheChange> {
+    let (executor, state, journal) = search(scenario, options, Some(aim), setup)?;
+    let listings = workers::listings(&state, &executor, &journal).into_iter();
+    let findings =
+        listings.filter_map(|finding| Some((finding.signature, finding.first.file?))).collect();
+    Ok(OfTheChange { trials: state.done, findings, coverage: state.reached.code })
+}
+
+fn search<'a>(
     mut scenario: Scenario,
     options: &SearchOptions,
-    setup: &Setup,
-) -> Result<Conclusion> {
-    triage::known::check(setup.models)?;
+    aim: Option<&Aim>,
+    setup: &'a Setup,
+) -> Result<(Executor<'a>, State, Journal)> {
+    let defects = KnownDefects::load(&scenario, &options.known)?;
     let mut asked_for = scenario.clone();
     asked_for.topology.clock = options.clock.unwrap_or(scenario.topology.clock);
     runner::clock::check_clock(&asked_for, setup)?;
@@ -170,7 +205,7 @@ pub fn explore(
     check_that_it_passes(&scenario, setup, &folder.join(BASELINE))?;
     choose_means(&mut scenario, options.clock, setup)?;
     let depends_on = depends_on(&scenario, setup)?;
-    let (executor, plain) = Executor::new(&scenario, setup)?;
+    let (executor, plain) = Executor::new(&scenario, defects, setup)?;
     if let Some(exit) = &plain.wrong_exit {
         tell!(
             "note: with the search's short timers and checks, {} even with no added fault, so trials may reach little",
@@ -181,6 +216,6 @@ pub fn explore(
         tell!("The search in this folder starts anew, as {why}. Its findings are kept");
     }
     let threads = options.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
-    let state = Search::new(&executor, &journal, options, plain)?.run(threads)?;
-    conclude(&executor, &state, &journal)
+    let state = Search::new(&executor, &journal, options, aim, plain)?.run(threads)?;
+    Ok((executor, state, journal))
 }

@@ -53,8 +53,9 @@ pub fn minimize(
 mod tests {
     use super::*;
     use crate::program::{Program, ProgramStep};
-    use crate::trial::{Family, Mutation};
+    use crate::trial::Mutation;
     use firmware::transport::Phase;
+    use scenario::defect::Family;
     use sim::NodeId;
     use sim::faults::FaultSpec;
 

@@ -1,28 +1,17 @@
 //! `summary.html`: a search's findings, what it has tried, and what it has reached.
 
 use crate::triage::finding::{Listing, Way};
-use crate::trial::Family;
 use firmware::transport::Phase;
 use qemu::coverage::ModuleTally;
+use runner::report::html::{escape, page, row};
+use scenario::defect::Family;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 pub const PAGE: &str = "summary.html";
-const TEMPLATE: &str = include_str!("summary.html");
 
 /// For each family at each phase, how many single mutations have been tried and how many have not.
 pub type Progress = BTreeMap<(Family, Phase), (u32, usize)>;
-
-fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
-
-/// `cells` are HTML.
-fn row(tag: &str, cells: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let cells: String =
-        cells.into_iter().map(|cell| format!("<{tag}>{}</{tag}>", cell.as_ref())).collect();
-    format!("<tr>{cells}</tr>\n")
-}
 
 /// The faults of one trigger, with links to those files of its scenario that have these endings.
 fn way(way: &Way, links: &[(&str, &str)]) -> String {
@@ -130,7 +119,7 @@ impl Summary<'_> {
             body +=
                 &format!("<h2>Findings of earlier searches</h2>\n{}", findings_table(self.earlier));
         }
-        TEMPLATE.replacen("{body}", &body, 1)
+        page(&body)
     }
 }
 

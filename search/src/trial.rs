@@ -2,50 +2,11 @@
 
 use crate::program::Program;
 use firmware::transport::Phase;
+use scenario::defect::Family;
 use scenario::{Scenario, Topology, write};
 use serde::{Deserialize, Serialize};
 use sim::NodeSpec;
 use sim::faults::FaultSpec;
-
-/// A kind of mutation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Family {
-    /// A peer falls silent, closes, resets, rejects or dies.
-    Ending,
-    /// Something is late, or lost.
-    Delay,
-    Values,
-    Advice,
-    Refusal,
-    Application,
-    Allocation,
-    Death,
-    Removal,
-    Reset,
-}
-
-impl Family {
-    pub fn name(self) -> &'static str {
-        match self {
-            Family::Ending => "a connection ends",
-            Family::Delay => "delay and loss",
-            Family::Values => "a peer's field values",
-            Family::Advice => "the card's advice",
-            Family::Refusal => "a refused command",
-            Family::Application => "a killed or stopped program",
-            Family::Allocation => "a failed allocation",
-            Family::Death => "the firmware's death",
-            Family::Removal => "the card's removal",
-            Family::Reset => "the card's reset",
-        }
-    }
-
-    /// Whether a driver has code of its own for it. The same symptom without it is then another defect.
-    pub fn is_a_cause_apart(self) -> bool {
-        !matches!(self, Family::Ending | Family::Delay | Family::Values | Family::Application)
-    }
-}
 
 /// One thing that goes wrong, as the faults that do it. All of them trigger at one message.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

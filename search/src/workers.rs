@@ -1,6 +1,7 @@
 //! Runs trials on several threads, and has their symptoms triaged.
 
 use crate::SearchOptions;
+use crate::aim::Aim;
 use crate::confirm::{Triaged, triage};
 use crate::corpus::{CorpusEntry, Feedback};
 use crate::executor::{Executor, TrialOutcome};
@@ -10,12 +11,12 @@ use crate::schedule::Scheduler;
 use crate::summary::Summary;
 use crate::triage::Triage;
 use crate::triage::finding::{Finding, Listing, Sighting};
-use crate::triage::signature::SignatureClass;
 use crate::trial::{RunMode, Trial};
 use error::{Error, Result};
 use live::is_interrupted;
 use runner::report::text::one_line;
 use runner::report::write;
+use scenario::defect::SignatureClass;
 use std::collections::BTreeSet;
 use std::io::{IsTerminal, Write};
 use std::sync::{Mutex, MutexGuard};
@@ -57,6 +58,7 @@ pub struct Search<'a> {
     executor: &'a Executor<'a>,
     journal: &'a Journal,
     options: &'a SearchOptions,
+    aim: Option<&'a Aim<'a>>,
     start: Instant,
     state: Mutex<State>,
 }
@@ -100,7 +102,8 @@ impl State {
     }
 
     /// `fresh` has the ids of the findings that `outcome` is the first to show.
-    fn feedback(&mut self, outcome: &TrialOutcome, fresh: &[usize]) -> Feedback {
+    fn feedback(&mut self, outcome: &TrialOutcome, fresh: &[usize], aim: Option<&Aim>) -> Feedback {
+        let is_on_target = aim.map(|aim| aim.is_served_by(&outcome.coverage, &self.reached.code));
         let has_new_code = self.reached.code.add(&outcome.coverage) > 0;
         let orders = self.reached.orders.len();
         self.reached.orders.extend(outcome.orders.iter().cloned());
@@ -111,9 +114,9 @@ impl State {
             Feedback::Leak
         } else if *is_too_slow {
             Feedback::Nothing
-        } else if has_new_code {
+        } else if is_on_target.unwrap_or(has_new_code) {
             Feedback::Code
-        } else if self.reached.orders.len() > orders {
+        } else if has_new_code || self.reached.orders.len() > orders {
             Feedback::Order
         } else {
             Feedback::Nothing
@@ -138,6 +141,7 @@ impl<'a> Search<'a> {
         executor: &'a Executor,
         journal: &'a Journal,
         options: &'a SearchOptions,
+        aim: Option<&'a Aim<'a>>,
         plain: TrialOutcome,
     ) -> Result<Search<'a>> {
         let topology = &executor.scenario.topology;
@@ -172,11 +176,17 @@ impl<'a> Search<'a> {
             last_progress: Instant::now(),
             error: None,
         };
-        let search =
-            Search { executor, journal, options, start: Instant::now(), state: Mutex::new(state) };
+        let search = Search {
+            executor,
+            journal,
+            options,
+            aim,
+            start: Instant::now(),
+            state: Mutex::new(state),
+        };
         let mut state = search.state();
-        let fresh = state.triage.add(&plain.sighting, executor.nodes());
-        state.feedback(&plain, &fresh);
+        let fresh = state.triage.add(&plain.sighting, &executor.defects);
+        state.feedback(&plain, &fresh, None);
         search.save(&mut state, &fresh)?;
         drop(state);
         Ok(search)
@@ -252,8 +262,8 @@ impl<'a> Search<'a> {
         state.trial_time = self.start.elapsed();
         outcome.sighting.number = state.done;
         let sighting = &outcome.sighting;
-        let fresh = state.triage.add(sighting, nodes);
-        let feedback = state.feedback(&outcome, &fresh);
+        let fresh = state.triage.add(sighting, &self.executor.defects);
+        let feedback = state.feedback(&outcome, &fresh, self.aim);
         let cost =
             self.executor.plain_time.map_or(1.0, |plain| outcome.real_time.div_duration_f64(plain));
         state.scheduler.learn(trial, &sighting.trial, feedback, cost);
@@ -286,11 +296,18 @@ impl<'a> Search<'a> {
         let sighting = Sighting { number: given_up.number, ..outcome.sighting };
         let mut state = self.state();
         state.triage.note_retried(given_up);
-        let fresh = state.triage.add(&sighting, self.executor.nodes());
+        let fresh = state.triage.add(&sighting, &self.executor.defects);
         self.save(&mut state, &fresh)
     }
 
     fn triage(&self, suspect: &Finding) -> Result<()> {
+        if let Some(aim) = self.aim
+            && aim.base_has(suspect, self.executor)?
+        {
+            let mut state = self.state();
+            let fresh = state.triage.pass_over(suspect.id, &self.executor.defects);
+            return self.save(&mut state, &fresh);
+        }
         let triaged = triage(suspect, self.executor, self.journal)?;
         let (mut state, nodes) = (self.state(), self.executor.nodes());
         let fresh = match triaged {
@@ -300,12 +317,12 @@ impl<'a> Search<'a> {
                 say!(
                     "No longer a suspect: {what}, in trial {number}. It ends, or is another defect's"
                 );
-                state.triage.revise(suspect.id, &truth, nodes)
+                state.triage.revise(suspect.id, &truth, &self.executor.defects)
             }
             Triaged::Confirmed(finding) => {
-                state.has_new |= finding.known.is_none();
+                state.has_new |= finding.known.is_none() || self.aim.is_some();
                 say!("Found: {}", finding.listing(nodes, &self.journal.folder).describe());
-                state.triage.confirm(finding, nodes)
+                state.triage.confirm(finding, &self.executor.defects)
             }
         };
         self.save(&mut state, &fresh)
@@ -314,7 +331,8 @@ impl<'a> Search<'a> {
     /// Names the `fresh` suspects, and stores all that has been found.
     fn save(&self, state: &mut State, fresh: &[usize]) -> Result<()> {
         for finding in &mut state.triage.findings {
-            if fresh.contains(&finding.id) {
+            // The base may have it too.
+            if fresh.contains(&finding.id) && self.aim.is_none() {
                 let listing = finding.listing(self.executor.nodes(), &self.journal.folder);
                 say!("Suspect: {}", listing.describe());
             }

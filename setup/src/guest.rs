@@ -2,6 +2,7 @@
 
 use card::{IWARP, Model, PortId, Protocol, ROCE};
 use sim::{Address, NodeId};
+use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
@@ -135,6 +136,22 @@ pub struct GuestSpec {
 }
 
 impl GuestSpec {
+    /// The modules of the RDMA core, of its cards and of its `modules`, and those that its script may load by name.
+    pub fn named_modules(&self) -> BTreeSet<String> {
+        const CORE: [&str; 6] = ["ib_core", "ib_uverbs", "ib_cm", "iw_cm", "rdma_cm", "rdma_ucm"];
+        let of_models = self.models().flat_map(|model| model.linux.modules).map(|module| module.0);
+        let drivers = self.cards.iter().filter_map(|card| card.nic.rdma_driver());
+        let loads = self.run.lines().filter(|line| line.contains("modprobe"));
+        let words = loads.flat_map(|line| line.split([' ', '\t', ';', '&', ')']));
+        let all = CORE
+            .into_iter()
+            .chain(of_models)
+            .chain(drivers)
+            .chain(words)
+            .chain(self.modules.iter().map(String::as_str));
+        all.map(|name| name.replace('-', "_")).collect()
+    }
+
     /// One with the defaults that its cards need.
     pub fn new(name: &str, cards: Vec<GuestCard>) -> GuestSpec {
         let models = || cards.iter().filter_map(|card| card.nic.model());

@@ -18,7 +18,7 @@ pub mod process;
 mod progress;
 mod snapshot_store;
 mod tools;
-mod tree;
+pub mod tree;
 
 pub use debian::PREVIOUS;
 pub use emulator::Emulator;
@@ -154,6 +154,11 @@ impl Setup {
         image::has_use_for(self, guest, path)
     }
 
+    /// Why the guest's kernel has not its drivers, if it has not.
+    pub fn lack_of(&self, guest: &GuestSpec) -> Result<Option<String>> {
+        image::lack(self, guest, &self.kernel(&guest.kernel, &guest.base)?)
+    }
+
     /// The file for QEMU's `-kernel`.
     pub fn bootable(&self, kernel: &Kernel) -> PathBuf {
         kernel.bootable(&self.cache)
@@ -167,6 +172,16 @@ impl Setup {
     /// `make`, ready to build the modules in `folder` for one of Debian's kernels.
     pub fn kernel_make(&self, kernel: &Kernel, folder: &Path) -> Result<Command> {
         kernel.make(self, folder)
+    }
+
+    /// A folder with the source of a kernel's RDMA drivers, if that can be had.
+    pub fn kernel_source(&self, kernel: &Kernel) -> Result<Option<PathBuf>> {
+        match &kernel.tree {
+            _ if kernel.origin.is_some() => kernel.source(self).map(Some),
+            // A build with `O=` has this link.
+            Some(tree) if tree.join("source").is_dir() => Ok(Some(tree.join("source"))),
+            tree => Ok(tree.clone()),
+        }
     }
 
     /// Copies the RDMA drivers' part of the source of one of Debian's kernels.

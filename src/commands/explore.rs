@@ -14,7 +14,15 @@ pub fn explore(options: &Explore, setup: &Setup) -> Result<Status> {
     options.guest.apply(&mut scenario);
     preflight::check_options(&options.guest, &[&scenario], setup)?;
     let Explore { budget, shard, first, jobs, clock, .. } = *options;
-    let options = SearchOptions { budget, out: options.out.clone(), shard, first, jobs, clock };
+    let options = SearchOptions {
+        budget,
+        out: options.out.clone(),
+        known: options.known.clone(),
+        shard,
+        first,
+        jobs,
+        clock,
+    };
     Ok(match search::explore(scenario, &options, setup)? {
         Conclusion::Found => Status::Failed,
         Conclusion::NothingTried => Status::Lacking,

@@ -6,7 +6,7 @@ use error::{Context, Error, Result};
 use runner::report::tables::align;
 use setup::config::{self, KernelConfig, KernelKind};
 use setup::{DEBIAN_KERNELS, DEBUG_KERNELS, STOCK, Setup, registry};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub fn kernel(command: Kernel, setup: &Setup) -> Result<Status> {
     match command {
@@ -26,9 +26,17 @@ pub fn kernel(command: Kernel, setup: &Setup) -> Result<Status> {
             say!("The drivers are in {}", folder.join("drivers").display());
         }
         Kernel::Make { folder, kernel, arguments } => {
+            let is_clean = arguments.iter().any(|target| target == "clean");
             let mut make = setup.kernel_make(&setup.kernel(&kernel, "".as_ref())?, &folder)?;
             if !make.args(arguments).status().machine("run make")?.success() {
                 return Ok(Status::Failed);
+            }
+            let is_module = |path: &PathBuf| setup::module_name(path).is_some();
+            if !is_clean && !setup::tree::walk(&folder).iter().any(is_module) {
+                return Err(Error::Input(format!(
+                    "no module was built in {}: the kernel's configuration may lack the option that its Makefile asks for. Give that, as in `-- CONFIG_NAME=m`",
+                    folder.display()
+                )));
             }
         }
         Kernel::Config { debug, check } => {

@@ -53,6 +53,21 @@ fn choices(model: &Model) {
     section(&format!("What {} can refuse; the first error is the default", model.name), refusals);
 }
 
+fn idle_peer() -> NodeSpec {
+    let peer = PeerSpec::new(PeerKind::Idle, Address { ip: [192, 0, 2, 1].into(), prefix: 24 });
+    NodeSpec::new("", NodeKind::Peer(peer))
+}
+
+/// Its own points, and its choices.
+fn card(model: &'static Model) {
+    let all = sim::faults::points(&NodeSpec { kind: NodeKind::Card(model), ..idle_peer() });
+    points(
+        &format!("Points of {}", model.name),
+        all.into_iter().skip(sim::faults::points(&idle_peer()).len()),
+    );
+    choices(model);
+}
+
 /// Prints a bundled scenario or program, as a file of its own.
 fn print_bundled(language: &Language, name: &str) -> Result<()> {
     let text = if let Some(program) = name.strip_prefix(bundle::PREFIX) {
@@ -67,7 +82,10 @@ fn print_bundled(language: &Language, name: &str) -> Result<()> {
 }
 
 pub fn list(language: &Language, name: Option<&str>) -> Result<()> {
-    if let Some(name) = name {
+    if let Some(model) = language.models.iter().find(|model| Some(model.name) == name) {
+        card(model);
+        return Ok(());
+    } else if let Some(name) = name {
         return print_bundled(language, name);
     }
     let bundled = bundle::scenarios(language)?;
@@ -78,6 +96,7 @@ pub fn list(language: &Language, name: Option<&str>) -> Result<()> {
             Set::Conformance => {
                 "\nWhat every driver should pass (`run conformance --card NAME`)".into()
             }
+            Set::Defects => continue,
             Set::OfCard(card) => {
                 let model = language.models.iter().find(|model| model.name == card);
                 let kernel = model.and_then(|model| model.linux.kernel).unwrap_or_default();
@@ -92,6 +111,7 @@ pub fn list(language: &Language, name: Option<&str>) -> Result<()> {
         }
         say!("{title}\n{}", align(&rows));
     }
+    say!("\n`run defects` runs those of them that have a known defect");
     let programs = bundle::programs().into_iter();
     let programs: Vec<_> = programs.map(|(name, _)| format!("{}{name}", bundle::PREFIX)).collect();
     say!("\nBundled programs, for `programs` and `files`\n  {}", programs.join(" "));
@@ -106,9 +126,7 @@ pub fn list(language: &Language, name: Option<&str>) -> Result<()> {
         keys::peers().join(" "),
         keys::actions().join(" ")
     );
-    let peer = PeerSpec::new(PeerKind::Idle, Address { ip: [192, 0, 2, 1].into(), prefix: 24 });
-    let peer = NodeSpec::new("", NodeKind::Peer(peer));
-    let common = sim::faults::points(&peer);
+    let common = sim::faults::points(&idle_peer());
     points(
         "Points of every card, peer and siw node on iWARP, with their fields (* can be matched, but not set)",
         common.iter().copied(),
@@ -118,10 +136,6 @@ pub fn list(language: &Language, name: Option<&str>) -> Result<()> {
     say!("\nFields of a connection, wherever there is one");
     say!("  local* local_port* remote* remote_port*");
     say!("  src* src_port* dst* dst_port* at rx and tx");
-    for model in language.models {
-        let all = sim::faults::points(&NodeSpec { kind: NodeKind::Card(model), ..peer.clone() });
-        points(&format!("Points of {}", model.name), all.into_iter().skip(common.len()));
-        choices(model);
-    }
+    language.models.iter().for_each(|model| card(model));
     Ok(())
 }

@@ -11,6 +11,7 @@ mod run;
 mod serve;
 mod setup;
 mod shell;
+mod verify;
 
 use crate::Status;
 use crate::cli::{Cli, Command};
@@ -55,6 +56,7 @@ pub fn dispatch(cli: Cli, models: Models) -> Result<Status> {
     let setup = || Setup::new(models, options);
     match command {
         Command::Run(options) => return run::run(&options, language, setup()),
+        Command::Verify(options) => return verify::verify(&options, language, &setup()?),
         Command::Shell(options) => return shell::shell(&options, &setup()?),
         Command::Replay(options) => return replay::replay(&options, models),
         Command::Diff(options) => return diff::diff(&options),

@@ -3,7 +3,7 @@
 type FirmwareFile = (&'static str, fn() -> Vec<u8>);
 
 crate::builder! {
-    /// What a guest needs for a card, and what is known of its drivers.
+    /// What a guest needs for a card.
     #[derive(Debug)]
     pub struct Linux {
         /// For drivers that are in Debian's kernel, and need no more than to be loaded.
@@ -37,8 +37,6 @@ crate::builder! {
         before_rdma: &'static str = "",
         /// Shell commands that a guest's init runs once `$ETHDEV` exists, before it brings that up.
         set_up: &'static str = "",
-        /// Its drivers' known defects, as TOML. The manual's page on the search's internals has the keys.
-        defects: &'static str = "",
     }
 }
 

@@ -52,7 +52,6 @@ const LINUX: Linux =
     Linux::new(&[("cxgb4", "CHELSIO_T4"), ("iw_cxgb4", "INFINIBAND_CXGB4")], "cxgb4")
         .config(include_str!("../guest.config"))
         .set_up(include_str!("../set-up.sh"))
-        .defects(include_str!("../defects.toml"))
         .source_folders(&["drivers/net/ethernet/chelsio"])
         .include_folders(&[
             "drivers/net/ethernet/chelsio/cxgb4",

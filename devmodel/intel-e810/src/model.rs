@@ -21,7 +21,6 @@ const LINUX: Linux = Linux::new(&[("ice", "ICE"), ("irdma", "INFINIBAND_IRDMA")]
     .config(include_str!("../guest.config"))
     .firmware(&[(package::PATH, package::file)])
     .before_rdma(include_str!("../before-rdma.sh"))
-    .defects(irdma::DEFECTS)
     // `irdma` also serves the X722, and includes the header of its driver.
     .source_folders(&["drivers/net/ethernet/intel/ice", "drivers/net/ethernet/intel/i40e"]);
 

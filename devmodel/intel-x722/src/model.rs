@@ -18,7 +18,6 @@ static FUNCTION: Function =
 
 const LINUX: Linux = Linux::new(&[("i40e", "I40E"), ("irdma", "INFINIBAND_IRDMA")], "irdma")
     .config(include_str!("../guest.config"))
-    .defects(irdma::DEFECTS)
     // `irdma` also serves the E810, and includes the header of its driver.
     .source_folders(&["drivers/net/ethernet/intel/i40e", "drivers/net/ethernet/intel/ice"])
     .least_cpus(Some((2, "with one, `i40e` offers no RDMA device")));

@@ -42,9 +42,6 @@ use transports::Transports;
 /// Control commands served in one step.
 const SLICE: usize = 64;
 
-/// The known defects of `irdma`, for a model.
-pub const DEFECTS: &str = include_str!("../defects.toml");
-
 /// An event queue that has a new entry, for which the card is to interrupt.
 #[derive(Clone, Copy)]
 pub enum Signal {

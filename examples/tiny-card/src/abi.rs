@@ -87,7 +87,7 @@ layouts! {
     /// The start of every message.
     pub struct Header[8] { opcode: u8 = le(0, 1), length: usize = le(2, 2), tag: u32 = le(4, 4) }
     pub struct Reply[8] { result: u8 = le(1, 1).names(RESULTS) }
-    pub struct Address[16] { mac: Mac = be(8, 6) }
+    pub struct Address[16] { result: u8 = le(1, 1).names(RESULTS), mac: Mac = be(8, 6) }
     pub struct NewQp[16] { qp: QpId = le(8, 4), pd: Pd = le(12, 4) }
     pub struct Qp[16] { qp: QpId = le(8, 4) }
     pub struct NewRegion[40] {
@@ -138,7 +138,7 @@ const NO_ROOM: Names = &[("no-room", result::NO_ROOM as u64)];
 
 /// The commands that get a reply. Each gives the points `command.NAME` and `reply.NAME`.
 pub static EXCHANGES: &[Exchange] = &[
-    Exchange::new::<Header, Address>(op::GET_ADDRESS as u16, "get-address"),
+    Exchange::new::<Header, Address>(op::GET_ADDRESS as u16, "get-address").refusable(NO_ROOM),
     Exchange::new::<NewQp, Reply>(op::CREATE_QP as u16, "create-qp").refusable(NO_ROOM),
     Exchange::new::<Qp, Reply>(op::DESTROY_QP as u16, "destroy-qp"),
     Exchange::new::<NewRegion, Reply>(op::REGISTER as u16, "register").refusable(NO_ROOM),

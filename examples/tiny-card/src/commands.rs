@@ -54,7 +54,9 @@ impl Rnic {
     fn carry_out(&mut self, command: &Raw, env: &mut Env) -> Checked<Vec<u8>> {
         let (bytes, origin) = (&command.bytes[..], Origin { point: command.point, time: env.now });
         match command.point.opcode as u8 {
-            op::GET_ADDRESS => return Ok(abi::Address { mac: self.cm.engine.mac() }.to_vec()),
+            op::GET_ADDRESS => {
+                return Ok(abi::Address { result: result::OK, mac: self.cm.engine.mac() }.to_vec());
+            }
             op::CREATE_QP | op::REGISTER | op::LISTEN
                 if self.ledger.iter().len() >= MAX_RESOURCES =>
             {

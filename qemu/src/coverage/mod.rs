@@ -1,7 +1,9 @@
 //! Which code of the guests' modules has run.
 
+mod code;
 mod tally;
 
+pub use code::{Code, CodeOfLines};
 pub use tally::{FunctionTally, ModuleTally, lcov};
 
 use serde::{Deserialize, Serialize};

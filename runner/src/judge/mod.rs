@@ -3,11 +3,14 @@
 //! The reasons of a verdict and the signatures of a search are both made from those.
 
 mod audit;
+mod defect;
 mod expectations;
 mod kernel;
 mod races;
+pub mod signature;
 mod symptom;
 
+pub use defect::DefectState;
 pub use kernel::must_come;
 pub use symptom::{StackFrame, Symptom, SymptomKind, Text};
 
@@ -20,7 +23,7 @@ use sim::{NodeId, NodeKind, PeerKind, Spec};
 /// Of the notes of one kind about one node. The rest are counted.
 pub const MOST_NAMED: usize = 10;
 
-/// A run passes if it has no symptom.
+/// A run passes if it has no symptom, or only those of its known defect.
 #[derive(Debug, Default)]
 pub struct Judgement {
     pub symptoms: Vec<Symptom>,
@@ -28,6 +31,7 @@ pub struct Judgement {
     pub notes: Vec<String>,
     /// Whether each boot of each guest has had its whole audit.
     pub is_audited: bool,
+    pub defect: Option<DefectState>,
 }
 
 /// One node, as it is being judged.
@@ -124,7 +128,7 @@ pub fn judge(scenario: &Scenario, outcome: &Outcome) -> Judgement {
             judgement.symptoms.push(Symptom::new(None, kind));
         }
     }
-    if !judgement.symptoms.is_empty() {
+    if !judgement.symptoms.is_empty() && scenario.defect.is_none() {
         judgement.notes.extend(races::notes(outcome, &scenario.topology.spec.nodes));
     }
     judgement.notes.extend(scenario.notes());
@@ -133,6 +137,10 @@ pub fn judge(scenario: &Scenario, outcome: &Outcome) -> Judgement {
         let gaps = audit::gaps(scenario, outcome);
         judgement.is_audited = gaps.is_empty();
         judgement.notes.extend(gaps);
+    }
+    if let Some(known) = &scenario.defect {
+        judgement.defect =
+            defect::state(known, &judgement.symptoms, outcome, &scenario.topology.spec.nodes);
     }
     judgement
 }

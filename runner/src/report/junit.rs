@@ -59,6 +59,10 @@ fn testcase(row: &Row, detail: Detail) -> String {
             output = escape(&printed(report));
         }
     }
+    if let Some(state) = row.report.as_ref().and_then(|report| report.defect) {
+        let value = serde_json::json!(state);
+        xml += &format!("<properties><property name=\"defect\" value={value}/></properties>\n");
+    }
     match row.verdict() {
         Some(Verdict::Pass) => {}
         Some(Verdict::Fail) => {

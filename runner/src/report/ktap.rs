@@ -2,6 +2,7 @@
 
 use super::row::Row;
 use super::text::{details, one_line};
+use crate::judge::DefectState;
 use crate::verdict::Verdict;
 
 pub fn plan(count: usize) -> String {
@@ -18,7 +19,15 @@ pub fn result(number: usize, row: &Row) -> String {
     // A `#` in a description would start a directive.
     let title = one_line(&row.title).replace('#', "\\u{23}");
     match row.verdict() {
-        Some(Verdict::Pass) => format!("{comments}ok {number} {title}"),
+        Some(Verdict::Pass) => match row.report.as_ref().and_then(|report| report.defect) {
+            Some(state @ DefectState::Shows) => {
+                format!("{comments}ok {number} {title} # XFAIL {}", state.words())
+            }
+            Some(state @ DefectState::Gone) => {
+                format!("{comments}ok {number} {title} # {}", state.words())
+            }
+            None => format!("{comments}ok {number} {title}"),
+        },
         Some(Verdict::Skip) => format!("ok {number} {title} # SKIP {}", one_line(&row.why())),
         Some(Verdict::Fail) | None => format!("{comments}not ok {number} {title}"),
     }

@@ -2,6 +2,7 @@
 
 pub mod coverage;
 pub mod folder;
+pub mod html;
 pub mod junit;
 pub mod ktap;
 pub mod page;

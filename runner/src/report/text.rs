@@ -96,9 +96,13 @@ pub fn details(report: &RunReport, brief: bool) -> Vec<String> {
             }
             let is_stuck = |task: &Task| node.stuck.iter().any(|stuck| stuck.thread == task.thread);
             for task in &node.stuck {
-                let state = if task.state == 'R' { "runs without end" } else { "is stuck" };
+                let state = match task.state {
+                    'R' => "runs without end, and cannot be killed",
+                    _ if task.has_gone_on => "is stuck for longer than `settle`, and then goes on",
+                    _ => "is stuck, and cannot be killed",
+                };
                 let (name, thread) = (&task.name, task.thread);
-                lines.push(format!("  task {name} ({thread}) {state}, and cannot be killed:"));
+                lines.push(format!("  task {name} ({thread}) {state}:"));
                 lines.extend(stack(task, STACK_FRAMES));
             }
             lines.extend(node.waits_for.iter().map(|what| format!("  it waits for {what}")));
@@ -149,6 +153,8 @@ pub fn details(report: &RunReport, brief: bool) -> Vec<String> {
 }
 
 pub fn account(report: &RunReport, title: &str, brief: bool) -> String {
-    let head = format!("{} {} ({:.1} s)", label(report.verdict), one_line(title), report.seconds);
+    let mut head =
+        format!("{} {} ({:.1} s)", label(report.verdict), one_line(title), report.seconds);
+    head.extend(report.defect.map(|state| format!(": {}", state.words())));
     details(report, brief).iter().fold(head, |text, line| text + "\n  " + line)
 }

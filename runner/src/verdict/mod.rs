@@ -2,7 +2,7 @@
 
 mod excerpt;
 
-use crate::judge::{Judgement, MOST_NAMED, Symptom, SymptomKind, Text};
+use crate::judge::{DefectState, Judgement, MOST_NAMED, Symptom, SymptomKind, Text};
 use crate::outcome::Outcome;
 use excerpt::Excerpt;
 use firmware::state::{Allocation, NodeState};
@@ -34,6 +34,8 @@ pub struct RunReport {
     pub scenario: String,
     pub description: String,
     pub verdict: Verdict,
+    /// For a scenario with a known defect, unless something else is wrong.
+    pub defect: Option<DefectState>,
     pub reasons: Vec<String>,
     /// What the reasons are made from.
     pub symptoms: Vec<Value>,
@@ -121,6 +123,7 @@ impl RunReport {
             scenario: scenario.source.name.clone(),
             description: scenario.description.clone(),
             verdict: Verdict::Pass,
+            defect: None,
             reasons: Vec::new(),
             symptoms: Vec::new(),
             excerpts: Vec::new(),
@@ -145,6 +148,17 @@ impl RunReport {
         }
     }
 
+    /// Lets a run pass that has only its known defect. What would be its reasons become notes.
+    pub fn excuse_defect(&mut self) {
+        if self.defect == Some(DefectState::Shows) {
+            self.verdict = Verdict::Pass;
+            self.excerpts.clear();
+            let notes =
+                self.reasons.drain(..).map(|reason| format!("of the known defect: {reason}"));
+            self.notes.splice(..0, notes);
+        }
+    }
+
     /// Takes down a run, and what the judge has made of it.
     pub fn fill_in(&mut self, scenario: &Scenario, outcome: Outcome, judgement: &Judgement) {
         let nodes = &scenario.topology.spec.nodes;
@@ -157,7 +171,7 @@ impl RunReport {
                 json!({ "node": node, "boot": boot, "kind": kind, "task": task, "frames": frames }),
             );
         }
-        self.audited = judgement.is_audited;
+        (self.audited, self.defect) = (judgement.is_audited, judgement.defect);
         self.seconds = outcome.real_time.as_secs_f64();
         self.was_a_test = outcome.has_started
             && !matches!(
@@ -184,7 +198,6 @@ impl RunReport {
         }
         let report_of = |(index, _)| NodeReport::new(index, nodes, &outcome, symptoms);
         self.nodes = NodeId::each(nodes).map(report_of).collect();
-        self.tallies = outcome.coverage.tally();
         (self.faults, self.coverage) = (outcome.faults, outcome.coverage);
     }
 }

@@ -1,6 +1,7 @@
 //! A run that is written down, for the tests of the judge and of the search.
 
 use qemu::session::{Breakdown, BreakdownCause, Crash, Ending, Exit, NodeOutcome, Task, Unload};
+use runner::judge::signature::{Settle, Signature};
 use runner::judge::{Judgement, judge};
 use runner::outcome::Outcome;
 use scenario::{Language, Scenario};
@@ -18,6 +19,26 @@ pub fn task(frames: &[&str]) -> Task {
         None => format!("{frame}+0x10/0x20"),
     };
     Task::new(7, "rping", 'D', frames.iter().map(line).collect())
+}
+
+pub fn signatures(case: &Case, waits: Settle) -> Vec<Signature> {
+    Signature::of_run(&case.judge().symptoms, &case.scenario.topology.spec.nodes, waits)
+}
+
+pub fn warning(process: u32, caller: &str) -> String {
+    format!(
+        "------------[ cut here ]------------\n\
+         WARNING: CPU: 0 PID: {process} at lib/refcount.c:28 refcount_warn_saturate+0xba/0x110\n\
+         Call Trace:\n <TASK>\n ? guess+0x1/0x2 [other]\n {caller}+0x12/0x900 [driver]\n </TASK>\n\
+         ---[ end trace 0000000000000000 ]---\n"
+    )
+}
+
+pub fn oops(heading: &str, address: &str) -> String {
+    format!(
+        "{heading}\nOops: 0000 [#1] SMP\nRIP: 0010:{address}\nCall Trace:\n ? call_timer_fn+0x28/0x120\n\
+         Modules linked in: ib_core [last unloaded: driver]\n---[ end trace 0 ]---\n"
+    )
 }
 
 impl Case {

@@ -3,6 +3,8 @@
 extern crate rnicsim_runner as runner;
 
 mod case;
+mod defects;
+mod signatures;
 
 use case::{Case, task};
 use firmware::state::Allocation;

@@ -1,6 +1,7 @@
 //! Every key of a scenario, declared once. The reader, the writer and the schema run these
 //! declarations: see [`crate::table`].
 
+mod defect;
 mod expect;
 pub(crate) mod fault;
 mod firmware;
@@ -11,6 +12,7 @@ mod peer;
 
 pub use guest::check_append;
 
+use crate::defect::Sign;
 use crate::forms::{duration, flag, number, one_of, quote_key, size, trimmed};
 use crate::patterns::{Patterns, Searched};
 use crate::table::{self, Table};
@@ -100,6 +102,8 @@ fn declare<'a>(table: &mut Table<'a>, run: &mut Scenario, context: &Context) -> 
         Ok(())
     })?;
 
+    defect::declare(table, &mut run.defect, context)?;
+
     let nodes = || json!({ "type": "object", "minProperties": 1, "additionalProperties": node::schema(context.language) });
     let faults = || {
         let required = json!({ "required": ["node", "on", "do"] });
@@ -131,6 +135,17 @@ pub(crate) fn read(root: &Item, scenario: &mut Scenario, context: &Context) -> R
     let spec = &mut scenario.topology.spec;
     let faults = &fault::of_their_transports(faults, &spec.nodes)?;
     spec.faults = faults.iter().map(|item| fault::read(item, &spec.nodes)).collect::<Read<_>>()?;
+    let signs = scenario.defect.iter().flat_map(|defect| defect.signs.iter().chain(&defect.along));
+    for (sign, item) in signs.zip(root.get("defect").into_iter().cycle()) {
+        if let Sign::Fault(number) = sign
+            && *number > faults.len()
+        {
+            return Err(item.key_problem(format!(
+                "a sign names fault {number}, and there are only {}",
+                faults.len()
+            )));
+        }
+    }
     marks::check(&scenario.topology, nodes, faults)
 }
 

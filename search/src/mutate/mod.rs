@@ -1,7 +1,8 @@
 //! What can go wrong at a message: only what a real peer, network, card or program could do.
 
-use crate::trial::{Family, Mutation};
+use crate::trial::Mutation;
 use firmware::transport::Phase;
+use scenario::defect::Family;
 pub mod vary;
 
 use crate::trace_index::InjectionSite;

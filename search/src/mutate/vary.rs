@@ -3,11 +3,12 @@
 use super::Mutator;
 use crate::corpus::{Corpus, CorpusEntry};
 use crate::trace_index::InjectionSite;
-use crate::trial::{Family, MOST_MUTATIONS, Mutation, Trial};
+use crate::trial::{MOST_MUTATIONS, Mutation, Trial};
 use firmware::point::Boundary;
 use firmware::transport::Phase;
 use rand_core::RngCore;
 use rand_pcg::Pcg32;
+use scenario::defect::Family;
 use sim::faults::{Action, Order};
 use std::collections::BTreeSet;
 use std::time::Duration;

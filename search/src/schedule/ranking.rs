@@ -2,8 +2,9 @@
 
 use crate::mutate::Mutator;
 use crate::trace_index::InjectionSite;
-use crate::trial::{Family, Mutation};
+use crate::trial::Mutation;
 use firmware::point::Boundary;
+use scenario::defect::Family;
 use std::collections::BTreeMap;
 
 /// What a mutation loses in rank for each like it that comes earlier: more than a family has at one message.

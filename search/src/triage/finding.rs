@@ -1,8 +1,8 @@
 //! A defect that a search has seen, with all its symptoms and all the ways in which it came about.
 
-use super::signature::Signature;
 use super::trigger::Trigger;
 use crate::trial::{RunMode, Trial};
+use runner::judge::signature::Signature;
 use runner::report::text::one_line;
 use serde::{Deserialize, Serialize};
 use sim::NodeSpec;

@@ -1,17 +1,18 @@
 //! Accounts for each symptom of each run: it is a known defect's, an earlier finding's, or a new finding.
 
 use finding::{Finding, Sighting};
-use known::Known;
+use known::{Known, KnownDefects};
+use runner::judge::signature::Signature;
+use scenario::defect::SignatureClass;
 use serde::{Deserialize, Serialize};
-use signature::{Signature, SignatureClass};
-use sim::{NodeId, NodeSpec};
+use sim::NodeId;
 use trigger::Trigger;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Triage {
     pub findings: Vec<Finding>,
-    /// The waits that have been seen to end or to follow from something else, each with the trigger of that run.
-    /// With another it may never end.
+    /// The waits that have been seen to end or to follow from something else, and what comes without the change too.
+    /// Each has the trigger of that run: with another it may be a defect.
     passing: Vec<(Signature, Trigger)>,
     /// The trials that were given up as their guests kept busy, and have not been run by the real clock since.
     pub given_up: Vec<Sighting>,
@@ -38,7 +39,7 @@ struct Run<'a> {
     sighting: &'a Sighting,
     /// For each of its signatures.
     owners: Vec<Option<Owner>>,
-    known: Vec<Known>,
+    known: Vec<&'a Known>,
     /// The nodes whose first oops is one of those.
     with_known_oops: Vec<Option<NodeId>>,
     /// The finding that it is the first to show.
@@ -54,7 +55,7 @@ impl Run<'_> {
 
     /// The known defect of this run from which `signature` follows.
     fn bringer_of(&self, signature: &Signature) -> Option<&Known> {
-        self.known.iter().find(|known| known.brings_along(signature))
+        self.known.iter().copied().find(|known| known.brings_along(signature))
     }
 
     /// Whether the symptom with this index is taken to come of a task's death in the same kernel.
@@ -62,27 +63,25 @@ impl Run<'_> {
         let signatures = &self.sighting.signatures;
         let own = &signatures[index];
         // Nobody looks below a known defect, so a wait or a warning of the driver's must not be put there.
-        let speaks_for_itself = self.with_known_oops.contains(&own.node)
-            && matches!(own.class, SignatureClass::Stuck | SignatureClass::Warning)
-            && !own.waits_for_others();
+        let speaks_for_itself = self.with_known_oops.contains(&own.node) && own.speaks_for_itself();
         !speaks_for_itself
             && signatures[..index].iter().any(|one| one.is_fatal() && one.node == own.node)
     }
 }
 
 /// Whether a run that has followed a `wait` to its end still has it, and not as the consequence of another symptom.
-pub fn lasts_by_itself(wait: &Signature, run: &Sighting, nodes: &[NodeSpec]) -> bool {
+pub fn lasts_by_itself(wait: &Signature, run: &Sighting, defects: &KnownDefects) -> bool {
     if !wait.waits_for_others() {
         return run.signatures.iter().any(|lasting| lasting.is(wait));
     }
     let mut alone = Triage::default();
-    alone.add(run, nodes);
+    alone.add(run, defects);
     alone.findings.iter().any(|finding| finding.signature.is(wait))
 }
 
 impl Triage {
     /// Takes the symptoms of a run. Gives the ids of the findings that it is the first to show.
-    pub fn add(&mut self, sighting: &Sighting, nodes: &[NodeSpec]) -> Vec<usize> {
+    pub fn add(&mut self, sighting: &Sighting, defects: &KnownDefects) -> Vec<usize> {
         let (signatures, before) = (&sighting.signatures, self.findings.len());
         let mut run = Run {
             sighting,
@@ -98,7 +97,7 @@ impl Triage {
         // First those that speak for themselves, as the others may follow from any of them.
         for (index, signature) in signatures.iter().enumerate() {
             if !run.follows_oops(index) {
-                run.owners[index] = self.recognise_known(signature, &mut run, nodes);
+                run.owners[index] = self.recognise_known(signature, &mut run, defects);
             }
         }
         for (index, signature) in signatures.iter().enumerate() {
@@ -122,17 +121,16 @@ impl Triage {
     }
 
     /// The finding of the known defect that a symptom is a sign of.
-    fn recognise_known(
+    fn recognise_known<'a>(
         &mut self,
         signature: &Signature,
-        run: &mut Run,
-        nodes: &[NodeSpec],
+        run: &mut Run<'a>,
+        defects: &'a KnownDefects,
     ) -> Option<Owner> {
-        let known = known::find(signature, run.sighting, nodes)?;
+        let known = defects.find(signature, run.sighting)?;
         run.with_known_oops.extend(signature.is_fatal().then_some(signature.node));
-        let place = self.place_of_known(&known.scenario);
-        let owner =
-            place.unwrap_or_else(|| self.open(signature, Some(&known.scenario), run.sighting));
+        let place = self.place_of_known(&known.name);
+        let owner = place.unwrap_or_else(|| self.open(signature, Some(&known.name), run.sighting));
         run.known.push(known);
         Some(owner)
     }
@@ -163,7 +161,7 @@ impl Triage {
             return run.owner_of(signature.node, Signature::is_fatal);
         }
         if let Some(known) = run.bringer_of(signature) {
-            return self.place_of_known(&known.scenario);
+            return self.place_of_known(&known.name);
         }
         if signature.waits_for_others()
             && let Some(owner) = run.owner_of(signature.node, Signature::blocks)
@@ -196,13 +194,13 @@ impl Triage {
     }
 
     /// Takes a triaged finding in place of its suspect. Gives the ids of the findings that its last run adds.
-    pub fn confirm(&mut self, triaged: Finding, nodes: &[NodeSpec]) -> Vec<usize> {
+    pub fn confirm(&mut self, triaged: Finding, defects: &KnownDefects) -> Vec<usize> {
         let Some(own) = self.findings.iter_mut().find(|own| own.id == triaged.id) else {
             return Vec::new();
         };
         (own.first, own.repeats) = (triaged.first.clone(), triaged.repeats);
         own.others.retain(|other| !triaged.first.trigger.is_part_of(&other.trigger));
-        self.add(&Sighting { file: None, ..triaged.first }, nodes)
+        self.add(&Sighting { file: None, ..triaged.first }, defects)
     }
 
     /// The next trial to run again by the real clock.
@@ -217,9 +215,19 @@ impl Triage {
         self.retrying -= 1;
     }
 
+    /// Drops a suspect that comes without the change too. With another trigger it may not, so its other runs are
+    /// looked at anew. Gives the ids of the findings that come of that.
+    pub fn pass_over(&mut self, id: usize, defects: &KnownDefects) -> Vec<usize> {
+        let Some(suspect) = self.findings.extract_if(.., |finding| finding.id == id).next() else {
+            return Vec::new();
+        };
+        self.passing.push((suspect.signature, suspect.first.trigger));
+        suspect.others.iter().flat_map(|run| self.add(run, defects)).collect()
+    }
+
     /// Drops a suspect that has turned out to be something else, as `truth` shows. Its other runs are looked at anew.
     /// Gives the ids of the findings that come of all that.
-    pub fn revise(&mut self, id: usize, truth: &Sighting, nodes: &[NodeSpec]) -> Vec<usize> {
+    pub fn revise(&mut self, id: usize, truth: &Sighting, defects: &KnownDefects) -> Vec<usize> {
         let Some(place) = self.findings.iter().position(|finding| finding.id == id) else {
             return Vec::new();
         };
@@ -229,18 +237,17 @@ impl Triage {
                 matches!(one.class, SignatureClass::Stuck | SignatureClass::Unload)
             };
             for wait in suspect.first.signatures.iter().filter(is_wait) {
-                if !lasts_by_itself(wait, truth, nodes) {
+                if !lasts_by_itself(wait, truth, defects) {
                     self.passing.push((wait.clone(), suspect.first.trigger.clone()));
                 }
             }
         }
-        [truth].into_iter().chain(&suspect.others).flat_map(|run| self.add(run, nodes)).collect()
+        [truth].into_iter().chain(&suspect.others).flat_map(|run| self.add(run, defects)).collect()
     }
 }
 
 pub mod finding;
 pub mod known;
-pub mod signature;
 #[cfg(test)]
 mod tests;
 pub mod trigger;

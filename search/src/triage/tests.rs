@@ -1,11 +1,11 @@
 //! Runs of a guest with the stock drivers, written down as their symptoms and triggers.
 
-use super::signature::Settle;
-use super::signature::tests::{oops, signatures, warning};
-use super::trigger::{Close, ConnectionEnd, Role, Step};
+use super::trigger::{Close, ConnectionEnd};
 use super::*;
-use crate::case::{Case, task};
-use crate::trial::{Family, RunMode};
+use crate::case::{Case, oops, signatures, task, warning};
+use crate::trial::RunMode;
+use runner::judge::signature::Settle;
+use scenario::defect::{Family, Role, Step};
 
 const REMOVAL: &str = "ib_uverbs_remove_one [ib_uverbs]";
 const DESTROY: &str = "c4iw_destroy_qp [iw_cxgb4]";
@@ -21,14 +21,14 @@ fn sighting(log: &str, stuck: &[&str], family: Family, end: (Role, Step, Close))
     Sighting { signatures: signatures(&case, Settle::Short), trigger, ..Sighting::default() }
 }
 
-fn nodes() -> Vec<NodeSpec> {
-    Case::new("").scenario.topology.spec.nodes
+fn defects() -> KnownDefects {
+    KnownDefects::load(&Case::new("").scenario, &[]).unwrap()
 }
 
 fn triage(sightings: &[Sighting]) -> Triage {
     let mut triage = Triage::default();
     for sighting in sightings {
-        triage.add(sighting, &nodes());
+        triage.add(sighting, &defects());
     }
     triage
 }
@@ -137,7 +137,30 @@ fn a_wait_that_ends_with_one_trigger_is_still_a_suspect_with_another() {
     let other = sighting("", &["mine [driver]"], Family::Ending, TRANSFER);
     let mut found = triage(&[slow.clone(), other.clone()]);
     let truth = Sighting { signatures: Vec::new(), mode: RunMode::LongSettle, ..slow.clone() };
-    assert_eq!(found.revise(1, &truth, &nodes()), [2]);
+    assert_eq!(found.revise(1, &truth, &defects()), [2]);
     assert_eq!(found.findings[0].first.trigger, other.trigger);
-    assert!(found.add(&slow, &nodes()).is_empty() && found.findings[0].others.is_empty());
+    assert!(found.add(&slow, &defects()).is_empty() && found.findings[0].others.is_empty());
+}
+
+#[test]
+fn a_users_own_defect_is_known_only_where_its_module_is() {
+    let run = sighting("", &["mine [driver]"], Family::Ending, TRANSFER);
+    let known_as = |module: &str| {
+        let own = Case::new(&format!(
+            "[defect]\nmodule = '{module}'\nsigns = {{ class = 'stuck', in = 'mine' }}"
+        ));
+        let defects = KnownDefects::load(&own.scenario, &[]).unwrap();
+        defects.find(&run.signatures[0], &run).map(|known| known.name.clone())
+    };
+    assert_eq!([known_as("iw_cxgb4"), known_as("irdma")], [Some("case".into()), None]);
+}
+
+#[test]
+fn what_the_base_does_too_is_still_a_suspect_with_another_trigger() {
+    let [first, other] =
+        [SYN, TRANSFER].map(|end| sighting(&warning(1, "mine"), &[], Family::Ending, end));
+    let mut found = triage(&[first.clone(), other.clone()]);
+    assert_eq!(found.pass_over(1, &defects()), [2]);
+    assert_eq!(found.findings[0].first.trigger, other.trigger);
+    assert!(found.add(&first, &defects()).is_empty() && found.findings[0].others.is_empty());
 }

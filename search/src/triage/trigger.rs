@@ -3,35 +3,16 @@
 //! A leak, a stray timer or a wait for references has the same frames whichever path has caused it. Only this tells
 //! two such defects apart.
 
-use crate::trial::Family;
 use firmware::ConnId;
 use firmware::gate::Value;
 use firmware::intervention::Intervention;
 use firmware::point::Boundary;
+use scenario::defect::{Family, Role, Step};
 use serde::{Deserialize, Serialize};
 use sim::NodeId;
 use sim::faults::{Action, FaultSpec};
 use sim::trace::{Crossing, Event, EventKind, Observer};
 use std::collections::BTreeSet;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Role {
-    Active,
-    Passive,
-}
-
-/// The last thing that a connection has seen before its end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Step {
-    Syn,
-    /// The end of TCP's handshake.
-    Established,
-    Request,
-    Reply,
-    Transfer,
-}
 
 /// How the end of a connection began.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

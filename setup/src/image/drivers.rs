@@ -90,6 +90,17 @@ pub fn add(
     Ok(Drivers { load, files })
 }
 
+/// Why `kernel` has not the drivers for `guest`, if it has not.
+pub fn lack(setup: &Setup, guest: &GuestSpec, kernel: &Kernel) -> Result<Option<String>> {
+    let mut modules = with_outside_drivers(setup, guest, kernel)?;
+    guest.module_files.iter().try_for_each(|path| modules.replace(path).map(drop))?;
+    let mut needs = needs(guest, &modules);
+    needs.retain(|need| *need != SIW_MODULE || kernel.origin.is_none());
+    let named = guest.modules.iter().find(|name| !modules.has(&name.replace('-', "_")));
+    let of_cards = check(guest, kernel, &modules, &needs).err().map(|error| error.to_string());
+    Ok(of_cards.or(named.map(|name| format!("kernel {} lacks the module {name}", kernel.release))))
+}
+
 /// Whether the module in `path` has anything to do in `guest`, which loads it in any case.
 pub fn has_use_for(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, path: &Path) -> Result<bool> {
     let mut modules = with_outside_drivers(setup, guest, kernel)?;
@@ -98,7 +109,7 @@ pub fn has_use_for(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, path: &Pat
     if !kernel.modules.contains_key(&name) && !modules.is_driver(path)? {
         return Ok(true);
     }
-    let mut wanted = guest.modules.clone();
+    let mut wanted = Vec::from_iter(guest.named_modules());
     wanted.extend(needs(guest, &modules).iter().map(|(name, _)| name.to_string()));
     for other in guest.module_files.iter().filter(|other| *other != path) {
         let other_name = modules.replace(other)?;
@@ -106,9 +117,6 @@ pub fn has_use_for(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, path: &Pat
             wanted.push(other_name);
         }
     }
-    // The script may load it by its name, or one that needs it.
-    let loads = guest.run.lines().filter(|line| line.contains("modprobe"));
-    wanted.extend(loads.flat_map(|line| line.split([' ', '\t', ';', '&', ')'])).map(String::from));
     for other in wanted.iter().map(|name| name.replace('-', "_")) {
         if modules.has(&other) {
             modules.add(&other)?;

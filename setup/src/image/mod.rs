@@ -93,6 +93,8 @@ pub fn fetch_kernel(setup: &Setup, guest: &GuestSpec) -> Result<()> {
     Catalog::new(&setup.cache, &setup.kernel(&guest.kernel, &guest.base)?).map(drop)
 }
 
+pub use drivers::lack;
+
 /// Whether the module in `path` has anything to do in `guest`.
 pub fn has_use_for(setup: &Setup, guest: &GuestSpec, path: &Path) -> Result<bool> {
     drivers::has_use_for(setup, guest, &setup.kernel(&guest.kernel, &guest.base)?, path)

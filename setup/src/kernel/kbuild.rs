@@ -161,6 +161,8 @@ pub fn make(setup: &Setup, kernel: &Kernel, folder: &Path) -> Result<Command> {
     let folder = folder.canonicalize().input(format_args!("read {}", folder.display()))?;
     check_path(&folder)?;
     make.arg("CONFIG_DEBUG_INFO_BTF_MODULES=");
+    // Debian's kernels lack the first, and the debug kernels the second.
+    make.args(["CONFIG_RDMA_SIW=m", "CONFIG_RDMA_RXE=m"]);
     make.arg(format!("M={}", folder.display()));
     // An RDMA driver finds its Ethernet driver's headers by way of the kernel's own tree, which headers alone lack.
     // No path of this host's is in the module's code, so that a run in lock-step is the same anywhere.
@@ -171,12 +173,16 @@ pub fn make(setup: &Setup, kernel: &Kernel, folder: &Path) -> Result<Command> {
             flags.push(format!("-I{0} -fmacro-prefix-map={0}/=", headers.display()));
         }
     }
+    // The RDMA core names its trace headers by a path that starts two folders below the tree's top.
+    if let Some(above) = folder.ancestors().find(|above| above.ends_with("drivers/infiniband")) {
+        flags.push(format!("-I{}", above.display()));
+    }
     make.arg(format!("KCPPFLAGS={}", flags.join(" ")));
     Ok(make)
 }
 
 fn source_folders(setup: &Setup) -> Vec<&'static str> {
-    let mut parts = vec!["drivers/infiniband"];
+    let mut parts = vec!["drivers/infiniband", "drivers/nvme/host", "drivers/nvme/target"];
     parts.extend(setup.models.iter().flat_map(|model| model.linux.source_folders));
     parts
 }
@@ -219,7 +225,7 @@ pub fn siw(setup: &Setup, kernel: &Kernel) -> Result<PathBuf> {
             let mut make = make(setup, kernel, entry)?;
             let source = source.join().expect("set-up does not panic")?;
             tree::copy(&source.join("drivers/infiniband/sw/siw"), entry)?;
-            run(make.args(["CONFIG_RDMA_SIW=m", "modules"]))
+            run(make.arg("modules"))
         })
     })?;
     Ok(entry.join("siw.ko"))

@@ -205,6 +205,11 @@ impl Kernel {
         kbuild::make(setup, self, folder)
     }
 
+    /// The file of the module with this name.
+    pub fn module(&self, name: &str) -> Option<&Path> {
+        self.modules.get(name).map(PathBuf::as_path)
+    }
+
     /// The folder with the RDMA drivers' part of its source.
     pub(crate) fn source(&self, setup: &Setup) -> Result<PathBuf> {
         kbuild::source(setup, self)

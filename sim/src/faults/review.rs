@@ -91,6 +91,11 @@ impl Rule {
         let mut why = format!("never fired: {} messages matched", self.seen);
         if self.unconnected > 0 {
             why += &format!(", and {} were about no connection", self.unconnected);
+        } else if self.seen == 0
+            && self.spec.after.is_none()
+            && ["command.", "reply."].iter().any(|start| self.spec.on.starts_with(start))
+        {
+            why += "; those of the probe count only with `after = \"power-on\"`";
         }
         if let Some(mark) = self.spec.last_mark().filter(|mark| marks.contains(*mark)) {
             why += &format!("; the mark `{mark}` has ended it");

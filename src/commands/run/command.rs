@@ -49,5 +49,8 @@ pub fn command(scenario: &Scenario, options: &Run, setup: &Setup) -> String {
     if options.audit {
         words.push("--audit".into());
     }
+    if options.strict {
+        words.push("--strict".into());
+    }
     words.join(" ")
 }

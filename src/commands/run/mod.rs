@@ -4,6 +4,8 @@ mod command;
 mod plan;
 mod rules;
 
+pub use plan::unique;
+
 use crate::cli::Run;
 use crate::{Status, preflight};
 use error::{Error, Result};
@@ -13,6 +15,7 @@ use qemu::abilities::{Ability, flaw};
 use qemu::coverage::Coverage;
 use qemu::session::Prepared;
 use runner::gdb::Breakpoint;
+use runner::judge::DefectState;
 use runner::report::junit::JunitFile;
 use runner::report::row::Row;
 use runner::report::{Folder, RESULT, coverage, ktap, text};
@@ -202,7 +205,13 @@ fn run_job(
         (None, _) => {}
     }
     let command = (!options.driven).then(|| command::command(&scenario, options, setup));
-    let extras = Extras { repeat: job.repeat, command, note };
+    let extras = Extras {
+        repeat: job.repeat,
+        command,
+        note,
+        is_strict: options.strict,
+        ..Extras::default()
+    };
     let settings =
         RunOptions { gdb: gdb_place(options), is_driven: options.driven, ..RunOptions::default() };
     match job.repeat {
@@ -322,6 +331,16 @@ fn summarise(plan: &Batch, rows: &[Row], options: &Run) -> Status {
             say!("{prefix}{}", text::one_line(&line));
         }
         let mut line = format!("{passed} passed, {failed} failed, {skipped} skipped");
+        let defects = |state| {
+            rows.iter()
+                .flat_map(|row| &row.report)
+                .filter(|report| report.defect == Some(state))
+                .count()
+        };
+        let (show, gone) = (defects(DefectState::Shows), defects(DefectState::Gone));
+        if show + gone > 0 {
+            line += &format!(", {show} with their known defect, {gone} whose defect is gone");
+        }
         if options.repeat.get() > 1 {
             line += &format!(", {flaky} flaky");
         }

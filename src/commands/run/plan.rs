@@ -44,7 +44,7 @@ pub struct Batch {
 }
 
 /// `name`, with a number behind it if it is taken.
-fn unique(name: &str, taken: &mut BTreeSet<String>) -> String {
+pub fn unique(name: &str, taken: &mut BTreeSet<String>) -> String {
     let (mut candidate, mut number) = (name.to_owned(), 1);
     while !taken.insert(candidate.clone()) {
         number += 1;
@@ -57,6 +57,9 @@ impl Batch {
     pub fn new(options: &Run, language: &Language) -> Batch {
         let mut loaded = match (options.card.apply(language), &options.scenarios[..]) {
             (Err(error), _) => vec![Err(Refused::of_options(error))],
+            (Ok(language), []) if options.driver.is_some() => {
+                scenario::load(&language, &["quick".into(), "slow".into()])
+            }
             (Ok(language), []) => scenario::load(&language, &[FIRST_SCENARIO.into()]),
             (Ok(language), named) => scenario::load(&language, named),
         };
@@ -65,6 +68,15 @@ impl Batch {
             loaded.retain(|one| !one.as_ref().is_err_and(|refused| refused.may_be_left_out));
         }
         let left_out = count - loaded.len();
+        if let Some(driver) = &options.driver {
+            let module = if driver == "rxe" { "rdma_rxe" } else { driver };
+            loaded.retain(|one| !one.as_ref().is_ok_and(|scenario| !scenario.uses(module)));
+            if loaded.is_empty() {
+                loaded.push(Err(Refused::of_options(Error::Input(format!(
+                    "--driver: none of the scenarios uses a module `{driver}`"
+                )))));
+            }
+        }
         let mut elsewhere = Vec::new();
         let is_single = loaded.len() == 1;
         let (mut entries, mut taken, mut refusals) = (Vec::new(), BTreeSet::new(), Vec::new());
