@@ -48,7 +48,7 @@ fn a_right_edit_is_mended_and_one_that_breaks_a_sound_scenario_fails() {
     let for_a_patch = said.out.rsplit("\n\n").next().unwrap();
     assert!(
         for_a_patch
-            .contains("Mended: defect-siw-no-rtr.\nOf 1 changed lines with code, 1 have run.")
+            .contains("Mended: defect-siw-no-rtr.\nOf 2 changed lines with code, 2 have run.")
             && !for_a_patch.contains('/')
     );
     assert_eq!(result["functions"][0]["name"], "siw_cm_work_handler");

@@ -77,7 +77,10 @@ impl Cm {
     }
 
     pub fn receive(&mut self, frame: &Frame, env: &mut Env) {
-        either!(self, cm => _ = cm.receive(frame, env))
+        match self {
+            Cm::Iwarp(cm) => _ = cm.receive(frame, env),
+            Cm::Roce(cm) => cm.receive(frame, env),
+        }
     }
 
     pub fn poll(&mut self, env: &mut Env) {
