@@ -127,6 +127,18 @@ fn hunt_the_race(folder: &TempDir) {
     assert_eq!(run.status(), Some(1));
 }
 
+fn mend_a_defect(folder: &TempDir) {
+    let steps = [("for file ", 0), ("sed ", 2), ("rnicsim kernel make", 0)];
+    for line in steps.map(|(start, nth)| from_tutorial(start).remove(nth)) {
+        assert_eq!(follow(&line, folder).status, 0, "{line}");
+    }
+    let verify = &from_tutorial("rnicsim verify")[0];
+    let said = follow(&format!("{verify} --only defect-timer-after-reset"), folder);
+    for line in [from_tutorial("Mended: "), from_tutorial("Of 1 changed ")] {
+        assert!(said.status == 0 && said.out.contains(&line[0]), "{said:?}");
+    }
+}
+
 #[test]
 fn a_bug_in_the_driver_is_caught_by_a_bundled_scenario() {
     let folder = TempDir::new().unwrap();
@@ -147,6 +159,7 @@ fn a_bug_in_the_driver_is_caught_by_a_bundled_scenario() {
         "{caught:?}"
     );
     hunt_the_race(&folder);
+    mend_a_defect(&folder);
 
     let mismatch = follow(&format!("{} --kernel 6.1", runs[0]), &folder);
     assert!(

@@ -1,9 +1,8 @@
 # For .gitlab-ci.yml in a repository with iw_cxgb4's source under drivers/, and scenarios under tests/.
-# Commit the file that `rnicsim setup quick tests --lock rnicsim.lock` writes.
+# Commit the file that `rnicsim setup quick defects tests --lock rnicsim.lock` writes.
 # Set the CI/CD variables RNICSIM_GIT and RNICSIM_COMMIT. RNICSIM_MIRROR may name a mirror that keeps old packages.
 scenarios:
   image: rust:1.95-trixie
-  parallel: 2
   timeout: 45m
   variables:
     # GitLab caches only what is inside the project's folder.
@@ -13,7 +12,7 @@ scenarios:
     DRIVER: drivers/infiniband/hw/cxgb4
   cache:
     key:
-      prefix: $RNICSIM_COMMIT-$CI_NODE_INDEX
+      prefix: $RNICSIM_COMMIT
       files: [rnicsim.lock]
     paths: [.rnicsim]
     when: always
@@ -21,11 +20,10 @@ scenarios:
     - export PATH="$CI_PROJECT_DIR/.rnicsim/bin:$PATH"
     - command -v rnicsim || cargo install --locked --root .rnicsim --git "$RNICSIM_GIT" --rev "$RNICSIM_COMMIT" rnicsim
     - rnicsim kernel make "$DRIVER"
-    - >-
-      rnicsim run quick tests --module "$DRIVER/iw_cxgb4.ko"
-      --shard "$CI_NODE_INDEX/$CI_NODE_TOTAL" --jobs 2 --junit rnicsim-out/junit.xml
+    - rnicsim verify --module "$DRIVER/iw_cxgb4.ko" --junit rnicsim-out/junit-verify.xml
+    - rnicsim run tests --module "$DRIVER/iw_cxgb4.ko" --jobs 2 --junit rnicsim-out/junit.xml
   artifacts:
     when: always
     paths: [rnicsim-out]
     reports:
-      junit: rnicsim-out/junit.xml
+      junit: rnicsim-out/junit*.xml

@@ -1,5 +1,5 @@
 # For .github/workflows/ in a repository with iw_cxgb4's source under drivers/, and scenarios under tests/.
-# Commit the file that `rnicsim setup quick tests --lock rnicsim.lock` writes.
+# Commit the file that `rnicsim setup quick defects tests --lock rnicsim.lock` writes.
 # Set the repository variables RNICSIM_GIT and RNICSIM_COMMIT. DEBIAN_MIRROR may name a mirror that keeps old packages.
 name: rnicsim
 
@@ -17,16 +17,12 @@ jobs:
     runs-on: ubuntu-latest
     container: rust:1.95-trixie
     timeout-minutes: 45
-    strategy:
-      fail-fast: false
-      matrix:
-        shard: [1, 2]
     steps:
       - uses: actions/checkout@v5
       # A cache never changes once it is saved, so its key has all that decides its content.
       - uses: actions/cache@v5
         with:
-          key: rnicsim-${{ vars.RNICSIM_COMMIT }}-${{ hashFiles('rnicsim.lock') }}-${{ matrix.shard }}
+          key: rnicsim-${{ vars.RNICSIM_COMMIT }}-${{ hashFiles('rnicsim.lock') }}
           path: |
             /tmp/rnicsim-cache
             /usr/local/cargo/bin/rnicsim
@@ -37,12 +33,12 @@ jobs:
         run: command -v rnicsim || cargo install --locked --git "$SOURCE" --rev "$COMMIT" rnicsim
       - name: Build the driver
         run: rnicsim kernel make "$DRIVER"
-      - name: Run the scenarios
-        run: >-
-          rnicsim run quick tests --module "$DRIVER/iw_cxgb4.ko"
-          --shard ${{ matrix.shard }}/2 --jobs 2 --junit rnicsim-out/junit.xml
+      - name: Verify it
+        run: rnicsim verify --module "$DRIVER/iw_cxgb4.ko" --junit rnicsim-out/junit-verify.xml
+      - name: Run your own scenarios
+        run: rnicsim run tests --module "$DRIVER/iw_cxgb4.ko" --jobs 2 --junit rnicsim-out/junit.xml
       - uses: actions/upload-artifact@v6
         if: always()
         with:
-          name: rnicsim-${{ matrix.shard }}
+          name: rnicsim
           path: rnicsim-out

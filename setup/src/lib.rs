@@ -156,7 +156,7 @@ impl Setup {
 
     /// Why the guest's kernel has not its drivers, if it has not.
     pub fn lack_of(&self, guest: &GuestSpec) -> Result<Option<String>> {
-        image::lack(self, guest, &self.kernel(&guest.kernel, &guest.base)?)
+        image::lack(self, guest)
     }
 
     /// The file for QEMU's `-kernel`.

@@ -14,6 +14,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// Entries are in this subfolder, so that clearing never touches what is not ours. Its number
@@ -73,6 +74,9 @@ impl Cache {
         let make = |entry: &Path| {
             fs::write(entry.join("sha256"), digest::of_files([path])?).machine("keep a digest")
         };
+        // Threads of one command want the same digests, and are not to take each other for another rnicsim.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let _turn = ONE_AT_A_TIME.lock();
         let kept = self
             .ensure(&name, make)
             .ok()

@@ -93,7 +93,10 @@ pub fn fetch_kernel(setup: &Setup, guest: &GuestSpec) -> Result<()> {
     Catalog::new(&setup.cache, &setup.kernel(&guest.kernel, &guest.base)?).map(drop)
 }
 
-pub use drivers::lack;
+/// Why the guest's kernel has not its drivers, if it has not.
+pub fn lack(setup: &Setup, guest: &GuestSpec) -> Result<Option<String>> {
+    drivers::lack(setup, guest, &setup.kernel(&guest.kernel, &guest.base)?)
+}
 
 /// Whether the module in `path` has anything to do in `guest`.
 pub fn has_use_for(setup: &Setup, guest: &GuestSpec, path: &Path) -> Result<bool> {
