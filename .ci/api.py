@@ -11,7 +11,9 @@ CODE = re.compile(
     re.DOTALL,
 )
 # What the compiler and the standard library implement for every type comes last on a page.
-NOT_OURS = re.compile(r'<h2 id="(synthetic|blanket)-implementations"|<h2 id="implementors"')
+NOT_OURS = re.compile(
+    r'<h2 id="(synthetic|blanket)-implementations"|<h2 id="implementors"'
+)
 
 
 def text_of(markup: str) -> str:

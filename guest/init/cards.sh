@@ -16,7 +16,7 @@ remember() {
 
 # Runs a command for each card. The first is left in use, as scripts have its variables without a number.
 each_card() {
-    for number in $CARDS; do
+    for number in ${CARDS?}; do
         use_card "$number"
         "$@"
     done
@@ -130,7 +130,7 @@ load() {
 
 # The kernel makes an address's GID in the background.
 has_gid() {
-    # shellcheck disable=SC2046 # Its four numbers are four words.
+    # shellcheck disable=SC2046,SC2183,SC2154 # Its four numbers are four words.
     gid=$(grep -l "$(printf ':ffff:%02x%02x:%02x%02x$' $(echo "${address%/*}" | tr . ' '))" "/sys/class/infiniband/$RDMA_DEV"/ports/1/gids/*)
     [ -n "$gid" ] && export "GID_INDEX$SUFFIX=${gid##*/}"
 } 2>/dev/null

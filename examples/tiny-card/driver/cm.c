@@ -67,11 +67,11 @@ void tiny_take_result(struct tiny *tiny, const struct connection *event, size_t 
 }
 
 void tiny_end_connections(struct tiny *tiny) {
-    struct tiny_qp *qp;
     unsigned long number;
+    struct tiny_qp *qp = NULL;
 
     xa_for_each(&tiny->qps, number, qp) {
-        if (qp->id)
+        if (qp && qp->id)
             end(qp, -ECONNRESET);
     }
 }

@@ -24,7 +24,7 @@ void tiny_send(struct tiny *tiny, enum opcode opcode, const void *command, size_
         return;
     memcpy(tiny->memory, command, size);
     if (data_size)
-        memcpy(tiny->memory + size, data, data_size);
+        memcpy((u8 *)tiny->memory + size, data, data_size);
     header->opcode = opcode;
     header->length = cpu_to_le16(size + data_size);
     iowrite32(1, tiny->registers + DOORBELL);
@@ -84,7 +84,7 @@ static void take_event(struct tiny *tiny, void *event) {
 
     switch (header->opcode) {
     case OP_FRAME:
-        tiny_take_frame(tiny, event + sizeof *header, length - sizeof *header);
+        tiny_take_frame(tiny, header + 1, length - sizeof *header);
         break;
     case OP_COMPLETION:
         tiny_take_completion(tiny, event);
@@ -126,7 +126,7 @@ static void serve(struct work_struct *work) {
         give_up(tiny);
     if (tiny->is_alive && tiny->taken != written) {
         for (; tiny->taken != written; tiny->taken = (tiny->taken + 1) % EVENT_SLOTS)
-            take_event(tiny, tiny->memory + (1 + tiny->taken) * SLOT);
+            take_event(tiny, (u8 *)tiny->memory + (1 + tiny->taken) * SLOT);
         iowrite32(tiny->taken, tiny->registers + TAKEN);
     }
     if (tiny->is_alive)

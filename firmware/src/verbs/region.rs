@@ -67,7 +67,7 @@ pub enum Pages {
     Contiguous(u64),
     /// These are the bus addresses of its pages.
     Own(Vec<u64>),
-    /// In the card memory of [`Regions::store_pages`], from this index.
+    /// In the card memory of [`super::Regions::store_pages`], from this index.
     Pooled(usize),
 }
 

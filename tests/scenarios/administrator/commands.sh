@@ -30,7 +30,7 @@ try_each() {
         *) wanted=fails ;;
         esac
         if eval "$command" >/tmp/said 2>&1 </dev/null; then got=succeeds; else got=fails; fi
-        if [ $got != $wanted ]; then
+        if [ $got != "$wanted" ]; then
             wrong=$((wrong + 1))
             echo "wrong: $command $got: $(tail -n 3 /tmp/said)"
         fi

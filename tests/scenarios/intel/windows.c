@@ -1,4 +1,5 @@
-// Connects to itself. One end writes through a window, and reads into several pieces if the card can.
+// Connects to itself. One end writes through a window, and reads into several pieces if the card
+// can.
 #include <arpa/inet.h>
 #include <rdma/rdma_cma.h>
 #include <stdio.h>
@@ -17,8 +18,7 @@ static struct rdma_event_channel *channel;
 static struct ibv_pd *pd;
 static char memory[64] = "through a window";
 
-static struct rdma_cm_id *await(enum rdma_cm_event_type type)
-{
+static struct rdma_cm_id *await(enum rdma_cm_event_type type) {
     struct rdma_cm_event *event;
     CHECK(!rdma_get_cm_event(channel, &event) && event->event == type);
     struct rdma_cm_id *id = event->id;
@@ -26,30 +26,26 @@ static struct rdma_cm_id *await(enum rdma_cm_event_type type)
     return id;
 }
 
-static void make_qp(struct rdma_cm_id *id)
-{
+static void make_qp(struct rdma_cm_id *id) {
     struct ibv_qp_init_attr attributes = {.cap = {4, 4, 3, 1, 0}, .qp_type = IBV_QPT_RC};
     CHECK(!rdma_create_qp(id, pd, &attributes));
 }
 
-static enum ibv_wc_status complete(struct rdma_cm_id *id)
-{
+static enum ibv_wc_status complete(struct rdma_cm_id *id) {
     struct ibv_wc completion;
     while (!ibv_poll_cq(id->send_cq, 1, &completion)) {
     }
     return completion.status;
 }
 
-static enum ibv_wc_status post(struct rdma_cm_id *id, struct ibv_send_wr request)
-{
+static enum ibv_wc_status post(struct rdma_cm_id *id, struct ibv_send_wr request) {
     struct ibv_send_wr *bad;
     request.send_flags = IBV_SEND_SIGNALED;
     CHECK(!ibv_post_send(id->qp, &request, &bad));
     return complete(id);
 }
 
-int main(int count, char **arguments)
-{
+int main(int count, char **arguments) {
     CHECK(count == 2);
     struct sockaddr_in address = {AF_INET, htons(7000), {inet_addr(arguments[1])}, {0}};
     struct rdma_conn_param reads = {.responder_resources = 4, .initiator_depth = 4};
