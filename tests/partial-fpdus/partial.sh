@@ -1,6 +1,11 @@
 #!/bin/sh
 # The argument is the last number of this guest's addresses. Guest 3 sends to the others, over IPv4, IPv6 and a VLAN.
 set -e
+# Some kernels' irdma checks CRCs only if it can have their module loaded, which a guest cannot while it comes up.
+if [ "$1" != 3 ]; then
+    rmmod irdma
+    modprobe irdma
+fi
 ip link add link "$NETDEV" name tagged up type vlan id 5
 ip address add "198.51.100.$1/24" dev tagged
 ip address add "2001:db8::$1/64" dev "$NETDEV" nodad
