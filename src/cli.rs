@@ -396,9 +396,9 @@ pub struct Diff {
 
 #[derive(Args)]
 pub struct Explore {
-    /// A scenario that passes
-    #[arg(value_name = "SCENARIO")]
-    pub scenario: PathBuf,
+    /// A scenario that passes. Without one, programs are generated for --card, which may also be siw or rxe
+    #[arg(value_name = "SCENARIO", required_unless_present = "card")]
+    pub scenario: Option<PathBuf>,
     /// Start no trial after this long, counted from the first
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = units::duration)]
     pub budget: Duration,
@@ -408,6 +408,9 @@ pub struct Explore {
     /// Do only part I of N of the trials, counted from 1
     #[arg(long, value_name = "I/N")]
     pub shard: Option<Shard>,
+    /// The folder of another search, whose findings, corpus and trials this one takes in
+    #[arg(long = "merge", value_name = "DIR")]
+    pub merged: Vec<PathBuf>,
     /// A file or a folder with scenarios of your own, whose defects count as known
     #[arg(long, value_name = "PATH")]
     pub known: Vec<PathBuf>,

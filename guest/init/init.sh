@@ -18,6 +18,8 @@ mount -t devtmpfs devtmpfs /dev
 . /rnicsim/audit
 # shellcheck source=guest/init/orders.sh
 . /rnicsim/orders
+# shellcheck source=guest/init/rounds.sh
+. /rnicsim/rounds
 # shellcheck source=guest/init/collect.sh
 . /rnicsim/collect
 # shellcheck source=guest/init/furnish.sh
@@ -169,6 +171,8 @@ while :; do
         BOOT=$argument
         start_script
         ;;
+    rest) rest ;;
+    round) begin_round "$argument" ;;
     exec) start_command "$argument" ;;
     collect) collect & ;;
     freeze) kill -s STOP -- -1 ;;

@@ -68,8 +68,10 @@ describe() {
     end_list
 }
 
-# Says where each module's code and data are.
+# Says where the code and the data of the module $1 are, or of each.
+# shellcheck disable=SC2086,SC2120 # It is a pattern.
 locate() {
-    (cd /sys/module && grep -H . ./*/sections/.text* ./*/sections/.data* ./*/sections/.rodata* ./*/sections/.bss) 2>/dev/null |
+    set -- "./${1:-*}/sections"
+    (cd /sys/module && grep -H . $1/.text* $1/.data* $1/.rodata* $1/.bss) 2>/dev/null |
         sed 's,^./\(.*\)/sections/\(.*\):0x,section \1 \2 ,' >&3
 }

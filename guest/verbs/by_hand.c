@@ -18,7 +18,7 @@ struct greeting {
 
 void do_qp(const struct step *step) {
     struct object *connection = fresh(step);
-    if (device()->device->transport_type == IBV_TRANSPORT_IWARP)
+    if (is_iwarp())
         fail("on iWARP only the connection manager connects a QP: use `connect` and `accept`");
     struct ibv_qp_init_attr attributes = describe_qp(step, connection);
     connection->qp = require_made(ibv_create_qp(connection->pd, &attributes), "ibv_create_qp");
@@ -39,10 +39,6 @@ static struct endpoint endpoint_of(const struct object *connection) {
     return own;
 }
 
-static socklen_t size_of(const struct sockaddr *address) {
-    return address->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
-}
-
 static int make_socket(const struct sockaddr *address) {
     int made = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     require(made < 0 ? -1 : 0, "socket");
@@ -52,7 +48,7 @@ static int make_socket(const struct sockaddr *address) {
 static int await_call(const struct sockaddr *address) {
     int listener = make_socket(address), on = 1;
     setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    require(bind(listener, address, size_of(address)), "bind");
+    require(bind(listener, address, size_of_address(address)), "bind");
     require(listen(listener, 1), "listen");
     await_readable(listener, "peer");
     int taken = accept(listener, NULL, NULL);
@@ -65,7 +61,7 @@ static int await_call(const struct sockaddr *address) {
 static int call(const struct sockaddr *address) {
     for (;; usleep(RECONNECT_MICROSECONDS)) {
         int calling = make_socket(address);
-        if (!connect(calling, address, size_of(address)))
+        if (!connect(calling, address, size_of_address(address)))
             return calling;
         if (errno != ECONNREFUSED || !time_left())
             require(-1, "connect");
@@ -79,7 +75,7 @@ void do_exchange(const struct step *step) {
     const struct value *place = given(step, "[HOST:]PORT");
     struct greeting own = {.endpoint = endpoint_of(connection)}, theirs;
     if (region)
-        own.region = advertise(region);
+        own.region = advertise_on(connection, region);
     int stream = *place->text ? call(look_up(place)) : await_call(look_up(place));
     require(send(stream, &own, sizeof own, MSG_NOSIGNAL) < 0 ? -1 : 0, "send");
     await_readable(stream, "answer");

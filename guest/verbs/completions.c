@@ -3,15 +3,8 @@
 #include <endian.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { PRINTED_BYTES = 64 };
-/* A poll sleeps between its tries, as lock-step skips only idle time. */
-enum { FIRST_NAP_MICROSECONDS = 50, LONGEST_NAP_MICROSECONDS = 20000 };
-
-struct tally {
-    unsigned succeeded, flushed, failed;
-};
 
 static struct ibv_cq *cq_of(const struct object *object) {
     if (!object->cq)
@@ -19,24 +12,89 @@ static struct ibv_cq *cq_of(const struct object *object) {
     return object->cq;
 }
 
-static bool is_due(const struct request *request) {
+bool is_due(const struct request *request) {
     return request->is_signalled && !request->has_completed && !request->is_abandoned;
 }
 
-static void check_order(const struct request *request, uint64_t id) {
-    uint64_t *last = &request->owner->completed[request->queue];
-    const char *name = request->owner->name;
+/* It fails the step too, as nothing that follows could be trusted. */
+static void out_of_order(const struct request *request, const char *how) {
+    report("completion", request->owner, "a %s %s", request->verb, how);
+    fail("%s %u of `%s` %s", request->verb, request->number, request->owner->name, how);
+}
+
+static void check_order(struct request *request, uint64_t id) {
+    uint64_t *last = &request->owner->completed[request->queue], before = *last;
     if (request->has_completed)
-        fail("%s %u of `%s` has completed twice", request->verb, request->number, name);
+        out_of_order(request, "has completed twice");
+    request->has_completed = true;
     if (!request->cq || request->is_abandoned)
         return;
-    if (id < *last)
-        fail("%s %u of `%s` has completed behind a later one", request->verb, request->number,
-             name);
-    for (const struct request *earlier = requests + *last; earlier < request; earlier++)
-        if (earlier->owner == request->owner && earlier->queue == request->queue && is_due(earlier))
-            fail("%s %u of `%s` has been passed over", earlier->verb, earlier->number, name);
+    if (id < before)
+        out_of_order(request, "has completed behind a later one");
     *last = id;
+    for (const struct request *earlier = requests + before; earlier < request; earlier++)
+        if (earlier->owner == request->owner && earlier->queue == request->queue && is_due(earlier))
+            out_of_order(earlier, "has been passed over");
+}
+
+static bool has_its_opcode(const struct request *request, enum ibv_wc_opcode opcode) {
+    static const char *const VERBS[] = {[IBV_WC_SEND] = "send",
+                                        [IBV_WC_RDMA_WRITE] = "write",
+                                        [IBV_WC_RDMA_READ] = "read",
+                                        [IBV_WC_BIND_MW] = "bind",
+                                        [IBV_WC_LOCAL_INV] = "invalidate"};
+    if (request->queue == RECEIVES)
+        return opcode == IBV_WC_RECV || opcode == IBV_WC_RECV_RDMA_WITH_IMM;
+    return opcode < COUNT_OF(VERBS) && VERBS[opcode] && !strcmp(VERBS[opcode], request->verb);
+}
+
+/* Null if that has been destroyed. */
+static struct object *connection_of(const struct request *request,
+                                    const struct ibv_wc *completion) {
+    struct object *object = request->cq ? request->owner : objects;
+    while (!request->cq && object &&
+           !(has_qp(object) && qp_of(object)->qp_num == completion->qp_num))
+        object = object->next;
+    return object && has_qp(object) && !request->is_abandoned ? object : NULL;
+}
+
+static void check_status(const struct request *request, const struct ibv_wc *completion) {
+    struct object *connection = connection_of(request, completion);
+    if (!connection)
+        return;
+    struct history *history = &connection->history;
+    if (completion->qp_num != qp_of(connection)->qp_num)
+        report("completion", connection, "a %s completes with another QP's number", request->verb);
+    if (completion->status != IBV_WC_SUCCESS) {
+        /* A datagram's error need not end its QP. */
+        if (is_datagram(connection) && !is_in_error(connection))
+            return;
+        history->has_failure[request->queue] = true;
+        history->knows_of_error |= completion->status != IBV_WC_WR_FLUSH_ERR;
+        note_end(connection);
+        return;
+    }
+    if (history->has_failure[request->queue])
+        report("completion", connection, "a %s succeeds behind a request that has failed",
+               request->verb);
+    if (!request->is_signalled)
+        report("completion", connection, "a %s that is not signalled completes", request->verb);
+    if (!has_its_opcode(request, completion->opcode))
+        report("completion", connection, "a %s completes with another opcode", request->verb);
+    check_data(request, connection, completion);
+}
+
+/* Only a request that was posted after the arm is sure to be new. A provider may flush by itself.
+ */
+static void check_notification(struct ibv_cq *cq, const struct ibv_wc *completion) {
+    struct object *owner = cq->cq_context;
+    if (!owner->is_armed || completion->status != IBV_WC_SUCCESS ||
+        completion->wr_id <= owner->posted_when_armed)
+        return;
+    owner->is_armed = false;
+    /* Another thread could take the notification. */
+    if (!has_threads() && !is_readable(cq->channel->fd, PROMPT))
+        report("notification", owner, "a CQ that is armed has a new entry, and does not notify");
 }
 
 static void print_arrival(const struct request *request, const struct ibv_wc *completion) {
@@ -70,29 +128,32 @@ static void print_completion(const struct request *request, const struct ibv_wc 
     }
 }
 
-/* Returns false if the CQ is empty. */
-static bool take_completion(const struct step *step, struct tally *tally) {
+bool take_completion(const struct step *step, struct ibv_cq *cq, struct tally *tally) {
     struct ibv_wc completion;
-    int got = ibv_poll_cq(cq_of(subject(step)), 1, &completion);
+    int got = ibv_poll_cq(cq, 1, &completion);
     if (got < 0)
         fail("ibv_poll_cq gave %d", got);
     if (!got)
         return false;
-    if (!completion.wr_id || completion.wr_id > request_count)
+    if (!completion.wr_id || completion.wr_id > request_count) {
+        report("completion", cq->cq_context, "a completion is of no request");
         fail("a completion is of no request; its status is: %s",
              ibv_wc_status_str(completion.status));
+    }
     struct request *request = &requests[completion.wr_id - 1];
     if (!given(step, "quiet"))
         print_completion(request, &completion);
     check_order(request, completion.wr_id);
-    request->has_completed = true;
+    check_status(request, &completion);
+    check_notification(cq, &completion);
     if (completion.status == IBV_WC_WR_FLUSH_ERR) {
         tally->flushed++;
     } else if (completion.status != IBV_WC_SUCCESS) {
         tally->failed++;
     } else {
         tally->succeeded++;
-        if (completion.opcode == IBV_WC_RECV && completion.byte_len == sizeof(struct advertisement))
+        if (completion.opcode == IBV_WC_RECV &&
+            completion.byte_len == sizeof(struct advertisement) && !request->owner->pattern.is_on)
             memcpy(&request->owner->remote, request->bytes, completion.byte_len);
     }
     return true;
@@ -125,24 +186,26 @@ static void judge(const struct step *step, const struct tally *tally) {
 
 void do_poll(const struct step *step) {
     struct tally tally = {0};
-    for (int nap = FIRST_NAP_MICROSECONDS; !is_complete(step, &tally);) {
-        if (take_completion(step, &tally)) {
-            nap = FIRST_NAP_MICROSECONDS;
+    for (int microseconds = 0; !is_complete(step, &tally);) {
+        int64_t polled_at = milliseconds();
+        if (take_completion(step, cq_of(subject(step)), &tally)) {
+            microseconds = 0;
             continue;
         }
+        if (microseconds >= SHORT_NAP)
+            check_flushes(cq_of(subject(step)), polled_at);
         if (!time_left()) {
             print_tally(step, &tally);
             fail("no more came within %s", given(step, "within")->text);
         }
-        usleep(nap);
-        nap = nap < LONGEST_NAP_MICROSECONDS ? nap * 2 : nap;
+        nap(&microseconds, SHORT_NAP);
     }
     judge(step, &tally);
 }
 
 void do_drain(const struct step *step) {
     struct tally tally = {0};
-    while (take_completion(step, &tally))
+    while (take_completion(step, cq_of(subject(step)), &tally))
         continue;
     judge(step, &tally);
 }
@@ -150,6 +213,11 @@ void do_drain(const struct step *step) {
 void do_arm(const struct step *step) {
     bool solicited_only = given(step, "solicited");
     require(ibv_req_notify_cq(cq_of(subject(step)), solicited_only), "ibv_req_notify_cq");
+    struct object *owner = cq_of(subject(step))->cq_context;
+    if (!solicited_only && !owner->is_armed) {
+        owner->is_armed = true;
+        owner->posted_when_armed = request_count;
+    }
 }
 
 void do_notified(const struct step *step) {
@@ -158,5 +226,6 @@ void do_notified(const struct step *step) {
     await_readable(cq->channel->fd, "notification");
     require(ibv_get_cq_event(cq->channel, &cq, &owner), "ibv_get_cq_event");
     ibv_ack_cq_events(cq, 1);
+    ((struct object *)owner)->is_armed = false;
     printf("%s: notified\n", subject(step)->name);
 }

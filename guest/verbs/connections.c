@@ -39,10 +39,10 @@ static bool is_advertisement(const struct rdma_conn_param *offer) {
     return length == sizeof(struct advertisement);
 }
 
-/* Waits for an event of any connection, prints it, and keeps it. */
-static void receive_event(void) {
+bool receive_event(int wait) {
     struct rdma_cm_event *got;
-    await_readable(channel()->fd, "event");
+    if (!is_readable(channel()->fd, wait))
+        return false;
     require(rdma_get_cm_event(channel(), &got), "rdma_get_cm_event");
     const struct rdma_conn_param *offer = &got->param.conn;
     struct event *event = allocate(sizeof *event), **end = &waiting;
@@ -63,7 +63,21 @@ static void receive_event(void) {
         }
         putchar('\n');
     }
+    check_event(got->id->context, got->event);
     rdma_ack_cm_event(got);
+    return true;
+}
+
+bool awaits_answer(struct object *connection) {
+    int64_t due = connection->history.answer_due;
+    if (!due || is_device_lost || !has_qp(connection) || connection->history.knows_of_error)
+        return false;
+    if (milliseconds() < due || is_readable(channel()->fd, 0))
+        return true;
+    report("answer", connection, "a connect has had no answer for %d minutes",
+           ANSWER_WITHIN / 60000);
+    connection->history.answer_due = 0;
+    return false;
 }
 
 /* Takes the first of the owner's events that wait. Returns false if there is none. */
@@ -79,10 +93,25 @@ static bool take_waiting(const struct object *owner, struct event *taken) {
     return true;
 }
 
+static bool has_waiting(const struct object *owner) {
+    const struct event *event = waiting;
+    while (event && event->owner != owner)
+        event = event->next;
+    return event;
+}
+
 static struct event next_event(struct object *owner) {
     struct event event;
-    while (!take_waiting(owner, &event))
-        receive_event();
+    while (!take_waiting(owner, &event)) {
+        /* Another thread may read the event. */
+        int most = has_threads()          ? SHORT_NAP / 1000
+                   : awaits_answer(owner) ? ANSWER_WITHIN
+                                          : -1,
+            left = time_left();
+        if (!receive_event(left < 0 || (most >= 0 && most < left) ? most : left) &&
+            !has_waiting(owner))
+            give_up_if_late("event");
+    }
     if (event.remote.key)
         owner->remote = event.remote;
     owner->was_established |= event.type == RDMA_CM_EVENT_ESTABLISHED;
@@ -107,8 +136,23 @@ struct sockaddr *look_up(const struct value *endpoint) {
     return found->ai_addr;
 }
 
-static void make_id(struct object *owner) {
+socklen_t size_of_address(const struct sockaddr *address) {
+    return address->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+}
+
+static void set_option(const struct object *owner, int name, void *value, size_t size) {
+    require(rdma_set_option(owner->id, RDMA_OPTION_ID, name, value, size), "rdma_set_option");
+}
+
+static void make_id(const struct step *step, struct object *owner) {
     require(rdma_create_id(channel(), &owner->id, owner, RDMA_PS_TCP), "rdma_create_id");
+    if (given(step, "tos"))
+        set_option(owner, RDMA_OPTION_ID_TOS, &(uint8_t){number(step, "tos", 0)}, 1);
+    if (given(step, "ack-timeout"))
+        set_option(owner, RDMA_OPTION_ID_ACK_TIMEOUT, &(uint8_t){number(step, "ack-timeout", 0)},
+                   1);
+    if (given(step, "reuse"))
+        set_option(owner, RDMA_OPTION_ID_REUSEADDR, &(int){1}, sizeof(int));
 }
 
 void destroy_id(struct object *owner) {
@@ -127,8 +171,9 @@ static void make_qp(const struct step *step, struct object *connection) {
 
 /* For a step that goes on with a connection whose QP an earlier one has made. */
 static struct object *prepared(const struct step *step, const char *place) {
-    const char *options[] = {"pd",      "cq",       "recv-cq",     "srq", "sq-size",
-                             "rq-size", "receives", "inline-size", "from"};
+    const char *options[] = {"pd",      "cq",       "recv-cq",     "srq",        "sq-size",
+                             "rq-size", "receives", "inline-size", "from",       "sges",
+                             "pattern", "tos",      "reuse",       "ack-timeout"};
     for (size_t index = 0; index < COUNT_OF(options); index++)
         if (given(step, options[index]))
             fail("`%s=` belongs to the step that has the %s", options[index], place);
@@ -155,7 +200,7 @@ static struct rdma_conn_param make_offer(const struct step *step, struct adverti
         offer.private_data = data->text;
         offer.private_data_len = data->length;
     } else if (region) {
-        *room = advertise(region);
+        *room = advertise_on(step->values[0].object, region);
         offer.private_data = room;
         offer.private_data_len = sizeof *room;
     }
@@ -165,7 +210,7 @@ static struct rdma_conn_param make_offer(const struct step *step, struct adverti
 void do_listen(const struct step *step) {
     struct object *listener = fresh(step);
     struct sockaddr *address = look_up(given(step, "[HOST:]PORT"));
-    make_id(listener);
+    make_id(step, listener);
     require(rdma_bind_addr(listener->id, address), "rdma_bind_addr");
     require(rdma_listen(listener->id, number(step, "backlog", DEFAULT_BACKLOG)), "rdma_listen");
 }
@@ -174,7 +219,7 @@ void do_resolve(const struct step *step) {
     struct object *connection = fresh(step);
     struct sockaddr *from = given(step, "from") ? look_up(given(step, "from")) : NULL;
     struct sockaddr *to = look_up(given(step, "HOST:PORT"));
-    make_id(connection);
+    make_id(step, connection);
     require(rdma_resolve_addr(connection->id, from, to, RESOLVE_MILLISECONDS), "rdma_resolve_addr");
     expect_event(connection, RDMA_CM_EVENT_ADDR_RESOLVED);
     require(rdma_resolve_route(connection->id, RESOLVE_MILLISECONDS), "rdma_resolve_route");
@@ -189,7 +234,9 @@ void do_connect(const struct step *step) {
     if (is_new)
         do_resolve(step);
     struct object *connection = is_new ? subject(step) : prepared(step, "HOST:PORT");
+    connection->history.is_active = true;
     require(rdma_connect(connection->id, &offer), "rdma_connect");
+    connection->history.answer_due = milliseconds() + ANSWER_WITHIN;
     if (!given(step, "nowait"))
         expect_event(connection, RDMA_CM_EVENT_ESTABLISHED);
 }
@@ -203,8 +250,10 @@ static struct object *take_request(const struct step *step) {
     connection->remote = event.remote;
     connection->asked_ord = event.ord;
     for (struct event *later = waiting; later; later = later->next)
-        if (later->id == event.id)
+        if (later->id == event.id) {
             later->owner = connection;
+            check_event(connection, later->type);
+        }
     return connection;
 }
 
@@ -220,7 +269,7 @@ void do_accept(const struct step *step) {
     /* A request of MPA revision 1 names no numbers, and a driver then gives 0 or its most. */
     if (!given(step, "ord") && connection->asked_ord && connection->asked_ord < DEFAULT_READS)
         offer.initiator_depth = connection->asked_ord;
-    require(rdma_accept(connection->id, &offer), "rdma_accept");
+    require(UNLOCKED(rdma_accept(connection->id, &offer)), "rdma_accept");
     if (!given(step, "nowait"))
         expect_event(connection, RDMA_CM_EVENT_ESTABLISHED);
 }
@@ -242,9 +291,13 @@ static struct object *managed(const struct step *step) {
 
 void do_disconnect(const struct step *step) {
     struct object *connection = managed(step);
+    connection->history.knows_of_error = true;
+    int error = UNLOCKED(rdma_disconnect(connection->id));
     /* librdmacm first moves the QP to SQD, which a driver refuses once the peer has closed. */
-    if (rdma_disconnect(connection->id) && !(errno == EINVAL && connection->was_established))
+    if (error && !(errno == EINVAL && connection->was_established))
         require(-1, "rdma_disconnect");
+    if (!error && !is_iwarp())
+        note_end(connection);
     if (!given(step, "nowait") && !connection->has_ended)
         expect_event(connection, RDMA_CM_EVENT_DISCONNECTED);
 }

@@ -1,15 +1,17 @@
-/* How a step fails. */
+/* How a step fails, and how the host hears of things. */
 #include "verbs.h"
 #include <errno.h>
+#include <fcntl.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 int current_line = 1;
-const struct step *current;
-static jmp_buf next_step;
+__thread const struct step *current;
+static __thread jmp_buf next_step;
 
 void fail(const char *format, ...) {
     va_list arguments;
@@ -42,6 +44,15 @@ void *require_made(void *made, const char *function) {
 }
 
 void *allocate(size_t size) { return require_made(calloc(1, size ? size : 1), "calloc"); }
+
+void tell_host(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int port = open("/dev/ttyS1", O_WRONLY | O_NOCTTY | O_CLOEXEC);
+    vdprintf(port, format, arguments);
+    close(port);
+    va_end(arguments);
+}
 
 void perform(const struct step *step) {
     current = step;

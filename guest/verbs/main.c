@@ -1,5 +1,6 @@
 /* The table of steps, those that need no device, and the loop that does them. */
 #include "verbs.h"
+#include <limits.h>
 #include <poll.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -12,14 +13,24 @@ static void run_program(const char *const words[]) {
     pid_t child;
     int status;
     require(posix_spawnp(&child, words[0], NULL, NULL, (char **)words, environ), words[0]);
-    require(waitpid(child, &status, 0) < 0 ? -1 : 0, "waitpid");
+    require(UNLOCKED(waitpid(child, &status, 0)) < 0 ? -1 : 0, "waitpid");
     if (status)
         fail("it exited with %d", WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
 }
 
 /* `mark` and `wait-mark` are the guest's commands of those names. */
 static void do_mark(const struct step *step) {
-    run_program((const char *[]){step->verb->name, step->values[0].text, NULL});
+    const char *name = step->values[0].text;
+    if (given(step, "nowait")) {
+        tell_host("mark %s\n", name);
+    } else if (given(step, "within")) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "/run/marks/%s", name);
+        for (int microseconds = 0; access(path, F_OK); nap(&microseconds, SHORT_NAP))
+            give_up_if_late("mark");
+    } else {
+        run_program((const char *[]){step->verb->name, name, NULL});
+    }
 }
 
 static void do_shell(const struct step *step) {
@@ -28,20 +39,21 @@ static void do_shell(const struct step *step) {
 
 static void do_print(const struct step *step) { puts(step->values[0].text); }
 
-static void do_sleep(const struct step *step) { poll(NULL, 0, step->values[0].number); }
+static void do_sleep(const struct step *step) { UNLOCKED(poll(NULL, 0, step->values[0].number)); }
 
-static void do_pause(const struct step *step) { pause(); }
+static void do_pause(const struct step *step) { UNLOCKED(pause()); }
 
-#define QP "pd cq recv-cq srq sq-size rq-size inline-size receives"
+#define QP "pd cq recv-cq srq sq-size rq-size inline-size receives sges pattern"
+#define ID "tos reuse ack-timeout"
 #define OFFER "data advertise ord ird retries rnr-retries nowait within"
 #define BUFFER "size count region offset"
 #define POST BUFFER " signal fence"
 #define REMOTE "remote at key"
 
 static const struct verb VERBS[] = {
-    {"listen", "LISTENER [HOST:]PORT", "backlog", LISTENER, do_listen},
-    {"resolve", "CONNECTION HOST:PORT", QP " from within", CONNECTION, do_resolve},
-    {"connect", "CONNECTION HOST:PORT?", QP " from " OFFER, CONNECTION, do_connect},
+    {"listen", "LISTENER [HOST:]PORT", "backlog " ID, LISTENER, do_listen},
+    {"resolve", "CONNECTION HOST:PORT", QP " " ID " from within", CONNECTION, do_resolve},
+    {"connect", "CONNECTION HOST:PORT?", QP " " ID " from " OFFER, CONNECTION, do_connect},
     {"request", "CONNECTION LISTENER", QP " within", CONNECTION, do_request},
     {"accept", "CONNECTION LISTENER?", QP " " OFFER, CONNECTION, do_accept},
     {"reject", "CONNECTION LISTENER?", "data within", CONNECTION, do_reject},
@@ -56,6 +68,7 @@ static const struct verb VERBS[] = {
     {"write", "CONNECTION", POST " " REMOTE " data inline immediate", 0, do_write},
     {"read", "CONNECTION", POST " " REMOTE, 0, do_read},
     {"bind", "CONNECTION WINDOW REGION", "", 0, do_bind},
+    {"invalidate", "CONNECTION REGION|WINDOW", "", 0, do_invalidate},
     {"poll", "CONNECTION|CQ COUNT", "allow quiet within", 0, do_poll},
     {"drain", "CONNECTION|CQ", "allow quiet", 0, do_drain},
     {"arm", "CONNECTION|CQ", "solicited", 0, do_arm},
@@ -64,26 +77,30 @@ static const struct verb VERBS[] = {
     {"pd", "PD", "", PD, do_pd},
     {"cq", "CQ", "size", CQ, do_cq},
     {"srq", "SRQ", "size pd", SRQ, do_srq},
-    {"region", "REGION", "size access data pd", REGION, do_region},
-    {"window", "WINDOW", "pd", WINDOW, do_window},
+    {"region", "REGION", "size access data pattern pd", REGION, do_region},
+    {"window", "WINDOW", "pd type", WINDOW, do_window},
     {"show", "REGION", "offset size", 0, do_show},
-    {"modify", "CONNECTION|CQ|SRQ", "state size limit", 0, do_modify},
-    {"query", "CONNECTION", "", 0, do_query},
+    {"modify", "CONNECTION|CQ|SRQ|REGION", "state size limit access", 0, do_modify},
+    {"query", "CONNECTION|SRQ?", "", 0, do_query},
     {"async", "ASYNC-EVENT?", "within", 0, do_async},
+    {"drain-qp", "CONNECTION", "", 0, do_drain_qp},
     {"destroy-qp", "CONNECTION", "", 0, do_destroy_qp},
     {"destroy", "NAME", "", 0, do_destroy},
-    {"mark", "MARK", "", 0, do_mark},
-    {"wait-mark", "MARK", "", 0, do_mark},
+    {"mark", "MARK", "nowait", 0, do_mark},
+    {"wait-mark", "MARK", "within", 0, do_mark},
     {"shell", "TEXT", "", 0, do_shell},
     {"print", "TEXT", "", 0, do_print},
     {"sleep", "DURATION", "", 0, do_sleep},
+    {"join", "", "", 0, do_join},
+    {"finish", "", "within", 0, do_finish},
     {"pause", "", "", 0, do_pause},
     {NULL},
 };
 
 static void print_help(void) {
     puts("usage: verbs LINE...   or   verbs <SCRIPT\n"
-         "A line has steps, with `;` between them. `try` before a step lets it fail.\n");
+         "A line has steps, with `;` between them. `try` before a step lets it fail.\n"
+         "`spawn` before that, or before the step, gives it a thread of its own.\n");
     for (const struct verb *verb = VERBS; verb->name; verb++)
         print_usage(verb);
 }
@@ -120,9 +137,9 @@ int main(int argc, char **argv) {
     }
     if (!count)
         fail("the script has no step; `verbs --help` lists them");
-    for (size_t index = 0; index < count; index++) {
-        start_clock();
-        perform(&steps[index]);
-    }
+    take_lock();
+    for (size_t index = 0; index < count; index++)
+        begin_step(&steps[index]);
+    join_steps(NULL);
     return 0;
 }

@@ -17,13 +17,15 @@ struct buffer {
     uint32_t key;
     /* Unless the step has named a region. */
     struct ibv_mr *own;
+    /* It has no bytes that the script has given. */
+    bool is_blank;
 };
 
 static struct buffer make_buffer(const struct object *owner, size_t size, size_t count,
                                  int rights) {
     if (size * count > MAX_BUFFER)
         fail("its requests take more than 1 GiB together");
-    struct buffer buffer = {.bytes = allocate(size * count), .size = size};
+    struct buffer buffer = {.bytes = allocate_memory(size * count), .size = size, .is_blank = true};
     if (size && count) {
         buffer.own =
             require_made(ibv_reg_mr(owner->pd, buffer.bytes, size * count, rights), "ibv_reg_mr");
@@ -62,21 +64,32 @@ static struct buffer fill_buffer(const struct step *step) {
         return find_buffer(step, ALL, 0, 0);
     struct advertisement advertisement = {0};
     if (advertised)
-        advertisement = advertise(advertised);
+        advertisement = advertise_on(subject(step), advertised);
     const void *bytes = data ? (const void *)data->text : &advertisement;
     size_t length = data ? data->length : sizeof advertisement;
     if (length > number(step, "size", length))
         fail("its %zu bytes do not fit in `size=`", length);
     struct buffer buffer = find_buffer(step, length, length, 0);
+    buffer.is_blank = false;
     for (size_t index = 0; index < number(step, "count", 1); index++)
         memcpy(buffer.bytes + index * buffer.size, bytes, length);
     return buffer;
 }
 
-/* Enters the next request of a queue, and points `piece` at its memory. */
+/* Points `pieces` at a request's memory, and returns how many it takes. */
+static int cut(const struct request *request, uint32_t key, size_t most, struct ibv_sge *pieces) {
+    size_t count = request->size < most ? request->size : most, start = 0;
+    for (size_t index = 0; index < count; index++) {
+        size_t end = request->size * (index + 1) / count;
+        pieces[index] = (struct ibv_sge){(uintptr_t)request->bytes + start, end - start, key};
+        start = end;
+    }
+    return count;
+}
+
+/* Enters the next request of a queue. */
 static struct request *add_request(struct object *owner, const char *verb, enum queue queue,
-                                   const struct buffer *buffer, size_t index,
-                                   struct ibv_sge *piece) {
+                                   const struct buffer *buffer, size_t index) {
     requests = require_made(reallocarray(requests, request_count + 1, sizeof *requests), "realloc");
     struct request *request = &requests[request_count++];
     *request = (struct request){
@@ -87,10 +100,12 @@ static struct request *add_request(struct object *owner, const char *verb, enum 
         .bytes = buffer->bytes + index * buffer->size,
         .size = buffer->size,
         .buffer = index ? NULL : buffer->own,
+        .has_own_memory = buffer->is_blank,
+        .is_early = !owner->history.established,
+        .posted_at = milliseconds(),
         /* Until it has been posted. */
         .is_abandoned = true,
     };
-    *piece = (struct ibv_sge){(uintptr_t)request->bytes, buffer->size, buffer->key};
     return request;
 }
 
@@ -104,10 +119,10 @@ static void note_posted(struct request *request, const struct ibv_cq *cq, bool i
 static void post_receives(struct object *owner, struct buffer buffer, size_t count) {
     struct ibv_qp *qp = owner->kind == SRQ ? NULL : qp_of(owner);
     for (size_t index = 0; index < count; index++) {
-        struct ibv_sge piece;
-        struct request *request = add_request(owner, "recv", RECEIVES, &buffer, index, &piece);
-        struct ibv_recv_wr *bad,
-            work = {.wr_id = request_count, .sg_list = &piece, .num_sge = buffer.size > 0};
+        struct ibv_sge pieces[MOST_PIECES];
+        struct request *request = add_request(owner, "recv", RECEIVES, &buffer, index);
+        struct ibv_recv_wr *bad, work = {.wr_id = request_count, .sg_list = pieces};
+        work.num_sge = cut(request, buffer.key, qp ? owner->pieces : 1, pieces);
         if (qp)
             require(ibv_post_recv(qp, &work, &bad), "ibv_post_recv");
         else
@@ -133,6 +148,9 @@ void do_recv(const struct step *step) {
 static void post_sends(const struct step *step, struct buffer buffer, struct ibv_send_wr work) {
     struct object *connection = subject(step);
     struct ibv_qp *qp = qp_of(connection);
+    bool has_pattern = connection->pattern.is_on;
+    if (has_pattern && !buffer.is_blank)
+        fail("a connection with the `pattern` carries no other bytes");
     unsigned every = number(step, "signal", 1);
     unsigned flags = (given(step, "fence") ? IBV_SEND_FENCE : 0) |
                      (given(step, "inline") ? IBV_SEND_INLINE : 0) |
@@ -140,17 +158,23 @@ static void post_sends(const struct step *step, struct buffer buffer, struct ibv
     if (given(step, "immediate"))
         work.imm_data = htobe32(number(step, "immediate", 0));
     for (size_t index = 0; index < number(step, "count", 1); index++) {
-        struct ibv_sge piece;
-        struct request *request =
-            add_request(connection, step->verb->name, SENDS, &buffer, index, &piece);
+        struct ibv_sge pieces[MOST_PIECES];
+        struct request *request = add_request(connection, step->verb->name, SENDS, &buffer, index);
+        request->remote_offset = number(step, "at", 0) + index * buffer.size;
+        request->has_pattern = has_pattern && !given(step, "key") && !given(step, "remote");
+        if (has_pattern)
+            fill_request(request, buffer.bytes + index * buffer.size);
         bool is_signalled = every && request->number % every == 0;
         struct ibv_send_wr *bad;
         work.wr_id = request_count;
-        work.sg_list = &piece;
-        work.num_sge = buffer.size > 0;
+        work.sg_list = pieces;
+        /* An iWARP Read has one sink. */
+        bool is_whole = work.opcode == IBV_WR_RDMA_READ && is_iwarp();
+        work.num_sge = cut(request, buffer.key, is_whole ? 1 : connection->pieces, pieces);
         work.send_flags = flags | (is_signalled ? IBV_SEND_SIGNALED : 0);
         require(ibv_post_send(qp, &work, &bad), "ibv_post_send");
         note_posted(request, qp->send_cq, is_signalled);
+        note_request(request);
         if (qp->qp_type == IBV_QPT_RC)
             work.wr.rdma.remote_addr += buffer.size;
     }
@@ -204,22 +228,40 @@ void do_read(const struct step *step) {
     post_sends(step, find_buffer(step, ALL, 0, rights), work);
 }
 
-void do_bind(const struct step *step) {
+/* Posts a request that moves no data. */
+static void post_bare(const struct step *step, struct ibv_send_wr work, struct ibv_mw *of_type_1) {
     struct object *connection = subject(step);
     struct ibv_qp *qp = qp_of(connection);
+    struct request *request =
+        add_request(connection, step->verb->name, SENDS, &(struct buffer){0}, 0);
+    struct ibv_send_wr *bad;
+    struct ibv_mw_bind bind = {request_count, IBV_SEND_SIGNALED, work.bind_mw.bind_info};
+    work.wr_id = request_count;
+    work.send_flags = IBV_SEND_SIGNALED;
+    if (of_type_1)
+        require(ibv_bind_mw(qp, of_type_1, &bind), "ibv_bind_mw");
+    else
+        require(ibv_post_send(qp, &work, &bad), "ibv_post_send");
+    note_posted(request, qp->send_cq, true);
+}
+
+void do_bind(const struct step *step) {
     struct ibv_mw *window = named(step, "WINDOW")->window;
     struct ibv_mr *region = named(step, "REGION")->region;
-    struct ibv_sge unused;
-    struct request *request =
-        add_request(connection, "bind", SENDS, &(struct buffer){0}, 0, &unused);
-    struct ibv_mw_bind work = {
-        .wr_id = request_count,
-        .send_flags = IBV_SEND_SIGNALED,
-        .bind_info = {region, (uintptr_t)region->addr, region->length,
-                      IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE},
-    };
-    require(ibv_bind_mw(qp, window, &work), "ibv_bind_mw");
-    note_posted(request, qp->send_cq, true);
+    struct ibv_send_wr work = {.opcode = IBV_WR_BIND_MW};
+    work.bind_mw.mw = window;
+    work.bind_mw.rkey = ibv_inc_rkey(window->rkey);
+    work.bind_mw.bind_info =
+        (struct ibv_mw_bind_info){region, (uintptr_t)region->addr, region->length,
+                                  IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE};
+    post_bare(step, work, window->type == IBV_MW_TYPE_1 ? window : NULL);
+    window->rkey = work.bind_mw.rkey;
+}
+
+void do_invalidate(const struct step *step) {
+    const struct object *object = named(step, "REGION|WINDOW");
+    uint32_t key = object->window ? object->window->rkey : object->region->rkey;
+    post_bare(step, (struct ibv_send_wr){.opcode = IBV_WR_LOCAL_INV, .invalidate_rkey = key}, NULL);
 }
 
 void abandon_requests(const struct object *owner) {

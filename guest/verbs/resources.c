@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEFAULT_CQ_SIZE = 256, DEFAULT_SRQ_SIZE = 64, DEFAULT_REGION_SIZE = 4096, PAGE = 4096 };
+enum { DEFAULT_CQ_SIZE = 256, DEFAULT_SRQ_SIZE = 64, DEFAULT_REGION_SIZE = 4096 };
 enum { DEFAULT_QUEUE_SIZE = 64 };
 
 /* The context that the connection manager uses too. */
@@ -36,23 +36,32 @@ struct ibv_cq *make_cq(struct object *owner, int size) {
     return require_made(ibv_create_cq(device(), size, owner, channel, 0), "ibv_create_cq");
 }
 
+bool has_qp(const struct object *connection) {
+    return connection->id ? connection->id->qp : connection->qp;
+}
+
 struct ibv_qp *qp_of(const struct object *connection) {
-    struct ibv_qp *qp = connection->id ? connection->id->qp : connection->qp;
-    if (!qp)
+    if (!has_qp(connection))
         fail("`%s` has no QP", connection->name);
-    return qp;
+    return connection->id ? connection->id->qp : connection->qp;
+}
+
+bool is_datagram(const struct object *connection) {
+    return connection->qp && connection->qp->qp_type == IBV_QPT_UD;
 }
 
 struct ibv_qp_init_attr describe_qp(const struct step *step, struct object *connection) {
     const struct object *cq = named(step, "cq"), *receive_cq = named(step, "recv-cq");
     const struct object *srq = named(step, "srq");
     unsigned first = number(step, "receives", 0);
+    connection->pieces = number(step, "sges", 1) ?: 1;
+    connection->pattern.is_on = given(step, "pattern");
     struct ibv_qp_cap sizes = {
         .max_send_wr = number(step, "sq-size", DEFAULT_QUEUE_SIZE),
         .max_recv_wr =
             number(step, "rq-size", first > DEFAULT_QUEUE_SIZE ? first : DEFAULT_QUEUE_SIZE),
-        .max_send_sge = 1,
-        .max_recv_sge = 1,
+        .max_send_sge = connection->pieces,
+        .max_recv_sge = connection->pieces,
         .max_inline_data = number(step, "inline-size", 0),
     };
     connection->pd = domain(step);
@@ -68,7 +77,7 @@ struct ibv_qp_init_attr describe_qp(const struct step *step, struct object *conn
     };
 }
 
-void move_qp(const struct object *connection, enum ibv_qp_state state) {
+void move_qp(struct object *connection, enum ibv_qp_state state) {
     struct ibv_qp *qp = qp_of(connection);
     struct ibv_qp_attr attributes = {
         .qp_state = state, .port_num = 1, .qkey = DEFAULT_QKEY, .qp_access_flags = ALL_RIGHTS};
@@ -76,13 +85,27 @@ void move_qp(const struct object *connection, enum ibv_qp_state state) {
     if (connection->qp && state == IBV_QPS_INIT)
         mask |= IBV_QP_PKEY_INDEX | IBV_QP_PORT |
                 (qp->qp_type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS);
-    require(ibv_modify_qp(qp, &attributes, mask), "ibv_modify_qp");
+    connection->history.knows_of_error |= state != IBV_QPS_INIT && state != IBV_QPS_RTS;
+    require(UNLOCKED(ibv_modify_qp(qp, &attributes, mask)), "ibv_modify_qp");
+    if (state == IBV_QPS_ERR)
+        note_end(connection);
+    if (state == IBV_QPS_RESET) {
+        abandon_requests(connection);
+        connection->ended_at = connection->pattern.is_on = 0;
+        memset(connection->history.has_failure, 0, sizeof connection->history.has_failure);
+    }
 }
 
 struct advertisement advertise(const struct object *region) {
     const struct ibv_mr *mr = region->region;
     return (struct advertisement){htobe64((uintptr_t)mr->addr), htobe32(mr->rkey),
                                   htobe32(mr->length)};
+}
+
+struct advertisement advertise_on(struct object *connection, const struct object *region) {
+    connection->pattern.memory = region->pattern.memory;
+    connection->pattern.size = region->pattern.size;
+    return advertise(region);
 }
 
 struct object *fresh(const struct step *step) {
@@ -122,17 +145,22 @@ void do_region(const struct step *step) {
     size_t size = number(step, "size", DEFAULT_REGION_SIZE);
     if (data && data->length > size)
         fail("%zu bytes of data do not fit in %zu", data->length, size);
-    void *memory = require_made(aligned_alloc(PAGE, (size / PAGE + 1) * PAGE), "aligned_alloc");
-    memset(memory, 0, size);
+    if (data && given(step, "pattern"))
+        fail("it holds either `data=` or the `pattern`");
+    void *memory = allocate_memory(size + GUARD);
+    if (given(step, "pattern"))
+        fill_region(object, memory, size);
     if (data)
         memcpy(memory, data->text, data->length);
     int rights = number(step, "access", ALL_RIGHTS);
-    object->region = require_made(ibv_reg_mr(domain(step), memory, size, rights), "ibv_reg_mr");
+    struct ibv_pd *pd = domain(step);
+    object->region = require_made(UNLOCKED(ibv_reg_mr(pd, memory, size, rights)), "ibv_reg_mr");
 }
 
 void do_window(const struct step *step) {
     struct object *object = fresh(step);
-    object->window = require_made(ibv_alloc_mw(domain(step), IBV_MW_TYPE_1), "ibv_alloc_mw");
+    object->window = require_made(ibv_alloc_mw(domain(step), number(step, "type", IBV_MW_TYPE_1)),
+                                  "ibv_alloc_mw");
 }
 
 void do_show(const struct step *step) {
@@ -144,66 +172,4 @@ void do_show(const struct step *step) {
     printf("%s: ", object->name);
     print_bytes((char *)object->region->addr + offset, size, size);
     putchar('\n');
-}
-
-void do_modify(const struct step *step) {
-    struct object *object = subject(step);
-    const char *option = object->kind == CONNECTION ? "state"
-                         : object->kind == CQ       ? "size"
-                                                    : "limit";
-    const struct value *value = given(step, option);
-    if (!value || step->count != 2)
-        fail("of `%s` it changes `%s=`, and nothing else", object->name, option);
-    if (object->kind == CONNECTION) {
-        move_qp(object, value->number);
-    } else if (object->kind == CQ) {
-        require(ibv_resize_cq(object->cq, value->number), "ibv_resize_cq");
-    } else {
-        struct ibv_srq_attr attributes = {.srq_limit = value->number};
-        require(ibv_modify_srq(object->srq, &attributes, IBV_SRQ_LIMIT), "ibv_modify_srq");
-    }
-}
-
-void do_query(const struct step *step) {
-    const struct object *connection = subject(step);
-    struct ibv_qp_attr attributes;
-    struct ibv_qp_init_attr first;
-    require(ibv_query_qp(qp_of(connection), &attributes, IBV_QP_STATE, &first), "ibv_query_qp");
-    printf("%s: state %s\n", connection->name, state_name(attributes.qp_state));
-}
-
-/* The name of what an event is about. */
-static const char *concerned(const struct ibv_async_event *event) {
-    const struct object *object;
-    switch (event->event_type) {
-    case IBV_EVENT_CQ_ERR:
-        object = event->element.cq->cq_context;
-        break;
-    case IBV_EVENT_SRQ_ERR:
-    case IBV_EVENT_SRQ_LIMIT_REACHED:
-        object = event->element.srq->srq_context;
-        break;
-    case IBV_EVENT_QP_FATAL:
-    case IBV_EVENT_QP_REQ_ERR:
-    case IBV_EVENT_QP_ACCESS_ERR:
-    case IBV_EVENT_COMM_EST:
-    case IBV_EVENT_SQ_DRAINED:
-    case IBV_EVENT_QP_LAST_WQE_REACHED:
-        object = event->element.qp->qp_context;
-        break;
-    default:
-        return "device";
-    }
-    return object->name;
-}
-
-void do_async(const struct step *step) {
-    struct ibv_async_event event;
-    await_readable(device()->async_fd, "asynchronous event");
-    require(ibv_get_async_event(device(), &event), "ibv_get_async_event");
-    printf("%s: %s\n", concerned(&event), async_event_name(event.event_type));
-    ibv_ack_async_event(&event);
-    enum ibv_event_type wanted = number(step, "ASYNC-EVENT", event.event_type);
-    if (event.event_type != wanted)
-        fail("%s came, and not %s", async_event_name(event.event_type), async_event_name(wanted));
 }

@@ -156,10 +156,16 @@ bool read_step(const struct verb *verbs, char **text, struct step *step) {
             return false;
         current_line += *(*text)++ == '\n';
     }
-    *step = (struct step){.line = current_line, .may_fail = is_same_word(word.text, "try")};
+    *step = (struct step){.line = current_line, .is_spawned = is_same_word(word.text, "spawn")};
+    if (step->is_spawned && !read_word(text, &word))
+        fail("`spawn` needs a step behind it");
+    step->may_fail = is_same_word(word.text, "try");
     if (step->may_fail && !read_word(text, &word))
         fail("`try` needs a step behind it");
     step->verb = find_verb(verbs, &word);
+    if (step->is_spawned && (step->verb->run == do_join || step->verb->run == do_finish))
+        fail("`%s` waits for all that is spawned, and so cannot be", step->verb->name);
     read_values(text, step);
+    check_side(step);
     return true;
 }

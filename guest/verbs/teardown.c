@@ -1,4 +1,4 @@
-/* The steps that destroy. */
+/* The steps that drain and destroy. */
 #include "verbs.h"
 
 static void destroy_cq(struct ibv_cq *cq) {
@@ -9,9 +9,21 @@ static void destroy_cq(struct ibv_cq *cq) {
 
 static void destroy_qp(struct object *connection) {
     /* rdma_destroy_qp() would keep a failure to itself. */
-    require(ibv_destroy_qp(qp_of(connection)), "ibv_destroy_qp");
-    *(connection->id ? &connection->id->qp : &connection->qp) = NULL;
+    struct ibv_qp *qp = qp_of(connection),
+                  **place = connection->id ? &connection->id->qp : &connection->qp;
+    /* Other threads are not to find it meanwhile. */
+    *place = NULL;
     abandon_requests(connection);
+    int error = UNLOCKED(ibv_destroy_qp(qp));
+    *place = error ? qp : NULL;
+    require(error, "ibv_destroy_qp");
+}
+
+void do_drain_qp(const struct step *step) {
+    struct object *connection = subject(step);
+    connection->history.knows_of_error = true;
+    require(drain_qp(qp_of(connection)), "ib_drain_qp");
+    note_end(connection);
 }
 
 void do_destroy_qp(const struct step *step) { destroy_qp(subject(step)); }
@@ -34,6 +46,7 @@ void do_destroy(const struct step *step) {
         require(ibv_dealloc_mw(object->window), "ibv_dealloc_mw");
     if (object->kind == REGION)
         require(ibv_dereg_mr(object->region), "ibv_dereg_mr");
+    check_region(object);
     abandon_requests(object);
     *object = (struct object){.next = object->next, .name = object->name, .kind = object->kind};
     release_buffers(object);

@@ -97,7 +97,8 @@ static const struct parameter {
     {"CONNECTION|LISTENER", NAME, CONNECTION | LISTENER},
     {"CONNECTION|SRQ", NAME, CONNECTION | SRQ},
     {"CONNECTION|CQ", NAME, CONNECTION | CQ},
-    {"CONNECTION|CQ|SRQ", NAME, CONNECTION | CQ | SRQ},
+    {"CONNECTION|CQ|SRQ|REGION", NAME, CONNECTION | CQ | SRQ | REGION},
+    {"REGION|WINDOW", NAME, REGION | WINDOW},
     {"NAME", NAME, ANY_KIND},
     {"[HOST:]PORT", PORT},
     {"HOST:PORT", PEER},
@@ -107,6 +108,7 @@ static const struct parameter {
     {"EVENT", CHOICE, 0, CM_EVENTS},
     {"ASYNC-EVENT", CHOICE, 0, ASYNC_EVENTS},
     {"access", CHOICES, 0, RIGHTS},
+    {"ack-timeout", NUMBER, 31},
     {"advertise", NAME, REGION},
     {"allow", CHOICE, 0, ALLOWANCES},
     {"at", NUMBER, UINT64_MAX},
@@ -128,6 +130,7 @@ static const struct parameter {
     {"nowait", FLAG},
     {"offset", NUMBER, MAX_SIZE},
     {"ord", NUMBER, UINT8_MAX},
+    {"pattern", FLAG},
     {"pd", NAME, PD},
     {"qkey", NUMBER, UINT32_MAX},
     {"quiet", FLAG},
@@ -135,19 +138,23 @@ static const struct parameter {
     {"recv-cq", NAME, CQ},
     {"region", NAME, REGION},
     {"remote", NAME, REGION},
+    {"reuse", FLAG},
     {"retries", NUMBER, MOST_RETRIES},
     {"rnr-retries", NUMBER, MOST_RETRIES},
     {"rq-size", NUMBER, MAX_COUNT},
+    {"sges", NUMBER, MOST_PIECES},
     {"signal", NUMBER, MAX_COUNT},
     {"size", NUMBER, MAX_SIZE},
     {"solicited", FLAG},
     {"sq-size", NUMBER, MAX_COUNT},
     {"srq", NAME, SRQ},
     {"state", CHOICE, 0, STATES},
+    {"tos", NUMBER, UINT8_MAX},
+    {"type", NUMBER, 2},
     {"within", DURATION, MAX_MILLISECONDS},
 };
 
-static struct object *objects;
+struct object *objects;
 
 static const struct parameter *find_parameter(const char *name) {
     static const struct parameter text = {"", TEXT};

@@ -23,6 +23,33 @@ struct endpoint {
     uint32_t qp, psn;
 };
 
+/* What has been seen of a connection, for the rules. */
+struct history {
+    bool is_active, established, failed, disconnected;
+    /* The program has asked for its QP's end, or has been told of an error. */
+    bool knows_of_error;
+    /* For each queue: whether a request has failed. */
+    bool has_failure[2];
+    /* When its connect must have been answered, and when its QP was first seen in error. Or 0. */
+    int64_t answer_due, seen_failing;
+};
+
+/* A part of a region. */
+struct span {
+    uint32_t offset, size;
+};
+
+struct pattern {
+    bool is_on;
+    /* A region's, or that of the region which a connection has advertised. It is never freed. */
+    const char *memory;
+    size_t size;
+    /* How many Sends. */
+    unsigned sent, received;
+    /* A Send tells of it. */
+    struct span last_write;
+};
+
 /* Whatever has a name. Its pointers are null until it is made, and once it is destroyed. */
 struct object {
     struct object *next;
@@ -50,6 +77,15 @@ struct object {
     /* For each queue: how many requests were posted, and the `wr_id` of the last to complete. */
     unsigned posted[2];
     uint64_t completed[2];
+    struct history history;
+    struct pattern pattern;
+    /* Since when its requests are due to be flushed, or 0. */
+    int64_t ended_at;
+    /* Of a CQ that owes a notification: how many requests had been posted when it was armed. */
+    bool is_armed;
+    size_t posted_when_armed;
+    /* Into how many SGEs a request of a connection is cut. */
+    unsigned pieces;
 };
 
 struct request {
@@ -67,6 +103,18 @@ struct request {
     /* The region that was registered for it and the rest of its step, if it is their first. */
     struct ibv_mr *buffer;
     bool is_signalled, has_completed, is_abandoned;
+    /* Its memory is not a named region's; it was posted before the connection was made. */
+    bool has_own_memory, is_early;
+    /* It has been reported as never flushed. */
+    bool is_overdue;
+    /* It is a Write or a Read of the pattern, this far into the peer's region. */
+    bool has_pattern;
+    uint64_t remote_offset;
+    int64_t posted_at;
+};
+
+struct tally {
+    unsigned succeeded, flushed, failed;
 };
 
 /* A word of a step, as its parameter's type reads it. */
@@ -84,8 +132,8 @@ enum { MAX_VALUES = 24 };
 struct step {
     const struct verb *verb;
     int line;
-    /* It began with `try`. */
-    bool may_fail;
+    /* It began with `try`; with `spawn`. */
+    bool may_fail, is_spawned;
     struct value values[MAX_VALUES];
     int count;
 };
@@ -100,16 +148,22 @@ struct verb {
     void (*run)(const struct step *step);
 };
 
+enum { PAGE = 4096, MOST_PIECES = 4 };
+/* So many blank bytes follow a region. */
+enum { GUARD = 64 };
+/* Milliseconds for what is due at once, and for the answer to a connect. A driver may take 340 s.
+ */
+enum { PROMPT = 3000, ANSWER_WITHIN = 420000 };
+/* Microseconds. A wait that polls sleeps between its tries, as lock-step skips only idle time. */
+enum { SHORT_NAP = 20000, LONG_NAP = 1000000 };
 enum { STEP_FAILED = 1, BAD_SCRIPT = 2 };
 enum { DEFAULT_READS = 4, MOST_RETRIES = 7, DEFAULT_QKEY = 0x11111111 };
 enum { ALL_RIGHTS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE };
 
-/* Each file uses only those that stand before it here. */
-
 /* failure.c */
 /* The line that is being read, and the step that is being done: null while the script is read. */
 extern int current_line;
-extern const struct step *current;
+extern __thread const struct step *current;
 /* Does a step. One that may fail returns either way. */
 void perform(const struct step *step);
 /* Ends the step that is being read or done. */
@@ -119,8 +173,35 @@ void require(int result, const char *function);
 /* Fails if `made` is null. */
 void *require_made(void *made, const char *function);
 void *allocate(size_t size);
+/* Writes a line to the port at which rnicsim listens. */
+__attribute__((format(printf, 1, 2))) void tell_host(const char *format, ...);
+
+/* user_side.c, or kernel_side.c */
+/* For requests and regions. It is blank, and begins at a page. */
+void *allocate_memory(size_t size);
+/* Fails for a step that this side cannot do. */
+void check_side(const struct step *step);
+int drain_qp(struct ibv_qp *qp);
+
+/* threads.c */
+void take_lock(void), drop_lock(void);
+/* Makes a call while other threads go on. */
+#define UNLOCKED(call)                                                                             \
+    ({                                                                                             \
+        drop_lock();                                                                               \
+        __auto_type result = (call);                                                               \
+        take_lock();                                                                               \
+        result;                                                                                    \
+    })
+bool has_threads(void);
+/* Does a step of the script, or starts its thread. */
+void begin_step(const struct step *step);
+/* Waits for the threads that cannot run beside `step`, or for all. */
+void join_steps(const struct step *step);
+void do_join(const struct step *);
 
 /* values.c */
+extern struct object *objects;
 /* Sets the `number` or the `object` that a value's text stands for. */
 void interpret(struct value *value, enum kind makes);
 bool is_flag(const char *parameter);
@@ -147,27 +228,44 @@ bool read_step(const struct verb *verbs, char **text, struct step *step);
 void print_usage(const struct verb *verb);
 
 /* waits.c */
+int64_t milliseconds(void);
 void start_clock(void);
 /* Milliseconds until the step's `within` runs out, or -1 without one. */
 int time_left(void);
+/* Fails if that is 0. */
+void give_up_if_late(const char *what);
+/* `wait` is in milliseconds, or -1. */
+bool is_readable(int descriptor, int wait);
 void await_readable(int descriptor, const char *what);
+/* Sleeps, each time twice as long. `microseconds` starts at 0. */
+void nap(int *microseconds, int longest);
 
 /* resources.c */
 struct ibv_context *device(void);
 struct ibv_pd *domain(const struct step *step);
 struct ibv_cq *make_cq(struct object *owner, int size);
+bool has_qp(const struct object *connection);
 struct ibv_qp *qp_of(const struct object *connection);
+bool is_datagram(const struct object *connection);
 /* What a step's options say of a new QP. Makes its CQ, unless they name one. */
 struct ibv_qp_init_attr describe_qp(const struct step *step, struct object *connection);
 /* Moves a QP to a state that needs no peer. */
-void move_qp(const struct object *connection, enum ibv_qp_state state);
+void move_qp(struct object *connection, enum ibv_qp_state state);
 struct advertisement advertise(const struct object *region);
+/* The same, for the peer of `connection`. */
+struct advertisement advertise_on(struct object *connection, const struct object *region);
 /* The object that a step makes, which must not exist yet. */
 struct object *fresh(const struct step *step);
 void do_open(const struct step *), do_pd(const struct step *), do_cq(const struct step *),
     do_srq(const struct step *), do_region(const struct step *), do_window(const struct step *),
-    do_show(const struct step *), do_modify(const struct step *), do_query(const struct step *),
-    do_async(const struct step *);
+    do_show(const struct step *);
+
+/* management.c */
+/* Then nothing is owed any more. */
+extern bool is_device_lost;
+/* Prints the next asynchronous event, if one comes within `wait`. `type` may be null. */
+bool receive_async_event(int wait, enum ibv_event_type *type);
+void do_modify(const struct step *), do_query(const struct step *), do_async(const struct step *);
 
 /* requests.c */
 /* Each request that was posted. A `wr_id` is a place in this list, counted from 1. */
@@ -180,11 +278,16 @@ void abandon_requests(const struct object *owner);
 /* Deregisters the buffers that were made for its requests. */
 void release_buffers(const struct object *owner);
 void do_recv(const struct step *), do_send(const struct step *), do_write(const struct step *),
-    do_read(const struct step *), do_bind(const struct step *);
+    do_read(const struct step *), do_bind(const struct step *), do_invalidate(const struct step *);
 
 /* connections.c */
 struct sockaddr *look_up(const struct value *endpoint);
+socklen_t size_of_address(const struct sockaddr *address);
 void destroy_id(struct object *owner);
+/* Prints and keeps the next event of any connection, if one comes within `wait`. */
+bool receive_event(int wait);
+/* Whether its connect has no answer, and may yet get one. */
+bool awaits_answer(struct object *connection);
 void do_listen(const struct step *), do_resolve(const struct step *),
     do_request(const struct step *), do_connect(const struct step *),
     do_accept(const struct step *), do_reject(const struct step *),
@@ -194,8 +297,36 @@ void do_listen(const struct step *), do_resolve(const struct step *),
 void do_qp(const struct step *), do_exchange(const struct step *), do_ready(const struct step *);
 
 /* teardown.c */
-void do_destroy(const struct step *), do_destroy_qp(const struct step *);
+void do_destroy(const struct step *), do_destroy_qp(const struct step *),
+    do_drain_qp(const struct step *);
 
 /* completions.c */
+bool is_due(const struct request *request);
+/* Returns false if the CQ is empty. */
+bool take_completion(const struct step *step, struct ibv_cq *cq, struct tally *tally);
 void do_poll(const struct step *), do_drain(const struct step *), do_arm(const struct step *),
     do_notified(const struct step *);
+
+/* rules.c */
+/* Tells of a wrong answer, once. The text names no object, so that it is the same in any script. */
+__attribute__((format(printf, 3, 4))) void report(const char *rule, const struct object *object,
+                                                  const char *format, ...);
+bool is_iwarp(void);
+/* Its requests are now due to be flushed. */
+void note_end(struct object *connection);
+bool is_in_error(const struct object *connection);
+bool is_owed_flush(const struct request *request);
+void check_event(struct object *owner, enum rdma_cm_event_type type);
+/* For a CQ that was empty at `polled_at`, or later. */
+void check_flushes(const struct ibv_cq *cq, int64_t polled_at);
+void do_finish(const struct step *);
+
+/* pattern.c */
+void fill_region(struct object *region, void *bytes, size_t size);
+void check_region(const struct object *region);
+/* Before a Send or a Write is posted, and after. */
+void fill_request(const struct request *request, char *bytes);
+void note_request(const struct request *request);
+/* For a request that has succeeded on `connection`. */
+void check_data(const struct request *request, struct object *connection,
+                const struct ibv_wc *completion);

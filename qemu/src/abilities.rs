@@ -91,7 +91,7 @@ fn check_coverage(emulator: &Emulator) -> Result<()> {
     launch.add_coverage(&log, RESET_VECTOR)?;
     let mut probe =
         Probe { machine: launch.start(&[NodeId(0)], &mut live)?, live, last_words: None };
-    while !coverage::addresses(&log).machine("read the coverage")?.contains(&RESET_VECTOR) {
+    while !coverage::addresses(&log, 0).machine("read the coverage")?.contains(&RESET_VECTOR) {
         if probe.live.now() > Time::ZERO + PROBE_REAL_LIMIT {
             return Err(Error::Machine("does not show the plugin its code".into()));
         }

@@ -17,6 +17,16 @@ pub struct NodeAtEnd {
     pub hindrance: Option<String>,
 }
 
+/// One time that the scripts have run. The last has all that follows them too.
+#[derive(Default)]
+pub struct Round {
+    /// What had not run in these guests before.
+    pub coverage: Coverage,
+    /// How long the scripts took, by the guests' clock.
+    pub script_time: Duration,
+    pub real_time: Duration,
+}
+
 pub struct Outcome {
     pub ending: Ending,
     /// Whether the run got as far as its scripts.
@@ -35,16 +45,17 @@ pub struct Outcome {
     pub review: Review,
     /// How many patterns of `expect.trace` have had their line.
     pub trace_matched: usize,
+    /// Those that were begun.
+    pub rounds: Vec<Round>,
+    /// Why no further round was begun, though the scenario has more.
+    pub unrest: Option<String>,
     pub coverage: Coverage,
     pub sources: DebugInfo,
     pub cut_files: Vec<CutFile>,
     /// What is worth knowing about the run itself.
     pub notes: Vec<String>,
-    /// How long the scripts took, by the guests' clock.
-    pub script_time: Duration,
-    /// Real time, from the guests' start and from that of their scripts.
+    /// From the guests' start.
     pub real_time: Duration,
-    pub real_time_of_scripts: Duration,
 }
 
 impl Outcome {
@@ -71,9 +82,9 @@ impl Outcome {
             sources: DebugInfo::default(),
             cut_files: Vec::new(),
             notes: Vec::new(),
-            script_time: Duration::ZERO,
+            rounds: Vec::new(),
+            unrest: None,
             real_time: Duration::ZERO,
-            real_time_of_scripts: Duration::ZERO,
         }
     }
 

@@ -3,7 +3,7 @@
 use crate::expect_trace::TraceMatcher;
 use crate::gdb::{Breakpoint, Trap};
 use crate::judge::{self, Symptom};
-use crate::outcome::Outcome;
+use crate::outcome::{Outcome, Round};
 use crate::repeat;
 use crate::report::page::Rows;
 use crate::report::{self, Folder};
@@ -11,7 +11,7 @@ use crate::verdict::{RunReport, Verdict};
 use error::{Error, Result};
 use live::files::Destination;
 use live::step::Reply;
-use qemu::session::{self, Ending, Prepared, Session};
+use qemu::session::{self, Ending, Prepared, Rounds, Session};
 use scenario::{Clock, Scenario};
 use serde_json::json;
 use setup::Setup;
@@ -43,6 +43,8 @@ pub struct RunOptions<'a> {
     pub real_limit: Option<Duration>,
     /// In the end, stuck tasks are watched until they have gone on or have been stuck for so long.
     pub outwait: Option<Duration>,
+    /// No further round is begun after this.
+    pub last_start: Option<Instant>,
     /// A test drives it with `ctl`, and ends it.
     pub is_driven: bool,
     /// It gets those who wait for the verdict.
@@ -68,55 +70,105 @@ pub fn run(scenario: &Scenario, prepared: Prepared, settings: RunOptions) -> Res
 
     let mut ending = session.boot()?;
     let has_started = ending == Ending::Finished;
-    let (scripts_start, mut script_time) = (Instant::now(), Duration::ZERO);
-    let mut overdue = Vec::new();
+    let mut course = Course::default();
     if has_started {
         if let Some((trap, folder)) = trap.as_ref().zip(settings.folder) {
             trap.borrow().arm(&mut session, folder)?;
         }
-        (ending, script_time, overdue) = run_scripts(&mut session, scenario, &settings)?;
+        ending = course.run(&mut session, scenario, &settings)?;
     }
     let mut outcome = Outcome::of_session(&mut session, ending);
     outcome.notes.extend(trap.and_then(|trap| trap.borrow().miss()));
+    let Course { mut rounds, overdue, unrest } = course;
+    let mut coverage = session.take_coverage()?;
+    if let Some(last) = rounds.last_mut() {
+        last.coverage.add(&coverage);
+    }
+    rounds.iter().for_each(|round| _ = coverage.add(&round.coverage));
     let trace_matched = matcher.borrow().matched();
     Ok(Outcome {
         has_started,
         overdue,
         trace_matched,
-        script_time,
+        rounds,
+        unrest,
         real_time: start.elapsed(),
-        real_time_of_scripts: scripts_start.elapsed(),
-        coverage: session.coverage()?,
+        coverage,
         ..outcome
     })
 }
 
-/// Runs the scripts and all that follows them. Also says how long the scripts took, and which had
-/// not ended when the time-out ran out.
-fn run_scripts(
-    session: &mut Session,
-    scenario: &Scenario,
-    settings: &RunOptions,
-) -> Result<(Ending, Duration, Vec<NodeId>)> {
-    if let Some((lockstep, limit)) = session.live().lockstep().zip(settings.real_limit) {
-        lockstep.shorten_real_limit(limit);
+/// How the scripts of a run have fared.
+#[derive(Default)]
+struct Course {
+    rounds: Vec<Round>,
+    /// The nodes that had not ended when the time-out ran out.
+    overdue: Vec<NodeId>,
+    unrest: Option<String>,
+}
+
+impl Course {
+    /// Runs the scripts, round by round, and all that follows them.
+    fn run(
+        &mut self,
+        session: &mut Session,
+        scenario: &Scenario,
+        settings: &RunOptions,
+    ) -> Result<Ending> {
+        if let Some((lockstep, limit)) = session.live().lockstep().zip(settings.real_limit) {
+            lockstep.shorten_real_limit(limit);
+        }
+        session.watch_for_stuck_tasks(scenario.settle);
+        if settings.is_driven {
+            crate::say!("Ready for rnicsim ctl --pid {}", session.live().instance());
+        }
+        let rounds = Rounds::new(session);
+        loop {
+            let (real_start, start) = (Instant::now(), session.live().now());
+            let is_last = self.rounds.len() + 1 == scenario.rounds as usize;
+            let mut ending = session.run(scenario.timeout, settings.is_driven && is_last)?;
+            let script_time = session.live().now().since(start);
+            let mut goes_on = ending == Ending::Finished && !is_last;
+            if goes_on {
+                ending = rounds.end_one(session, scenario.settle, &mut self.unrest)?;
+                if judge::has_failed(scenario, session) {
+                    self.unrest = Some("something has gone wrong".into());
+                } else if settings.last_start.is_some_and(|last| Instant::now() > last) {
+                    self.unrest = Some("the time is up".into());
+                }
+                goes_on = ending == Ending::Finished && self.unrest.is_none();
+            }
+            if !goes_on {
+                ending = self.conclude(session, ending, scenario, settings)?;
+            }
+            let coverage = session.take_coverage()?;
+            self.rounds.push(Round { coverage, script_time, real_time: real_start.elapsed() });
+            if !goes_on {
+                return Ok(ending);
+            }
+            rounds.begin_next(session);
+        }
     }
-    let start = session.live().now();
-    session.watch_for_stuck_tasks(scenario.settle);
-    if settings.is_driven {
-        crate::say!("Ready for rnicsim ctl --pid {}", session.live().instance());
+
+    fn conclude(
+        &mut self,
+        session: &mut Session,
+        mut ending: Ending,
+        scenario: &Scenario,
+        settings: &RunOptions,
+    ) -> Result<Ending> {
+        settings.enders.replace(session.take_enders());
+        if ending == Ending::TimedOut {
+            self.overdue = session.running_nodes();
+        }
+        settings.after_scripts.iter().for_each(|call| call());
+        ending = session::conclude(session, ending, scenario.settle, scenario.audit)?;
+        if let Some(span) = settings.outwait.filter(|_| ending == Ending::Finished) {
+            ending = session::outwait(session, span)?;
+        }
+        session::collect(session);
+        Ok(ending)
     }
-    let mut ending = session.run(scenario.timeout, settings.is_driven)?;
-    settings.enders.replace(session.take_enders());
-    let script_time = session.live().now().since(start);
-    let overdue = if ending == Ending::TimedOut { session.running_nodes() } else { Vec::new() };
-    settings.after_scripts.iter().for_each(|call| call());
-    ending = session::conclude(session, ending, scenario.settle, scenario.audit)?;
-    if let Some(span) = settings.outwait.filter(|_| ending == Ending::Finished) {
-        ending = session::outwait(session, span)?;
-    }
-    session::collect(session);
-    Ok((ending, script_time, overdue))
 }
 
 /// A run that has come to a verdict. That is worth having even if the disk is full.

@@ -53,6 +53,8 @@ pub enum SignatureClass {
     /// A task or a whole guest runs without end.
     Spin,
     Violation,
+    /// `verbs` has seen one of its rules broken.
+    WrongAnswer,
     /// The unload has failed, or has not ended.
     Unload,
     /// The card still holds something.

@@ -30,9 +30,9 @@ use error::Result;
 use firmware::gate::ViolationKind;
 use regex::Regex;
 use serde_json::Value as Json;
+use setup::agent::VerbsRule;
 use setup::{GuestSpec, Setup};
-use sim::Spec;
-use sim::{Models, NodeId};
+use sim::{Models, NodeId, Spec};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -90,6 +90,8 @@ pub struct Scenario {
     pub rule: String,
     pub timeout: Duration,
     pub settle: Duration,
+    /// How often the scripts and the built-in clients run, one time after the other.
+    pub rounds: u32,
     /// Whether the driver is unloaded after the scripts, and the card checked for what it holds.
     pub audit: bool,
     /// How large each recorded file may grow, if the run records.
@@ -150,6 +152,7 @@ pub struct Expectations {
     pub known_reports: Vec<Regex>,
     pub hang: Option<Regex>,
     pub violations: Vec<ViolationKind>,
+    pub wrong_answers: Vec<VerbsRule>,
 }
 
 impl Topology {
@@ -178,6 +181,7 @@ impl Scenario {
             rule: String::new(),
             timeout: Duration::ZERO,
             settle: Duration::ZERO,
+            rounds: 1,
             audit: false,
             record: None,
             topology: Topology {

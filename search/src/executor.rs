@@ -1,19 +1,23 @@
 //! Makes a scenario of each trial, and runs it.
 
+use crate::batch::ByRound;
 use crate::mutate::TIMER;
+use crate::program::Generator;
 use crate::trace_index::{InjectionSite, TraceIndex};
 use crate::triage::finding::Sighting;
 use crate::triage::known::KnownDefects;
 use crate::triage::trigger::{ConnectionEnd, Connections, Trigger};
 use crate::trial::{RunMode, Trial};
 use error::{Error, Result};
+use firmware::transport::Phase;
 use qemu::Ingredients;
 use qemu::coverage::Coverage;
 use qemu::session::{BreakdownCause, Ending, Exit, Prepared};
 use runner::judge::signature::{Settle, Signature};
 use runner::judge::{Symptom, SymptomKind, judge};
+use runner::report::text::one_line;
 use runner::run::{self, RunOptions};
-use scenario::defect::SignatureClass;
+use scenario::defect::{Family, SignatureClass};
 use scenario::{Clock, Scenario};
 use setup::{GuestSpec, Kernel, Setup};
 use sim::faults::{Action, ExpectedCount, FaultSpec};
@@ -21,7 +25,7 @@ use sim::{NodeId, NodeKind, NodeSpec, PeerKind};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// A peer outwaits the driver, so that it is the driver's time-outs that run.
 const PEER_TIMER: Duration = Duration::from_secs(3);
@@ -36,6 +40,8 @@ const GRACE: Duration = Duration::from_secs(5);
 /// A trial in lock-step is given up once it has taken so many times the real time of a plain one.
 const PATIENCE: u32 = 10;
 const LEAST_PATIENCE: Duration = Duration::from_secs(20);
+/// What a generated program gets. Its steps give up one by one.
+const PROGRAM_SPAN: Duration = Duration::from_secs(30);
 /// The checks that a kernel may have and not use, each with the arguments that turn it on.
 const CHECKS: [(&str, &str); 3] = [
     ("SLUB_DEBUG", "slub_debug=FZP"),
@@ -53,6 +59,8 @@ pub struct TrialOutcome {
     /// How long the scripts took, by the guests' clock.
     script_time: Duration,
     lacked_memory: bool,
+    /// Whether its run, which may have had later trials, came to a whole audit that found nothing.
+    pub is_audited: bool,
     /// The first node that has exited otherwise than the scenario expects, in words.
     pub wrong_exit: Option<String>,
 }
@@ -67,6 +75,10 @@ pub struct Executor<'a> {
     pub fallible: Vec<NodeId>,
     /// The real time of a trial that adds nothing.
     pub plain_time: Option<Duration>,
+    /// The same for such a trial in a batch, if this scenario can have batches.
+    pub round_time: Option<Duration>,
+    /// If the trials have programs of their own.
+    pub generator: Option<Generator>,
     /// The memory that such a trial leaks. Every trial has that, and none is to blame.
     usual_leaks: Vec<Signature>,
     /// What becomes of the connections of such a trial.
@@ -145,6 +157,7 @@ impl<'a> Executor<'a> {
     pub fn new(
         scenario: &Scenario,
         defects: KnownDefects,
+        writes_programs: bool,
         setup: &'a Setup,
     ) -> Result<(Executor<'a>, TrialOutcome)> {
         let mut scenario =
@@ -174,6 +187,8 @@ impl<'a> Executor<'a> {
             scenario: lean,
             fallible,
             plain_time: None,
+            round_time: None,
+            generator: None,
             usual_leaks: Vec::new(),
             usual_ends: BTreeSet::new(),
             ingredients: Vec::new(),
@@ -199,13 +214,56 @@ impl<'a> Executor<'a> {
         }
         let span =
             Duration::from_secs((plain.script_time * 2 + GRACE).as_secs_f64().round() as u64);
-        limit(&mut executor.scenario, span);
+        limit(&mut executor.scenario, if writes_programs { PROGRAM_SPAN } else { span });
         executor.plain_time = Some(plain.real_time);
         executor.usual_leaks.clone_from(&plain.sighting.signatures);
         executor.usual_leaks.retain(|signature| signature.class == SignatureClass::Leak);
         executor.usual_ends = std::mem::take(&mut plain.sighting.trigger.ends);
         executor.ingredients = prepared.ingredients().cloned().collect();
+        executor.generator =
+            writes_programs.then(|| Generator { has_kernel_side: executor.has_kernel_side() });
+        executor.round_time = executor.try_a_batch(&plain)?;
         Ok((executor, plain))
+    }
+
+    fn has_kernel_side(&self) -> bool {
+        let mut scenario = self.scenario.clone();
+        scenario.topology.guests[0].run = "kernel-verbs".into();
+        let error = Prepared::of(&scenario, self.setup).err();
+        error.iter().for_each(|why| {
+            tell!("note: no program uses the kernel's verbs: {}", one_line(&why.to_string()))
+        });
+        error.is_none()
+    }
+
+    /// The time of a plain trial in a batch, if the scripts do the same there as they did in `plain`.
+    fn try_a_batch(&self, plain: &TrialOutcome) -> Result<Option<Duration>> {
+        if !self.is_in_lockstep() || self.scenario.topology.guests.is_empty() {
+            return Ok(None);
+        }
+        let three = Trial { before: vec![Trial::default(); 2], ..Trial::default() };
+        let points = |outcome: &TrialOutcome| {
+            let of_connections = outcome
+                .sites
+                .iter()
+                .filter(|site| site.phase == Phase::Handshake && site.has_connection);
+            BTreeSet::from_iter(of_connections.map(|site| site.at.node))
+        };
+        Ok(match &self.run_rounds(&three, RunMode::Quick, None)?[..] {
+            [_, second, last]
+                if last.sighting.signatures.is_empty()
+                    && last.wrong_exit == plain.wrong_exit
+                    && points(second) == points(plain) =>
+            {
+                Some(second.real_time)
+            }
+            _ => {
+                tell!(
+                    "note: this scenario does not run twice in one guest, so each trial has a new one, which is slower"
+                );
+                None
+            }
+        })
     }
 
     /// The same, for the scenario as `change` makes it.
@@ -280,7 +338,9 @@ impl<'a> Executor<'a> {
     fn prepare(&self, scenario: &Scenario, trial: &Trial) -> Result<Prepared> {
         let prepared = Prepared::of(scenario, self.setup)?;
         let differs = |(now, then): (&Ingredients, _)| !now.has_files_of(then);
-        if trial.program.is_none() && prepared.ingredients().zip(&self.ingredients).any(differs) {
+        if trial.rounds().all(|round| round.program.is_none())
+            && prepared.ingredients().zip(&self.ingredients).any(differs)
+        {
             return Err(Error::Input(
                 "a kernel, module, program or file of the guests' has changed during the search: the same command starts a new one".into(),
             ));
@@ -288,56 +348,116 @@ impl<'a> Executor<'a> {
         Ok(prepared)
     }
 
+    /// What comes of its last round that is begun, with the signatures of all.
     pub fn run(&self, trial: &Trial, mode: RunMode) -> Result<TrialOutcome> {
+        let mut earlier = self.run_rounds(trial, mode, None)?;
+        let mut last = earlier.pop().expect("a run has a round");
+        for TrialOutcome { sighting, .. } in earlier {
+            last.sighting.signatures.extend(sighting.signatures);
+            last.sighting.trial.before.push(Trial { seed: None, ..sighting.trial });
+        }
+        Ok(last)
+    }
+
+    /// What comes of each round that is begun, by `last_start`. All but the wrong answers are put down to the last.
+    pub fn run_rounds(
+        &self,
+        trial: &Trial,
+        mode: RunMode,
+        last_start: Option<Instant>,
+    ) -> Result<Vec<TrialOutcome>> {
         let scenario = self.as_scenario(trial, mode);
         let (topology, own_faults) = (&scenario.topology, self.scenario.topology.spec.faults.len());
-        let trace_index = Rc::new(RefCell::new(TraceIndex::new(self.nodes(), own_faults)));
+        let indices =
+            Rc::new(RefCell::new(ByRound::new(TraceIndex::new(self.nodes(), own_faults))));
         let guests = topology.guests.iter().flat_map(GuestSpec::nodes).collect();
-        let connections = Rc::new(RefCell::new(Connections::new(guests, &topology.spec.faults)));
+        let connections =
+            Rc::new(RefCell::new(ByRound::new(Connections::new(guests, &topology.spec.faults))));
         let settings = RunOptions {
-            observers: vec![trace_index.clone(), connections.clone()],
-            after_scripts: Some(&|| trace_index.borrow_mut().begin_audit()),
+            observers: vec![indices.clone(), connections.clone()],
+            after_scripts: Some(&|| {
+                indices.borrow_mut().rounds.last_mut().into_iter().for_each(TraceIndex::begin_audit)
+            }),
+            last_start,
             ..self.settings(mode)
         };
-        let outcome = run::run(&scenario, self.prepare(&scenario, trial)?, settings)?;
+        let mut outcome = run::run(&scenario, self.prepare(&scenario, trial)?, settings)?;
         if let Ending::Broken(breakdown) = &outcome.ending
             && (!outcome.has_started || breakdown.cause == BreakdownCause::Memory)
         {
             return Err(Error::Machine(breakdown.text.clone()));
         }
-        let symptoms = judge(&scenario, &outcome).symptoms;
+        let judgement = judge(&scenario, &outcome);
+        // An interruption can come before the first.
+        let count = outcome.rounds.len().max(1);
+        outcome.rounds.resize_with(count, Default::default);
+        let round_of = |symptom: &Symptom| match &symptom.kind {
+            SymptomKind::WrongAnswer(answer) => answer.round as usize,
+            _ => count,
+        };
 
         let mut fired = outcome.faults[own_faults..].iter().map(|fault| fault["fired"] != 0);
-        let mut happened = trial.clone();
-        for mutation in &mut happened.mutations {
-            mutation.faults.retain(|_| fired.next().unwrap_or_default());
+        let (indices, connections, mut all) = (indices.borrow(), connections.borrow(), Vec::new());
+        let observers = indices.rounds.iter().zip(&connections.rounds);
+        for ((planned, round), (index, connections)) in
+            trial.rounds().zip(outcome.rounds).zip(observers)
+        {
+            let symptoms = Vec::from_iter(
+                judgement.symptoms.iter().filter(|one| round_of(one) == all.len() + 1).cloned(),
+            );
+            let mut signatures = self.signatures(&symptoms, mode);
+            if *trial != Trial::default() {
+                signatures.retain(|signature| !self.usual_leaks.contains(signature));
+            }
+            let happened = what_happened(planned, trial.seed, &mut fired);
+            let families = happened.mutations.iter().map(|mutation| mutation.family);
+            let families = families.chain(happened.program.iter().map(|_| Family::Application));
+            let trigger = Trigger::new(families, &connections.ends() - &self.usual_ends);
+            let is_too_slow = symptoms.iter().any(is_given_up);
+            all.push(TrialOutcome {
+                sighting: Sighting {
+                    trial: happened,
+                    trigger,
+                    signatures,
+                    mode,
+                    is_too_slow,
+                    number: 0,
+                    file: None,
+                },
+                sites: index.sites(),
+                orders: index.orders(),
+                real_time: round.real_time,
+                script_time: round.script_time,
+                wrong_exit: symptoms.iter().find_map(|symptom| wrong_exit(symptom, &scenario)),
+                lacked_memory: outcome
+                    .nodes
+                    .iter()
+                    .any(|node| node.kernel_log.tells_of_no_memory()),
+                is_audited: false,
+                coverage: round.coverage,
+            });
         }
-        happened.mutations.retain(|mutation| !mutation.faults.is_empty());
-        let families = happened.mutations.iter().map(|mutation| mutation.family);
-        let trigger = Trigger::new(families, &connections.take().ends() - &self.usual_ends);
-        let mut signatures = self.signatures(&symptoms, mode);
-        if *trial != Trial::default() {
-            signatures.retain(|signature| !self.usual_leaks.contains(signature));
-        }
-        let is_too_slow = symptoms.iter().any(is_given_up);
-        let trace_index = trace_index.take();
-        Ok(TrialOutcome {
-            sighting: Sighting {
-                trial: happened,
-                trigger,
-                signatures,
-                mode,
-                is_too_slow,
-                number: 0,
-                file: None,
-            },
-            sites: trace_index.sites(),
-            orders: trace_index.orders(),
-            real_time: outcome.real_time_of_scripts,
-            script_time: outcome.script_time,
-            wrong_exit: symptoms.iter().find_map(|symptom| wrong_exit(symptom, &scenario)),
-            lacked_memory: outcome.nodes.iter().any(|node| node.kernel_log.tells_of_no_memory()),
-            coverage: outcome.coverage,
-        })
+        // A leak that is known, or a wrong answer, hides nothing else.
+        let hides = |one: &Signature| {
+            !matches!(one.class, SignatureClass::Leak | SignatureClass::WrongAnswer)
+        };
+        let is_audited =
+            judgement.is_audited && !all.iter().flat_map(|one| &one.sighting.signatures).any(hides);
+        all.iter_mut().for_each(|one| one.is_audited = is_audited);
+        Ok(all)
     }
+}
+
+/// One round, with only those of its faults that have `fired`.
+fn what_happened(
+    planned: &Trial,
+    seed: Option<u64>,
+    fired: &mut impl Iterator<Item = bool>,
+) -> Trial {
+    let mut mutations = planned.mutations.clone();
+    for mutation in &mut mutations {
+        mutation.faults.retain(|_| fired.next().unwrap_or_default());
+    }
+    mutations.retain(|mutation| !mutation.faults.is_empty());
+    Trial { mutations, seed, program: planned.program.clone(), before: Vec::new() }
 }

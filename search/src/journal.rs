@@ -19,10 +19,12 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 /// Of the files from which a search goes on.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 const LABEL: &str = "search.json";
 const TRIALS: &str = "trials.jsonl";
 const CORPUS: &str = "corpus.jsonl";
+/// Trials of other searches, which are tried first.
+const SEEDS: &str = "seeds.jsonl";
 const REACHED: &str = "reached.json";
 const TRIAGE: &str = "triage.json";
 const FINDINGS: &str = "findings.jsonl";
@@ -84,7 +86,7 @@ impl Journal {
             .or_else(|| journal.label_for_0_2(language))
             .unwrap_or_default();
         let mut wanted =
-            [&OF_A_SEARCH[..], &[LABEL, EARLIER_FINDINGS, UNFINISHED, BASELINE]].concat();
+            [&OF_A_SEARCH[..], &[LABEL, EARLIER_FINDINGS, SEEDS, UNFINISHED, BASELINE]].concat();
         wanted.extend([FUNCTIONS, LINES].into_iter().filter(|_| has_guests));
         for name in wanted {
             if journal.label.files.insert(name.into()) && journal.has(name) {
@@ -96,6 +98,25 @@ impl Journal {
         }
         journal.replace_json(LABEL, &journal.label)?;
         Ok(journal)
+    }
+
+    /// The folder of another search, which is only read.
+    pub fn of_another(folder: &Path) -> Result<Journal> {
+        let mut journal = Journal { folder: folder.into(), label: Label::default() };
+        let why = || {
+            Error::Input(format!(
+                "{} is no folder of a search: it has no {LABEL}",
+                folder.display()
+            ))
+        };
+        journal.label = journal.read(LABEL).pop().ok_or_else(why)?;
+        Ok(journal)
+    }
+
+    /// Whether a trial of the one is the same run in the other.
+    pub fn is_of_same_search(&self, other: &Journal) -> bool {
+        (self.label.version, &self.label.depends_on)
+            == (other.label.version, &other.label.depends_on)
     }
 
     /// The findings of such a folder are kept, like those of any other version.
@@ -111,8 +132,8 @@ impl Journal {
         self.has(BASELINE).then_some(label)
     }
 
-    /// Goes on with the search in the folder if that `depends_on` the same. Any other makes way, but for its findings:
-    /// then this says what differs.
+    /// Goes on with the search in the folder if that `depends_on` the same. Any other makes way, but for its findings
+    /// and its corpus: then this says what differs.
     pub fn begin(&mut self, depends_on: Value) -> Result<Option<String>> {
         let Label { version, depends_on: before, .. } = &self.label;
         if (*version, before) == (VERSION, &depends_on) {
@@ -130,6 +151,7 @@ impl Journal {
             }
         }
         self.replace_lines(EARLIER_FINDINGS, &earlier)?;
+        self.add_seeds(self.worth_trying())?;
         for name in OF_A_SEARCH.into_iter().chain([FUNCTIONS, LINES, SUBJECT]) {
             if self.label.files.contains(name) && self.has(name) {
                 let path = self.folder.join(name);
@@ -193,6 +215,38 @@ impl Journal {
 
     pub fn corpus(&self) -> Vec<CorpusEntry> {
         self.read(CORPUS)
+    }
+
+    /// The trials of its findings, and those of its corpus.
+    pub fn worth_trying(&self) -> Vec<Trial> {
+        let findings = self.read::<Triage>(TRIAGE).into_iter().flat_map(|triage| triage.findings);
+        findings
+            .map(|finding| finding.first.trial)
+            .chain(self.corpus().into_iter().map(|kept| kept.trial))
+            .collect()
+    }
+
+    pub fn seeds(&self) -> Vec<Trial> {
+        self.read(SEEDS)
+    }
+
+    pub fn add_seeds(&self, trials: Vec<Trial>) -> Result<()> {
+        let mut all = self.seeds();
+        for trial in trials {
+            if !all.contains(&trial) {
+                all.push(trial);
+            }
+        }
+        self.replace_lines(SEEDS, &all)
+    }
+
+    /// Those that are triaged.
+    pub fn findings(&self) -> Vec<Listing> {
+        self.read(FINDINGS)
+    }
+
+    pub fn add_earlier_finding(&self, finding: &Listing) -> Result<()> {
+        self.append(EARLIER_FINDINGS, finding)
     }
 
     pub fn add_to_corpus(&self, kept: &CorpusEntry) -> Result<()> {

@@ -1,7 +1,8 @@
 //! `rnicsim explore`: makes things go wrong at each message of a passing scenario, and keeps what breaks the driver.
 //!
 //! The `trace_index` of a run has the injection sites, and `mutate` what can happen at each. `schedule` makes
-//! trials of those, and varies the ones of the `corpus`. The `executor` runs them. `triage` accounts for each symptom
+//! trials of those, and varies the ones of the `corpus`; a trial may have a generated `program` too. The `executor` runs
+//! them, many to a `batch`. `triage` accounts for each symptom
 //! by its signature and its trigger. A new one is a suspect, until `confirm` has had it minimized and repeated.
 //!
 //! This crate is a part of the `rnicsim` program and offers no interface to others.
@@ -11,6 +12,7 @@
 extern crate runner;
 
 mod aim;
+mod batch;
 mod bug_report;
 #[cfg(test)]
 #[path = "../../runner/tests/judge/case.rs"]
@@ -20,6 +22,7 @@ mod confirm;
 mod corpus;
 mod executor;
 mod journal;
+mod merge;
 mod minimize;
 mod mutate;
 mod program;
@@ -32,6 +35,7 @@ mod trial;
 mod workers;
 
 pub use aim::Aim;
+pub use program::scenario as scenario_for_programs;
 
 use error::{Error, Result};
 use executor::Executor;
@@ -67,6 +71,10 @@ pub struct SearchOptions {
     pub clock: Option<Clock>,
     /// The user's own scenarios with known defects.
     pub known: Vec<PathBuf>,
+    /// Whether its scenario is that of [`scenario_for_programs`], whose scripts it is to replace.
+    pub writes_programs: bool,
+    /// The folders of other searches, whose trials, corpus and findings it takes in.
+    pub merged: Vec<PathBuf>,
 }
 
 /// What a search has come to.
@@ -189,6 +197,16 @@ fn search<'a>(
     aim: Option<&Aim>,
     setup: &'a Setup,
 ) -> Result<(Executor<'a>, State, Journal)> {
+    if scenario.rounds > 1 {
+        return Err(Error::Input(
+            "a search gives each trial a round, so its scenario cannot have `rounds`".into(),
+        ));
+    }
+    let others = options
+        .merged
+        .iter()
+        .map(|folder| Journal::of_another(folder))
+        .collect::<Result<Vec<_>>>()?;
     let defects = KnownDefects::load(&scenario, &options.known)?;
     let mut asked_for = scenario.clone();
     asked_for.topology.clock = options.clock.unwrap_or(scenario.topology.clock);
@@ -205,7 +223,7 @@ fn search<'a>(
     check_that_it_passes(&scenario, setup, &folder.join(BASELINE))?;
     choose_means(&mut scenario, options.clock, setup)?;
     let depends_on = depends_on(&scenario, setup)?;
-    let (executor, plain) = Executor::new(&scenario, defects, setup)?;
+    let (executor, plain) = Executor::new(&scenario, defects, options.writes_programs, setup)?;
     if let Some(exit) = &plain.wrong_exit {
         tell!(
             "note: with the search's short timers and checks, {} even with no added fault, so trials may reach little",
@@ -215,6 +233,7 @@ fn search<'a>(
     if let Some(why) = journal.begin(depends_on)? {
         tell!("The search in this folder starts anew, as {why}. Its findings are kept");
     }
+    others.iter().try_for_each(|other| merge::take_in(other, &journal))?;
     let threads = options.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
     let state = Search::new(&executor, &journal, options, aim, plain)?.run(threads)?;
     Ok((executor, state, journal))

@@ -1,9 +1,30 @@
 //! Makes a trial as plain as it can be while it still shows its symptom.
 
+use crate::program::Program;
 use crate::triage::finding::Sighting;
 use crate::trial::Trial;
 use error::Result;
 use sim::faults::Action;
+
+/// Of the rounds before a trial. More are left only where no part of a batch has its symptom.
+const MOST_ROUNDS_SHRUNK: usize = 3;
+
+/// Leaves of `all` only what `holds` needs: it takes out halves, then quarters, and so on. `holds` is true of `all`.
+pub fn fewest<T: Clone>(
+    mut all: Vec<T>,
+    mut holds: impl FnMut(&[T]) -> Result<bool>,
+) -> Result<Vec<T>> {
+    let mut size = all.len();
+    while size > 1 {
+        size = size.min(all.len()).div_ceil(2);
+        let mut start = 0;
+        while start < all.len() {
+            let rest = [&all[..start], &all[(start + size).min(all.len())..]].concat();
+            if !rest.is_empty() && holds(&rest)? { all = rest } else { start += size }
+        }
+    }
+    Ok(all)
+}
 
 /// Each trial that is one step plainer than `trial`.
 fn plainer(trial: &Trial) -> Vec<Trial> {
@@ -19,8 +40,17 @@ fn plainer(trial: &Trial) -> Vec<Trial> {
     for index in 0..trial.mutations.len() {
         add(&|trial| _ = trial.mutations.remove(index));
     }
-    for index in 0..trial.program.as_ref().map_or(0, |program| program.steps.len()) {
-        add(&|trial| _ = trial.program.as_mut().map(|program| program.steps.remove(index)));
+    for index in 0..trial.before.len().min(MOST_ROUNDS_SHRUNK) {
+        add(&|trial| trial.before[index] = Trial::default());
+    }
+    let change_program = |trial: &mut Trial, change: &dyn Fn(&mut Program)| {
+        trial.program.iter_mut().for_each(change)
+    };
+    for guest in 0..2 {
+        add(&|trial| change_program(trial, &|program| program.in_kernel[guest] = false));
+    }
+    for index in 0..trial.program.as_ref().map_or(0, |program| program.operations.len()) {
+        add(&|trial| change_program(trial, &|program| program.operations[index].details = 0));
     }
     add(&|trial| trial.seed = None);
     for (index, mutation) in trial.mutations.iter().enumerate() {
@@ -36,12 +66,20 @@ fn plainer(trial: &Trial) -> Vec<Trial> {
     all
 }
 
-/// Leaves the fewest and plainest faults with which `run` still gives a sighting.
+/// Leaves the fewest and plainest operations and faults with which `run` still gives a sighting.
 pub fn minimize(
     mut best: Sighting,
     mut run: impl FnMut(&Trial) -> Result<Option<Sighting>>,
 ) -> Result<Sighting> {
     let mut tried = Vec::new();
+    if let Some(Program { operations, in_kernel }) = best.trial.program.clone() {
+        fewest(operations, |some| {
+            let program = Some(Program { operations: some.into(), in_kernel });
+            Ok(run(&Trial { program, ..best.trial.clone() })?
+                .map(|sighting| best = sighting)
+                .is_some())
+        })?;
+    }
     while let Some(next) = plainer(&best.trial).into_iter().find(|next| !tried.contains(next)) {
         best = run(&next)?.unwrap_or(best);
         tried.push(next);
@@ -52,7 +90,7 @@ pub fn minimize(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::program::{Program, ProgramStep};
+    use crate::program::{Kind, Operation};
     use crate::trial::Mutation;
     use firmware::transport::Phase;
     use scenario::defect::Family;
@@ -70,7 +108,7 @@ mod tests {
             mutation(vec![at(3, Action::Fatal), at(3, hold)]),
         ];
         let of = |trial: &Trial| Sighting { trial: trial.clone(), ..Sighting::default() };
-        let first = of(&Trial { mutations, seed: Some(7), program: None });
+        let first = of(&Trial { mutations, seed: Some(7), ..Trial::default() });
         let is_fatal = |trial: &Trial| trial.faults().any(|fault| fault.action == Action::Fatal);
         let shrunk =
             minimize(first.clone(), |trial| Ok(is_fatal(trial).then(|| of(trial)))).unwrap();
@@ -79,28 +117,44 @@ mod tests {
     }
 
     #[test]
-    fn a_program_loses_the_steps_that_are_not_needed_and_becomes_its_guests_script() {
-        let step = |may_fail, line: &str| {
-            let mut words = line.split(' ').map(String::from);
-            ProgramStep { may_fail, verb: words.next().unwrap(), arguments: words.collect() }
+    fn a_program_loses_the_operations_and_the_details_that_are_not_needed() {
+        let operation = |kind, details| Operation { kind, connection: 0, side: 0, details };
+        let kinds =
+            [Kind::Query, Kind::Connect, Kind::Read, Kind::Write, Kind::Send, Kind::Destroy];
+        let program = Program {
+            operations: kinds.map(|kind| operation(kind, 7)).into(),
+            in_kernel: [true; 2],
         };
-        let steps = vec![
-            step(false, "pd p"),
-            step(true, "connect a 192.0.2.2:7174"),
-            step(false, "cq c"),
-            step(false, "send a data=it's"),
-        ];
-        let trial = Trial { program: Some(Program { node: NodeId(0), steps }), ..Trial::default() };
         let of = |trial: &Trial| Sighting { trial: trial.clone(), ..Sighting::default() };
-        let shows =
-            |trial: &Trial| ["connect", "send"].iter().all(|verb| trial.title(&[]).contains(verb));
-        let least = minimize(of(&trial), |trial| Ok(shows(trial).then(|| of(trial)))).unwrap();
+        let shows = |Program { operations, in_kernel }: &Program| {
+            in_kernel[1]
+                && operations.iter().any(|one| one.kind == Kind::Connect)
+                && operations.contains(&operation(Kind::Send, 7))
+        };
+        let first = of(&Trial { program: Some(program), ..Trial::default() });
+        let least = minimize(first, |trial| {
+            Ok(trial.program.as_ref().is_some_and(shows).then(|| of(trial)))
+        })
+        .unwrap();
+        let operations = vec![operation(Kind::Connect, 0), operation(Kind::Send, 7)];
+        assert_eq!(least.trial.program, Some(Program { operations, in_kernel: [false, true] }));
+    }
 
-        let language = scenario::Language::new(cards::ALL);
-        let mut scenario =
-            scenario::Source::find_one(&language, "rping".as_ref()).unwrap().parse().unwrap();
-        least.trial.apply(&mut scenario);
-        let script = r"verbs 'try connect a 192.0.2.2:7174; send a data=it'\''s'";
-        assert_eq!(scenario.topology.guests[0].run, script);
+    #[test]
+    fn any_one_or_two_of_a_batch_are_found_in_few_runs() {
+        for (first, second) in
+            (0..33).flat_map(|first| (first..33).map(move |second| (first, second)))
+        {
+            let mut runs = 0;
+            let found = fewest(Vec::from_iter(0..33), |some| {
+                runs += 1;
+                Ok(some.contains(&first) && some.contains(&second))
+            });
+            assert_eq!(
+                found.unwrap(),
+                if first == second { vec![first] } else { vec![first, second] }
+            );
+            assert!(runs <= if first == second { 12 } else { 24 }, "{first}, {second}: {runs}");
+        }
     }
 }

@@ -40,6 +40,7 @@ pub struct InjectionSite {
 type Variant = Vec<(&'static str, &'static str)>;
 
 /// The messages of one kind at one node.
+#[derive(Clone)]
 struct MessageKind {
     node: NodeId,
     point: &'static Point,
@@ -52,7 +53,7 @@ struct MessageKind {
 }
 
 /// Watches a run from the scripts' start.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct TraceIndex {
     /// For each node, the phases that its transport's messages begin.
     phases: Vec<&'static [(&'static str, Phase)]>,

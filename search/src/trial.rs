@@ -29,6 +29,11 @@ impl Mutation {
     }
 }
 
+/// Whether a mutation of this kind leaves no guest that another trial could follow in.
+pub fn goes_last(phase: Phase, family: Family) -> bool {
+    phase == Phase::Unload || matches!(family, Family::Death | Family::Removal | Family::Reset)
+}
+
 /// How many mutations a trial may have.
 pub const MOST_MUTATIONS: usize = 3;
 
@@ -37,8 +42,11 @@ pub struct Trial {
     pub mutations: Vec<Mutation>,
     /// In place of the scenario's, for another interleaving.
     pub seed: Option<u64>,
-    /// In place of a guest's script.
+    /// In place of the guests' scripts.
     pub program: Option<Program>,
+    /// The trials that run before it in the same guests, each in a round of its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub before: Vec<Trial>,
 }
 
 /// How a trial is run.
@@ -69,15 +77,44 @@ impl Trial {
         self.mutations.iter().flat_map(|mutation| &mutation.faults)
     }
 
+    /// Whether it must be the last of its batch. A kill behind an ending is there to have the unload come at once.
+    pub fn goes_last(&self) -> bool {
+        let has = |family| self.mutations.iter().any(|mutation| mutation.family == family);
+        self.mutations.iter().any(|mutation| goes_last(mutation.phase, mutation.family))
+            || has(Family::Ending) && has(Family::Application)
+            || self.seed.is_some()
+            || self.program.as_ref().is_some_and(Program::goes_last)
+    }
+
+    /// Those before it, and itself.
+    pub fn rounds(&self) -> impl Iterator<Item = &Trial> {
+        self.before.iter().chain([self])
+    }
+
     /// Makes `scenario` this trial.
     pub fn apply(&self, scenario: &mut Scenario) {
+        scenario.rounds = self.rounds().count() as u32;
         let Topology { spec, guests, .. } = &mut scenario.topology;
-        spec.faults.extend(self.faults().cloned());
         spec.seed = self.seed.unwrap_or(spec.seed);
-        if let Some(program) = &self.program
-            && let Some(guest) = guests.iter_mut().find(|guest| guest.has(program.node))
-        {
-            guest.run = program.script();
+        let mut cases = [String::new(), String::new()];
+        for (trial, number) in self.rounds().zip(1..) {
+            let round = (!self.before.is_empty()).then_some(number);
+            spec.faults.extend(trial.faults().map(|fault| FaultSpec { round, ..fault.clone() }));
+            for (cases, script) in cases
+                .iter_mut()
+                .zip(trial.program.iter().flat_map(|program| program.scripts(guests)))
+            {
+                *cases += &match round {
+                    Some(round) => format!("if [ $ROUND = {round} ]; then\n{script}exit\nfi\n"),
+                    None => script,
+                };
+            }
+        }
+        if self.rounds().any(|trial| trial.program.is_some()) {
+            let needs_own = self.rounds().any(|trial| trial.program.is_none());
+            for (guest, cases) in guests.iter_mut().zip(cases) {
+                guest.run = cases + if needs_own { &guest.run } else { "" };
+            }
         }
     }
 
@@ -86,8 +123,13 @@ impl Trial {
         let faults =
             self.faults().map(|fault| write::fault(fault, nodes).trim_end().replace('\n', ", "));
         let seed = self.seed.map(|seed| format!("seed = {seed}"));
-        let program = self.program.as_ref().map(|program| program.script());
-        let parts: Vec<_> = program.into_iter().chain(faults).chain(seed).collect();
-        if parts.is_empty() { "no added fault".into() } else { parts.join("; ") }
+        let parts: Vec<_> =
+            self.program.iter().map(Program::title).chain(faults).chain(seed).collect();
+        let own = if parts.is_empty() { "no added fault".into() } else { parts.join("; ") };
+        match &self.before[..] {
+            [] => own,
+            [one] => format!("{own}; in a round after one with {}", one.title(nodes)),
+            more => format!("{own}; after {} other rounds", more.len()),
+        }
     }
 }

@@ -51,6 +51,8 @@ pub enum Input {
         node: NodeId,
         shared: bool,
     },
+    /// Back to before the start, for the next round: with new peers, no mark, and nothing of a fault's in force.
+    NextRound,
 }
 
 /// Where a guest has said a line.

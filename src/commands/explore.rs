@@ -8,9 +8,15 @@ use search::{Conclusion, SearchOptions};
 use setup::Setup;
 
 pub fn explore(options: &Explore, setup: &Setup) -> Result<Status> {
-    let mut scenario =
-        Source::find_one(&options.card.apply(&Language::new(setup.models))?, &options.scenario)?
-            .parse()?;
+    let (language, card) = (Language::new(setup.models), &options.card);
+    let mut scenario = match &options.scenario {
+        Some(name) => Source::find_one(&card.apply(&language)?, name)?.parse()?,
+        None => search::scenario_for_programs(
+            &language,
+            card.card.as_deref().unwrap_or_default(),
+            card.transport.as_deref(),
+        )?,
+    };
     options.guest.apply(&mut scenario);
     preflight::check_options(&options.guest, &[&scenario], setup)?;
     let Explore { budget, shard, first, jobs, clock, .. } = *options;
@@ -18,6 +24,8 @@ pub fn explore(options: &Explore, setup: &Setup) -> Result<Status> {
         budget,
         out: options.out.clone(),
         known: options.known.clone(),
+        writes_programs: options.scenario.is_none(),
+        merged: options.merged.clone(),
         shard,
         first,
         jobs,

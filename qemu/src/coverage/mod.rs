@@ -12,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 /// The instructions that have run, in one run or in many.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -27,11 +28,39 @@ struct Module {
     reached: BTreeMap<String, BTreeSet<u64>>,
 }
 
-/// The addresses that the plugin has written to `log`.
-pub(crate) fn addresses(log: &File) -> std::io::Result<Vec<u64>> {
-    let mut bytes = vec![0; log.metadata()?.len() as usize];
-    log.read_exact_at(&mut bytes, 0)?;
+/// The addresses that the plugin has written to `log`, but for the first `skipped`.
+pub(crate) fn addresses(log: &File, skipped: usize) -> std::io::Result<Vec<u64>> {
+    let start = (skipped * size_of::<u64>()) as u64;
+    let mut bytes = vec![0; log.metadata()?.len().saturating_sub(start) as usize];
+    log.read_exact_at(&mut bytes, start)?;
     Ok(bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect())
+}
+
+/// The plugin's log of one guest, which is read a part at a time.
+pub(crate) struct CoverageLog {
+    file: Arc<File>,
+    /// How many of its addresses have been read.
+    read: usize,
+    /// What those have come to, and nobody has taken.
+    pub untaken: Coverage,
+}
+
+impl CoverageLog {
+    pub fn new(file: Arc<File>) -> CoverageLog {
+        CoverageLog { file, read: 0, untaken: Coverage::default() }
+    }
+
+    /// Reads what has come since the last time, while the modules in `files` were at `sections`.
+    pub fn read_on(
+        &mut self,
+        sections: &[Section],
+        files: &[(String, PathBuf)],
+    ) -> std::io::Result<()> {
+        let addresses = addresses(&self.file, self.read)?;
+        self.read += addresses.len();
+        self.untaken.add(&Coverage::of(&addresses, sections, files));
+        Ok(())
+    }
 }
 
 impl Coverage {

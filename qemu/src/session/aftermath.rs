@@ -46,7 +46,7 @@ pub fn await_kernel_logs(session: &mut Session) -> Result<Ending> {
 }
 
 /// A message that is held for a time is on its way too. Traffic that never ends gets `span`.
-fn await_what_is_in_flight(session: &mut Session, span: Duration) -> Result<Ending> {
+pub(super) fn await_what_is_in_flight(session: &mut Session, span: Duration) -> Result<Ending> {
     let end = session.live.now() + span.max(LEAST_WAIT_FOR_FRAMES);
     let is_busy = |world: &sim::World| !world.is_quiet() || world.holds_for_a_time();
     while is_busy(&session.live.world) && session.live.now() < end {

@@ -8,6 +8,7 @@ pub enum Request {
     /// Made by starting the guest.
     Boot,
     Kill,
+    Rest,
     Scan,
     Describe,
     Stamp,
@@ -22,6 +23,7 @@ impl Request {
         Some(match self {
             Request::Boot => return None,
             Request::Kill => GuestCommand::Kill,
+            Request::Rest => GuestCommand::Rest,
             Request::Scan => GuestCommand::Scan,
             Request::Describe => GuestCommand::Describe,
             Request::Stamp => GuestCommand::Stamp,
@@ -35,7 +37,7 @@ impl Request {
     pub fn deed(self) -> &'static str {
         match self {
             Request::Boot => "come up",
-            Request::Kill => "kill its script",
+            Request::Kill | Request::Rest => "kill its script",
             Request::Scan | Request::Describe => "list its tasks",
             Request::Stamp => "get its kernel log to the console",
             Request::Timers => "say how long its timers are",

@@ -6,6 +6,7 @@ use super::module_archives::ModuleArchives;
 use super::outcome::Task;
 use super::sleepers::Sleepers;
 use crate::collected::Allowance;
+use crate::coverage::CoverageLog;
 use crate::kernel_log::KernelLog;
 use crate::machine::{Machine, Plan, Purpose, SharedBuffer, SymbolFiles};
 use crate::snapshot::{Snapshot, Transcript};
@@ -74,6 +75,8 @@ pub struct Guest {
     pub sleepers: Sleepers,
     /// All its programs have had SIGKILL.
     pub was_killed: bool,
+    /// The answer to the last [`Request::Rest`].
+    pub unrest: Option<String>,
     /// What its clock was last set to, in this boot or the one before.
     pub date: Option<Date>,
     /// The answer to the last [`Request::Timers`].
@@ -84,7 +87,7 @@ pub struct Guest {
     /// Keeps open the files that its commands for gdb name.
     pub modules_for_gdb: Vec<File>,
     /// The addresses that have run, if it is to note them.
-    pub coverage: Option<Arc<File>>,
+    pub coverage: Option<CoverageLog>,
     /// How many allocations it has been told to fail.
     pub doomed_allocations: usize,
     pub takes_nmi: bool,
@@ -124,12 +127,13 @@ impl Guest {
             listing: Vec::new(),
             sleepers: Sleepers::default(),
             was_killed: false,
+            unrest: None,
             date: None,
             driver_timers: Duration::ZERO,
             sections: Vec::new(),
             modules_for_gdb: Vec::new(),
             symbol_files: plan.symbol_files.clone(),
-            coverage: plan.coverage.clone(),
+            coverage: plan.coverage.clone().map(CoverageLog::new),
             doomed_allocations: 0,
             takes_nmi: plan.takes_nmi,
             qemu_said: String::new(),

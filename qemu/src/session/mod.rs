@@ -18,6 +18,7 @@ mod one_core;
 mod outcome;
 mod prepared;
 mod rest;
+mod rounds;
 mod sleepers;
 mod spinning;
 mod start;
@@ -30,9 +31,10 @@ pub use collect::{COLLECTED, collect};
 pub use guest::GuestId;
 pub use outcome::{
     Breakdown, BreakdownCause, Crash, Ending, Exit, NodeOutcome, StartedFrom, Task, Unload,
-    file_name,
+    WrongAnswer, file_name,
 };
 pub use prepared::Prepared;
+pub use rounds::Rounds;
 pub use start::start;
 pub use symbols::DebugInfo;
 
@@ -76,6 +78,8 @@ pub struct Session {
     crashes: Crashes,
     steps: Steps,
     period: Period,
+    /// From 1.
+    round: u32,
     /// Why the run cannot go on, once that is so.
     broken: Option<Breakdown>,
     /// How a boot for a snapshot has ended, if it came to none. Then no guest runs.
@@ -117,6 +121,7 @@ impl Session {
             crashes: Crashes::new(),
             steps: Steps::default(),
             period: Period::BringUp,
+            round: 1,
             broken: None,
             failed_boot: None,
             marks: BTreeSet::new(),

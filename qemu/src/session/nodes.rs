@@ -80,6 +80,13 @@ impl Nodes {
         self.running = self.running().len();
     }
 
+    /// They are to run once more.
+    pub fn begin_round(&mut self) {
+        for node in &mut self.outcomes {
+            node.earlier_exits.extend(node.exit.take());
+        }
+    }
+
     /// Whether they have started, and some have not ended.
     pub fn any_runs(&self) -> bool {
         self.running > 0

@@ -2,6 +2,7 @@
 
 use crate::kernel_log::{KernelLog, MAX_TEXT};
 use serde::Serialize;
+use setup::agent::VerbsRule;
 use sim::NodeId;
 use std::time::Duration;
 
@@ -95,6 +96,14 @@ pub struct Crash {
     pub tainted: Option<u64>,
 }
 
+/// A rule that the guests' command `verbs` has seen broken.
+#[derive(Clone, Debug)]
+pub struct WrongAnswer {
+    pub rule: VerbsRule,
+    pub text: String,
+    pub round: u32,
+}
+
 /// What became of an audit's unload of the driver.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Unload {
@@ -133,6 +142,9 @@ pub struct NodeOutcome {
     pub is_output_cut: bool,
     pub kernel_log: KernelLog,
     pub exit: Option<Exit>,
+    /// Those of the rounds before the last.
+    pub earlier_exits: Vec<Exit>,
+    pub wrong_answers: Vec<WrongAnswer>,
     pub stuck: Vec<Task>,
     /// Its threads at a time-out, each named by its command; or its processor, if it has hung.
     pub doing: Vec<Task>,

@@ -2,7 +2,7 @@
 
 use super::Session;
 use super::guest::Guest;
-use crate::coverage::{self, Coverage};
+use crate::coverage::Coverage;
 use crate::kernel_log::KernelLog;
 use crate::machine::SymbolFiles;
 use crate::{binary, source_lines};
@@ -45,6 +45,15 @@ impl DebugInfo {
 }
 
 impl Guest {
+    /// A module has gone, and may come back at another place.
+    pub(super) fn forget_place_of(&mut self, module: &str) {
+        if let Some(log) = &mut self.coverage {
+            // What cannot be read now fails the run at its end.
+            _ = log.read_on(&self.sections, &self.symbol_files.modules);
+        }
+        self.sections.retain(|section| section.module != module);
+    }
+
     /// A kernel prints bare addresses for a module that has been unloaded. This gives the reports their names.
     pub(super) fn name_unloaded_frames(&self, log: &mut KernelLog) {
         for line in log.reports.iter_mut().flat_map(|report| report.lines_mut()) {
@@ -54,13 +63,13 @@ impl Guest {
 }
 
 impl Session {
-    /// The code that has run in the guests that were to note it.
-    pub fn coverage(&self) -> Result<Coverage> {
+    /// The code that has run for the first time since this was last asked, in the guests that were to note it.
+    pub fn take_coverage(&mut self) -> Result<Coverage> {
         let mut all = Coverage::default();
-        for guest in &self.guests {
-            let Some(log) = &guest.coverage else { continue };
-            let addresses = coverage::addresses(log).machine("read the coverage")?;
-            all.add(&Coverage::of(&addresses, &guest.sections, &guest.symbol_files.modules));
+        for Guest { coverage, sections, symbol_files, .. } in &mut self.guests {
+            let Some(log) = coverage else { continue };
+            log.read_on(sections, &symbol_files.modules).machine("read the coverage")?;
+            all.add(&std::mem::take(&mut log.untaken));
         }
         Ok(all)
     }

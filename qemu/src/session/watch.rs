@@ -2,7 +2,7 @@
 
 use super::channel::Request;
 use super::guest::{Fate, Guest, GuestId, Life};
-use super::{BreakdownCause, Ending, Exit, Session, Task, Unload};
+use super::{BreakdownCause, Ending, Exit, Session, Task, Unload, WrongAnswer};
 use crate::kernel_log::{Line, MAX_TEXT};
 use crate::machine::Stream;
 use crate::snapshot::Transcript;
@@ -243,6 +243,14 @@ impl Session {
                 self.drain(id);
                 self.nodes.ended(node, Exit::Status(status));
             }
+            GuestMessage::Rest(unrest) => {
+                guest.unrest = unrest;
+                guest.channel.answered(Request::Rest);
+            }
+            GuestMessage::WrongAnswer(rule, text) => push_bounded(
+                &mut outcome.wrong_answers,
+                WrongAnswer { rule, text, round: self.round },
+            ),
             GuestMessage::Printed { command, descriptor, bytes } => {
                 self.steps.note_printed(id, command, descriptor, &bytes)
             }
@@ -278,6 +286,8 @@ impl Session {
                 outcome.tainted = Some(tainted);
                 guest.end_listing(self.live.now());
             }
+            GuestMessage::Reloading(module) => guest.forget_place_of(&module),
+            GuestMessage::Section(section) if guest.sections.contains(&section) => {}
             GuestMessage::Section(section) => push_bounded(&mut guest.sections, section),
             GuestMessage::Timers(span) => {
                 guest.driver_timers = span;

@@ -51,6 +51,7 @@ fn is_unfinished_work(symptom: &Symptom) -> bool {
         | SymptomKind::Missing { .. }
         | SymptomKind::MissingTrace(..)
         | SymptomKind::TimeOut(..)
+        | SymptomKind::RoundsLeft { .. }
         | SymptomKind::UnloadStuck { .. }
         | SymptomKind::Fault(_) => true,
         _ => false,

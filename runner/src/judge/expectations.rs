@@ -54,6 +54,11 @@ impl Node<'_> {
         {
             self.fail(SymptomKind::MissingHang(pattern.to_string()));
         }
+        for &rule in &expect.wrong_answers {
+            if outcome.wrong_answers.iter().all(|answer| answer.rule != rule) {
+                self.fail(SymptomKind::MissingWrongAnswer(rule));
+            }
+        }
         for &kind in &expect.violations {
             let mut violations = self.run.violations.iter();
             if !violations.any(|violation| (violation.node, violation.kind) == (self.index, kind)) {
@@ -74,13 +79,14 @@ impl Node<'_> {
                 );
             }
         }
-        let is_wrong = match outcome.exit {
-            Some(Exit::Status(status)) => status != wanted,
+        let mut exits =
+            Vec::from_iter(outcome.earlier_exits.iter().copied().map(Some).chain([outcome.exit]));
+        exits.retain(|exit| match exit {
+            Some(Exit::Status(status)) => *status != wanted,
             Some(Exit::Killed) | None => self.expect.exit_is_written,
-        };
-        if is_wrong {
-            self.fail(SymptomKind::Exit { exit: outcome.exit, wanted });
-        }
+        });
+        exits.dedup();
+        exits.into_iter().for_each(|exit| self.fail(SymptomKind::Exit { exit, wanted }));
     }
 
     fn check_texts(&mut self) {

@@ -17,7 +17,7 @@ pub fn must_come(expect: &Expectations, report: &KernelReport) -> bool {
 }
 
 /// Whether the scenario expects this report, and by which key and pattern.
-fn excuse<'a>(
+pub(super) fn excuse<'a>(
     expect: &'a Expectations,
     report: &KernelReport,
 ) -> Option<(&'static str, &'a Regex)> {

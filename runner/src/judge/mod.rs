@@ -2,6 +2,7 @@
 //!
 //! The reasons of a verdict and the signatures of a search are both made from those.
 
+mod answers;
 mod audit;
 mod defect;
 mod expectations;
@@ -15,10 +16,10 @@ pub use kernel::must_come;
 pub use symptom::{StackFrame, Symptom, SymptomKind, Text};
 
 use crate::outcome::{NodeAtEnd, Outcome};
-use qemu::session::{BreakdownCause, Ending, NodeOutcome, Unload};
+use qemu::session::{BreakdownCause, Ending, NodeOutcome, Session, Unload};
 use scenario::{Expectations, Scenario};
 use sim::faults::{ExpectedCount, FaultSpec};
-use sim::{NodeId, NodeKind, PeerKind, Spec};
+use sim::{NodeId, NodeKind, PeerKind, Spec, Violation};
 
 /// Of the notes of one kind about one node. The rest are counted.
 pub const MOST_NAMED: usize = 10;
@@ -105,6 +106,22 @@ impl Node<'_> {
     }
 }
 
+/// Whether a run that is under way already has a kernel's report or a violation that will fail it.
+pub fn has_failed(scenario: &Scenario, session: &mut Session) -> bool {
+    let is_new = |violation: &Violation| {
+        !scenario.expectations[violation.node].violations.contains(&violation.kind)
+    };
+    session.live().world.violations().iter().any(is_new)
+        || NodeId::each(&scenario.expectations).any(|(node, expect)| {
+            session
+                .node(node)
+                .kernel_log
+                .reports
+                .iter()
+                .any(|report| kernel::excuse(expect, report).is_none())
+        })
+}
+
 /// Judges a run by what fails any run, and by what its scenario expects.
 pub fn judge(scenario: &Scenario, outcome: &Outcome) -> Judgement {
     let mut judgement = Judgement::default();
@@ -174,6 +191,7 @@ fn judge_nodes(
         };
         node.check_kernel();
         node.check_violations();
+        node.check_answers(&scenario.topology.spec);
         node.note_uncollected();
         check(&mut node);
     }
@@ -183,6 +201,10 @@ fn check_ending(scenario: &Scenario, outcome: &Outcome, judgement: &mut Judgemen
     // Whatever has happened since.
     if !outcome.overdue.is_empty() || outcome.ending == Ending::TimedOut {
         let kind = SymptomKind::TimeOut(scenario.timeout, outcome.overdue.clone());
+        judgement.symptoms.push(Symptom::new(None, kind));
+    }
+    if let Some(why) = &outcome.unrest {
+        let kind = SymptomKind::RoundsLeft { last: outcome.rounds.len(), why: why.clone() };
         judgement.symptoms.push(Symptom::new(None, kind));
     }
     match &outcome.ending {

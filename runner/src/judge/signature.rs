@@ -136,6 +136,10 @@ pub(super) fn classify(
             SignatureClass::Violation,
             format!("{}: {}", violation.kind.name(), general(&violation.text)),
         ),
+        SymptomKind::WrongAnswer(answer) => (
+            SignatureClass::WrongAnswer,
+            format!("{}: {}", answer.rule.name(), general(&answer.text)),
+        ),
         SymptomKind::UnloadFailed(why) => {
             (SignatureClass::Unload, format!("the unload fails: {}", general(why)))
         }
@@ -166,6 +170,7 @@ pub(super) fn classify(
         SymptomKind::UnloadStuck { .. }
         | SymptomKind::TimeOut(..)
         | SymptomKind::Interrupted
+        | SymptomKind::RoundsLeft { .. }
         | SymptomKind::Fault(_) => {
             return None;
         }
@@ -175,6 +180,7 @@ pub(super) fn classify(
         }
         SymptomKind::MissingHang(_)
         | SymptomKind::MissingViolation(_)
+        | SymptomKind::MissingWrongAnswer(_)
         | SymptomKind::MissingTrace(..) => return None,
         SymptomKind::IgnoredParameter(_) | SymptomKind::ModuleNotLoaded(_) => return None,
     })
@@ -224,7 +230,7 @@ impl Signature {
             | SignatureClass::BadAccess
             | SignatureClass::Warning => 0,
             SignatureClass::Stuck | SignatureClass::LongWait | SignatureClass::Spin => 1,
-            SignatureClass::Violation | SignatureClass::Other => 2,
+            SignatureClass::Violation | SignatureClass::WrongAnswer | SignatureClass::Other => 2,
             SignatureClass::Unload => 3,
             SignatureClass::Left => 4,
             SignatureClass::Leak => 5,

@@ -4,9 +4,10 @@ use firmware::gate::ViolationKind;
 use firmware::state::Allocation;
 use firmware::time::Time;
 use qemu::kernel_log::{KernelReport, MAX_REPORTS, MAX_TEXT};
-use qemu::session::{Breakdown, Exit, Task};
+use qemu::session::{Breakdown, Exit, Task, WrongAnswer};
 use regex::Regex;
 use serde::Serialize;
+use setup::agent::VerbsRule;
 use sim::{NodeId, NodeSpec, Violation};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -59,6 +60,12 @@ pub enum SymptomKind {
     /// With the first thing that the card owed.
     Stuck(Task, Option<String>),
     Violation(Violation),
+    WrongAnswer(WrongAnswer),
+    /// No round was begun after the `last`.
+    RoundsLeft {
+        last: usize,
+        why: String,
+    },
     /// The kernel's line about a parameter of `module-args` that it has not taken.
     IgnoredParameter(String),
     ModuleNotLoaded(String),
@@ -98,6 +105,7 @@ pub enum SymptomKind {
     },
     MissingHang(String),
     MissingViolation(ViolationKind),
+    MissingWrongAnswer(VerbsRule),
     /// A pattern of `expect.trace`, and the one before it.
     MissingTrace(String, Option<String>),
     /// A fault has not done what it says, in the world's or the guest's words.
@@ -134,6 +142,9 @@ impl SymptomKind {
             SymptomKind::Taint { .. } => "taint",
             SymptomKind::Stuck(..) => "stuck",
             SymptomKind::Violation(_) => "violation",
+            SymptomKind::WrongAnswer(_) => "wrong-answer",
+            SymptomKind::RoundsLeft { .. } => "round",
+            SymptomKind::MissingWrongAnswer(_) => "missing",
             SymptomKind::IgnoredParameter(_) | SymptomKind::ModuleNotLoaded(_) => "module",
             SymptomKind::UnloadFailed(_) | SymptomKind::UnloadStuck { .. } => "unload",
             SymptomKind::Left(_) | SymptomKind::Unreleased(_) => "left",
@@ -223,6 +234,15 @@ impl Symptom {
             SymptomKind::Stuck(task, owed) => stuck(task, owed.as_deref()),
             SymptomKind::Violation(Violation { kind, time, text, .. }) => {
                 format!("the driver broke its contract at {time} ({}): {text}", kind.name())
+            }
+            SymptomKind::WrongAnswer(WrongAnswer { rule, text, .. }) => {
+                format!("`verbs` got a wrong answer ({}): {text}", rule.name())
+            }
+            SymptomKind::RoundsLeft { last, why } => {
+                format!("no round could follow round {last}: {why}")
+            }
+            SymptomKind::MissingWrongAnswer(rule) => {
+                format!("`expect.wrong-answers`: the rule `{}` was not broken", rule.name())
             }
             SymptomKind::IgnoredParameter(line) => {
                 format!("the kernel ignored a module's parameter: {line}")

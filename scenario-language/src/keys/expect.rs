@@ -7,6 +7,7 @@ use crate::patterns::Searched;
 use crate::table::Table;
 use crate::tree::Read;
 use firmware::gate::ViolationKind;
+use setup::agent::VerbsRule;
 use sim::PeerKind;
 
 /// Whose expectations they are.
@@ -63,6 +64,10 @@ pub fn declare(
         table
             .key("hang", context.patterns.form(Searched::Lines), about)
             .optional(&mut expect.hang)?;
+        let rules = one_of("rule", VerbsRule::ALL.into(), |rule| rule.name()).list();
+        table
+            .key("wrong-answers", rules, "Rules that `verbs` must see broken, which is no failure")
+            .or(Vec::new(), &mut expect.wrong_answers)?;
         declare_violations(table, expect)
     })
 }

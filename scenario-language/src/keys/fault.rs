@@ -59,6 +59,9 @@ fn declare(table: &mut Table, fault: &mut FaultSpec, nodes: &[NodeSpec]) -> Read
         .key("after", parsed(beginning, String::clone), "Counts only from this mark, or power-on")
         .optional(&mut fault.after)?;
     table
+        .key("round", number(1..=super::MAX_ROUNDS), "The one round that it is for. Default each")
+        .optional(&mut fault.round)?;
+    table
         .key("delay", duration(), "The message passes, and the action follows this much later")
         .optional(&mut fault.delay)?;
     table.key("mark", mark(), "A mark to set when it triggers").optional(&mut fault.mark)?;

@@ -29,6 +29,7 @@ use std::time::Duration;
 /// The `card` that is an ordinary NIC.
 pub const VIRTIO_NET: &str = "virtio-net";
 const MAX_FAULTS: usize = 4096;
+const MAX_ROUNDS: u32 = 10_000;
 
 /// What the values of one file are read with.
 pub(crate) struct Context<'a> {
@@ -80,6 +81,13 @@ fn declare<'a>(table: &mut Table<'a>, run: &mut Scenario, context: &Context) -> 
     table
         .key("settle", duration(), "How long tasks get to leave the kernel after the end")
         .or(Duration::from_secs(5), &mut run.settle)?;
+    table
+        .key(
+            "rounds",
+            number(1..=MAX_ROUNDS),
+            "How often the scripts run, one time after the other",
+        )
+        .or(1, &mut run.rounds)?;
     table
         .key("audit", flag(), "true unloads the driver afterwards, and fails on what is left")
         .or(false, &mut run.audit)?;
@@ -135,6 +143,14 @@ pub(crate) fn read(root: &Item, scenario: &mut Scenario, context: &Context) -> R
     let spec = &mut scenario.topology.spec;
     let faults = &fault::of_their_transports(faults, &spec.nodes)?;
     spec.faults = faults.iter().map(|item| fault::read(item, &spec.nodes)).collect::<Read<_>>()?;
+    for (fault, item) in spec.faults.iter().zip(faults) {
+        if let Some(round) = fault.round.filter(|round| *round > scenario.rounds) {
+            return Err(item.problem(format!(
+                "this fault is for round {round}, and `rounds` is {}",
+                scenario.rounds
+            )));
+        }
+    }
     let signs = scenario.defect.iter().flat_map(|defect| defect.signs.iter().chain(&defect.along));
     for (sign, item) in signs.zip(root.get("defect").into_iter().cycle()) {
         if let Sign::Fault(number) = sign

@@ -10,6 +10,7 @@ use sim::{NodeKind, NodeSpec};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
     Peer,
+    Calls,
     Program,
     Administrator,
     Memory,
@@ -45,6 +46,7 @@ impl Need {
     pub fn words(self) -> &'static str {
         match self {
             Need::Peer => "a peer on the network",
+            Need::Calls => "a local program that makes the calls of the test below",
             Need::Program => "a local program that is killed or stopped",
             Need::Administrator => "an administrator who removes or resets the card",
             Need::Memory => "an allocation that fails",

@@ -137,7 +137,10 @@ pub fn write(
     let fired = spec.faults.iter().zip(&report.faults).filter(|(_, counts)| counts["fired"] != 0);
     let faults =
         Vec::from_iter(fired.map(|(fault, _)| fault).filter(|fault| fault.action != Action::Pass));
-    let needs = BTreeSet::from_iter(faults.iter().map(|fault| Need::of(fault, &spec.nodes)));
+    let mut needs = BTreeSet::from_iter(faults.iter().map(|fault| Need::of(fault, &spec.nodes)));
+    needs.extend(
+        (finding.first.trial.program.is_some() && !needs.is_empty()).then_some(Need::Calls),
+    );
     let is_grave =
         signature.is_fatal() || signature.blocks() || signature.class == SignatureClass::BadAccess;
 

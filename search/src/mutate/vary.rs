@@ -2,6 +2,7 @@
 
 use super::Mutator;
 use crate::corpus::{Corpus, CorpusEntry};
+use crate::program::Generator;
 use crate::trace_index::InjectionSite;
 use crate::trial::{MOST_MUTATIONS, Mutation, Trial};
 use firmware::point::Boundary;
@@ -69,6 +70,25 @@ impl Variation<'_> {
             }
         }
         (trial != entries[parent].trial).then_some(trial)
+    }
+
+    /// A new program, or a kept one that is varied. That mostly loses its faults, whose messages may now be others.
+    pub fn draw_program(&mut self, generator: Generator) -> Trial {
+        let corpus = self.corpus;
+        let kept = Vec::from_iter(
+            corpus.0.iter().filter_map(|entry| Some((&entry.trial, entry.trial.program.as_ref()?))),
+        );
+        if kept.is_empty() || self.draw(2) == 0 {
+            return Trial { program: Some(generator.draw(self.dice)), ..Trial::default() };
+        }
+        let (trial, parent) = kept[self.draw(kept.len()).max(self.draw(kept.len()))];
+        let other = kept[self.draw(kept.len())].1;
+        let mutations = if self.draw(4) == 0 { trial.mutations.clone() } else { Vec::new() };
+        Trial {
+            program: Some(generator.vary(parent, other, self.dice)),
+            mutations,
+            ..Trial::default()
+        }
     }
 
     /// One at a message of a kept trial: mostly at one that its mutations have brought about.

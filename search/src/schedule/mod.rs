@@ -2,25 +2,32 @@
 //!
 //! Single mutations wait in buckets, one for each family at each phase. Every bucket is served once, and
 //! then the one that has found the most for its time. Later each gets a share in proportion to that.
-//! A trial that was new joins the corpus, and is varied.
+//! A trial that was new joins the corpus, and is varied. Where there are generated programs, most trials are those.
 
 mod ranking;
+#[cfg(test)]
+mod tests;
 
 use crate::corpus::{Corpus, CorpusEntry, Feedback};
 use crate::mutate::Mutator;
 use crate::mutate::vary::{Variation, follow_up};
+use crate::program::Generator;
 use crate::shard::Shard;
 use crate::trace_index::InjectionSite;
-use crate::trial::{Mutation, Trial};
+use crate::trial::{Mutation, Trial, goes_last};
 use firmware::transport::Phase;
+use rand_core::RngCore;
 use rand_pcg::Pcg32;
 use scenario::defect::Family;
 use setup::digest;
 use sim::NodeSpec;
+use sim::faults::{FaultSpec, Rule};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 /// Once each bucket has been served, one trial in so many is a variation.
 const VARY_EVERY: u64 = 4;
+/// Beside generated programs, one trial in so many is a single mutation of the plain one.
+const SWEEP_EVERY: u64 = 9;
 /// A search has run out of trials when so many draws give none that is new.
 const MOST_DRAWS: usize = 1000;
 /// Most of a driver's failure paths are for connections that end.
@@ -29,6 +36,25 @@ const ENDING_WEIGHT: f64 = 3.0;
 const GREEDY_MUTATIONS: u32 = 150;
 /// How far down a bucket a mutation is sought that can share a trial with another.
 const LOOK_AHEAD: usize = 12;
+
+/// How many trials share their guests before one that must go last. A new guest and its audit cost about ten.
+const BATCH: usize = 48;
+/// The same while follow-ups wait, each of which must go last.
+const SHORT_BATCH: usize = 16;
+
+/// Where in a run a trial is wanted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    Alone,
+    InBatch,
+    LastOfBatch,
+}
+
+impl Place {
+    fn takes(self, goes_last: bool) -> bool {
+        self == Place::Alone || goes_last == (self == Place::LastOfBatch)
+    }
+}
 
 #[derive(Default)]
 struct Bucket {
@@ -50,9 +76,15 @@ pub struct Scheduler {
     corpus: Corpus,
     /// Variations that come before those by chance, the last one first.
     follow_ups: Vec<Trial>,
+    /// They come before all others: those of other searches, and those that their batch did not get to.
+    first: VecDeque<Trial>,
+    /// Their faults never fired in a batch. They may be for what a driver does only once.
+    for_new_guests: VecDeque<Trial>,
+    pub generator: Option<Generator>,
     /// Of the trials that have been handed out.
     titles: BTreeSet<String>,
-    turn: u64,
+    /// How many trials have been asked for: to go last, and at any other place.
+    turns: [u64; 2],
     dice: Pcg32,
 }
 
@@ -81,8 +113,11 @@ impl Scheduler {
             again: VecDeque::new(),
             follow_ups: Vec::new(),
             corpus: Corpus::new(sites),
+            first: VecDeque::new(),
+            for_new_guests: VecDeque::new(),
+            generator: None,
             titles: BTreeSet::new(),
-            turn: 0,
+            turns: [0; 2],
             dice: Pcg32::new(seed, 0),
         }
     }
@@ -159,19 +194,74 @@ impl Scheduler {
         self.is_ours(&title) && !self.titles.contains(&title)
     }
 
-    /// The next trial. `None` once there is none that has not been handed out.
-    pub fn next(&mut self) -> Option<Trial> {
-        self.turn += 1;
-        let has_sampled =
-            self.buckets.values().all(|bucket| bucket.served > 0 || bucket.waiting.is_empty());
+    /// Takes back trials that were handed out and not run.
+    pub fn take_back(&mut self, trials: &[Trial]) {
+        trials.iter().rev().for_each(|trial| self.first.push_front(trial.clone()));
+    }
+
+    /// Has a trial of another search tried, if it fits this scenario and has not been.
+    pub fn sow(&mut self, mut trial: Trial) {
+        if trial.program.is_some() {
+            let Some(generator) = self.generator else { return };
+            trial.program = trial.program.map(|program| generator.fit(program));
+        }
+        let fits = |fault: &FaultSpec| {
+            fault.node.0 < self.nodes.len() && Rule::compile(fault, &self.nodes).is_ok()
+        };
+        if trial.before.is_empty()
+            && trial.faults().all(fits)
+            && self.titles.insert(trial.title(&self.nodes))
+        {
+            self.first.push_back(trial);
+        }
+    }
+
+    /// Has a trial run again, as the first of a batch.
+    pub fn retry_in_new_guests(&mut self, trial: Trial) {
+        self.for_new_guests.push_back(trial);
+    }
+
+    /// Trials for one pair of guests, in their order. It is empty once there are no more.
+    pub fn next_batch(&mut self) -> Vec<Trial> {
+        let size = if self.follow_ups.is_empty() { BATCH } else { SHORT_BATCH };
+        let mut batch = Vec::from_iter(self.for_new_guests.pop_front());
+        batch.extend(std::iter::from_fn(|| self.next(Place::InBatch)).take(size));
+        batch.extend(self.next(Place::LastOfBatch));
+        batch
+    }
+
+    /// The next trial for `place`. `None` once there is none that has not been handed out.
+    pub fn next(&mut self, place: Place) -> Option<Trial> {
+        if let Some(index) = self.first.iter().position(|trial| place.takes(trial.goes_last())) {
+            return self.first.remove(index);
+        }
+        let turns = &mut self.turns[usize::from(place == Place::LastOfBatch)];
+        *turns += 1;
+        let turn = *turns;
+        let mut buckets = self
+            .buckets
+            .iter()
+            .filter(|((phase, family), _)| place.takes(goes_last(*phase, *family)));
+        let has_sampled = buckets.all(|(_, bucket)| bucket.served > 0 || bucket.waiting.is_empty());
         let mut trial = None;
-        if has_sampled && self.turn.is_multiple_of(VARY_EVERY) {
-            trial = self.next_follow_up().or_else(|| self.vary());
+        if place == Place::LastOfBatch && turn.is_multiple_of(2) {
+            trial = self.next_follow_up();
         }
-        while has_sampled && trial.is_none() && !self.again.is_empty() {
-            trial = self.again.pop_front().map(Trial::of).filter(|trial| self.is_open(trial));
+        if self.generator.is_some() && !turn.is_multiple_of(SWEEP_EVERY)
+            || has_sampled && turn.is_multiple_of(VARY_EVERY)
+        {
+            trial = trial
+                .or_else(|| (place != Place::InBatch).then(|| self.next_follow_up())?)
+                .or_else(|| self.vary(place));
         }
-        let trial = trial.or_else(|| self.sweep()).or_else(|| self.vary())?;
+        let suits = |mutation: &Mutation| place.takes(goes_last(mutation.phase, mutation.family));
+        while has_sampled
+            && trial.is_none()
+            && let Some(index) = self.again.iter().position(suits)
+        {
+            trial = self.again.remove(index).map(Trial::of).filter(|trial| self.is_open(trial));
+        }
+        let trial = trial.or_else(|| self.sweep(place)).or_else(|| self.vary(place))?;
         self.titles.insert(trial.title(&self.nodes));
         Some(trial)
     }
@@ -222,9 +312,11 @@ impl Scheduler {
             && first.connects != second.connects
     }
 
-    fn sweep(&mut self) -> Option<Trial> {
+    fn sweep(&mut self, place: Place) -> Option<Trial> {
         let first = loop {
-            if let Some(mutation) = self.take(self.best(|_| true)?) {
+            if let Some(mutation) =
+                self.take(self.best(|one| place.takes(goes_last(one.phase, one.family)))?)
+            {
                 break mutation;
             }
         };
@@ -232,8 +324,11 @@ impl Scheduler {
             mutations: vec![first.clone(), second.clone()],
             ..Trial::default()
         };
-        let choice =
-            self.best(|second| self.are_apart(&first, second) && self.is_open(&with(second)));
+        let choice = self.best(|second| {
+            self.are_apart(&first, second)
+                && place.takes(with(second).goes_last())
+                && self.is_open(&with(second))
+        });
         Some(
             choice
                 .and_then(|choice| self.take(choice))
@@ -241,173 +336,16 @@ impl Scheduler {
         )
     }
 
-    fn vary(&mut self) -> Option<Trial> {
+    fn vary(&mut self, place: Place) -> Option<Trial> {
         (0..MOST_DRAWS).find_map(|_| {
             let mut variation =
                 Variation { mutator: &self.mutator, corpus: &self.corpus, dice: &mut self.dice };
-            variation.draw_trial().filter(|trial| self.is_open(trial))
+            // A fault is added to a program only once that has run, and its messages are known.
+            let generator = self.generator.filter(|_| variation.dice.next_u32() % 3 != 0);
+            let trial = generator
+                .map(|generator| variation.draw_program(generator))
+                .or_else(|| variation.draw_trial());
+            trial.filter(|trial| place.takes(trial.goes_last()) && self.is_open(trial))
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::trial::MOST_MUTATIONS;
-    use sim::NodeId;
-    use sim::faults::{Action, FaultSpec};
-
-    /// For the bundled `rping`, as if each point had been crossed at each phase.
-    fn scheduler() -> Scheduler {
-        let topology =
-            scenario::Source::find_one(&scenario::Language::new(cards::ALL), "rping".as_ref())
-                .unwrap()
-                .parse()
-                .unwrap()
-                .topology;
-        let mut sites = Vec::new();
-        for (index, node) in NodeId::each(&topology.spec.nodes) {
-            for point in sim::faults::points(node) {
-                for (phase, nth) in Phase::ALL.into_iter().zip(1..) {
-                    sites.push(InjectionSite {
-                        at: FaultSpec {
-                            nth,
-                            ..FaultSpec::new(index, &point.to_string(), Action::Pass)
-                        },
-                        phase,
-                        connects: nth as usize / 3,
-                        rank: 0,
-                        count: 6,
-                        has_connection: true,
-                        numbers: vec![Some(1); point.fields.len()],
-                        is_aftermath: false,
-                        turn: 0,
-                    });
-                }
-            }
-        }
-        Scheduler::new(
-            Mutator::new(&topology, vec![NodeId(0)]),
-            &topology.spec.nodes,
-            sites,
-            None,
-            1,
-        )
-    }
-
-    #[test]
-    fn each_family_is_tried_at_each_phase_before_any_bucket_leads_twice() {
-        let mut scheduler = scheduler();
-        let buckets = scheduler.buckets.len();
-        assert!(buckets > 50, "{buckets}");
-        let trials: Vec<_> = (0..buckets).filter_map(|_| scheduler.next()).collect();
-        let sampled = trials
-            .iter()
-            .flat_map(|trial| &trial.mutations)
-            .map(|mutation| (mutation.family, mutation.phase));
-        assert_eq!(sampled.collect::<BTreeSet<_>>().len(), buckets);
-    }
-
-    #[test]
-    fn mutations_share_a_trial_only_if_neither_can_keep_the_other_from_happening() {
-        let mut scheduler = scheduler();
-        let trials: Vec<_> = (0..200).filter_map(|_| scheduler.sweep()).collect();
-        let pairs = trials.iter().filter_map(|trial| trial.mutations.first_chunk::<2>());
-        let is_at_the_guest = |mutation: &Mutation| mutation.faults[0].node == NodeId(0);
-        let (with_guest, of_peers): (Vec<_>, Vec<_>) =
-            pairs.partition(|pair| pair.iter().any(is_at_the_guest));
-        assert!(!with_guest.is_empty() && !of_peers.is_empty());
-        for [first, second] in of_peers {
-            assert_ne!(first.faults[0].node, second.faults[0].node);
-        }
-        for [first, second] in with_guest {
-            assert_ne!(first.connects, second.connects);
-            assert!(![first.family, second.family].contains(&Family::Death));
-        }
-    }
-
-    #[test]
-    fn a_peer_ends_a_connection_in_each_way_before_it_repeats_one_at_another_message() {
-        let scheduler = scheduler();
-        let bucket = &scheduler.buckets[&(Phase::Handshake, Family::Ending)];
-        let deeds = bucket.waiting.iter().take(8).map(|mutation| {
-            let faults = mutation.faults.iter();
-            format!("{:?}", Vec::from_iter(faults.map(|one| (one.node, &one.action, one.delay))))
-        });
-        assert_eq!(deeds.collect::<BTreeSet<_>>().len(), 8);
-    }
-
-    #[test]
-    fn an_ending_is_tried_again_with_a_kill_at_the_last_command_that_it_has_brought_about() {
-        let mut scheduler = scheduler();
-        let ending = scheduler.buckets[&(Phase::Handshake, Family::Ending)].waiting[0].clone();
-        let mut sites = scheduler.corpus.0[0].sites.clone();
-        scheduler.corpus.0[0].sites.retain(|site| site.at.on != "command.abort-rpl");
-        (0..).zip(&mut sites).for_each(|(turn, site)| site.turn = turn);
-        let kept = |trial, feedback| CorpusEntry { trial, sites: sites.clone(), feedback };
-        scheduler.keep(kept(Trial::default(), Feedback::Code));
-        scheduler.keep(kept(Trial::of(ending.clone()), Feedback::Order));
-        scheduler.keep(kept(Trial::of(ending.clone()), Feedback::Code));
-        let [follow_up] = &scheduler.follow_ups.clone()[..] else {
-            panic!("{:?}", scheduler.follow_ups)
-        };
-        let [first, kill] = &follow_up.mutations[..] else { panic!("{follow_up:?}") };
-        assert_eq!((first, kill.phase), (&ending, Phase::Close));
-        assert_eq!(kill.faults[0].on, "command.abort-rpl");
-        assert!((0..100).any(|_| scheduler.next().as_ref() == Some(follow_up)));
-
-        let open = Trial { seed: Some(1), ..follow_up.clone() };
-        scheduler.follow_ups = vec![open.clone(), follow_up.clone()];
-        assert_eq!(scheduler.next_follow_up(), Some(open), "one that has run takes no turn");
-    }
-
-    #[test]
-    fn feedback_draws_trials_and_a_shallow_defect_does_not() {
-        let mut scheduler = scheduler();
-        let mut counts: BTreeMap<Family, u32> = BTreeMap::new();
-        for _ in 0..400 {
-            let trial = scheduler.next().unwrap();
-            let family = trial.mutations.first().map(|mutation| mutation.family);
-            let feedback = match family {
-                Some(Family::Death) => Feedback::OldDefect,
-                Some(Family::Reset) => Feedback::Code,
-                _ => Feedback::Nothing,
-            };
-            scheduler.learn(&trial, &trial, feedback, 1.0);
-            *counts.entry(family.unwrap_or(Family::Delay)).or_default() += 1;
-        }
-        assert!(counts[&Family::Reset] > 5 * counts[&Family::Death], "{counts:?}");
-    }
-
-    #[test]
-    fn a_family_that_always_finds_a_little_starves_no_other() {
-        let mut scheduler = scheduler();
-        for _ in 0..600 {
-            let trial = scheduler.next().unwrap();
-            let ends = trial.mutations.iter().any(|mutation| mutation.family == Family::Ending);
-            scheduler.learn(
-                &trial,
-                &trial,
-                if ends { Feedback::Order } else { Feedback::Nothing },
-                1.0,
-            );
-        }
-        for (bucket, (served, waiting)) in scheduler.progress() {
-            assert!(served >= 3 || waiting == 0, "{bucket:?}: {served}");
-        }
-    }
-
-    #[test]
-    fn variations_of_kept_trials_have_up_to_three_mutations_and_other_seeds() {
-        let mut scheduler = scheduler();
-        let mut trials = Vec::new();
-        for _ in 0..60 {
-            let trial = scheduler.vary().unwrap();
-            let sites = scheduler.corpus.0[0].sites[..50].into();
-            scheduler.keep(CorpusEntry { trial: trial.clone(), sites, feedback: Feedback::Order });
-            trials.push(trial);
-        }
-        assert_eq!(trials.iter().map(|trial| trial.mutations.len()).max(), Some(MOST_MUTATIONS));
-        assert!(trials.iter().any(|trial| trial.seed.is_some()));
     }
 }

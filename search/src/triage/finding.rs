@@ -74,6 +74,15 @@ pub struct Way {
     pub file: Option<String>,
 }
 
+impl Sighting {
+    /// Whether both have generated programs and the same causes. The ends of such a program's connections are chance.
+    pub fn is_akin_to(&self, other: &Sighting) -> bool {
+        self.trial.program.is_some()
+            && other.trial.program.is_some()
+            && self.trigger.causes.is_subset(&other.trigger.causes)
+    }
+}
+
 impl Finding {
     /// Takes one more of its symptoms.
     pub fn add_symptom(&mut self, signature: &Signature) {
@@ -84,7 +93,8 @@ impl Finding {
 
     /// Takes one more run that has shown it, unless that had one of its triggers.
     pub fn add_sighting(&mut self, sighting: &Sighting) {
-        let had = |own: &Sighting| own.trigger.is_part_of(&sighting.trigger);
+        let had =
+            |own: &Sighting| own.trigger.is_part_of(&sighting.trigger) || own.is_akin_to(sighting);
         if self.known.is_none() && !had(&self.first) && !self.others.iter().any(had) {
             self.others.push(sighting.clone());
         }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use sim::NodeId;
 use trigger::Trigger;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Triage {
     pub findings: Vec<Finding>,
     /// The waits that have been seen to end or to follow from something else, and what comes without the change too.
@@ -120,6 +120,18 @@ impl Triage {
         self.findings[before..].iter().map(|finding| finding.id).collect()
     }
 
+    /// The symptom for which `sighting` would be a new finding, or a new trigger of one.
+    pub fn news_in(&self, sighting: &Sighting, defects: &KnownDefects) -> Option<Signature> {
+        let mut after = self.clone();
+        after.add(sighting, defects);
+        let is_as_before = |now: &Finding| {
+            self.findings
+                .iter()
+                .any(|then| (then.id, then.others.len()) == (now.id, now.others.len()))
+        };
+        after.findings.into_iter().find(|now| !is_as_before(now)).map(|finding| finding.signature)
+    }
+
     /// The finding of the known defect that a symptom is a sign of.
     fn recognise_known<'a>(
         &mut self,
@@ -138,7 +150,9 @@ impl Triage {
     /// The owner of a symptom that this search has seen before.
     fn recognise(&mut self, signature: &Signature, sighting: &Sighting) -> Option<Owner> {
         let has_passed = |(wait, trigger): &(Signature, Trigger)| {
-            wait.is(signature) && *trigger == sighting.trigger
+            let has_its_causes =
+                sighting.trial.program.is_some() && trigger.causes == sighting.trigger.causes;
+            wait.is(signature) && (*trigger == sighting.trigger || has_its_causes)
         };
         if !sighting.mode.outwaits() && self.passing.iter().any(has_passed) {
             return Some(Owner::PassingWait);

@@ -57,6 +57,7 @@ impl Trigger {
     }
 }
 
+#[derive(Clone)]
 struct Connection {
     state: ConnectionEnd,
     /// Its local and its remote port. On RoCEv2 the first is the client's name for the connection.
@@ -65,7 +66,7 @@ struct Connection {
 }
 
 /// Follows the guests' connections through a run.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Connections {
     guests: Vec<NodeId>,
     /// For each fault, whether it comes in place of its message.

@@ -38,6 +38,10 @@ pub enum GuestCommand {
     Freeze,
     /// Kill every program.
     Kill,
+    /// The same, and say whether the guest is ready for another round.
+    Rest,
+    /// Forget the marks and the neighbours, for the round of this number.
+    Round(u32),
     /// List the threads that run or cannot be interrupted.
     Scan,
     /// List all that the script has running.
@@ -65,6 +69,7 @@ impl fmt::Display for GuestCommand {
             Self::Date(seconds) => write!(f, "date {seconds}"),
             Self::Seed(seed) => write!(f, "seed {seed}"),
             Self::Start(boot) => write!(f, "start {boot}"),
+            Self::Round(number) => write!(f, "round {number}"),
             Self::Mark(name) => write!(f, "mark {name}"),
             Self::Exec(number, line) => write!(
                 f,

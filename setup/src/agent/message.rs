@@ -1,6 +1,6 @@
 //! The lines that the agent says to the host.
 
-use super::is_mark;
+use super::{VerbsRule, is_mark};
 use std::time::Duration;
 
 /// One line of the agent's.
@@ -42,6 +42,12 @@ pub enum GuestMessage {
     /// It was to load this module, and has not.
     NotLoaded(String),
     Exit(i32),
+    /// Why it is not ready for another round, if it is not.
+    Rest(Option<String>),
+    /// `verbs` has seen this rule broken, in this way.
+    WrongAnswer(VerbsRule, String),
+    /// This module has been unloaded, and is about to be loaded again.
+    Reloading(String),
     Killed,
     /// A part of what the command with this number has written to its descriptor 1 or 2.
     Printed {
@@ -146,6 +152,13 @@ impl GuestMessage {
                 let (port, bytes) = rest.split_once(' ')?;
                 GuestMessage::Unread { port: port.parse().ok()?, bytes: bytes.parse().ok()? }
             }
+            "rest" => GuestMessage::Rest((!rest.is_empty()).then(|| rest.into())),
+            "wrong-answer" => {
+                let (name, text) = rest.split_once(' ')?;
+                let rule = VerbsRule::ALL.into_iter().find(|rule| rule.name() == name)?;
+                GuestMessage::WrongAnswer(rule, text.into())
+            }
+            "reloading" => GuestMessage::Reloading(rest.into()),
             "of-kernel" => GuestMessage::OfKernel,
             "leaks-scanned" => GuestMessage::LeaksScanned,
             "printed" => {

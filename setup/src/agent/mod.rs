@@ -4,11 +4,13 @@ mod cards;
 mod command;
 mod message;
 pub(crate) mod reseed;
+mod rule;
 pub mod shared_buffer;
 
 pub(crate) use cards::describe_cards;
 pub use command::{GuestCommand, MAX_EXEC_OUTPUT, STAMP};
 pub use message::{GuestMessage, Section, Stage};
+pub use rule::VerbsRule;
 
 use crate::GuestSpec;
 pub use crate::process::quote;
@@ -18,6 +20,8 @@ const CARDS: &str = include_str!("../../guest/init/cards.sh");
 const INSPECT: &str = include_str!("../../guest/init/inspect.sh");
 const AUDIT: &str = include_str!("../../guest/init/audit.sh");
 const ORDERS: &str = include_str!("../../guest/init/orders.sh");
+const ROUNDS: &str = include_str!("../../guest/init/rounds.sh");
+const RELOAD: &str = include_str!("../../guest/init/reload.sh");
 const COLLECT: &str = include_str!("../../guest/init/collect.sh");
 const FURNISH: &str = include_str!("../../guest/init/furnish.sh");
 const MODULES: &str = include_str!("../../guest/init/modules.sh");
@@ -86,6 +90,7 @@ pub(crate) fn install(guest: &GuestSpec, put: Put) {
     put("rnicsim/inspect", 0o644, INSPECT);
     put("rnicsim/audit", 0o644, AUDIT);
     put("rnicsim/orders", 0o644, ORDERS);
+    put("rnicsim/rounds", 0o644, ROUNDS);
     put("rnicsim/collect", 0o644, COLLECT);
     put("rnicsim/furnish", 0o644, FURNISH);
     put("rnicsim/exec", 0o755, EXEC);
@@ -104,6 +109,7 @@ pub(crate) fn install(guest: &GuestSpec, put: Put) {
     if !guest.alone {
         put("rnicsim/bin/modprobe", 0o755, MODULES);
         put("rnicsim/bin/modinfo", 0o755, MODULES);
+        put("rnicsim/bin/reload-driver", 0o755, RELOAD);
     }
     put(
         "etc/passwd",

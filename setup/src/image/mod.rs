@@ -137,6 +137,9 @@ pub fn make(setup: &Setup, guest: &GuestSpec, kernel: &Kernel, mtu: u16) -> Resu
 
     agent::describe_node(guest, &mut |path, mode, text| scenario.file(path, mode, text));
     programs::add(setup, &mut scenario, guest)?;
+    if verbs::is_used(verbs::KERNEL_NAME, guest) {
+        scenario.file(verbs::MODULE_PATH, 0o644, verbs::module(setup, kernel)?);
+    }
     guest.models().try_for_each(|model| provider::add(setup, &mut scenario, model))?;
     for (to, from) in &guest.files {
         if is_read_at_load(Path::new(to), from) {

@@ -50,8 +50,14 @@ pub fn add(setup: &Setup, archive: &mut Archive, guest: &GuestSpec) -> Result<()
         }
         archive.file(Path::new(ON_THE_PATH).join(name), 0o755, program);
     }
-    if !taken.contains(OsStr::new(verbs::NAME)) && verbs::is_used(guest) {
-        archive.file(Path::new(ON_THE_PATH).join(verbs::NAME), 0o755, verbs::program(setup)?);
+    for command in [verbs::NAME, verbs::KERNEL_NAME] {
+        if !taken.contains(OsStr::new(command)) && verbs::is_used(command, guest) {
+            archive.file(
+                Path::new(ON_THE_PATH).join(command),
+                0o755,
+                verbs::program(setup, command)?,
+            );
+        }
     }
     Ok(())
 }

@@ -219,6 +219,7 @@ impl Rule {
             seen: 0,
             unconnected: 0,
             triggered: 0,
+            in_earlier_rounds: (0, 0),
             fired: 0,
             without_effect: None,
             skipped_field: None,

@@ -91,6 +91,8 @@ pub struct Rule {
     pub(crate) unconnected: u64,
     /// Those that matched and that the selectors chose.
     pub(crate) triggered: u64,
+    /// How many were seen, and how many were triggered, in the rounds before this one.
+    pub(crate) in_earlier_rounds: (u64, u64),
     /// Actions that have happened. The rest of those triggered wait for their delay.
     pub fired: u64,
     /// How many of them changed nothing, and why the first did not.

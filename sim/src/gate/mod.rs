@@ -105,7 +105,10 @@ pub struct Gates {
     dice: Vec<Pcg32>,
     watches: Vec<Watch>,
     started: bool,
+    /// How many rounds have ended.
+    rounds_before: u32,
     pub marks: BTreeSet<String>,
+    pub marks_of_earlier_rounds: BTreeSet<String>,
     pub holds: BTreeMap<HoldId, Hold>,
     released: BTreeSet<HoldId>,
     /// Holds for copies of the frame that is crossing, which the world is to make.
@@ -174,6 +177,28 @@ impl Gates {
         self.release_all(|_| true);
     }
 
+    /// Lets go of all that is held, ends all that lasts, and drops the actions that wait for their delay.
+    pub fn end_round(&mut self) {
+        self.started = false;
+        self.later.clear();
+        self.release_all(|_| true);
+        self.end_all(|_, _| true);
+    }
+
+    /// Has the rules count anew, and takes the marks back.
+    pub fn begin_round(&mut self) {
+        self.rounds_before = self.rounds_before.saturating_add(1);
+        self.marks_of_earlier_rounds.append(&mut self.marks);
+        for rule in &mut self.rules {
+            (rule.in_earlier_rounds, rule.has_ended) = ((rule.seen, rule.triggered), false);
+        }
+    }
+
+    fn is_in_force(&self, rule: &Rule) -> bool {
+        !rule.cleared
+            && rule.spec.round.is_none_or(|round| round.wrapping_sub(1) == self.rounds_before)
+    }
+
     /// Whether messages at this boundary need to be looked at.
     pub fn is_watched(&self, node: NodeId, boundary: Boundary) -> bool {
         self.trace.on || !self.watches[node].rules[boundary as usize].is_empty()
@@ -210,7 +235,7 @@ impl Gates {
         for index in 0..self.rules.len() {
             let rule = &self.rules[index];
             let awaited = rule.spec.awaited_mark().is_some_and(|mark| !self.marks.contains(mark));
-            if is_it(&rule.trigger) && !rule.cleared && !awaited && self.count(index) {
+            if is_it(&rule.trigger) && self.is_in_force(rule) && !awaited && self.count(index) {
                 self.trigger(index, None, Subject::All);
             }
         }
@@ -239,7 +264,7 @@ impl Gates {
 
     fn is_counting(&self, rule: &Rule) -> bool {
         match rule.spec.awaited_mark() {
-            _ if rule.cleared => false,
+            _ if !self.is_in_force(rule) => false,
             Some(mark) => self.marks.contains(mark),
             // An `after` that is no mark is power-on.
             None => self.started || rule.spec.after.is_some(),
@@ -251,8 +276,10 @@ impl Gates {
         let is_over = self.is_over(index);
         let rule = &mut self.rules[index];
         rule.seen += 1;
-        let is_spent = rule.spec.times.is_some_and(|times| rule.triggered >= times);
-        if rule.seen < rule.spec.nth || is_spent || is_over {
+        let (seen_before, triggered_before) = rule.in_earlier_rounds;
+        let is_spent =
+            rule.spec.times.is_some_and(|times| rule.triggered - triggered_before >= times);
+        if rule.seen - seen_before < rule.spec.nth || is_spent || is_over {
             return false;
         }
         let triggers = rule

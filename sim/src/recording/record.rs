@@ -67,6 +67,7 @@ pub enum StoredInput<'a, F> {
         node: NodeId,
         shared: bool,
     },
+    NextRound,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -134,6 +135,7 @@ impl<'a> From<&'a Input> for StoredInput<'a, JsonFault> {
             Input::Reset { node } => Self::Reset { node },
             Input::Frame { node, ref bytes } => Self::Frame { node, bytes: Bytes::new(bytes) },
             Input::Start => Self::Start,
+            Input::NextRound => Self::NextRound,
             Input::Mark(ref name) => Self::Mark(name),
             Input::AddFault(ref fault) => Self::AddFault(Box::new(JsonFault((**fault).clone()))),
             Input::ClearFault(index) => Self::ClearFault(index),
@@ -165,6 +167,7 @@ impl<F: Into<FaultSpec>> From<StoredInput<'_, F>> for Input {
             StoredInput::Reset { node } => Input::Reset { node },
             StoredInput::Frame { node, bytes } => Input::Frame { node, bytes: bytes.to_vec() },
             StoredInput::Start => Input::Start,
+            StoredInput::NextRound => Input::NextRound,
             StoredInput::Mark(name) => Input::Mark(name.into()),
             StoredInput::AddFault(fault) => Input::AddFault(Box::new((*fault).into())),
             StoredInput::ClearFault(index) => Input::ClearFault(index),

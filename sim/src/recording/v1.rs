@@ -50,6 +50,7 @@ impl From<Fault> for FaultSpec {
             expect_seen,
             action,
             end: None,
+            round: None,
         }
         .into()
     }

@@ -30,6 +30,8 @@ pub struct FaultSpec {
     pub action: Action,
     /// For an action that lasts. Without it, that is for good.
     pub end: Option<End>,
+    /// The one round that it is for, from 1. Without it, it starts anew in each.
+    pub round: Option<u32>,
 }
 
 /// When a `drop`, `mute`, `link-down` or `stall` is over.
@@ -121,6 +123,7 @@ impl FaultSpec {
             expect_seen: None,
             action,
             end: None,
+            round: None,
         }
     }
 

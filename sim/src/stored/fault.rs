@@ -24,6 +24,8 @@ pub struct Fault {
     pub action: Action,
     #[serde(default)]
     pub end: Option<End>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub round: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -110,6 +112,7 @@ impl From<FaultSpec> for Fault {
             expect_seen,
             action,
             end,
+            round,
         } = fault;
         let expect_seen = expect_seen.map(|count| match count {
             ExpectedCount::Any => u64::MAX,
@@ -134,6 +137,7 @@ impl From<FaultSpec> for Fault {
             expect_seen,
             action,
             end,
+            round,
         }
     }
 }
@@ -155,6 +159,7 @@ impl From<Fault> for FaultSpec {
                 count => ExpectedCount::Exactly(count),
             }),
             action: fault.action.into(),
+            round: fault.round,
             end: fault.end.map(|end| match end {
                 End::For(span) => spec::End::For(span),
                 End::Until(mark) => spec::End::Until(mark),

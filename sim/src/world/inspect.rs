@@ -32,7 +32,8 @@ impl World {
     /// What is to be said of its faults if the run ends now.
     pub fn review_faults(&self) -> Review {
         let lasting = self.gates.lasting.values().map(|lasting| lasting.rule).collect();
-        Review::of(&self.gates.rules, &self.gates.marks, &self.timed_holds().collect(), &lasting)
+        let marks = &self.gates.marks | &self.gates.marks_of_earlier_rounds;
+        Review::of(&self.gates.rules, &marks, &self.timed_holds().collect(), &lasting)
     }
 
     /// Whether nothing is in flight: no frame on its way, and no node or fault with work to do now.

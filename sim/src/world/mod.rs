@@ -136,6 +136,12 @@ impl World {
             }
             Input::MemoryShared { node, shared } => self.set_memory_shared(node, shared),
             Input::Rearm(faults) => self.rearm(&faults),
+            Input::NextRound => {
+                self.gates.end_round();
+                self.run_jobs(outside);
+                self.gates.begin_round();
+                self.renew_stations();
+            }
         }
         self.run_jobs(outside);
         self.poll_woken(outside);
@@ -244,6 +250,12 @@ impl World {
 
     fn rearm(&mut self, faults: &[FaultSpec]) {
         self.gates.disarm();
+        self.renew_stations();
+        faults.iter().for_each(|fault| _ = self.gates.add_rule(fault, &self.spec.nodes));
+    }
+
+    /// New peers, and no card that is dead, stalled or without its link.
+    fn renew_stations(&mut self) {
         self.dead.clear();
         let revision = self.spec.newest_revision();
         // New ports and sequence numbers for the peers, under the same Ethernet addresses.
@@ -258,7 +270,6 @@ impl World {
             _ = self.set_link(node, true);
             self.retry(node);
         }
-        faults.iter().for_each(|fault| _ = self.gates.add_rule(fault, &self.spec.nodes));
     }
 
     fn retry(&mut self, node: NodeId) {

@@ -77,6 +77,8 @@ pub fn search(
             jobs: options.jobs,
             clock: None,
             known: Vec::new(),
+            writes_programs: false,
+            merged: Vec::new(),
         };
         let found = search::explore_change(scenario, &search, &aim, setup)?;
         all.trials += found.trials;

@@ -1,13 +1,15 @@
 //! Runs trials on several threads, and has their symptoms triaged.
 
+mod trials;
+
 use crate::SearchOptions;
 use crate::aim::Aim;
 use crate::confirm::{Triaged, triage};
-use crate::corpus::{CorpusEntry, Feedback};
+use crate::corpus::Feedback;
 use crate::executor::{Executor, TrialOutcome};
-use crate::journal::{Entry, Journal, Reached};
+use crate::journal::{Journal, Reached};
 use crate::mutate::Mutator;
-use crate::schedule::Scheduler;
+use crate::schedule::{Place, Scheduler};
 use crate::summary::Summary;
 use crate::triage::Triage;
 use crate::triage::finding::{Finding, Listing, Sighting};
@@ -26,8 +28,13 @@ use std::time::{Duration, Instant};
 const TRIAGE_SHARE: u32 = 4;
 const QUIET_PROGRESS: Duration = Duration::from_secs(60);
 
+/// So many trials wait for an audit before they get one, while the budget lasts.
+const AUDIT_BATCH: usize = 24;
+
 enum Job {
-    Try(Trial),
+    Try(Vec<Trial>),
+    /// Trials whose batch came to no whole audit, each with its number.
+    Audit(Vec<(Trial, usize)>),
     /// A trial that was given up, by the real clock.
     Retry(Sighting),
     Triage(Finding),
@@ -38,6 +45,8 @@ pub struct State {
     pub scheduler: Scheduler,
     pub reached: Reached,
     pub triage: Triage,
+    /// Only those that reached something new get a second run for that.
+    unaudited: Vec<(Trial, usize)>,
     /// The findings that are being triaged or have been, by their ids.
     taken: BTreeSet<usize>,
     /// Whether this command has triaged one that is new.
@@ -150,6 +159,7 @@ impl<'a> Search<'a> {
         let seed = topology.spec.seed.wrapping_add(entries.len() as u64);
         let mut scheduler =
             Scheduler::new(mutator, executor.nodes(), plain.sites.clone(), options.shard, seed);
+        scheduler.generator = executor.generator;
         for kept in journal.corpus() {
             scheduler.keep(kept);
         }
@@ -157,6 +167,7 @@ impl<'a> Search<'a> {
         for entry in entries {
             scheduler.recall(entry.faults, &entry.happened, entry.feedback);
         }
+        journal.seeds().into_iter().for_each(|trial| scheduler.sow(trial));
         tell!(
             "{} single mutations to try, and variations of those that reach something new; {done} trials are done already",
             scheduler.waiting(),
@@ -167,6 +178,7 @@ impl<'a> Search<'a> {
             reached: journal.reached(),
             taken: triaged.map(|finding| finding.id).collect(),
             triage,
+            unaudited: Vec::new(),
             has_new: false,
             tried: 0,
             done,
@@ -211,9 +223,10 @@ impl<'a> Search<'a> {
     fn work(&self) {
         while let Some(job) = self.next_job() {
             let start = Instant::now();
-            let is_triage = !matches!(job, Job::Try(_));
+            let is_triage = !matches!(job, Job::Try(_) | Job::Audit(_));
             let result = match job {
-                Job::Try(trial) => self.try_out(&trial),
+                Job::Try(batch) => self.try_out(&batch),
+                Job::Audit(trials) => self.audit(trials),
                 Job::Retry(sighting) => self.retry(&sighting),
                 Job::Triage(suspect) => self.triage(&suspect),
             };
@@ -243,49 +256,23 @@ impl<'a> Search<'a> {
         if is_due {
             job = job.or_else(|| retry(&mut state));
         }
-        if has_time {
-            job = job.or_else(|| state.scheduler.next().map(Job::Try));
+        let audit = |state: &mut State, least: usize| {
+            (state.unaudited.len() >= least)
+                .then(|| Job::Audit(std::mem::take(&mut state.unaudited)))
+        };
+        job = job.or_else(|| audit(&mut state, AUDIT_BATCH));
+        if has_time && job.is_none() {
+            let batch = match self.executor.round_time {
+                Some(_) => state.scheduler.next_batch(),
+                None => Vec::from_iter(state.scheduler.next(Place::Alone)),
+            };
+            job = (!batch.is_empty()).then_some(Job::Try(batch));
         }
+        job = job.or_else(|| audit(&mut state, 1));
         // What is known can wait for the end.
         job.or_else(|| state.triage_job(false))
             .or_else(|| retry(&mut state))
             .or_else(|| state.triage_job(true))
-    }
-
-    fn try_out(&self, trial: &Trial) -> Result<()> {
-        let mut outcome = self.executor.run(trial, RunMode::Quick)?;
-        if is_interrupted() {
-            return Ok(());
-        }
-        let (mut state, nodes) = (self.state(), self.executor.nodes());
-        (state.tried, state.done) = (state.tried + 1, state.done + 1);
-        state.trial_time = self.start.elapsed();
-        outcome.sighting.number = state.done;
-        let sighting = &outcome.sighting;
-        let fresh = state.triage.add(sighting, &self.executor.defects);
-        let feedback = state.feedback(&outcome, &fresh, self.aim);
-        let cost =
-            self.executor.plain_time.map_or(1.0, |plain| outcome.real_time.div_duration_f64(plain));
-        state.scheduler.learn(trial, &sighting.trial, feedback, cost);
-        // Before the trial is noted as done, so that no kill loses what it has shown.
-        if !sighting.signatures.is_empty() || sighting.is_too_slow {
-            self.save(&mut state, &fresh)?;
-        }
-        self.journal.add_trial(&Entry {
-            faults: trial.title(nodes),
-            findings: sighting.signatures.iter().map(|signature| signature.text(nodes)).collect(),
-            feedback,
-            seconds: state.trial_time.as_secs_f64(),
-            too_slow: sighting.is_too_slow,
-            happened: sighting.trial.clone(),
-        })?;
-        if feedback.is_worth_keeping() {
-            let kept =
-                CorpusEntry { trial: outcome.sighting.trial, sites: outcome.sites, feedback };
-            self.journal.add_to_corpus(&kept)?;
-            state.scheduler.keep(kept);
-        }
-        Ok(())
     }
 
     fn retry(&self, given_up: &Sighting) -> Result<()> {

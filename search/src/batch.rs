@@ -1,0 +1,61 @@
+//! Many trials in one guest. A batch is an ordinary scenario with a round for each trial, and one audit.
+
+use crate::executor::Executor;
+use crate::minimize::fewest;
+use crate::triage::finding::Sighting;
+use crate::trial::{RunMode, Trial};
+use error::Result;
+use live::is_interrupted;
+use runner::judge::signature::Signature;
+use sim::trace::{Event, EventKind, Observer};
+
+/// Gives each round of a run an observer of its own.
+pub struct ByRound<T> {
+    blank: T,
+    pub rounds: Vec<T>,
+    has_started: bool,
+}
+
+impl<T: Clone> ByRound<T> {
+    pub fn new(blank: T) -> ByRound<T> {
+        ByRound { rounds: vec![blank.clone()], blank, has_started: false }
+    }
+}
+
+impl<T: Clone + Observer> Observer for ByRound<T> {
+    fn observe(&mut self, event: &Event) {
+        if matches!(event.kind, EventKind::Start) && std::mem::replace(&mut self.has_started, true)
+        {
+            self.rounds.push(self.blank.clone());
+        }
+        self.rounds.last_mut().into_iter().for_each(|observer| observer.observe(event));
+    }
+}
+
+/// The fewest of `trials` that have `signature`, as a run of them, with the index of their last. That is mostly one trial
+/// by itself. `None` if no fewer have it.
+pub fn isolate(
+    executor: &Executor,
+    trials: &[Trial],
+    seed: Option<u64>,
+    signature: &Signature,
+) -> Result<Option<(usize, Sighting)>> {
+    let mut best = None;
+    let mut shows = |some: &[usize]| {
+        let Some((&last, before)) = some.split_last().filter(|_| !is_interrupted()) else {
+            return Ok(false);
+        };
+        let before = before.iter().map(|&index| trials[index].clone()).collect();
+        let trial = Trial { before, seed, ..trials[last].clone() };
+        let sighting = executor.run(&trial, RunMode::Quick)?.sighting;
+        let has_it = sighting.signatures.iter().any(|other| other.is(signature));
+        if has_it {
+            best = Some((some[sighting.trial.before.len()], sighting));
+        }
+        Ok(has_it)
+    };
+    if !shows(&[trials.len() - 1])? {
+        fewest(Vec::from_iter(0..trials.len()), shows)?;
+    }
+    Ok(best)
+}
