@@ -190,3 +190,8 @@ rping -c -a 192.0.2.2 -C 1
 expect.output = "^pfifo,mq""#;
     Run::of_text(&guest_and_server(script, "")).passed();
 }
+
+#[test]
+fn the_kernels_verbs_do_the_same_steps() {
+    Run::new(repo("tests/scenarios/guest/kernel-verbs.toml")).passed();
+}

@@ -107,6 +107,8 @@ twenty_times! {
     dead_peer_repeats_20_times: "dead-peer", [];
     two_guests_repeat_20_times: "two-guests", [];
     a_card_and_siw_repeat_20_times: "siw-access-error", [];
+    a_lost_rtu_repeats_20_times: "roce-lost-rtu", [];
+    a_duplicate_write_repeats_20_times: "roce-lost-ack", [];
     the_2006_hang_repeats_20_times: "server-dies-before-accept-2006", [];
     two_processors_repeat_20_times: PROCESSORS, [];
     two_processors_repeat_20_times_on_the_newest_kernel: PROCESSORS, ["--kernel", "backports"];

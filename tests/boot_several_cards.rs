@@ -25,6 +25,7 @@ fn five_cards_in_lock_step_repeat_from_a_snapshot() {
 }
 
 #[test]
+#[ignore = "it boots five cards once more"]
 fn five_cards_by_the_real_clock() {
     each_card_works("real");
 }

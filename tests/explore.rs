@@ -278,3 +278,59 @@ fn a_scenario_that_fails_is_refused() {
         "{said:?}"
     );
 }
+
+#[test]
+fn the_folders_of_shards_merge_with_their_findings_and_a_second_merge_adds_nothing() {
+    let folder = folder_with_a_touchy_server();
+    let (scenario, path) = (folder.path().join("s.toml"), |name| folder.path().join(name));
+    assert_eq!(explore(&scenario, &path("one"), &["--shard", "1/2", "--first"]).status, 1);
+    explore(&scenario, &path("two"), &["--shard", "2/2", "--first"]);
+    fs::rename(path("one"), path("moved")).unwrap();
+    let sources = [path("moved"), path("two")].map(|path| format!("--merge={}", path.display()));
+    let merge = |more| explore(&scenario, &path("all"), &[&sources[0], &sources[1], more]);
+    let counts = || {
+        ["earlier-findings.jsonl", "seeds.jsonl", "trials.jsonl"]
+            .map(|name| lines(&path("all").join(name)).len())
+    };
+    merge("--budget=0s");
+    let once = counts();
+    merge("--budget=0s");
+    assert!(counts() == once && once[0] > 0 && once[1] > 0, "{once:?}");
+    for finding in lines(&path("all").join("earlier-findings.jsonl")) {
+        let file = Path::new(finding["file"].as_str().unwrap());
+        assert!(file.starts_with(path("all")) && !Run::new(file).failed().is_empty());
+    }
+    assert_eq!(merge("--first").status, 1, "the findings' trials are not run again");
+
+    let said = explore(&scenario, &path("all"), &["--merge", "/"]);
+    assert!(said.status == 2 && said.err.contains("is no folder of a search"), "{said:?}");
+}
+
+#[test]
+#[ignore = "it bisects a batch"]
+fn two_trials_that_fail_only_together_are_a_finding_of_two_rounds() {
+    let folder = TempDir::new().unwrap();
+    let (scenario, out) = (folder.path().join("fragile.toml"), folder.path().join("out"));
+    let keys = FRAGILE.replace("|| warn failed", "|| { [ ! -e /once ] || warn failed; : >/once; }");
+    fs::write(&scenario, guest_and_server(&keys, "")).unwrap();
+    let said = explore(&scenario, &out, &["--first", "--jobs", "1"]);
+    assert!(said.status == 1 && said.out.contains("reproduced 3 of 3"), "{said:?}");
+    assert!(fs::read_to_string(out.join("finding-1.toml")).unwrap().contains("\nrounds = 2\n"));
+    assert!(Run::new(out.join("finding-1.toml")).failed().contains("failed+0x1"));
+}
+
+#[test]
+#[ignore = "it searches for a minute"]
+fn generated_programs_reach_what_rping_does_not() {
+    let folder = TempDir::new().unwrap();
+    let said =
+        run_in(&folder, &["explore", "--card", "chelsio-t5", "--budget", "1m", "--out", "out"]);
+    assert!(said.status <= 1 && !said.err.contains("note:"), "{said:?}");
+    let coverage: Value =
+        serde_json::from_slice(&fs::read(folder.path().join("out/coverage.json")).unwrap())
+            .unwrap();
+    let reached = coverage["iw_cxgb4"]["reached"].as_array().unwrap();
+    for function in ["c4iw_post_send", "c4iw_alloc_mr", "c4iw_query_qp"] {
+        assert!(reached.contains(&function.into()), "{function}");
+    }
+}

@@ -1,5 +1,6 @@
 //! What `explore` finds by itself, and how fast. `docs/internals/search.md` says how to run each group.
 
+mod aimed;
 mod losses;
 #[path = "../../tests/mistakes/mod.rs"]
 #[allow(dead_code, reason = "the audit's tests use the rest")]
@@ -44,6 +45,8 @@ enum Group {
     Mistakes { names: Vec<String> },
     /// What the triage makes of each mistake that needs a death, removal or reset, or of those that are named
     Losses { names: Vec<String> },
+    /// The trials that `verify --budget` needs for each of these planted mistakes
+    Aimed { names: Vec<String> },
     /// Trials an hour, beside those of another build of rnicsim
     Rate { baseline: PathBuf },
     /// Search the stock driver, and say when each defect first showed
@@ -128,6 +131,7 @@ fn main() {
         None => planted::table(&options, &[]),
         Some(Group::Mistakes { names }) => planted::table(&options, names),
         Some(Group::Losses { names }) => losses::table(&options, names),
+        Some(Group::Aimed { names }) => aimed::table(&options, names),
         Some(Group::Rate { baseline }) => rate(&options, baseline),
         Some(Group::Stock) => stock(&options),
         Some(Group::Reach) => reach::measure(&options),

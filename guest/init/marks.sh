@@ -10,11 +10,12 @@ fail() {
 await() {
     name=$1 waiter=/run/waiters/$1=$$
     shift
-    mkfifo "$waiter"
+    [ ! -e "/run/marks/$name" ] || return 0
+    # It stays, as to remove it would take another program.
+    [ -p "$waiter" ] || mkfifo "$waiter"
     exec 3<>"$waiter"
     [ $# = 0 ] || printf '%s\n' "$*" >/dev/ttyS1
     [ -e "/run/marks/$name" ] || read -r _ <&3
-    rm -f "$waiter"
 }
 
 [ $# = 1 ] || fail "takes one argument"
@@ -33,7 +34,7 @@ wait-listen:*)
         until [ -e "/run/marks/@$$" ] || grep -qs ":$(printf %04X "$1") 0*:0000 0A" /proc/net/tcp /proc/net/tcp6; do
             sleep 0.05
         done
-    elif pidof iwpmd >/dev/null; then
+    elif command -v iwpmd >/dev/null && pidof iwpmd >/dev/null; then
         # The port mapper gives the card another port. The driver's details appear once the card listens.
         until rdma -dd resource show cm_id state LISTEN src-port "$1" | grep -q drv_; do
             sleep 0.05

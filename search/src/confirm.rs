@@ -58,8 +58,9 @@ impl Confirmation<'_> {
 
     fn shrink(&self) -> Result<Sighting> {
         let first = &self.suspect.first;
-        // Each such run takes long, and a known defect has its bundled scenario.
-        if first.mode != RunMode::Quick && self.suspect.known.is_some() {
+        // A known defect has its bundled scenario.
+        let takes_long = first.mode != RunMode::Quick || first.trial.program.is_some();
+        if takes_long && self.suspect.known.is_some() {
             return Ok(first.clone());
         }
         let mut least = first.trial.mutations.len();

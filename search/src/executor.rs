@@ -2,7 +2,7 @@
 
 use crate::batch::ByRound;
 use crate::mutate::TIMER;
-use crate::program::Generator;
+use crate::program::{Generator, is_roce};
 use crate::trace_index::{InjectionSite, TraceIndex};
 use crate::triage::finding::Sighting;
 use crate::triage::known::KnownDefects;
@@ -41,7 +41,7 @@ const GRACE: Duration = Duration::from_secs(5);
 const PATIENCE: u32 = 10;
 const LEAST_PATIENCE: Duration = Duration::from_secs(20);
 /// What a generated program gets. Its steps give up one by one.
-const PROGRAM_SPAN: Duration = Duration::from_secs(30);
+const PROGRAM_SPAN: Duration = Duration::from_secs(20);
 /// The checks that a kernel may have and not use, each with the arguments that turn it on.
 const CHECKS: [(&str, &str); 3] = [
     ("SLUB_DEBUG", "slub_debug=FZP"),
@@ -220,8 +220,10 @@ impl<'a> Executor<'a> {
         executor.usual_leaks.retain(|signature| signature.class == SignatureClass::Leak);
         executor.usual_ends = std::mem::take(&mut plain.sighting.trigger.ends);
         executor.ingredients = prepared.ingredients().cloned().collect();
-        executor.generator =
-            writes_programs.then(|| Generator { has_kernel_side: executor.has_kernel_side() });
+        executor.generator = writes_programs.then(|| Generator {
+            has_kernel_side: executor.has_kernel_side(),
+            is_roce: is_roce(&executor.scenario.topology.guests),
+        });
         executor.round_time = executor.try_a_batch(&plain)?;
         Ok((executor, plain))
     }

@@ -1,6 +1,6 @@
 //! One trial of a search: what it adds to the scenario, and how it is run.
 
-use crate::program::Program;
+use crate::program::{Program, is_roce};
 use firmware::transport::Phase;
 use scenario::defect::Family;
 use scenario::{Scenario, Topology, write};
@@ -102,7 +102,7 @@ impl Trial {
             spec.faults.extend(trial.faults().map(|fault| FaultSpec { round, ..fault.clone() }));
             for (cases, script) in cases
                 .iter_mut()
-                .zip(trial.program.iter().flat_map(|program| program.scripts(guests)))
+                .zip(trial.program.iter().flat_map(|program| program.scripts(is_roce(guests))))
             {
                 *cases += &match round {
                     Some(round) => format!("if [ $ROUND = {round} ]; then\n{script}exit\nfi\n"),

@@ -94,14 +94,9 @@ impl Edit {
             _ => start,
         };
         let (before, after) = text.split_at(place);
-        fs::write(
-            folder.join(file),
-            format!(
-                "{before}\n\t{}\n\t{after}",
-                self.put.replace("MENDED", condition).replace('\n', "\n\t")
-            ),
-        )
-        .unwrap();
+        let new_line = if before.ends_with('\n') { "\n" } else { "\n\t" };
+        let put = self.put.replace("MENDED", condition).replace('\n', new_line);
+        fs::write(folder.join(file), [before, &put, after].join(new_line)).unwrap();
         (folder.join(file), text)
     }
 }

@@ -21,6 +21,17 @@ pub enum Edit {
     After(&'static str),
 }
 
+impl Edit {
+    /// What stands in place of `statement`. The mistake is made if `made` is true.
+    fn of(self, statement: &str, made: &str) -> String {
+        match self {
+            Edit::Omit => format!("\t{{ if (!{made}) {statement} }}"),
+            Edit::Repeat => format!("\t{{ if ({made}) {statement} {statement} }}"),
+            Edit::After(first) => format!("\t{{ if ({made}) {first} {statement} }}"),
+        }
+    }
+}
+
 /// An edit of the driver.
 pub struct Plant {
     pub name: &'static str,
@@ -87,7 +98,7 @@ pub const LATER: &[(Plant, bool)] = &[
     (Plant { name: "listener-kept-after-reset", place: ("peer_abort", "c4iw_put_ep", 1), edit: Edit::Omit }, false),
 ];
 
-fn plants() -> impl Iterator<Item = &'static Plant> {
+pub fn plants() -> impl Iterator<Item = &'static Plant> {
     MISTAKES.iter().map(|mistake| &mistake.plant).chain(LATER.iter().map(|(plant, _)| plant))
 }
 
@@ -147,12 +158,7 @@ fn plant_all(source: &str) -> String {
     let mut edited = source.to_owned();
     for (place, plant) in places {
         let (statement, made) = (&source[place.clone()], format!("made({})", plant.number()));
-        let new = match plant.edit {
-            Edit::Omit => format!("{{ if (!{made}) {statement} }}"),
-            Edit::Repeat => format!("{{ if ({made}) {statement} {statement} }}"),
-            Edit::After(first) => format!("{{ if ({made}) {first} {statement} }}"),
-        };
-        edited.replace_range(place, &new);
+        edited.replace_range(place, &plant.edit.of(statement, &made));
     }
     format!(
         "static int made(int mistake);\n{edited}\n\
@@ -168,13 +174,44 @@ pub fn build(folder: &Path) -> String {
 
 /// The same, for the kernel of this name.
 pub fn build_for(kernel: &str, folder: &Path) -> String {
-    let fetched =
-        said(rnicsim().args(["kernel", "source", "--kernel", kernel]).arg(folder.join("src")));
-    assert_eq!(fetched.status, 0, "{fetched:?}");
-    let driver = folder.join("src/drivers/infiniband/hw/cxgb4");
-    let source = fs::read_to_string(driver.join("cm.c")).unwrap();
-    fs::write(driver.join("cm.c"), plant_all(&source)).unwrap();
-    let made = said(rnicsim().args(["kernel", "make", "--kernel", kernel]).arg(&driver));
-    assert_eq!(made.status, 0, "{made:?}");
-    driver.join("iw_cxgb4.ko").display().to_string()
+    let driver = Driver::fetch(kernel, folder);
+    driver.build(&plant_all(&driver.source))
+}
+
+/// A copy of Debian's driver.
+pub struct Driver {
+    kernel: String,
+    folder: PathBuf,
+    /// Its `cm.c` as it came.
+    source: String,
+}
+
+impl Driver {
+    pub fn fetch(kernel: &str, folder: &Path) -> Driver {
+        let fetched =
+            said(rnicsim().args(["kernel", "source", "--kernel", kernel]).arg(folder.join("src")));
+        assert_eq!(fetched.status, 0, "{fetched:?}");
+        let folder = folder.join("src/drivers/infiniband/hw/cxgb4");
+        Driver {
+            kernel: kernel.into(),
+            source: fs::read_to_string(folder.join("cm.c")).unwrap(),
+            folder,
+        }
+    }
+
+    fn build(&self, source: &str) -> String {
+        fs::write(self.folder.join("cm.c"), source).unwrap();
+        let made =
+            said(rnicsim().args(["kernel", "make", "--kernel", &self.kernel]).arg(&self.folder));
+        assert_eq!(made.status, 0, "{made:?}");
+        self.folder.join("iw_cxgb4.ko").display().to_string()
+    }
+
+    /// As a patch would make that one mistake.
+    #[allow(dead_code, reason = "the search's benchmark uses it")]
+    pub fn build_with_only(&self, plant: &Plant) -> String {
+        let (place, mut edited) = (plant.find(&self.source), self.source.clone());
+        edited.replace_range(place.clone(), &plant.edit.of(&self.source[place], "1"));
+        self.build(&edited)
+    }
 }

@@ -4,6 +4,8 @@ use super::script::{Connection, Details, End, SOON, Scripts};
 
 pub const BUILT_IN_SERVER: &str = "192.0.2.3";
 pub const VLAN: &str = "vlan7";
+/// It outlasts a SYN or a neighbour's solicitation that must be sent again.
+const CONNECTED: &str = "within=2500ms";
 /// Half of it is filled, to be read.
 pub const REGION_SIZE: usize = 64 << 10;
 
@@ -115,7 +117,7 @@ impl Scripts {
         } else {
             String::new()
         };
-        format!("advertise={}{reads}{retries} {SOON}", end.region)
+        format!("advertise={}{reads}{retries} {CONNECTED}", end.region)
     }
 
     fn id_options(&self, guest: usize, details: &mut Details) -> String {
@@ -156,7 +158,7 @@ impl Scripts {
             let offer = self.offer(end, details);
             self.step(server, format!("accept {} {listener} {options} {offer}", end.name));
         }
-        self.step(client, format!("event {} {SOON}", active.name));
+        self.step(client, format!("event {} {CONNECTED}", active.name));
         let listener = passive.is_some().then_some((server, listener));
         Connection {
             ends: [Some(active), passive.map(|(end, _)| end)],
@@ -240,7 +242,7 @@ impl Scripts {
             DestroyRequest => vec![take, format!("destroy {other}")],
             DestroyListener => vec!["sleep 50ms".into(), format!("destroy {listener}")],
             Abandon | BadOffer => vec![accept + details.one_of(&["", " ord=255", " ird=255"])],
-            AcceptLate => vec!["sleep 2500ms".into(), accept],
+            AcceptLate => vec!["sleep 2300ms".into(), accept],
         };
         steps.into_iter().for_each(|step| self.step(server, step));
         self.step(client, format!("event {own} within=3s"));

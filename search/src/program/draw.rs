@@ -31,6 +31,7 @@ const WEIGHTS: [(Kind, usize); 17] = [
 pub struct Generator {
     /// Whether the guests can have `kernel-verbs`.
     pub has_kernel_side: bool,
+    pub is_roce: bool,
 }
 
 fn below(dice: &mut Pcg32, count: usize) -> usize {

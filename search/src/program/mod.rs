@@ -6,6 +6,7 @@
 mod administer;
 mod connect;
 mod draw;
+mod risk;
 mod script;
 mod tear_down;
 #[cfg(test)]
@@ -13,8 +14,9 @@ mod tests;
 mod transfer;
 
 pub use draw::Generator;
+pub use risk::Risks;
 
-use error::Result;
+use error::{Context, Error, Result};
 use scenario::{Language, Scenario, Source};
 use script::Scripts;
 use serde::{Deserialize, Serialize};
@@ -76,9 +78,7 @@ impl Program {
     }
 
     /// One for each of the two guests.
-    pub fn scripts(&self, guests: &[GuestSpec]) -> [String; 2] {
-        let is_roce =
-            guests.iter().flat_map(|guest| &guest.cards).all(|card| *card.transport == card::ROCE);
+    pub fn scripts(&self, is_roce: bool) -> [String; 2] {
         let mut scripts = Scripts::new(self.in_kernel, is_roce);
         self.operations.iter().for_each(|operation| scripts.add(operation));
         scripts.finish()
@@ -98,6 +98,10 @@ impl Program {
     }
 }
 
+pub fn is_roce(guests: &[GuestSpec]) -> bool {
+    guests.iter().flat_map(|guest| &guest.cards).all(|card| *card.transport == card::ROCE)
+}
+
 /// Two guests with `card`, which may also be `siw` or `rxe`, that run the plain program.
 pub fn scenario(language: &Language, card: &str, transport: Option<&str>) -> Result<Scenario> {
     let soft = [SoftRdma::Siw, SoftRdma::Rxe]
@@ -108,7 +112,9 @@ pub fn scenario(language: &Language, card: &str, transport: Option<&str>) -> Res
             (language.clone(), format!("card = 'virtio-net'\nsoft-rdma = '{}'", soft.name()))
         }
         None => {
-            (language.with_card(card, transport)?, format!("card = '{}'", language.models[0].name))
+            let names = Vec::from_iter(language.models.iter().map(|model| model.name));
+            let name = names[sim::names::choose("card", card, &names).input("use --card")?];
+            (language.with_card(name, transport)?, format!("card = '{name}'"))
         }
     };
     let mut text = String::from("clock = 'lockstep'\n");
@@ -127,9 +133,9 @@ pub fn scenario(language: &Language, card: &str, transport: Option<&str>) -> Res
         .map(sim::names::normalise)
         .filter(|name| name != guests[0].cards[0].transport.name)
     {
-        return Err(error::Error::Input(format!("{card} does not speak {wanted}")));
+        return Err(Error::Input(format!("{card} does not speak {wanted}")));
     }
-    let scripts = Program::plain().scripts(guests);
+    let scripts = Program::plain().scripts(is_roce(guests));
     guests.iter_mut().zip(scripts).for_each(|(guest, script)| guest.run = script);
     // Each step of it is one that may fail.
     scenario.expectations[1].output.extend(regex::Regex::new("(?m)^s1: 1 succeeded"));

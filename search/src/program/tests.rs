@@ -28,13 +28,14 @@ fn unknown_names(script: &str) -> Vec<String> {
 
 #[test]
 fn any_program_uses_only_what_it_has_made_and_waits_only_for_marks_that_are_set() {
-    let (generator, dice) = (Generator { has_kernel_side: true }, &mut Pcg32::new(1, 0));
+    let (generator, dice) =
+        (Generator { has_kernel_side: true, is_roce: false }, &mut Pcg32::new(1, 0));
     let mut steps = std::collections::BTreeSet::new();
     for card in ["chelsio-t5", "intel-e810", "rxe"] {
         let (guests, mut program) = (base(card).topology.guests, Program::plain());
         for _ in 0..300 {
             program = generator.vary(&generator.draw(dice), &program, dice);
-            let scripts = program.scripts(&guests);
+            let scripts = program.scripts(is_roce(&guests));
             for (script, other) in scripts.iter().zip(scripts.iter().rev()) {
                 assert_eq!(unknown_names(script), [""; 0], "{script}");
                 for mark in script
@@ -54,7 +55,8 @@ fn any_program_uses_only_what_it_has_made_and_waits_only_for_marks_that_are_set(
 
 #[test]
 fn no_program_uses_the_kernels_verbs_where_the_guests_cannot() {
-    let (generator, dice) = (Generator { has_kernel_side: false }, &mut Pcg32::new(1, 0));
+    let (generator, dice) =
+        (Generator { has_kernel_side: false, is_roce: false }, &mut Pcg32::new(1, 0));
     let foreign = Program { in_kernel: [true; 2], ..Program::plain() };
     for _ in 0..100 {
         let programs = [

@@ -11,7 +11,7 @@ mod tests;
 use crate::corpus::{Corpus, CorpusEntry, Feedback};
 use crate::mutate::Mutator;
 use crate::mutate::vary::{Variation, follow_up};
-use crate::program::Generator;
+use crate::program::{Generator, Risks};
 use crate::shard::Shard;
 use crate::trace_index::InjectionSite;
 use crate::trial::{Mutation, Trial, goes_last};
@@ -78,9 +78,12 @@ pub struct Scheduler {
     follow_ups: Vec<Trial>,
     /// They come before all others: those of other searches, and those that their batch did not get to.
     first: VecDeque<Trial>,
+    /// The titles of those of other searches.
+    sown: BTreeSet<String>,
     /// Their faults never fired in a batch. They may be for what a driver does only once.
     for_new_guests: VecDeque<Trial>,
     pub generator: Option<Generator>,
+    risks: Risks,
     /// Of the trials that have been handed out.
     titles: BTreeSet<String>,
     /// How many trials have been asked for: to go last, and at any other place.
@@ -114,8 +117,10 @@ impl Scheduler {
             follow_ups: Vec::new(),
             corpus: Corpus::new(sites),
             first: VecDeque::new(),
+            sown: BTreeSet::new(),
             for_new_guests: VecDeque::new(),
             generator: None,
+            risks: Risks::default(),
             titles: BTreeSet::new(),
             turns: [0; 2],
             dice: Pcg32::new(seed, 0),
@@ -194,9 +199,12 @@ impl Scheduler {
         self.is_ours(&title) && !self.titles.contains(&title)
     }
 
-    /// Takes back trials that were handed out and not run.
+    /// Takes back trials that were handed out and not run. A generated program is drawn anew, by what is known by then.
     pub fn take_back(&mut self, trials: &[Trial]) {
-        trials.iter().rev().for_each(|trial| self.first.push_front(trial.clone()));
+        let is_kept = |trial: &&Trial| {
+            trial.program.is_none() || self.sown.contains(&trial.title(&self.nodes))
+        };
+        trials.iter().rev().filter(is_kept).for_each(|trial| self.first.push_front(trial.clone()));
     }
 
     /// Has a trial of another search tried, if it fits this scenario and has not been.
@@ -212,6 +220,7 @@ impl Scheduler {
             && trial.faults().all(fits)
             && self.titles.insert(trial.title(&self.nodes))
         {
+            self.sown.insert(trial.title(&self.nodes));
             self.first.push_back(trial);
         }
     }
@@ -337,15 +346,34 @@ impl Scheduler {
     }
 
     fn vary(&mut self, place: Place) -> Option<Trial> {
+        // A fault is added to a program only once that has run, and its messages are known.
+        let generator = self.generator.filter(|_| self.dice.next_u32() % 3 != 0);
         (0..MOST_DRAWS).find_map(|_| {
             let mut variation =
                 Variation { mutator: &self.mutator, corpus: &self.corpus, dice: &mut self.dice };
-            // A fault is added to a program only once that has run, and its messages are known.
-            let generator = self.generator.filter(|_| variation.dice.next_u32() % 3 != 0);
             let trial = generator
                 .map(|generator| variation.draw_program(generator))
                 .or_else(|| variation.draw_trial());
-            trial.filter(|trial| place.takes(trial.goes_last()) && self.is_open(trial))
+            let trial = trial.filter(|trial| place.takes(trial.goes_last()))?;
+            (self.dares(&trial, place) && self.is_open(&trial)).then_some(trial)
         })
+    }
+
+    /// The last of a batch has nothing to lose.
+    fn dares(&mut self, trial: &Trial, place: Place) -> bool {
+        match trial.program.as_ref().zip(self.generator).filter(|_| place == Place::InBatch) {
+            Some((program, generator)) => {
+                f64::from(self.dice.next_u32())
+                    < f64::from(u32::MAX) * self.risks.chance_of(program, generator.is_roce)
+            }
+            None => true,
+        }
+    }
+
+    /// Takes note of whether a trial that others were to follow has kept them from it.
+    pub fn learn_risk(&mut self, trial: &Trial, has_ended_batch: bool) {
+        if let Some((program, generator)) = trial.program.as_ref().zip(self.generator) {
+            self.risks.learn(program, generator.is_roce, has_ended_batch);
+        }
     }
 }

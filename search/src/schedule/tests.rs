@@ -1,4 +1,3 @@
-
 use super::*;
 use crate::trial::MOST_MUTATIONS;
 use sim::NodeId;
@@ -105,7 +104,7 @@ fn an_ending_is_tried_again_with_a_kill_at_the_last_command_that_it_has_brought_
 #[test]
 fn only_the_last_trial_of_a_batch_may_take_the_card_and_those_that_were_not_run_come_again() {
     let mut scheduler = scheduler();
-    scheduler.generator = Some(Generator { has_kernel_side: true });
+
     for _ in 0..5 {
         let batch = scheduler.next_batch();
         assert_eq!(batch.iter().position(Trial::goes_last), Some(BATCH));
@@ -124,7 +123,8 @@ fn a_trial_from_elsewhere_is_tried_once_if_it_fits() {
         change(&mut mutation.faults[0]);
         Trial::of(mutation)
     };
-    let program = Some(Generator { has_kernel_side: false }.draw(&mut scheduler.dice));
+    let program =
+        Some(Generator { has_kernel_side: false, is_roce: false }.draw(&mut scheduler.dice));
     for trial in [
         with(|fault| fault.node = NodeId(9)),
         with(|fault| fault.on = "command.unknown".into()),

@@ -26,6 +26,8 @@ use std::time::{Duration, Instant};
 
 /// While the budget lasts, triaging gets one part in so many of the time. The rest of it comes after.
 const TRIAGE_SHARE: u32 = 4;
+/// About so many runs shrink a program, which must not take a short search's whole budget.
+const RUNS_TO_SHRINK: u32 = 20;
 const QUIET_PROGRESS: Duration = Duration::from_secs(60);
 
 /// So many trials wait for an audit before they get one, while the budget lasts.
@@ -247,7 +249,9 @@ impl<'a> Search<'a> {
             return None;
         }
         let has_time = self.start.elapsed() < self.options.budget;
-        let is_due = state.triaging * TRIAGE_SHARE <= state.busy;
+        let ahead = self.executor.generator.and(self.executor.plain_time).unwrap_or_default()
+            * RUNS_TO_SHRINK;
+        let is_due = (state.triaging + ahead) * TRIAGE_SHARE <= state.busy;
         let retry = |state: &mut State| state.triage.next_given_up().map(Job::Retry);
         let mut job = None;
         if is_due || self.options.first {

@@ -86,6 +86,9 @@ impl Search<'_> {
             if index > 0 && has_missed && trial.program.is_none() && !trial.goes_last() {
                 self.state().scheduler.retry_in_new_guests(trial.clone());
             }
+            if index + 1 < batch.len() {
+                self.state().scheduler.learn_risk(trial, index + 1 == count);
+            }
             self.learn(trial, outcome, index + 1 == count)?;
         }
         Ok(())

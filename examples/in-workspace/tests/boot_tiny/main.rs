@@ -1,6 +1,7 @@
 //! The example card under its own Linux driver.
 
 mod mistakes;
+mod rules;
 mod tutorial;
 
 use serde_json::Value;

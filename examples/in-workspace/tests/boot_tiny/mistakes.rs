@@ -21,6 +21,7 @@ const MISTAKES: [[&str; 4]; 10] = [
 ];
 
 #[test]
+#[ignore = "it makes ten runs with an audit"]
 fn conformance_finds_each_mistake_that_a_stock_kernel_can_show() {
     finds("stock", 0..9);
 }
@@ -31,13 +32,13 @@ fn on_the_debug_kernel_it_finds_the_leak() {
     finds("debug", 9..10);
 }
 
-fn finds(kernel: &str, which: std::ops::Range<usize>) {
-    let folder = TempDir::new().unwrap();
+/// Builds `driver/tiny.ko` in `folder` with all the `mistakes`. Its parameter `planted` says which is made, from 1.
+pub fn build(folder: &TempDir, mistakes: &[[&str; 4]], kernel: &str) {
     let driver = folder.path().join("driver");
     fs::create_dir(&driver).unwrap();
     for entry in fs::read_dir(repo("examples/tiny-card/driver")).unwrap().flatten() {
         let mut text = fs::read_to_string(entry.path()).unwrap();
-        for ([_, file, old, new], number) in MISTAKES.into_iter().zip(1..) {
+        for (&[_, file, old, new], number) in mistakes.iter().zip(1..) {
             if entry.file_name() == file {
                 assert_eq!(text.matches(old).count(), 1, "{old}");
                 text = text.replace(old, &new.replace("WRONG", &format!("(planted == {number})")));
@@ -50,8 +51,12 @@ fn finds(kernel: &str, which: std::ops::Range<usize>) {
         }
         fs::write(driver.join(entry.file_name()), text).unwrap();
     }
-    succeeds(&folder, &["kernel", "make", "driver", "--kernel", kernel]);
+    succeeds(folder, &["kernel", "make", "driver", "--kernel", kernel]);
+}
 
+fn finds(kernel: &str, which: std::ops::Range<usize>) {
+    let folder = TempDir::new().unwrap();
+    build(&folder, &MISTAKES, kernel);
     // The script switches the mistake on, so that all runs start from one snapshot.
     let run = |row: &str, number: usize| {
         let text = succeeds(&folder, &["list", &format!("conformance-{row}")]);
