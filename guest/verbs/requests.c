@@ -79,6 +79,8 @@ static struct buffer fill_buffer(const struct step *step) {
 /* Points `pieces` at a request's memory, and returns how many it takes. */
 static int cut(const struct request *request, uint32_t key, size_t most, struct ibv_sge *pieces) {
     size_t count = request->size < most ? request->size : most, start = 0;
+    /* irdma's provider reads the first even if there is none. */
+    pieces[0] = (struct ibv_sge){(uintptr_t)request->bytes, 0, key};
     for (size_t index = 0; index < count; index++) {
         size_t end = request->size * (index + 1) / count;
         pieces[index] = (struct ibv_sge){(uintptr_t)request->bytes + start, end - start, key};

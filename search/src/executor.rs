@@ -390,6 +390,13 @@ impl<'a> Executor<'a> {
             return Err(Error::Machine(breakdown.text.clone()));
         }
         let judgement = judge(&scenario, &outcome);
+        log::info!(
+            "{} of {} rounds in {:.1?}{}",
+            outcome.rounds.len(),
+            scenario.rounds,
+            outcome.real_time,
+            String::from_iter(judgement.symptoms.iter().map(|symptom| format!("; {}", one_line(&symptom.reason(self.nodes())))))
+        );
         // An interruption can come before the first.
         let count = outcome.rounds.len().max(1);
         outcome.rounds.resize_with(count, Default::default);
