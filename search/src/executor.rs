@@ -395,7 +395,12 @@ impl<'a> Executor<'a> {
             outcome.rounds.len(),
             scenario.rounds,
             outcome.real_time,
-            String::from_iter(judgement.symptoms.iter().map(|symptom| format!("; {}", one_line(&symptom.reason(self.nodes())))))
+            String::from_iter(
+                judgement
+                    .symptoms
+                    .iter()
+                    .map(|symptom| format!("; {}", one_line(&symptom.reason(self.nodes()))))
+            )
         );
         // An interruption can come before the first.
         let count = outcome.rounds.len().max(1);
