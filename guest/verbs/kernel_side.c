@@ -254,9 +254,10 @@ struct rdma_event_channel *rdma_create_event_channel(void) {
 }
 
 static struct id *add_id(int handle, void *owner) {
-    struct id *id =
-        keep(handle, &(struct id){.id.context = owner, .next = ids, .handle = handle}, sizeof *id);
-    ids = id ?: ids;
+    struct id blank = {.id.context = owner, .next = ids, .handle = handle};
+    struct id *id = keep(handle, &blank, sizeof blank);
+    if (id)
+        ids = id;
     return id;
 }
 

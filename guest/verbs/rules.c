@@ -2,9 +2,9 @@
  * The rules by which a driver's answer is wrong, and the step that waits for all that is owed.
  *
  * completion    Each request completes once and in its turn, an unsignalled one only if it fails,
- *               and none succeeds behind a failure (ibv_post_send(3), ibv_poll_cq(3); RFC 5040, 5.5).
- * flush         A QP in error completes all its requests (InfiniBand 10.3.1.7), and an iWARP stream
- *               that has ended leaves none (RFC 5040, 6.2).
+ *               and none succeeds behind a failure (ibv_poll_cq(3); RFC 5040, 5.5).
+ * flush         A QP in error completes all its requests (InfiniBand 10.3.1.7), and an iWARP
+ *               stream that has ended leaves none (RFC 5040, 6.2).
  * data          What has completed has been placed, and so have the Writes before a Send
  *               (RFC 5040, 5.5).
  * event-order   A connection is established at most once, and then ends at most once (rdma_cm(7)).

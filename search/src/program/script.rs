@@ -19,7 +19,7 @@ impl Details {
     }
 
     pub fn once_in(&mut self, times: u32) -> bool {
-        self.0.as_mut().is_some_and(|dice| dice.next_u32() % times == 0)
+        self.0.as_mut().is_some_and(|dice| dice.next_u32().is_multiple_of(times))
     }
 
     /// Once in so many `times` one of `choices` with a space before it, and else nothing.

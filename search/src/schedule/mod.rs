@@ -347,7 +347,7 @@ impl Scheduler {
 
     fn vary(&mut self, place: Place) -> Option<Trial> {
         // A fault is added to a program only once that has run, and its messages are known.
-        let generator = self.generator.filter(|_| self.dice.next_u32() % 3 != 0);
+        let generator = self.generator.filter(|_| !self.dice.next_u32().is_multiple_of(3));
         (0..MOST_DRAWS).find_map(|_| {
             let mut variation =
                 Variation { mutator: &self.mutator, corpus: &self.corpus, dice: &mut self.dice };
