@@ -37,7 +37,11 @@ fn search(options: &Options, loss: &Loss, module: &str, budget: Duration) -> (Fa
     loop {
         let spent = ends.last().copied().unwrap_or(0.0);
         let left = budget.saturating_sub(Duration::from_secs_f64(spent));
-        let said = options.explore(&scenario, &folder, left, &["--first", "--module", module]);
+        let said = options.explore(
+            &folder,
+            left,
+            &[scenario.to_str().unwrap(), "--first", "--module", module],
+        );
         assert!(said.status <= 1, "{said:?}");
         let trials = lines(&folder.join("trials.jsonl"));
         let findings = lines(&folder.join("findings.jsonl"));

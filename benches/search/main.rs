@@ -2,6 +2,9 @@
 
 mod aimed;
 mod losses;
+#[path = "../../tests/mends/mod.rs"]
+#[allow(dead_code, reason = "the proofs use the rest")]
+mod mends;
 #[path = "../../tests/mistakes/mod.rs"]
 #[allow(dead_code, reason = "the audit's tests use the rest")]
 mod mistakes;
@@ -9,6 +12,7 @@ mod planted;
 mod reach;
 #[path = "../../tests/support/mod.rs"]
 mod support;
+mod wrong_answers;
 
 use clap::{Parser, Subcommand};
 use serde_json::Value;
@@ -19,6 +23,25 @@ use support::{Said, rnicsim, said};
 
 /// With this `explore` refuses a scenario.
 const FAILS_BY_ITSELF: &str = "only a scenario that passes can be explored";
+const FAILS_WITH_NO_FAULT: &str = "the scenario fails with no fault";
+
+/// When a search first saw a mistake.
+struct Found {
+    seconds: f64,
+    trial: usize,
+    signature: String,
+}
+
+impl Found {
+    fn print(name: &str, found: Option<Found>) {
+        match found {
+            Some(Found { seconds, trial, signature }) => {
+                println!("{name:<34} {seconds:>7.0} {trial:>6}  {signature}")
+            }
+            None => println!("{name:<34} {:>7}", "missed"),
+        }
+    }
+}
 
 #[derive(Parser)]
 struct Options {
@@ -51,8 +74,10 @@ enum Group {
     Rate { baseline: PathBuf },
     /// Search the stock driver, and say when each defect first showed
     Stock,
-    /// Which functions of iw_cxgb4's cm.c the quick scenarios and a search reach
-    Reach,
+    /// Search with generated programs for each mistake that gives only a wrong answer, or for those that are named
+    WrongAnswers { names: Vec<String> },
+    /// The lines of the drivers and the connection managers that generated programs reach, on all cards or those that are named
+    Reach { cards: Vec<String> },
 }
 
 impl Options {
@@ -68,18 +93,58 @@ impl Options {
         folder
     }
 
-    fn explore(&self, scenario: &Path, folder: &Path, budget: Duration, more: &[&str]) -> Said {
+    fn explore(&self, folder: &Path, budget: Duration, more: &[&str]) -> Said {
         let mut command = rnicsim();
-        command
-            .arg("explore")
-            .arg(scenario)
-            .arg("--out")
-            .arg(folder)
-            .args(["--kernel", &self.kernel]);
+        command.args(["explore", "--kernel", &self.kernel, "--out"]).arg(folder);
         command.arg(format!("--budget={}ms", budget.as_millis())).args(more);
         let said = said(command.args(self.jobs.iter().flat_map(|jobs| ["--jobs", jobs])));
         assert!(said.status <= 1 || said.err.contains(FAILS_BY_ITSELF), "{said:?}");
         said
+    }
+
+    /// Searches until a finding `is_it`. Any other ends a command too, and the next goes on.
+    fn search_for(
+        &self,
+        folder: &Path,
+        budget: Duration,
+        arguments: &[&str],
+        is_it: impl Fn(&Value) -> bool,
+    ) -> Option<Found> {
+        // For each trial, when it ended.
+        let (mut ends, mut judged): (Vec<f64>, Vec<Value>) = Default::default();
+        loop {
+            let spent = ends.last().copied().unwrap_or(0.0);
+            let left = budget.checked_sub(Duration::from_secs_f64(spent))?;
+            let said = self.explore(folder, left, &[arguments, &["--first"]].concat());
+            if said.err.contains(FAILS_BY_ITSELF) {
+                return Some(Found {
+                    seconds: 0.0,
+                    trial: 0,
+                    signature: FAILS_WITH_NO_FAULT.into(),
+                });
+            }
+            let trials = lines(&folder.join("trials.jsonl"));
+            let new =
+                trials[ends.len()..].iter().map(|trial| spent + trial["seconds"].as_f64().unwrap());
+            ends.extend(Vec::from_iter(new));
+            let mut findings = lines(&folder.join("findings.jsonl"));
+            findings.retain(|finding| {
+                finding["file"].is_string() && !judged.contains(&finding["file"])
+            });
+            if let Some(finding) = findings.iter().find(|finding| is_it(finding)) {
+                let trial = trials_until(finding);
+                let seconds = ends[..trial].last().copied().unwrap_or(0.0);
+                return Some(Found {
+                    seconds,
+                    trial,
+                    signature: finding["signature"].as_str()?.into(),
+                });
+            }
+            if findings.iter().all(|finding| finding["known"].is_string()) {
+                return None;
+            }
+            judged.extend(findings.iter().map(|finding| finding["file"].clone()));
+        }
     }
 }
 
@@ -100,7 +165,7 @@ fn rate(options: &Options, baseline: &Path) {
         let (before, _) = said.out.split_once(" an hour)").unwrap_or_else(|| panic!("{said:?}"));
         before.rsplit('(').next().unwrap().parse::<f64>().unwrap()
     };
-    let ours = of(options.explore("rping".as_ref(), &options.folder("rate"), budget, &[]));
+    let ours = of(options.explore(&options.folder("rate"), budget, &["rping"]));
     let mut theirs = Command::new(baseline);
     theirs.args(["explore", "rping", &format!("--budget={}s", budget.as_secs()), "--out"]);
     let theirs = of(said(theirs.arg(options.folder("rate-baseline"))));
@@ -109,7 +174,7 @@ fn rate(options: &Options, baseline: &Path) {
 
 fn stock(options: &Options) {
     let folder = options.folder("stock");
-    options.explore("rping".as_ref(), &folder, options.budget_or(20), &[]);
+    options.explore(&folder, options.budget_or(20), &["rping"]);
     let trials = lines(&folder.join("trials.jsonl"));
     println!("{:>7} {:>6}  {:<32} signature", "seconds", "trial", "known as");
     for finding in lines(&folder.join("findings.jsonl")) {
@@ -134,6 +199,7 @@ fn main() {
         Some(Group::Aimed { names }) => aimed::table(&options, names),
         Some(Group::Rate { baseline }) => rate(&options, baseline),
         Some(Group::Stock) => stock(&options),
-        Some(Group::Reach) => reach::measure(&options),
+        Some(Group::WrongAnswers { names }) => wrong_answers::table(&options, names),
+        Some(Group::Reach { cards }) => reach::measure(&options, cards),
     }
 }

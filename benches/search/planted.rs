@@ -2,18 +2,11 @@
 
 use crate::mistakes::{self, LATER, MADE, MISTAKES, Plant};
 use crate::support::{Run, repo};
-use crate::{FAILS_BY_ITSELF, Options, lines, trials_until};
+use crate::{FAILS_WITH_NO_FAULT, Found, Options};
 use serde_json::Value;
 use std::fs;
 use std::path::Path;
 use std::time::Duration;
-
-/// When a search first saw a mistake.
-struct Found {
-    seconds: f64,
-    trial: usize,
-    signature: String,
-}
 
 /// A run's reasons to fail, without the numbers and addresses in them.
 fn reasons(result: &Value) -> Vec<String> {
@@ -47,42 +40,16 @@ fn search(options: &Options, plant: &Plant, module: &str, budget: Duration) -> O
     let text = fs::read_to_string(repo("scenarios/rping.toml")).unwrap().replace(script, &armed);
     // Some mistakes hang it with no fault, which would take minutes to see.
     fs::write(&scenario, format!("timeout = '25s'\n{text}")).unwrap();
-    // For each trial, when it ended. A finding that is not the mistake's ends a command, and the next goes on.
-    let (mut ends, mut judged): (Vec<f64>, _) = (Vec::new(), 0);
-    loop {
-        let spent = ends.last().copied().unwrap_or(0.0);
-        let left = budget.checked_sub(Duration::from_secs_f64(spent))?;
-        let said = options.explore(&scenario, &folder, left, &["--first", "--module", module]);
-        if said.err.contains(FAILS_BY_ITSELF) {
-            let log = fs::read_to_string(folder.join("baseline/guest.console")).unwrap();
-            assert!(log.contains(MADE), "{said:?}");
-            return Some(Found {
-                seconds: 0.0,
-                trial: 0,
-                signature: "rping fails with no fault".into(),
-            });
-        }
-        let trials = lines(&folder.join("trials.jsonl"));
-        let findings = lines(&folder.join("findings.jsonl"));
-        let new =
-            trials[ends.len()..].iter().map(|trial| spent + trial["seconds"].as_f64().unwrap());
-        ends.extend(new.collect::<Vec<_>>());
-        if let Some(finding) =
-            findings[judged..].iter().find(|finding| is_of(plant, finding, module))
-        {
-            let trial = trials_until(finding);
-            let seconds = ends[..trial].last().copied().unwrap_or(0.0);
-            return Some(Found {
-                seconds,
-                trial,
-                signature: finding["signature"].as_str()?.into(),
-            });
-        }
-        if findings[judged..].iter().all(|finding| finding["known"].is_string()) {
-            return None;
-        }
-        judged = findings.len();
+    let arguments = [scenario.to_str().unwrap(), "--module", module];
+    let found =
+        options.search_for(&folder, budget, &arguments, |finding| is_of(plant, finding, module));
+    if found
+        .as_ref()
+        .is_some_and(|found| found.trial == 0 && found.signature == FAILS_WITH_NO_FAULT)
+    {
+        assert!(fs::read_to_string(folder.join("baseline/guest.console")).unwrap().contains(MADE));
     }
+    found
 }
 
 /// With `names`, only for those mistakes.
@@ -109,13 +76,9 @@ pub fn table(options: &Options, names: &[String]) {
                 continue;
             }
             sought += 1;
-            match search(options, plant, &module, budget) {
-                Some(Found { seconds, trial, signature }) => {
-                    found += 1;
-                    println!("{:<34} {seconds:>7.0} {trial:>6}  {signature}", plant.name);
-                }
-                None => println!("{:<34} {:>7}", plant.name, "missed"),
-            }
+            let result = search(options, plant, &module, budget);
+            found += usize::from(result.is_some());
+            Found::print(plant.name, result);
         }
         if sought > 0 {
             println!(

@@ -1,30 +1,93 @@
-//! The functions of `iw_cxgb4`'s `cm.c` that the quick scenarios and a search reach together.
+//! The lines of each card's driver, and of the connection managers, that generated programs reach.
 
 use crate::Options;
-use crate::support::{rnicsim, said};
+use crate::mends::Source;
+use crate::support::repo;
 use regex::Regex;
-use std::collections::BTreeSet;
+use serde::Deserialize;
+use std::collections::BTreeMap;
 use std::fs;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-/// These are for connections that the firmware opens, which the driver uses only on a T4.
-const NOT_FOR_A_T5: [&str; 6] = [
-    "active_ofld_conn_reply",
-    "build_cpl_pass_accept_req",
-    "passive_ofld_conn_reply",
-    "rx_pkt",
-    "send_fw_act_open_req",
-    "send_fw_pass_open_req",
+const CXGB4: &str = "infiniband/hw/cxgb4/iw_cxgb4.ko";
+const IRDMA: &str = "infiniband/hw/irdma/irdma.ko";
+const MANAGERS: [&str; 3] =
+    ["infiniband/core/iw_cm.ko", "infiniband/core/ib_cm.ko", "infiniband/core/rdma_cm.ko"];
+/// Each card with its driver, and the transports that share its budget.
+const CARDS: [(&str, &str, &[&str]); 3] = [
+    ("chelsio-t5", CXGB4, &["iwarp"]),
+    ("intel-e810", IRDMA, &["roce", "iwarp"]),
+    ("intel-x722", IRDMA, &["iwarp"]),
 ];
 
-/// Adds the lines of `cm.c` that have run, by the tracefile in `folder`.
-fn add(lines: &mut BTreeSet<usize>, folder: &Path) {
-    let text = fs::read_to_string(folder.join("coverage.info")).unwrap_or_default();
-    for record in text.split("end_of_record").filter(|record| record.contains("/hw/cxgb4/cm.c\n")) {
-        let ran = record.lines().filter_map(|line| line.strip_prefix("DA:")?.strip_suffix(",1"));
-        lines.extend(ran.map(|number| number.parse::<usize>().unwrap()));
+/// Functions that no program and no fault can reach.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LeftOut {
+    /// A card, or a connection manager's module.
+    of: Vec<String>,
+    why: String,
+    /// Patterns for all of `FILE:FUNCTION`, or for all of `FUNCTION`.
+    functions: Vec<String>,
+}
+
+/// Whether each line with code has run, by its module, its file and its number.
+#[derive(Default)]
+struct Lines(BTreeMap<String, BTreeMap<String, BTreeMap<usize, bool>>>);
+
+impl Lines {
+    /// Takes in the tracefile of a search, but for the lines of Linux's headers.
+    fn add(&mut self, folder: &Path) {
+        let text = fs::read_to_string(folder.join("coverage.info")).unwrap();
+        for record in text.split_terminator("end_of_record\n") {
+            let all = |key| record.lines().filter_map(move |line| line.strip_prefix(key));
+            let Some(file) = all("SF:").find(|file| file.ends_with(".c")) else { continue };
+            let module = self.0.entry(all("TN:").collect()).or_default();
+            let lines = module.entry(file.into()).or_default();
+            for (number, count) in all("DA:").filter_map(|line| line.split_once(',')) {
+                *lines.entry(number.parse().unwrap()).or_default() |= count != "0";
+            }
+        }
     }
+
+    /// Prints what has run of the module at `path`, as far as it counts for `subject`.
+    fn print(&self, subject: &str, path: &str, left_out: &[LeftOut]) {
+        let left_out = left_out.iter().filter(|one| one.of.iter().any(|of| of == subject));
+        let mut left_out = Vec::from_iter(left_out.map(|one| {
+            (Regex::new(&format!("(^|:)({})$", one.functions.join("|"))).unwrap(), &one.why, 0)
+        }));
+        let (mut run, mut all, mut never) = (0, 0, Vec::new());
+        for (file, lines) in self.0.get(name_of(path)).into_iter().flatten() {
+            let source = fs::read_to_string(file).unwrap();
+            for (name, own) in functions(&source) {
+                let count = lines.range(own.clone()).count();
+                let has_run = lines.range(own).filter(|(_, has_run)| **has_run).count();
+                let place = format!("{}:{name}", file.rsplit('/').next().unwrap());
+                match left_out.iter_mut().find(|(pattern, ..)| pattern.is_match(&place)) {
+                    // One that has run is within reach after all.
+                    Some((.., sum)) if has_run == 0 => *sum += count,
+                    _ => {
+                        (run, all) = (run + has_run, all + count);
+                        never.extend(
+                            (has_run == 0 && count > 0).then(|| format!("{name} ({count})")),
+                        );
+                    }
+                }
+            }
+        }
+        println!(
+            "{subject}: {run} of {all} lines of {}, {}%",
+            name_of(path),
+            100 * run / all.max(1)
+        );
+        left_out.iter().for_each(|(_, why, count)| println!("  left out, {count} lines: {why}"));
+        println!("  never reached: {}", never.join(", "));
+    }
+}
+
+fn name_of(module: &str) -> &str {
+    module.rsplit('/').next().unwrap().trim_end_matches(".ko")
 }
 
 /// Each function of `source` with its lines, also one that the compiler has inlined everywhere.
@@ -38,37 +101,28 @@ fn functions(source: &str) -> Vec<(&str, RangeInclusive<usize>)> {
     found.collect()
 }
 
-pub fn measure(options: &Options) {
-    // Debian's own module has no lines, and so cannot say which file a function is in.
-    let module = crate::mistakes::build_for(&options.kernel, &options.folder("driver"));
-    let (runs, search) = (options.folder("reach-runs"), options.folder("reach-search"));
-    let listed =
-        scenario::Scenario::load_all(&scenario::Language::new(cards::ALL), &["quick".into()])
-            .unwrap();
-    let is_chelsio =
-        |guest: &setup::GuestSpec| guest.models().any(|model| model.name == "chelsio-t5");
-    let suits = |scenario: &&scenario::Scenario| scenario.topology.guests.iter().all(is_chelsio);
-    let mut run = rnicsim();
-    run.args(["run", "--coverage", "--module", &module, "--kernel", &options.kernel, "--out"])
-        .arg(&runs);
-    run.args(options.jobs.iter().flat_map(|jobs| ["--jobs", jobs]));
-    let ran = said(run.args(listed.iter().filter(suits).map(|scenario| &scenario.source.name)));
-    assert!(ran.status <= 1, "{ran:?}");
-    options.explore("rping".as_ref(), &search, options.budget_or(20), &["--module", &module]);
-
-    let mut lines = BTreeSet::new();
-    for folder in fs::read_dir(runs).unwrap().flatten().map(|entry| entry.path()).chain([search]) {
-        add(&mut lines, &folder);
+/// With `names`, only on those cards.
+pub fn measure(options: &Options, names: &[String]) {
+    let text = fs::read_to_string(repo("benches/search/left-out.toml")).unwrap();
+    let left_out = &toml::from_str::<BTreeMap<String, Vec<LeftOut>>>(&text).unwrap()["left-out"];
+    // Debian's own modules have no lines.
+    let source = Source::new(&options.kernel, &options.folder("drivers"));
+    let flag = |module| format!("--module={}", source.make_module(module).display());
+    let (managers, mut on_any) = (MANAGERS.map(flag), Lines::default());
+    for (card, driver, transports) in CARDS {
+        if !names.is_empty() && names.iter().all(|name| name != card) {
+            continue;
+        }
+        let (driver_flag, mut on_this) = (flag(driver), Lines::default());
+        for transport in transports {
+            let folder = options.folder(&format!("reach-{card}-{transport}"));
+            let mut arguments = vec!["--card", card, "--transport", transport, &driver_flag];
+            arguments.extend(managers.iter().map(String::as_str));
+            options.explore(&folder, options.budget_or(30) / transports.len() as u32, &arguments);
+            on_this.add(&folder);
+            on_any.add(&folder);
+        }
+        on_this.print(card, driver, left_out);
     }
-    let source = fs::read_to_string(Path::new(&module).with_file_name("cm.c")).unwrap();
-    let mut functions = functions(&source);
-    functions.retain(|(name, _)| !NOT_FOR_A_T5.contains(name));
-    let never = functions.iter().filter(|(_, own)| lines.range(own.clone()).next().is_none());
-    let never: Vec<_> = never.map(|(name, _)| *name).collect();
-    println!(
-        "{} of {} functions reached; never: {}",
-        functions.len() - never.len(),
-        functions.len(),
-        never.join(" ")
-    );
+    MANAGERS.iter().for_each(|module| on_any.print(name_of(module), module, left_out));
 }

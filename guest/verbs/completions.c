@@ -98,8 +98,7 @@ static void check_notification(struct ibv_cq *cq, const struct ibv_wc *completio
 }
 
 static void print_arrival(const struct request *request, const struct ibv_wc *completion) {
-    const struct ibv_qp *qp = request->owner->qp;
-    size_t header = qp && qp->qp_type == IBV_QPT_UD ? sizeof(struct ibv_grh) : 0;
+    size_t header = is_datagram(request->owner) ? sizeof(struct ibv_grh) : 0;
     if (completion->opcode == IBV_WC_RECV_RDMA_WITH_IMM)
         printf("a Write of %u bytes", completion->byte_len);
     else

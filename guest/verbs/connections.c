@@ -64,6 +64,9 @@ bool receive_event(int wait) {
         putchar('\n');
     }
     check_event(got->id->context, got->event);
+    if (got->id->ps == RDMA_PS_UDP &&
+        (got->event == RDMA_CM_EVENT_ESTABLISHED || got->event == RDMA_CM_EVENT_MULTICAST_JOIN))
+        learn_path(got->id->context, &got->param.ud);
     rdma_ack_cm_event(got);
     return true;
 }
@@ -119,11 +122,15 @@ static struct event next_event(struct object *owner) {
     return event;
 }
 
-static struct event expect_event(struct object *owner, enum rdma_cm_event_type type) {
+static struct event take_expected(struct object *owner, enum rdma_cm_event_type type) {
     struct event event = next_event(owner);
     if (event.type != type)
         fail("%s came, and not %s", cm_event_name(event.type), cm_event_name(type));
     return event;
+}
+
+void expect_event(struct object *owner, enum rdma_cm_event_type type) {
+    take_expected(owner, type);
 }
 
 struct sockaddr *look_up(const struct value *endpoint) {
@@ -144,8 +151,12 @@ static void set_option(const struct object *owner, int name, void *value, size_t
     require(rdma_set_option(owner->id, RDMA_OPTION_ID, name, value, size), "rdma_set_option");
 }
 
-static void make_id(const struct step *step, struct object *owner) {
-    require(rdma_create_id(channel(), &owner->id, owner, RDMA_PS_TCP), "rdma_create_id");
+void make_id(const struct step *step, struct object *owner) {
+    enum rdma_port_space space =
+        given(step, "datagram") || owner->group ? RDMA_PS_UDP : RDMA_PS_TCP;
+    if (space == RDMA_PS_UDP && is_iwarp())
+        fail("iWARP has no datagrams");
+    require(rdma_create_id(channel(), &owner->id, owner, space), "rdma_create_id");
     if (given(step, "tos"))
         set_option(owner, RDMA_OPTION_ID_TOS, &(uint8_t){number(step, "tos", 0)}, 1);
     if (given(step, "ack-timeout"))
@@ -163,17 +174,19 @@ void destroy_id(struct object *owner) {
     owner->id = NULL;
 }
 
-static void make_qp(const struct step *step, struct object *connection) {
+void make_qp(const struct step *step, struct object *connection) {
     struct ibv_qp_init_attr attributes = describe_qp(step, connection);
+    if (connection->id->ps == RDMA_PS_UDP)
+        attributes.qp_type = IBV_QPT_UD;
     require(rdma_create_qp(connection->id, connection->pd, &attributes), "rdma_create_qp");
     post_first_receives(step, connection);
 }
 
 /* For a step that goes on with a connection whose QP an earlier one has made. */
 static struct object *prepared(const struct step *step, const char *place) {
-    const char *options[] = {"pd",      "cq",       "recv-cq",     "srq",        "sq-size",
-                             "rq-size", "receives", "inline-size", "from",       "sges",
-                             "pattern", "tos",      "reuse",       "ack-timeout"};
+    const char *options[] = {"pd",      "cq",       "recv-cq",     "srq",         "sq-size",
+                             "rq-size", "receives", "inline-size", "from",        "sges",
+                             "pattern", "tos",      "reuse",       "ack-timeout", "datagram"};
     for (size_t index = 0; index < COUNT_OF(options); index++)
         if (given(step, options[index]))
             fail("`%s=` belongs to the step that has the %s", options[index], place);
@@ -244,7 +257,7 @@ void do_connect(const struct step *step) {
 /* Waits for a request to the step's listener, and gives it the step's name. */
 static struct object *take_request(const struct step *step) {
     struct object *connection = fresh(step);
-    struct event event = expect_event(named(step, "LISTENER"), RDMA_CM_EVENT_CONNECT_REQUEST);
+    struct event event = take_expected(named(step, "LISTENER"), RDMA_CM_EVENT_CONNECT_REQUEST);
     connection->id = event.id;
     connection->id->context = connection;
     connection->remote = event.remote;
@@ -270,7 +283,8 @@ void do_accept(const struct step *step) {
     if (!given(step, "ord") && connection->asked_ord && connection->asked_ord < DEFAULT_READS)
         offer.initiator_depth = connection->asked_ord;
     require(UNLOCKED(rdma_accept(connection->id, &offer)), "rdma_accept");
-    if (!given(step, "nowait"))
+    /* Nothing confirms the answer to a request for datagrams. */
+    if (!given(step, "nowait") && !is_datagram(connection))
         expect_event(connection, RDMA_CM_EVENT_ESTABLISHED);
 }
 
@@ -307,4 +321,17 @@ void do_event(const struct step *step) {
         expect_event(managed(step), number(step, "EVENT", 0));
     else
         next_event(managed(step));
+}
+
+void do_notify(const struct step *step) {
+    require(rdma_notify(managed(step)->id, IBV_EVENT_COMM_EST), "rdma_notify");
+}
+
+void do_migrate(const struct step *step) {
+    struct rdma_cm_id *id = managed(step)->id;
+    struct rdma_event_channel *other =
+        require_made(rdma_create_event_channel(), "rdma_create_event_channel");
+    require(rdma_migrate_id(id, other), "rdma_migrate_id");
+    require(rdma_migrate_id(id, channel()), "rdma_migrate_id");
+    rdma_destroy_event_channel(other);
 }

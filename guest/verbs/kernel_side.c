@@ -128,8 +128,8 @@ void *allocate_memory(size_t size) {
 }
 
 void check_side(const struct step *step) {
-    static const char *const STEPS[] = {"srq", "window", "qp"}, *const OPTIONS[] = {"tos", "reuse",
-                                                                                    "ack-timeout"};
+    static const char *const STEPS[] = {"srq", "window", "qp", "multicast", "notify", "migrate"};
+    static const char *const OPTIONS[] = {"tos", "reuse", "ack-timeout", "datagram"};
     bool is_of_a_qp =
         step->count && step->values[0].object && step->values[0].object->kind == CONNECTION;
     if ((step->verb->run == do_modify || step->verb->run == do_query) && !is_of_a_qp)

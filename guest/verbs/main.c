@@ -44,7 +44,7 @@ static void do_sleep(const struct step *step) { UNLOCKED(poll(NULL, 0, step->val
 static void do_pause(const struct step *step) { UNLOCKED(pause()); }
 
 #define QP "pd cq recv-cq srq sq-size rq-size inline-size receives sges pattern"
-#define ID "tos reuse ack-timeout"
+#define ID "tos reuse ack-timeout datagram"
 #define OFFER "data advertise ord ird retries rnr-retries nowait within"
 #define BUFFER "size count region offset"
 #define POST BUFFER " signal fence"
@@ -59,6 +59,10 @@ static const struct verb VERBS[] = {
     {"reject", "CONNECTION LISTENER?", "data within", CONNECTION, do_reject},
     {"disconnect", "CONNECTION", "nowait within", 0, do_disconnect},
     {"event", "CONNECTION|LISTENER EVENT?", "within", 0, do_event},
+    {"notify", "CONNECTION", "", 0, do_notify},
+    {"migrate", "CONNECTION|LISTENER", "", 0, do_migrate},
+    {"multicast", "CONNECTION GROUP", QP " from nowait within", CONNECTION, do_multicast},
+    {"leave", "CONNECTION", "", 0, do_leave},
     {"qp", "CONNECTION", QP " datagram gid state", CONNECTION, do_qp},
     {"exchange", "CONNECTION [HOST:]PORT", "advertise within", 0, do_exchange},
     {"ready", "CONNECTION PEER?", "mtu ord ird retries rnr-retries", 0, do_ready},

@@ -194,10 +194,10 @@ void do_send(const struct step *step) {
     };
     if (qp_of(connection)->qp_type == IBV_QPT_UD) {
         if (!connection->path)
-            fail("its datagrams have nowhere to go before `ready`");
+            fail("its datagrams have nowhere to go before `ready`, a connect or a join");
         work.wr.ud.ah = connection->path;
         work.wr.ud.remote_qpn = be32toh(connection->peer.qp);
-        work.wr.ud.remote_qkey = number(step, "qkey", DEFAULT_QKEY);
+        work.wr.ud.remote_qkey = number(step, "qkey", connection->qkey ?: DEFAULT_QKEY);
     } else if (given(step, "qkey")) {
         fail("only a datagram has a `qkey=`");
     }

@@ -47,7 +47,7 @@ struct ibv_qp *qp_of(const struct object *connection) {
 }
 
 bool is_datagram(const struct object *connection) {
-    return connection->qp && connection->qp->qp_type == IBV_QPT_UD;
+    return has_qp(connection) && qp_of(connection)->qp_type == IBV_QPT_UD;
 }
 
 struct ibv_qp_init_attr describe_qp(const struct step *step, struct object *connection) {

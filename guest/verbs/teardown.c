@@ -30,6 +30,9 @@ void do_destroy_qp(const struct step *step) { destroy_qp(subject(step)); }
 
 void do_destroy(const struct step *step) {
     struct object *object = subject(step);
+    /* A QP cannot be destroyed while it is in a group. */
+    if (object->group)
+        leave_group(object);
     if (object->qp || (object->id && object->id->qp))
         destroy_qp(object);
     if (object->path)

@@ -66,8 +66,10 @@ struct object {
     struct ibv_qp *qp;
     int gid_index;
     struct endpoint peer;
-    /* Where its datagrams go. */
+    /* Where its datagrams go, with which key, and the multicast group that it has joined. */
     struct ibv_ah *path;
+    uint32_t qkey;
+    struct sockaddr *group;
     /* What a connection's peer has last advertised. */
     struct advertisement remote;
     /* How many Reads at a time the peer takes, by its request. */
@@ -283,7 +285,11 @@ void do_recv(const struct step *), do_send(const struct step *), do_write(const 
 /* connections.c */
 struct sockaddr *look_up(const struct value *endpoint);
 socklen_t size_of_address(const struct sockaddr *address);
+void make_id(const struct step *step, struct object *owner);
 void destroy_id(struct object *owner);
+void make_qp(const struct step *step, struct object *connection);
+/* Takes the owner's next event, and fails unless it is of this type. */
+void expect_event(struct object *owner, enum rdma_cm_event_type type);
 /* Prints and keeps the next event of any connection, if one comes within `wait`. */
 bool receive_event(int wait);
 /* Whether its connect has no answer, and may yet get one. */
@@ -291,7 +297,14 @@ bool awaits_answer(struct object *connection);
 void do_listen(const struct step *), do_resolve(const struct step *),
     do_request(const struct step *), do_connect(const struct step *),
     do_accept(const struct step *), do_reject(const struct step *),
-    do_disconnect(const struct step *), do_event(const struct step *);
+    do_disconnect(const struct step *), do_event(const struct step *),
+    do_notify(const struct step *), do_migrate(const struct step *);
+
+/* datagrams.c */
+/* From the event that answers a connect or a join. */
+void learn_path(struct object *connection, struct rdma_ud_param *answer);
+void leave_group(struct object *member);
+void do_multicast(const struct step *), do_leave(const struct step *);
 
 /* by_hand.c */
 void do_qp(const struct step *), do_exchange(const struct step *), do_ready(const struct step *);

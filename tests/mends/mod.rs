@@ -70,7 +70,7 @@ pub fn all() -> Vec<Mend> {
 
 impl Edit {
     /// Gives the file, and its text before.
-    fn apply(&self, folder: &Path, condition: &str) -> (PathBuf, String) {
+    pub fn apply(&self, folder: &Path, condition: &str) -> (PathBuf, String) {
         let (file, function) = self.r#in.split_once(' ').unwrap_or((&self.r#in, ""));
         let text = fs::read_to_string(folder.join(file)).unwrap();
         let gone = || -> usize { panic!("{}: the driver has no such place any more", self.r#in) };
@@ -114,21 +114,30 @@ impl Source {
         Source { kernel: kernel.into(), root: root.into() }
     }
 
-    fn folder(&self, mend: &Mend) -> PathBuf {
-        self.root.join("drivers").join(&mend.folder)
+    /// Of a path below `drivers`.
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.root.join("drivers").join(path)
     }
 
-    /// Builds the module of `mend` as the source now is.
-    pub fn make(&self, mend: &Mend) -> PathBuf {
-        let file = format!("{}.ko", mend.module);
+    fn folder(&self, mend: &Mend) -> PathBuf {
+        self.path(&mend.folder)
+    }
+
+    /// Builds the module at this path below `drivers`, as the source now is.
+    pub fn make_module(&self, path: &str) -> PathBuf {
+        let (folder, file) = path.rsplit_once('/').unwrap();
         let made = said(
             rnicsim()
                 .args(["kernel", "make", "--kernel", &self.kernel])
-                .arg(self.folder(mend))
-                .args(["--", &file]),
+                .arg(self.path(folder))
+                .args(["--", file]),
         );
         assert_eq!(made.status, 0, "{}", made.err);
-        self.folder(mend).join(file)
+        self.path(path)
+    }
+
+    pub fn make(&self, mend: &Mend) -> PathBuf {
+        self.make_module(&format!("{}/{}.ko", mend.folder, mend.module))
     }
 
     /// Makes the right or the wrong edit, as a patch would. Gives each file with its text before, edit by edit.

@@ -10,7 +10,7 @@ const CONNECTED: &str = "within=2500ms";
 pub const REGION_SIZE: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Route {
+pub enum Route {
     Ipv4,
     Ipv6,
     Vlan,
@@ -33,7 +33,7 @@ enum Failure {
 
 impl Scripts {
     /// Gives both guests their address on `route`, and returns that of the guest `server`.
-    fn address(&mut self, route: Route, server: usize) -> String {
+    pub(super) fn address(&mut self, route: Route, server: usize) -> String {
         for (script, host) in self.guests.iter_mut().zip(1..) {
             let (set_up, undo) = match route {
                 Route::Ipv6 => (
@@ -63,7 +63,12 @@ impl Scripts {
     }
 
     /// Makes the region and the shared queues of a new end. Also gives the options of its QP.
-    fn prepare_end(&mut self, guest: usize, role: &str, details: &mut Details) -> (End, String) {
+    pub(super) fn prepare_end(
+        &mut self,
+        guest: usize,
+        role: &str,
+        details: &mut Details,
+    ) -> (End, String) {
         let (name, is_in_kernel) =
             (format!("{role}{}", self.serial), self.guests[guest].is_in_kernel);
         let region = format!("{name}-memory");
@@ -166,32 +171,6 @@ impl Scripts {
             is_by_hand: false,
             is_datagram: false,
         }
-    }
-
-    /// On RoCEv2. Anywhere else it is an ordinary connect.
-    pub(super) fn connect_by_hand(&mut self, client: usize, details: &mut Details) -> Connection {
-        if !self.is_roce || self.guests.iter().any(|script| script.is_in_kernel) {
-            return self.connect(client, details);
-        }
-        self.serial += 1;
-        let (is_datagram, port) = (details.once_in(2), 7000 + self.serial);
-        let host = self.address(Route::Ipv4, 1 - client);
-        let mtu = details.option(3, &["mtu=256", "mtu=512"]);
-        let ends = [(client, "c", format!("{host}:{port}")), (1 - client, "s", port.to_string())]
-            .map(|(guest, role, place)| {
-                let (end, options) = self.prepare_end(guest, role, details);
-                let End { name, region, .. } = &end;
-                self.step(
-                    guest,
-                    format!("qp {name} {options}{}", if is_datagram { " datagram" } else { "" }),
-                );
-                self.step(guest, format!("exchange {name} {place} advertise={region} within=3s"));
-                self.step(guest, format!("ready {name}{mtu}"));
-                Some(end)
-            });
-        self.order(0, 1);
-        self.order(1, 0);
-        Connection { ends, listener: None, is_by_hand: true, is_datagram }
     }
 
     pub(super) fn fail_to_connect(&mut self, client: usize, details: &mut Details) {

@@ -10,7 +10,7 @@ const MOST_OPERATIONS: usize = 24;
 const WEIGHTS: [(Kind, usize); 17] = [
     (Kind::Connect, 6),
     (Kind::FailToConnect, 5),
-    (Kind::ConnectByHand, 2),
+    (Kind::ConnectByHand, 3),
     (Kind::Send, 12),
     (Kind::Write, 7),
     (Kind::Read, 7),

@@ -12,6 +12,7 @@ mod tear_down;
 #[cfg(test)]
 mod tests;
 mod transfer;
+mod without_connection;
 
 pub use draw::Generator;
 pub use risk::Risks;

@@ -11,7 +11,8 @@ impl Scripts {
         details: &mut Details,
     ) {
         if connection.is_by_hand {
-            return self.step(own.guest, format!("modify {} state=error", own.name));
+            let steps = [format!("modify {} state=error", own.name), format!("leave {}", own.name)];
+            return self.step(own.guest, details.one_of(&steps[..=connection.is_datagram.into()]));
         }
         // The other end waits for the event, crosses it with its own disconnect, or does nothing.
         let answer = details.one_of(&["event", "event", "cross", "none"]);

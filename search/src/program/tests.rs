@@ -7,9 +7,19 @@ fn base(card: &str) -> Scenario {
 
 /// What a script's steps make, and what they use that no earlier one has made.
 fn unknown_names(script: &str) -> Vec<String> {
-    const MAKERS: [&str; 11] = [
-        "listen", "connect", "accept", "reject", "request", "qp", "pd", "cq", "srq", "region",
+    const MAKERS: [&str; 12] = [
+        "listen",
+        "connect",
+        "accept",
+        "reject",
+        "request",
+        "qp",
+        "pd",
+        "cq",
+        "srq",
+        "region",
         "window",
+        "multicast",
     ];
     let name = regex::Regex::new(r"^([cslw]\d+(-memory)?|common|pool|domain)$").unwrap();
     let (mut made, mut unknown) = (Vec::new(), Vec::new());

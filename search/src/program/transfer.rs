@@ -189,11 +189,14 @@ impl Scripts {
     }
 
     pub(super) fn query(&mut self, own: &End, details: &mut Details) {
-        let is_of_device = !self.guests[own.guest].is_in_kernel && details.once_in(2);
-        self.step_or_spawn(
-            own.guest,
-            if is_of_device { "query".into() } else { format!("query {}", own.name) },
-            details,
-        );
+        let mut steps = vec![format!("query {}", own.name); 2];
+        if !self.guests[own.guest].is_in_kernel {
+            steps.extend([
+                "query".into(),
+                format!("migrate {}", own.name),
+                format!("notify {}", own.name),
+            ]);
+        }
+        self.step_or_spawn(own.guest, details.one_of(&steps), details);
     }
 }

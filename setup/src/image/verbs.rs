@@ -24,6 +24,7 @@ const COMMON: Sources = sources![
     "by_hand.c",
     "completions.c",
     "connections.c",
+    "datagrams.c",
     "failure.c",
     "management.c",
     "pattern.c",
