@@ -12,10 +12,6 @@ static struct ibv_cq *cq_of(const struct object *object) {
     return object->cq;
 }
 
-bool is_due(const struct request *request) {
-    return request->is_signalled && !request->has_completed && !request->is_abandoned;
-}
-
 /* It fails the step too, as nothing that follows could be trusted. */
 static void out_of_order(const struct request *request, const char *how) {
     report("completion", request->owner, "a %s %s", request->verb, how);

@@ -1,151 +1,8 @@
 /* Steps of the connection manager. */
 #include "verbs.h"
 #include <errno.h>
-#include <netdb.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { DEFAULT_BACKLOG = 64, RESOLVE_MILLISECONDS = 5000 };
-
-/* An event that has been printed, and that no step has taken. */
-struct event {
-    struct event *next;
-    /* For a request that is the listener, and `id` is new. */
-    const struct object *owner;
-    struct rdma_cm_id *id;
-    enum rdma_cm_event_type type;
-    struct advertisement remote;
-    /* Of a request: how many Reads the other side takes at a time. */
-    uint8_t ord;
-};
-
-static struct event *waiting;
-
-/* It is opened when first needed, so that `open` can come before it. */
-static struct rdma_event_channel *channel(void) {
-    static struct rdma_event_channel *opened;
-    if (!opened)
-        opened = require_made(rdma_create_event_channel(), "rdma_create_event_channel");
-    return opened;
-}
-
-/* RoCEv2 fills private data up with zeros. */
-static bool is_advertisement(const struct rdma_conn_param *offer) {
-    const char *bytes = offer->private_data;
-    size_t length = offer->private_data_len;
-    while (length > sizeof(struct advertisement) && !bytes[length - 1])
-        length--;
-    return length == sizeof(struct advertisement);
-}
-
-bool receive_event(int wait) {
-    struct rdma_cm_event *got;
-    if (!is_readable(channel()->fd, wait))
-        return false;
-    require(rdma_get_cm_event(channel(), &got), "rdma_get_cm_event");
-    const struct rdma_conn_param *offer = &got->param.conn;
-    struct event *event = allocate(sizeof *event), **end = &waiting;
-    *event = (struct event){.owner = got->id->context, .id = got->id, .type = got->event};
-    event->ord = offer->initiator_depth;
-    if (is_advertisement(offer))
-        memcpy(&event->remote, offer->private_data, sizeof event->remote);
-    while (*end)
-        end = &(*end)->next;
-    *end = event;
-    if (got->event != RDMA_CM_EVENT_ADDR_RESOLVED && got->event != RDMA_CM_EVENT_ROUTE_RESOLVED) {
-        printf("%s: %s", event->owner->name, cm_event_name(got->event));
-        if (got->status)
-            printf(", status %d", got->status);
-        if (offer->private_data_len) {
-            fputs(", ", stdout);
-            print_bytes(offer->private_data, offer->private_data_len, UINT8_MAX);
-        }
-        putchar('\n');
-    }
-    check_event(got->id->context, got->event);
-    if (got->id->ps == RDMA_PS_UDP &&
-        (got->event == RDMA_CM_EVENT_ESTABLISHED || got->event == RDMA_CM_EVENT_MULTICAST_JOIN))
-        learn_path(got->id->context, &got->param.ud);
-    rdma_ack_cm_event(got);
-    return true;
-}
-
-bool awaits_answer(struct object *connection) {
-    int64_t due = connection->history.answer_due;
-    if (!due || is_device_lost || !has_qp(connection) || connection->history.knows_of_error)
-        return false;
-    if (milliseconds() < due || is_readable(channel()->fd, 0))
-        return true;
-    report("answer", connection, "a connect has had no answer for %d minutes",
-           ANSWER_WITHIN / 60000);
-    connection->history.answer_due = 0;
-    return false;
-}
-
-/* Takes the first of the owner's events that wait. Returns false if there is none. */
-static bool take_waiting(const struct object *owner, struct event *taken) {
-    struct event **link = &waiting;
-    while (*link && (*link)->owner != owner)
-        link = &(*link)->next;
-    if (!*link)
-        return false;
-    *taken = **link;
-    free(*link);
-    *link = taken->next;
-    return true;
-}
-
-static bool has_waiting(const struct object *owner) {
-    const struct event *event = waiting;
-    while (event && event->owner != owner)
-        event = event->next;
-    return event;
-}
-
-static struct event next_event(struct object *owner) {
-    struct event event;
-    while (!take_waiting(owner, &event)) {
-        /* Another thread may read the event. */
-        int most = has_threads()          ? SHORT_NAP / 1000
-                   : awaits_answer(owner) ? ANSWER_WITHIN
-                                          : -1,
-            left = time_left();
-        if (!receive_event(left < 0 || (most >= 0 && most < left) ? most : left) &&
-            !has_waiting(owner))
-            give_up_if_late("event");
-    }
-    if (event.remote.key)
-        owner->remote = event.remote;
-    owner->was_established |= event.type == RDMA_CM_EVENT_ESTABLISHED;
-    owner->has_ended |= event.type == RDMA_CM_EVENT_DISCONNECTED;
-    return event;
-}
-
-static struct event take_expected(struct object *owner, enum rdma_cm_event_type type) {
-    struct event event = next_event(owner);
-    if (event.type != type)
-        fail("%s came, and not %s", cm_event_name(event.type), cm_event_name(type));
-    return event;
-}
-
-void expect_event(struct object *owner, enum rdma_cm_event_type type) {
-    take_expected(owner, type);
-}
-
-struct sockaddr *look_up(const struct value *endpoint) {
-    char port[8];
-    snprintf(port, sizeof port, "%u", (uint16_t)endpoint->number);
-    const char *host = *endpoint->text ? endpoint->text : "0.0.0.0";
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM}, *found;
-    if (getaddrinfo(host, port, &hints, &found))
-        fail("`%s` is neither an address nor a node's name", host);
-    return found->ai_addr;
-}
-
-socklen_t size_of_address(const struct sockaddr *address) {
-    return address->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
-}
 
 static void set_option(const struct object *owner, int name, void *value, size_t size) {
     require(rdma_set_option(owner->id, RDMA_OPTION_ID, name, value, size), "rdma_set_option");
@@ -156,7 +13,7 @@ void make_id(const struct step *step, struct object *owner) {
         given(step, "datagram") || owner->group ? RDMA_PS_UDP : RDMA_PS_TCP;
     if (space == RDMA_PS_UDP && is_iwarp())
         fail("iWARP has no datagrams");
-    require(rdma_create_id(channel(), &owner->id, owner, space), "rdma_create_id");
+    require(rdma_create_id(event_channel(), &owner->id, owner, space), "rdma_create_id");
     if (given(step, "tos"))
         set_option(owner, RDMA_OPTION_ID_TOS, &(uint8_t){number(step, "tos", 0)}, 1);
     if (given(step, "ack-timeout"))
@@ -167,9 +24,7 @@ void make_id(const struct step *step, struct object *owner) {
 }
 
 void destroy_id(struct object *owner) {
-    for (struct event event; take_waiting(owner, &event);)
-        if (event.type == RDMA_CM_EVENT_CONNECT_REQUEST)
-            rdma_destroy_id(event.id);
+    drop_events(owner);
     require(rdma_destroy_id(owner->id), "rdma_destroy_id");
     owner->id = NULL;
 }
@@ -257,16 +112,12 @@ void do_connect(const struct step *step) {
 /* Waits for a request to the step's listener, and gives it the step's name. */
 static struct object *take_request(const struct step *step) {
     struct object *connection = fresh(step);
-    struct event event = take_expected(named(step, "LISTENER"), RDMA_CM_EVENT_CONNECT_REQUEST);
+    struct event event = expect_event(named(step, "LISTENER"), RDMA_CM_EVENT_CONNECT_REQUEST);
     connection->id = event.id;
     connection->id->context = connection;
     connection->remote = event.remote;
     connection->asked_ord = event.ord;
-    for (struct event *later = waiting; later; later = later->next)
-        if (later->id == event.id) {
-            later->owner = connection;
-            check_event(connection, later->type);
-        }
+    claim_events(connection);
     return connection;
 }
 
@@ -332,6 +183,6 @@ void do_migrate(const struct step *step) {
     struct rdma_event_channel *other =
         require_made(rdma_create_event_channel(), "rdma_create_event_channel");
     require(rdma_migrate_id(id, other), "rdma_migrate_id");
-    require(rdma_migrate_id(id, channel()), "rdma_migrate_id");
+    require(rdma_migrate_id(id, event_channel()), "rdma_migrate_id");
     rdma_destroy_event_channel(other);
 }

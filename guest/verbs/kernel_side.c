@@ -132,7 +132,7 @@ void check_side(const struct step *step) {
     static const char *const OPTIONS[] = {"tos", "reuse", "ack-timeout", "datagram"};
     bool is_of_a_qp =
         step->count && step->values[0].object && step->values[0].object->kind == CONNECTION;
-    if ((step->verb->run == do_modify || step->verb->run == do_query) && !is_of_a_qp)
+    if ((!strcmp(step->verb->name, "modify") || !strcmp(step->verb->name, "query")) && !is_of_a_qp)
         fail("`kernel-verbs` has `%s` only for a connection", step->verb->name);
     for (size_t index = 0; index < COUNT_OF(STEPS); index++)
         if (!strcmp(step->verb->name, STEPS[index]))

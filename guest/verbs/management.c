@@ -2,8 +2,6 @@
 #include "verbs.h"
 #include <stdio.h>
 
-bool is_device_lost;
-
 void do_modify(const struct step *step) {
     struct object *object = subject(step);
     const char *option = object->kind == CONNECTION ? "state"

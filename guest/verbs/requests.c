@@ -6,9 +6,6 @@
 
 enum { DEFAULT_RECEIVE_SIZE = 4096, MAX_BUFFER = 1 << 30 };
 
-struct request *requests;
-size_t request_count;
-
 /* The memory of a step's requests, which lie one behind the other. */
 struct buffer {
     char *bytes;
@@ -264,18 +261,4 @@ void do_invalidate(const struct step *step) {
     const struct object *object = named(step, "REGION|WINDOW");
     uint32_t key = object->window ? object->window->rkey : object->region->rkey;
     post_bare(step, (struct ibv_send_wr){.opcode = IBV_WR_LOCAL_INV, .invalidate_rkey = key}, NULL);
-}
-
-void abandon_requests(const struct object *owner) {
-    for (size_t index = 0; index < request_count; index++)
-        requests[index].is_abandoned |= requests[index].owner == owner;
-}
-
-void release_buffers(const struct object *owner) {
-    for (struct request *request = requests; request < requests + request_count; request++) {
-        if (request->owner == owner && request->buffer) {
-            require(ibv_dereg_mr(request->buffer), "ibv_dereg_mr");
-            request->buffer = NULL;
-        }
-    }
 }

@@ -8,18 +8,6 @@
 enum { DEFAULT_CQ_SIZE = 256, DEFAULT_SRQ_SIZE = 64, DEFAULT_REGION_SIZE = 4096 };
 enum { DEFAULT_QUEUE_SIZE = 64 };
 
-/* The context that the connection manager uses too. */
-struct ibv_context *device(void) {
-    static struct ibv_context *context;
-    if (!context) {
-        struct ibv_context **all = rdma_get_devices(NULL);
-        if (!all || !*all)
-            fail("this guest has no RDMA device");
-        context = *all;
-    }
-    return context;
-}
-
 /* That of the step's `pd`, or else the one that all other steps share. */
 struct ibv_pd *domain(const struct step *step) {
     static struct ibv_pd *shared;
@@ -34,20 +22,6 @@ struct ibv_cq *make_cq(struct object *owner, int size) {
     struct ibv_comp_channel *channel =
         require_made(ibv_create_comp_channel(device()), "ibv_create_comp_channel");
     return require_made(ibv_create_cq(device(), size, owner, channel, 0), "ibv_create_cq");
-}
-
-bool has_qp(const struct object *connection) {
-    return connection->id ? connection->id->qp : connection->qp;
-}
-
-struct ibv_qp *qp_of(const struct object *connection) {
-    if (!has_qp(connection))
-        fail("`%s` has no QP", connection->name);
-    return connection->id ? connection->id->qp : connection->qp;
-}
-
-bool is_datagram(const struct object *connection) {
-    return has_qp(connection) && qp_of(connection)->qp_type == IBV_QPT_UD;
 }
 
 struct ibv_qp_init_attr describe_qp(const struct step *step, struct object *connection) {

@@ -1,9 +1,5 @@
-/*
- * Steps in threads of their own. One lock keeps all of this program's state: a step lets go of it
- * only to wait, and for the calls that are worth a race.
- */
+/* Steps in threads of their own. */
 #include "verbs.h"
-#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,17 +10,8 @@ struct thread {
     pthread_t id;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 /* Those that nobody has waited for yet. Only the script's own thread changes the list. */
 static struct thread *threads;
-
-void take_lock(void) {
-    int error = errno;
-    pthread_mutex_lock(&lock);
-    errno = error;
-}
-
-void drop_lock(void) { pthread_mutex_unlock(&lock); }
 
 bool has_threads(void) { return threads; }
 

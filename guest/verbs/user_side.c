@@ -10,7 +10,7 @@ void *allocate_memory(size_t size) {
 }
 
 void check_side(const struct step *step) {
-    if (step->verb->run == do_drain_qp)
+    if (!strcmp(step->verb->name, "drain-qp"))
         fail("`drain-qp` is a step of `kernel-verbs`");
 }
 

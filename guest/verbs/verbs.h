@@ -115,6 +115,18 @@ struct request {
     int64_t posted_at;
 };
 
+/* An event that has been printed, and that no step has taken. */
+struct event {
+    struct event *next;
+    /* For a request that is the listener, and `id` is new. */
+    const struct object *owner;
+    struct rdma_cm_id *id;
+    enum rdma_cm_event_type type;
+    struct advertisement remote;
+    /* Of a request: how many Reads the other side takes at a time. */
+    uint8_t ord;
+};
+
 struct tally {
     unsigned succeeded, flushed, failed;
 };
@@ -185,7 +197,7 @@ void *allocate_memory(size_t size);
 void check_side(const struct step *step);
 int drain_qp(struct ibv_qp *qp);
 
-/* threads.c */
+/* lock.c */
 void take_lock(void), drop_lock(void);
 /* Makes a call while other threads go on. */
 #define UNLOCKED(call)                                                                             \
@@ -195,6 +207,8 @@ void take_lock(void), drop_lock(void);
         take_lock();                                                                               \
         result;                                                                                    \
     })
+
+/* threads.c */
 bool has_threads(void);
 /* Does a step of the script, or starts its thread. */
 void begin_step(const struct step *step);
@@ -242,13 +256,19 @@ void await_readable(int descriptor, const char *what);
 /* Sleeps, each time twice as long. `microseconds` starts at 0. */
 void nap(int *microseconds, int longest);
 
-/* resources.c */
+/* device.c */
+/* Then nothing is owed any more. */
+extern bool is_device_lost;
 struct ibv_context *device(void);
-struct ibv_pd *domain(const struct step *step);
-struct ibv_cq *make_cq(struct object *owner, int size);
+bool is_iwarp(void);
 bool has_qp(const struct object *connection);
 struct ibv_qp *qp_of(const struct object *connection);
 bool is_datagram(const struct object *connection);
+bool is_in_error(const struct object *connection);
+
+/* resources.c */
+struct ibv_pd *domain(const struct step *step);
+struct ibv_cq *make_cq(struct object *owner, int size);
 /* What a step's options say of a new QP. Makes its CQ, unless they name one. */
 struct ibv_qp_init_attr describe_qp(const struct step *step, struct object *connection);
 /* Moves a QP to a state that needs no peer. */
@@ -263,46 +283,54 @@ void do_open(const struct step *), do_pd(const struct step *), do_cq(const struc
     do_show(const struct step *);
 
 /* management.c */
-/* Then nothing is owed any more. */
-extern bool is_device_lost;
 /* Prints the next asynchronous event, if one comes within `wait`. `type` may be null. */
 bool receive_async_event(int wait, enum ibv_event_type *type);
 void do_modify(const struct step *), do_query(const struct step *), do_async(const struct step *);
 
-/* requests.c */
+/* posted.c */
 /* Each request that was posted. A `wr_id` is a place in this list, counted from 1. */
 extern struct request *requests;
 extern size_t request_count;
-/* Posts the receives of a step's `receives`. */
-void post_first_receives(const struct step *step, struct object *connection);
+bool is_due(const struct request *request);
 /* No completion of its requests is waited for any more. */
 void abandon_requests(const struct object *owner);
 /* Deregisters the buffers that were made for its requests. */
 void release_buffers(const struct object *owner);
+
+/* requests.c */
+/* Posts the receives of a step's `receives`. */
+void post_first_receives(const struct step *step, struct object *connection);
 void do_recv(const struct step *), do_send(const struct step *), do_write(const struct step *),
     do_read(const struct step *), do_bind(const struct step *), do_invalidate(const struct step *);
 
-/* connections.c */
+/* addresses.c */
 struct sockaddr *look_up(const struct value *endpoint);
 socklen_t size_of_address(const struct sockaddr *address);
+
+/* events.c */
+struct rdma_event_channel *event_channel(void);
+/* Prints and keeps the next event of any connection, if one comes within `wait`. */
+bool receive_event(int wait);
+struct event next_event(struct object *owner);
+/* Fails unless the next is of this type. */
+struct event expect_event(struct object *owner, enum rdma_cm_event_type type);
+/* For a request that has got a name: the events of its id are no longer its listener's. */
+void claim_events(struct object *connection);
+void drop_events(const struct object *owner);
+/* Whether its connect has no answer, and may yet get one. */
+bool awaits_answer(struct object *connection);
+
+/* connections.c */
 void make_id(const struct step *step, struct object *owner);
 void destroy_id(struct object *owner);
 void make_qp(const struct step *step, struct object *connection);
-/* Takes the owner's next event, and fails unless it is of this type. */
-void expect_event(struct object *owner, enum rdma_cm_event_type type);
-/* Prints and keeps the next event of any connection, if one comes within `wait`. */
-bool receive_event(int wait);
-/* Whether its connect has no answer, and may yet get one. */
-bool awaits_answer(struct object *connection);
 void do_listen(const struct step *), do_resolve(const struct step *),
     do_request(const struct step *), do_connect(const struct step *),
     do_accept(const struct step *), do_reject(const struct step *),
     do_disconnect(const struct step *), do_event(const struct step *),
     do_notify(const struct step *), do_migrate(const struct step *);
 
-/* datagrams.c */
-/* From the event that answers a connect or a join. */
-void learn_path(struct object *connection, struct rdma_ud_param *answer);
+/* multicast.c */
 void leave_group(struct object *member);
 void do_multicast(const struct step *), do_leave(const struct step *);
 
@@ -314,7 +342,6 @@ void do_destroy(const struct step *), do_destroy_qp(const struct step *),
     do_drain_qp(const struct step *);
 
 /* completions.c */
-bool is_due(const struct request *request);
 /* Returns false if the CQ is empty. */
 bool take_completion(const struct step *step, struct ibv_cq *cq, struct tally *tally);
 void do_poll(const struct step *), do_drain(const struct step *), do_arm(const struct step *),
@@ -324,14 +351,14 @@ void do_poll(const struct step *), do_drain(const struct step *), do_arm(const s
 /* Tells of a wrong answer, once. The text names no object, so that it is the same in any script. */
 __attribute__((format(printf, 3, 4))) void report(const char *rule, const struct object *object,
                                                   const char *format, ...);
-bool is_iwarp(void);
 /* Its requests are now due to be flushed. */
 void note_end(struct object *connection);
-bool is_in_error(const struct object *connection);
 bool is_owed_flush(const struct request *request);
 void check_event(struct object *owner, enum rdma_cm_event_type type);
 /* For a CQ that was empty at `polled_at`, or later. */
 void check_flushes(const struct ibv_cq *cq, int64_t polled_at);
+
+/* finish.c */
 void do_finish(const struct step *);
 
 /* pattern.c */

@@ -1,6 +1,6 @@
 //! Makes a scenario of each trial, and runs it.
 
-use crate::batch::ByRound;
+use crate::by_round::ByRound;
 use crate::mutate::TIMER;
 use crate::program::{Generator, is_roce};
 use crate::trace_index::{InjectionSite, TraceIndex};

@@ -14,6 +14,7 @@ extern crate runner;
 mod aim;
 mod batch;
 mod bug_report;
+mod by_round;
 #[cfg(test)]
 #[path = "../../runner/tests/judge/case.rs"]
 #[allow(dead_code, reason = "the judge's tests use the rest")]

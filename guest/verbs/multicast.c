@@ -1,16 +1,7 @@
-/* Datagrams whose path the connection manager finds: to a listener, or to a multicast group. */
+/* Steps that join and leave multicast groups. */
 #include "verbs.h"
-#include <endian.h>
 #include <stdlib.h>
 #include <string.h>
-
-void learn_path(struct object *connection, struct rdma_ud_param *answer) {
-    if (connection->path)
-        ibv_destroy_ah(connection->path);
-    connection->path = ibv_create_ah(connection->pd, &answer->ah_attr);
-    connection->peer.qp = htobe32(answer->qp_num);
-    connection->qkey = answer->qkey;
-}
 
 static struct sockaddr *own_address(const struct step *step) {
     if (given(step, "from"))
