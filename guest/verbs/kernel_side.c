@@ -23,6 +23,8 @@ struct id {
     struct ibv_qp qp;
 };
 
+const char SIDE[] = "in the kernel, ";
+
 static int module = -1;
 static char *arena;
 static size_t arena_used;

@@ -74,6 +74,11 @@ static struct object *concerned(const struct ibv_async_event *event) {
     }
 }
 
+static bool is_fatal(enum ibv_event_type type) {
+    return type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR ||
+           type == IBV_EVENT_QP_ACCESS_ERR;
+}
+
 bool receive_async_event(int wait, enum ibv_event_type *type) {
     struct ibv_async_event event;
     if (!is_readable(device()->async_fd, wait))
@@ -87,6 +92,8 @@ bool receive_async_event(int wait, enum ibv_event_type *type) {
     ibv_ack_async_event(&event);
     if (object && event.event_type != IBV_EVENT_COMM_EST)
         object->history.knows_of_error = true;
+    if (object && object->kind == CONNECTION && !is_iwarp() && is_fatal(event.event_type))
+        note_end(object);
     if (type)
         *type = event.event_type;
     return true;

@@ -36,8 +36,8 @@ void report(const char *rule, const struct object *object, const char *format, .
         return;
     }
     reported[place] = text;
-    printf("%s: wrong answer (%s): %s\n", object->name, rule, text);
-    tell_host("wrong-answer %s %s\n", rule, text);
+    printf("%s: wrong answer (%s): %s%s\n", object->name, rule, SIDE, text);
+    tell_host("wrong-answer %s %s%s\n", rule, SIDE, text);
 }
 
 void note_end(struct object *connection) {
@@ -90,7 +90,7 @@ void check_flushes(const struct ibv_cq *cq, int64_t polled_at) {
             is_owed_flush(request)) {
             report("flush", request->owner, "a %s that was posted %s the end is never flushed",
                    request->queue == SENDS ? "send request" : "receive",
-                   request->posted_at > request->owner->ended_at ? "after" : "before");
+                   request->is_late ? "after" : "before");
             request->is_overdue = true;
         }
     }

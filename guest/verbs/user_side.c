@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+const char SIDE[] = "";
+
 void *allocate_memory(size_t size) {
     size_t whole = (size / PAGE + 1) * PAGE;
     return memset(require_made(aligned_alloc(PAGE, whole), "aligned_alloc"), 0, whole);

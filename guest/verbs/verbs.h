@@ -107,6 +107,8 @@ struct request {
     bool is_signalled, has_completed, is_abandoned;
     /* Its memory is not a named region's; it was posted before the connection was made. */
     bool has_own_memory, is_early;
+    /* It was posted after the connection's end, or while an event that may tell of that waited. */
+    bool is_late;
     /* It has been reported as never flushed. */
     bool is_overdue;
     /* It is a Write or a Read of the pattern, this far into the peer's region. */
@@ -191,6 +193,8 @@ void *allocate(size_t size);
 __attribute__((format(printf, 1, 2))) void tell_host(const char *format, ...);
 
 /* user_side.c, or kernel_side.c */
+/* How the text of a wrong answer begins, as the two sides have other code in a driver. */
+extern const char SIDE[];
 /* For requests and regions. It is blank, and begins at a page. */
 void *allocate_memory(size_t size);
 /* Fails for a step that this side cannot do. */

@@ -77,6 +77,8 @@ pub enum Condition {
     Ordinary,
     /// An added fault was at one of these points.
     FaultAt(Vec<String>),
+    /// A generated program has had this text, in this round or an earlier one.
+    Program(String),
     /// A connection in this role has ended between these two steps, or has stayed there.
     Stopped(Role, Step, Step),
     /// The same, with a reset.

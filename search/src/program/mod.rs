@@ -121,6 +121,8 @@ pub fn scenario(language: &Language, card: &str, transport: Option<&str>) -> Res
     let mut text = String::from("clock = 'lockstep'\n");
     for (name, host) in [("left", 1), ("right", 2)] {
         text += &format!("[node.{name}]\n{keys}\naddress = '192.0.2.{host}/24'\n");
+        // No step may crash its program, or the driver's provider in it.
+        text += "expect.no-kernel-log = 'verbs\\[\\d+\\]:? (segfault|general protection|trap)'\n";
     }
     text += &format!(
         "[node.server]\npeer = 'rping-server'\naddress = '{}/24'\n",

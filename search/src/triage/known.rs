@@ -4,6 +4,7 @@
 
 use super::finding::Sighting;
 use super::trigger::{Close, ConnectionEnd};
+use crate::program::is_roce;
 use error::{Error, Result};
 use runner::judge::signature::Signature;
 use scenario::bundle::Set;
@@ -24,10 +25,13 @@ pub struct Known {
 
 /// Those that a search of one scenario may meet.
 #[derive(Clone, Default)]
-pub struct KnownDefects(Vec<Known>);
+pub struct KnownDefects {
+    all: Vec<Known>,
+    is_roce: bool,
+}
 
 /// Whether it is true of a run, as `node` has seen that.
-fn holds(condition: &Condition, run: &Sighting, node: NodeId) -> bool {
+fn holds(condition: &Condition, run: &Sighting, node: NodeId, is_roce: bool) -> bool {
     let mut ends = run.trigger.ends.iter().filter(|end| end.node == node);
     let is_at =
         |end: &ConnectionEnd, role, from, to| end.role == role && (from..=to).contains(&end.step);
@@ -35,11 +39,17 @@ fn holds(condition: &Condition, run: &Sighting, node: NodeId) -> bool {
         Condition::CardLost => [Family::Death, Family::Removal, Family::Reset]
             .iter()
             .any(|family| run.trigger.causes.contains(family)),
-        Condition::CardKept => !holds(&Condition::CardLost, run, node),
+        Condition::CardKept => !holds(&Condition::CardLost, run, node, is_roce),
         Condition::Cause(family) => run.trigger.causes.contains(&family),
         Condition::Ordinary => run.trigger.is_ordinary,
         Condition::FaultAt(ref points) => {
             run.trial.faults().any(|fault| points.contains(&fault.on))
+        }
+        Condition::Program(ref text) => {
+            let programs = run.trial.rounds().filter_map(|round| round.program.as_ref());
+            programs
+                .flat_map(|program| program.scripts(is_roce))
+                .any(|script| script.contains(text))
         }
         Condition::Stopped(role, from, to) => ends.any(|end| is_at(end, role, from, to)),
         Condition::Reset(role, from, to) => {
@@ -47,7 +57,12 @@ fn holds(condition: &Condition, run: &Sighting, node: NodeId) -> bool {
         }
         Condition::Connecting => {
             ends.next().is_none()
-                || holds(&Condition::Stopped(Role::Active, Step::Syn, Step::Established), run, node)
+                || holds(
+                    &Condition::Stopped(Role::Active, Step::Syn, Step::Established),
+                    run,
+                    node,
+                    is_roce,
+                )
         }
         Condition::Aborting => {
             let has_vanished = run.trial.faults().any(|fault| fault.action == Action::Vanish);
@@ -85,14 +100,16 @@ impl KnownDefects {
             let nodes = having.flat_map(|guest| guest.nodes()).collect();
             Some(Known { name: defect.name.clone().unwrap_or(scenario.source.name), defect, nodes })
         };
-        Ok(KnownDefects(all.into_iter().filter_map(known).collect()))
+        let all = all.into_iter().filter_map(known).collect();
+        Ok(KnownDefects { all, is_roce: is_roce(&searched.topology.guests) })
     }
 
     /// The defect that `signature` is of, in the run that `sighting` tells of.
     pub fn find(&self, signature: &Signature, sighting: &Sighting) -> Option<&Known> {
         let node = signature.node?;
-        let all_hold = |all: &Vec<Condition>| all.iter().all(|one| holds(one, sighting, node));
-        self.0.iter().find(|Known { defect, nodes, .. }| {
+        let all_hold =
+            |all: &Vec<Condition>| all.iter().all(|one| holds(one, sighting, node, self.is_roce));
+        self.all.iter().find(|Known { defect, nodes, .. }| {
             nodes.contains(&node)
                 && defect.signs.iter().any(|sign| signature.is_a(sign))
                 && (defect.when.is_empty() || defect.when.iter().any(all_hold))

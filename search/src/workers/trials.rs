@@ -22,6 +22,13 @@ impl Search<'_> {
         let mut isolated = Vec::new();
         for index in (0..outcomes.len()).filter(|_| !before.is_empty()) {
             let Some(signature) = self.news_in(&mut outcomes[..=index]) else { continue };
+            // What an earlier round has done may be what tells it for a known defect.
+            let mut whole = outcomes[index].sighting.clone();
+            whole.trial.before = batch[..index].into();
+            if self.state().triage.news_in(&whole, &self.executor.defects).is_none() {
+                outcomes[index].sighting = whole;
+                continue;
+            }
             // The same may have come earlier in this batch.
             let is_repeated = isolated.iter().any(|(_, sighting): &(usize, Sighting)| {
                 sighting.signatures.iter().any(|one| one.is(&signature))
