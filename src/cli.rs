@@ -296,6 +296,9 @@ pub struct Verify {
     /// Then search for so long, aimed at the changed code
     #[arg(long, value_name = "DURATION", value_parser = units::duration)]
     pub budget: Option<Duration>,
+    /// The folder of an earlier search. Its trials that got into the changed functions are tried first
+    #[arg(long, value_name = "DIR", requires = "budget")]
+    pub corpus: Vec<PathBuf>,
     /// Run so many scenarios at once [default: one for each core]
     #[arg(long, short, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,

@@ -3,6 +3,7 @@
 use crate::trace_index::InjectionSite;
 use crate::trial::Trial;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 /// What a trial has reached that none had before.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,12 +38,15 @@ impl Feedback {
 }
 
 /// A trial that is worth varying, with the messages that it had.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct CorpusEntry {
     pub trial: Trial,
     pub sites: Vec<InjectionSite>,
     /// What was new in it.
     pub feedback: Feedback,
+    /// Those in which it was the first to run some code.
+    #[serde(default)]
+    pub functions: BTreeSet<String>,
 }
 
 /// Its first entry is the scenario as it is.
@@ -51,7 +55,7 @@ pub struct Corpus(pub Vec<CorpusEntry>);
 impl Corpus {
     /// `sites` are those of the scenario as it is.
     pub fn new(sites: Vec<InjectionSite>) -> Corpus {
-        Corpus(vec![CorpusEntry { trial: Trial::default(), sites, feedback: Feedback::Nothing }])
+        Corpus(vec![CorpusEntry { sites, ..CorpusEntry::default() }])
     }
 
     /// Whether the scenario has such a message by itself.

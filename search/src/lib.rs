@@ -35,7 +35,7 @@ mod triage;
 mod trial;
 mod workers;
 
-pub use aim::Aim;
+pub use aim::{Aim, EarlierCorpus};
 pub use program::scenario as scenario_for_programs;
 
 use error::{Error, Result};

@@ -84,7 +84,12 @@ fn an_ending_is_tried_again_with_a_kill_at_the_last_command_that_it_has_brought_
     let mut sites = scheduler.corpus.0[0].sites.clone();
     scheduler.corpus.0[0].sites.retain(|site| site.at.on != "command.abort-rpl");
     (0..).zip(&mut sites).for_each(|(turn, site)| site.turn = turn);
-    let kept = |trial, feedback| CorpusEntry { trial, sites: sites.clone(), feedback };
+    let kept = |trial, feedback| CorpusEntry {
+        trial,
+        sites: sites.clone(),
+        feedback,
+        ..Default::default()
+    };
     scheduler.keep(kept(Trial::default(), Feedback::Code));
     scheduler.keep(kept(Trial::of(ending.clone()), Feedback::Order));
     scheduler.keep(kept(Trial::of(ending.clone()), Feedback::Code));
@@ -180,7 +185,12 @@ fn variations_of_kept_trials_have_up_to_three_mutations_and_other_seeds() {
     for _ in 0..60 {
         let trial = scheduler.vary(Place::Alone).unwrap();
         let sites = scheduler.corpus.0[0].sites[..50].into();
-        scheduler.keep(CorpusEntry { trial: trial.clone(), sites, feedback: Feedback::Order });
+        scheduler.keep(CorpusEntry {
+            trial: trial.clone(),
+            sites,
+            feedback: Feedback::Order,
+            ..Default::default()
+        });
         trials.push(trial);
     }
     assert_eq!(trials.iter().map(|trial| trial.mutations.len()).max(), Some(MOST_MUTATIONS));

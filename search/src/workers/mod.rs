@@ -169,7 +169,8 @@ impl<'a> Search<'a> {
         for entry in entries {
             scheduler.recall(entry.faults, &entry.happened, entry.feedback);
         }
-        journal.seeds().into_iter().for_each(|trial| scheduler.sow(trial));
+        let aimed = aim.into_iter().flat_map(Aim::first_trials);
+        aimed.chain(journal.seeds()).for_each(|trial| scheduler.sow(trial));
         tell!(
             "{} single mutations to try, and variations of those that reach something new; {done} trials are done already",
             scheduler.waiting(),

@@ -109,6 +109,7 @@ impl Search<'_> {
         outcome.sighting.number = state.done;
         let sighting = &outcome.sighting;
         let fresh = state.triage.add(sighting, &self.executor.defects);
+        let functions = outcome.coverage.functions_beyond(&state.reached.code);
         let feedback = state.feedback(&outcome, &fresh, self.aim);
         let usual = self.executor.round_time.filter(|_| !was_last).or(self.executor.plain_time);
         let cost = usual.map_or(1.0, |usual| outcome.real_time.div_duration_f64(usual));
@@ -130,7 +131,7 @@ impl Search<'_> {
             happened: happened.clone(),
         })?;
         if feedback.is_worth_keeping() {
-            let kept = CorpusEntry { trial: happened, sites: outcome.sites, feedback };
+            let kept = CorpusEntry { trial: happened, sites: outcome.sites, feedback, functions };
             self.journal.add_to_corpus(&kept)?;
             state.scheduler.keep(kept);
         }

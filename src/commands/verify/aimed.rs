@@ -10,7 +10,7 @@ use qemu::session::file_name;
 use runner::report::text::one_line;
 use runner::verdict::Verdict;
 use scenario::Scenario;
-use search::{Aim, OfTheChange, SearchOptions};
+use search::{Aim, EarlierCorpus, OfTheChange, SearchOptions};
 use setup::Setup;
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -52,7 +52,7 @@ fn starts<'a>(
 pub fn search(
     runs: &[(&Scenario, &Comparison)],
     changes: &Changes,
-    budget: Duration,
+    (budget, corpus): (Duration, &EarlierCorpus),
     options: &Verify,
     sides: &Sides,
     setup: &Setup,
@@ -62,7 +62,7 @@ pub fn search(
         functions.add(&function.code);
         function.lines.values().for_each(|code| lines.add(code));
     }
-    let aim = Aim { code: &functions, to_base: &|scenario| sides.without.apply(scenario) };
+    let aim = Aim { code: &functions, to_base: &|scenario| sides.without.apply(scenario), corpus };
     let starts = starts(runs, &lines, &functions);
     let mut all = OfTheChange { trials: 0, findings: Vec::new(), coverage: Default::default() };
     for start in &starts {

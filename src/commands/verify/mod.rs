@@ -115,6 +115,7 @@ pub fn verify(options: &Verify, language: &Language, setup: &Setup) -> Result<St
         JunitFile::open(&options.junit.clone().unwrap_or(folder.path.join("junit.xml")))?;
     junit.begin(&[Row::not_run("verify", "rnicsim did not come to its end")])?;
     let sides = Sides::new(options, setup)?;
+    let corpus = search::EarlierCorpus::read(&options.corpus)?;
     let picked = pick::pick(options, &sides, language, setup)?;
     let changes = Changes::find(&picked.changed, &sides, setup)?;
     let blind = flaw(setup, Ability::Coverage)?;
@@ -154,7 +155,7 @@ pub fn verify(options: &Verify, language: &Language, setup: &Setup) -> Result<St
         });
     }
     if let Some(budget) = options.budget {
-        let found = aimed::search(&runs, &changes, budget, options, &sides, setup)?;
+        let found = aimed::search(&runs, &changes, (budget, &corpus), options, &sides, setup)?;
         all.add(&found.coverage);
         for (symptom, file) in &found.findings {
             let report = RunReport {
