@@ -129,7 +129,7 @@ fn change_a_field(frame: &mut Frame, input: &mut Input) -> Option<()> {
     let mut packet = PacketMessage::new(frame, true)?;
     let field = input.below(packet.point()?.fields.len());
     let Value::Number(old) = packet.get(field)? else { return None };
-    let new = [old ^ 1, old + 1, STAGS[1], input.byte().into()];
+    let new = [old ^ 1, old.wrapping_add(1), STAGS[1], input.byte().into()];
     packet.set(field, &Value::Number(input.near_one_of(&new)));
     Some(())
 }
