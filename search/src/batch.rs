@@ -31,7 +31,10 @@ pub fn isolate(
         Ok(has_it)
     };
     if !shows(&[trials.len() - 1])? {
-        fewest(Vec::from_iter(0..trials.len()), shows)?;
+        // The later ones are taken out first, so that it is put down to the first trial that has it.
+        fewest(Vec::from_iter((0..trials.len()).rev()), |some| {
+            shows(&Vec::from_iter(some.iter().rev().copied()))
+        })?;
     }
     Ok(best)
 }

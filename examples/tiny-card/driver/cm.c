@@ -202,7 +202,7 @@ static int listen_on(struct iw_cm_id *id, int backlog) {
 
     if (id->m_local_addr.ss_family != AF_INET)
         return -EAFNOSUPPORT;
-    error = xa_alloc(&tiny->listeners, &number, id, xa_limit_31b, GFP_KERNEL);
+    error = xa_alloc_bh(&tiny->listeners, &number, id, xa_limit_31b, GFP_KERNEL);
     if (error)
         return error;
     id->provider_data = (void *)(uintptr_t)number;

@@ -212,8 +212,8 @@ static int probe(struct pci_dev *pci, const struct pci_device_id *id) {
     spin_lock_init(&tiny->lock);
     mutex_init(&tiny->calling);
     init_waitqueue_head(&tiny->changed);
-    xa_init_flags(&tiny->qps, XA_FLAGS_ALLOC1);
-    xa_init_flags(&tiny->listeners, XA_FLAGS_ALLOC1);
+    xa_init_flags(&tiny->qps, XA_FLAGS_ALLOC1 | XA_FLAGS_LOCK_BH);
+    xa_init_flags(&tiny->listeners, XA_FLAGS_ALLOC1 | XA_FLAGS_LOCK_BH);
     ida_init(&tiny->stags);
     INIT_DELAYED_WORK(&tiny->serving, serve);
     pci_set_drvdata(pci, tiny);

@@ -137,7 +137,7 @@ static int make_qp(struct ib_qp *core, struct ib_qp_init_attr *attributes, struc
         return -EINVAL;
     qp->cap = *cap;
     qp->signals_all = attributes->sq_sig_type == IB_SIGNAL_ALL_WR;
-    error = xa_alloc(&tiny->qps, &core->qp_num, qp, XA_LIMIT(1, MAX_RESOURCES), GFP_KERNEL);
+    error = xa_alloc_bh(&tiny->qps, &core->qp_num, qp, XA_LIMIT(1, MAX_RESOURCES), GFP_KERNEL);
     if (error)
         return error;
     command.first = cpu_to_le32(core->qp_num);
