@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::Path;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -20,12 +21,14 @@ struct Mistake {
 
 /// Whether a finding is a wrong answer that repeats, and that the stock driver does not give in its scenario.
 fn is_planted(finding: &Value) -> bool {
-    let signature = finding["signature"].as_str().unwrap();
-    let Some((_, answer)) = signature.split_once("wrong answer") else { return false };
-    finding["reproduced"] != 0
-        && !Run::new(finding["file"].as_str().unwrap()).result["reasons"]
-            .to_string()
-            .contains(answer)
+    let file = Path::new(finding["file"].as_str().unwrap());
+    let answer = finding["signature"].as_str().unwrap().splitn(3, ": ").last().unwrap();
+    let has_it = |result: &Value| {
+        let mut reasons = result["reasons"].as_array().unwrap().iter().filter_map(Value::as_str);
+        reasons.any(|reason| reason.contains("wrong answer") && reason.ends_with(answer))
+    };
+    let with = fs::read(file.with_extension("").join("result.json")).unwrap();
+    has_it(&serde_json::from_slice(&with).unwrap()) && !has_it(&Run::new(file).result)
 }
 
 /// With `names`, only for those mistakes.
