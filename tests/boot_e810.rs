@@ -16,6 +16,11 @@ fn both_roles_loopback_immediate_data_and_an_audit() {
 }
 
 #[test]
+fn a_card_that_needs_a_reset_has_no_leak() {
+    Run::new(repo("tests/scenarios/e810/needs-reset.toml")).passed();
+}
+
+#[test]
 fn a_tunnel_and_a_new_ethernet_address_work_on_both_intel_cards() {
     Run::new(repo("tests/scenarios/intel/everyday.toml")).passed_untainted();
 }

@@ -1,6 +1,6 @@
 //! The control QP's ring. Its commands are carried out one at a time, each after the last one's answer.
 
-use super::abi::control::{COMMAND, Context, Header, Reply};
+use super::abi::control::{COMMAND, Context, Header, Reply, op};
 use super::abi::{Generation, STATUS_ERROR, TAIL_ERROR, points, second};
 use super::hmc::fetch;
 use super::ring::{Backing, Ring};
@@ -145,6 +145,8 @@ impl Control {
         let (error, code, result) = match outcome {
             Outcome::Done(minor) => (false, minor.into(), 0),
             Outcome::Gives(result) => (false, 0, result),
+            // `irdma_gsi_ud_qp_ah_cb` and its like look only at the result.
+            Outcome::Failed(code) if command.opcode == op::CREATE_HANDLE => (true, code, code),
             Outcome::Failed(code) => (true, code, 0),
         };
         let reply = Reply {

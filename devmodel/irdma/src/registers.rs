@@ -2,6 +2,7 @@
 
 use super::Rdma;
 use super::abi::CqId;
+use super::abi::control::error;
 use super::abi::work::Doorbell;
 use super::ledger::report_leaks;
 use crate::abi::second;
@@ -92,7 +93,9 @@ impl Rdma {
             self.reset(env);
         }
         // The commands that free things may be waiting behind one that the card has not answered.
-        if self.control.exists() && self.control.owed().is_none() {
+        // And a card that has asked for a reset is sent none.
+        let needs_reset = self.control.error_codes == error::NEEDS_RESET;
+        if self.control.exists() && self.control.owed().is_none() && !needs_reset {
             report_leaks(&self.ledger, env);
         }
         self.drop_all(env);
