@@ -195,3 +195,8 @@ expect.output = "^pfifo,mq""#;
 fn the_kernels_verbs_do_the_same_steps() {
     Run::new(repo("tests/scenarios/guest/kernel-verbs.toml")).passed();
 }
+
+#[test]
+fn a_request_without_a_fitting_qp_is_an_error_and_no_crash() {
+    Run::new(repo("tests/scenarios/guest/verbs-misuse.toml")).passed();
+}

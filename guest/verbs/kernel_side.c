@@ -326,7 +326,7 @@ int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_qp_init_
     struct call call = {CALL_QP, own(id)->handle,
                         .qp = {pd->handle, wanted->send_cq->handle, wanted->recv_cq->handle,
                                wanted->cap.max_send_wr, wanted->cap.max_recv_wr,
-                               wanted->cap.max_send_sge}};
+                               wanted->cap.max_send_sge, wanted->cap.max_inline_data}};
     if (make_call(&call))
         return -1;
     id->qp = &own(id)->qp;

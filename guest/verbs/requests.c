@@ -22,6 +22,8 @@ static struct buffer make_buffer(const struct object *owner, size_t size, size_t
                                  int rights) {
     if (size * count > MAX_BUFFER)
         fail("its requests take more than 1 GiB together");
+    if (!owner->pd)
+        fail("`%s` has no QP", owner->name);
     struct buffer buffer = {.bytes = allocate_memory(size * count), .size = size, .is_blank = true};
     if (size && count) {
         buffer.own =
@@ -203,10 +205,17 @@ void do_send(const struct step *step) {
     post_sends(step, fill_buffer(step), work);
 }
 
+/* A provider would take a part of any other request for the address of a datagram's path. */
+static void refuse_on_datagrams(const struct step *step) {
+    if (is_datagram(subject(step)))
+        fail("a QP for datagrams has only `send` and `recv`");
+}
+
 /* A Write or a Read, with its place at the peer. */
 static struct ibv_send_wr aim(const struct step *step, enum ibv_wr_opcode opcode) {
     const struct object *region = named(step, "remote");
     struct advertisement remote = region ? advertise(region) : subject(step)->remote;
+    refuse_on_datagrams(step);
     if (!remote.key && !given(step, "key"))
         fail("its peer has advertised no region, so it needs `remote=` or `key=`");
     return (struct ibv_send_wr){
@@ -233,6 +242,7 @@ void do_read(const struct step *step) {
 static void post_bare(const struct step *step, struct ibv_send_wr work, struct ibv_mw *of_type_1) {
     struct object *connection = subject(step);
     struct ibv_qp *qp = qp_of(connection);
+    refuse_on_datagrams(step);
     struct request *request =
         add_request(connection, step->verb->name, SENDS, &(struct buffer){0}, 0);
     struct ibv_send_wr *bad;

@@ -54,7 +54,7 @@ struct call {
         } addresses;
         struct offer offer;
         struct {
-            __u32 pd, send_cq, receive_cq, sends, receives, pieces;
+            __u32 pd, send_cq, receive_cq, sends, receives, pieces, inline_size;
         } qp;
         struct {
             __u64 address;

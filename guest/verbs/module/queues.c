@@ -96,7 +96,7 @@ int make_qp(struct object *object, struct call *call) {
         .event_handler = take_qp_event,
         .qp_context = object,
         .cap = {2 * call->qp.sends + SPARE_REQUESTS, call->qp.receives + SPARE_REQUESTS,
-                call->qp.pieces, call->qp.pieces},
+                call->qp.pieces, call->qp.pieces, call->qp.inline_size},
         .sq_sig_type = IB_SIGNAL_REQ_WR,
         .qp_type = IB_QPT_RC,
     };
@@ -155,7 +155,10 @@ static int describe_pieces(struct object *object, const struct call *call, struc
 
         if (!is_in_arena(offset, size))
             return -EINVAL;
-        if (sink)
+        if (call->request.flags & IB_SEND_INLINE)
+            pieces[index] =
+                (struct ib_sge){(uintptr_t)page_address(object->program->arena) + offset, size};
+        else if (sink)
             pieces[index] = (struct ib_sge){sink->region->iova + offset - sink->offset, size,
                                             sink->region->lkey};
         else
@@ -175,8 +178,8 @@ static int post(struct object *object, const struct call *call) {
                .sg_list = pieces,
                .num_sge = call->request.count,
                .opcode = call->request.opcode,
-               .send_flags =
-                   call->request.flags & (IB_SEND_FENCE | IB_SEND_SIGNALED | IB_SEND_SOLICITED),
+               .send_flags = call->request.flags & (IB_SEND_FENCE | IB_SEND_SIGNALED |
+                                                    IB_SEND_SOLICITED | IB_SEND_INLINE),
                .ex.invalidate_rkey = call->request.word},
         .remote_addr = call->request.remote_address,
         .rkey = call->request.remote_key,
