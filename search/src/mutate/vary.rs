@@ -2,7 +2,7 @@
 
 use super::Mutator;
 use crate::corpus::{Corpus, CorpusEntry};
-use crate::program::Generator;
+use crate::program::{Generator, Usage};
 use crate::trace_index::InjectionSite;
 use crate::trial::{MOST_MUTATIONS, Mutation, Trial};
 use firmware::point::Boundary;
@@ -73,13 +73,16 @@ impl Variation<'_> {
     }
 
     /// A new program, or a kept one that is varied. That mostly loses its faults, whose messages may now be others.
-    pub fn draw_program(&mut self, generator: Generator) -> Trial {
+    pub fn draw_program(&mut self, generator: Generator, usage: &Usage) -> Trial {
         let corpus = self.corpus;
         let kept = Vec::from_iter(
             corpus.0.iter().filter_map(|entry| Some((&entry.trial, entry.trial.program.as_ref()?))),
         );
         if kept.is_empty() || self.draw(2) == 0 {
-            return Trial { program: Some(generator.draw(self.dice)), ..Trial::default() };
+            return Trial {
+                program: Some(generator.draw_unusual(usage, self.dice)),
+                ..Trial::default()
+            };
         }
         let (trial, parent) = kept[self.draw(kept.len()).max(self.draw(kept.len()))];
         let other = kept[self.draw(kept.len())].1;

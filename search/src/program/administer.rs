@@ -13,6 +13,10 @@ impl Scripts {
         const ADDRESS: &str = "ip address replace $ADDRESS dev $NETDEV";
         const MTU: &str = "ip link set $NETDEV mtu 1500";
         let delete_vlan = format!("ip link del {VLAN}");
+        let move_peer = format!(
+            "ip neigh replace 192.0.2.{} lladdr 02:00:00:00:00:99 nud stale dev $NETDEV",
+            2 - guest
+        );
         let (change, undo) = details.one_of(&[
             ("ip link set $NETDEV mtu 1200", MTU),
             ("ip link set $NETDEV mtu 9000", MTU),
@@ -23,6 +27,7 @@ impl Scripts {
                 "ip address del 192.0.2.77/24 dev $NETDEV",
             ),
             ("ip neigh flush all", ""),
+            (&move_peer, "ip neigh flush all"),
             (&delete_vlan, ""),
         ]);
         let is_for_a_moment = !undo.is_empty() && !details.once_in(3);
@@ -39,12 +44,13 @@ impl Scripts {
 
     pub(super) fn inspect(&mut self, guest: usize, details: &mut Details) {
         let command = details.one_of(&[
-            "rdma -dd resource show qp",
+            "for kind in qp cq mr pd srq; do rdma -dd resource show $kind; done",
             "rdma -dd resource show cm_id",
-            "rdma -dd resource show cq; rdma -dd resource show mr",
-            "rdma -dd link; rdma -dd dev; rdma statistic",
-            "cat /sys/class/infiniband/*/* /sys/class/infiniband/*/hw_counters/* /sys/class/infiniband/*/ports/1/*/*",
-            "mount -t debugfs none /sys/kernel/debug; cat /sys/kernel/debug/$RDMA_MODULE/*/*",
+            "rdma -dd link; rdma -dd dev; rdma statistic; cd /sys/class/infiniband/*; cat * hw_counters/* ports/1/*/*",
+            "mount -t debugfs none /sys/kernel/debug; cd /sys/kernel/debug/$RDMA_MODULE/* && cat * && echo >stats",
+            // Each setting is written as it was.
+            "cd /sys/kernel/config; mount -t configfs none .; device=$PWD/rdma_cm/$(ls /sys/class/infiniband); mkdir $device; \
+             for file in $device/ports/1/*; do value=$(cat $file); echo $value >$file; done; rmdir $device",
         ]);
         self.run(guest, &format!("({command}) >/dev/null 2>&1"), details);
     }

@@ -24,6 +24,7 @@ enum Failure {
     RejectWithQp,
     NoListener,
     NoHost,
+    ThisHost,
     DestroyRequest,
     DestroyListener,
     Abandon,
@@ -80,7 +81,7 @@ impl Scripts {
             name,
             has_inline: false,
         };
-        let mut options = details.option(4, &["sges=2", "sges=4"]);
+        let mut options = details.option(4, &["sges=2", "sges=3", "sges=4"]);
         let domain = details.option(6, &["pd=domain"]);
         if !domain.is_empty() {
             self.share(guest, "domain", "pd domain");
@@ -105,7 +106,7 @@ impl Scripts {
                 options += " srq=pool";
                 end.receives_at = "pool".into();
             }
-            "inline" if !is_in_kernel => {
+            "inline" => {
                 options += " inline-size=32";
                 end.has_inline = true;
             }
@@ -180,6 +181,7 @@ impl Scripts {
             RejectWithQp,
             NoListener,
             NoHost,
+            ThisHost,
             DestroyRequest,
             DestroyListener,
             Abandon,
@@ -197,6 +199,9 @@ impl Scripts {
         match failure {
             NoListener => target = format!("{}:6999", self.address(route, server)),
             NoHost => target = "192.0.2.99:7000".into(),
+            ThisHost => {
+                target = format!("{}:6999", details.one_of(&["0.0.0.0", "127.0.0.1", "[::]"]))
+            }
             BadOffer => reads = details.one_of(&[" ord=255", " ird=255", " ord=200 ird=200"]),
             _ => {}
         }
@@ -217,7 +222,7 @@ impl Scripts {
         let steps = match failure {
             Reject => vec![format!("reject {other} {listener} {reply} {SOON}")],
             RejectWithQp => vec![take, format!("reject {other} {reply}")],
-            NoListener | NoHost => Vec::new(),
+            NoListener | NoHost | ThisHost => Vec::new(),
             DestroyRequest => vec![take, format!("destroy {other}")],
             DestroyListener => vec!["sleep 50ms".into(), format!("destroy {listener}")],
             Abandon | BadOffer => vec![accept + details.one_of(&["", " ord=255", " ird=255"])],

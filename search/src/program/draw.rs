@@ -1,10 +1,11 @@
 //! New programs, and variations of those that were worth keeping.
 
-use super::{CONNECTIONS, Kind, Operation, Program};
+use super::{CONNECTIONS, Kind, Operation, Program, Usage};
 use rand_core::RngCore;
 use rand_pcg::Pcg32;
 
 const MOST_OPERATIONS: usize = 24;
+const CANDIDATES: usize = 6;
 
 /// How often each kind is drawn.
 const WEIGHTS: [(Kind, usize); 17] = [
@@ -22,8 +23,8 @@ const WEIGHTS: [(Kind, usize); 17] = [
     (Kind::Disconnect, 6),
     (Kind::ChangeState, 4),
     (Kind::Destroy, 6),
-    (Kind::ChangeNetwork, 2),
-    (Kind::Inspect, 2),
+    (Kind::ChangeNetwork, 3),
+    (Kind::Inspect, 3),
     (Kind::Reload, 1),
 ];
 
@@ -47,10 +48,17 @@ fn operation(dice: &mut Pcg32) -> Operation {
 }
 
 impl Generator {
+    /// The one among some new programs whose steps have been used the least.
+    pub fn draw_unusual(self, usage: &Usage, dice: &mut Pcg32) -> Program {
+        let drawn = (0..CANDIDATES).map(|_| self.draw(dice));
+        let rated = drawn.map(|program| (usage.rarity(&program, self.is_roce), program));
+        rated.max_by(|a, b| a.0.total_cmp(&b.0)).expect("there are candidates").1
+    }
+
     pub fn draw(self, dice: &mut Pcg32) -> Program {
         let first = if below(dice, 6) == 0 { Kind::ConnectByHand } else { Kind::Connect };
         let mut operations = vec![Operation { kind: first, connection: 0, ..operation(dice) }];
-        operations.extend((0..3 + below(dice, 8)).map(|_| operation(dice)));
+        operations.extend((0..4 + below(dice, 10)).map(|_| operation(dice)));
         Program {
             operations,
             in_kernel: [(); 2].map(|()| self.has_kernel_side && below(dice, 4) == 0),

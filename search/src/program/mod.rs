@@ -12,16 +12,19 @@ mod tear_down;
 #[cfg(test)]
 mod tests;
 mod transfer;
+mod usage;
 mod without_connection;
 
 pub use draw::Generator;
 pub use risk::Risks;
+pub use usage::Usage;
 
 use error::{Context, Error, Result};
 use scenario::{Language, Scenario, Source};
 use script::Scripts;
 use serde::{Deserialize, Serialize};
 use setup::{GuestSpec, SoftRdma, digest};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 /// How many connections the operations of a program can name at once.
@@ -83,6 +86,25 @@ impl Program {
         let mut scripts = Scripts::new(self.in_kernel, is_roce);
         self.operations.iter().for_each(|operation| scripts.add(operation));
         scripts.finish()
+    }
+
+    /// Each step's verb with each of its words, without their numbers.
+    fn words(&self, is_roce: bool) -> BTreeSet<String> {
+        let mut all = BTreeSet::new();
+        for (script, is_in_kernel) in self.scripts(is_roce).iter().zip(self.in_kernel) {
+            for (_, step) in script.lines().filter_map(|line| line.split_once("try ")) {
+                let step = step.replace(|c: char| c.is_ascii_digit(), "");
+                let (verb, rest) = step.split_once(' ').unwrap_or((&step, ""));
+                // A command counts as one word, and is the same on either side.
+                match verb {
+                    "shell" => _ = all.insert(rest.into()),
+                    _ => all.extend(
+                        rest.split(' ').map(|word| format!("{is_in_kernel} {verb} {word}")),
+                    ),
+                }
+            }
+        }
+        all
     }
 
     /// Whether no other trial can follow it in the same guests.

@@ -1,7 +1,7 @@
 //! Keeps generated programs clear of the defects that have been found. Each such trial costs its batch the guests.
 
 use super::Program;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 /// How much less often a step is used that has always ended its batch.
 const AVERSION: f64 = 40.0;
@@ -12,22 +12,9 @@ const CREDIT: f64 = 2.0;
 #[derive(Default)]
 pub struct Risks(BTreeMap<String, (u32, u32)>);
 
-/// Each step's verb with each of its words, without their numbers.
-fn steps(program: &Program, is_roce: bool) -> BTreeSet<String> {
-    let mut all = BTreeSet::new();
-    for (script, is_in_kernel) in program.scripts(is_roce).iter().zip(program.in_kernel) {
-        for (_, step) in script.lines().filter_map(|line| line.split_once("try ")) {
-            let step = step.replace(|c: char| c.is_ascii_digit(), "");
-            let (verb, rest) = step.split_once(' ').unwrap_or((&step, ""));
-            all.extend(rest.split(' ').map(|word| format!("{is_in_kernel} {verb} {word}")));
-        }
-    }
-    all
-}
-
 impl Risks {
     pub fn learn(&mut self, program: &Program, is_roce: bool, has_ended_batch: bool) {
-        for step in steps(program, is_roce) {
+        for step in program.words(is_roce) {
             let (trials, ends) = self.0.entry(step).or_default();
             (*trials, *ends) = (*trials + 1, *ends + u32::from(has_ended_batch));
         }
@@ -35,10 +22,11 @@ impl Risks {
 
     /// The chance with which a program that has been drawn should be tried.
     pub fn chance_of(&self, program: &Program, is_roce: bool) -> f64 {
-        let steps = steps(program, is_roce);
+        let steps = program.words(is_roce);
         let counts = steps.iter().filter_map(|step| self.0.get(step));
+        // A rare step may have stood beside the one that was to blame, but hardly twice.
         let worst = counts
-            .map(|&(trials, ends)| f64::from(ends) / (f64::from(trials) + CREDIT))
+            .map(|&(trials, ends)| f64::from(ends.saturating_sub(1)) / (f64::from(trials) + CREDIT))
             .fold(0.0, f64::max);
         1.0 / (1.0 + AVERSION * worst).powi(2)
     }
@@ -56,7 +44,9 @@ mod tests {
             .operations
             .insert(1, Operation { kind: Kind::Inspect, connection: 0, side: 0, details: 0 });
         (0..200).for_each(|_| risks.learn(&plain, false, false));
-        (0..2).for_each(|_| risks.learn(&risky, false, true));
+        risks.learn(&risky, false, true);
+        assert_eq!(risks.chance_of(&risky, false), 1.0);
+        risks.learn(&risky, false, true);
         let [of_plain, of_risky] = [plain, risky].map(|program| risks.chance_of(&program, false));
         assert!(of_plain > 0.5 && of_risky > 0.0 && of_risky < 0.01, "{of_plain} {of_risky}");
     }

@@ -91,3 +91,21 @@ fn the_card_and_its_transport_are_the_ones_that_were_asked_for() {
     assert_eq!([transport("siw", None), transport("rxe", None)], [Some("iwarp"), Some("roce")]);
     assert_eq!([transport("siw", Some("roce")), transport("nothing", None)], [None, None]);
 }
+
+#[test]
+fn programs_that_are_chosen_for_their_rare_steps_have_more_kinds_of_step() {
+    let generator = Generator { has_kernel_side: true, is_roce: true };
+    let words = |is_counted: bool| {
+        let (mut usage, mut all, dice) = (Usage::default(), BTreeSet::new(), &mut Pcg32::new(1, 0));
+        for _ in 0..40 {
+            let program = match is_counted {
+                true => generator.draw_unusual(&usage, dice),
+                false => generator.draw(dice),
+            };
+            usage.add(&program, true);
+            all.extend(program.words(true));
+        }
+        all.len()
+    };
+    assert!(words(true) * 100 > words(false) * 105);
+}

@@ -141,8 +141,9 @@ impl Scripts {
         self.serial += 1;
         let window = format!("w{}", self.serial);
         let steps = match details.one_of(&["invalidate", "window", "window", "rights", "large"]) {
+            // A card needs two levels of lists for more than 512 pages.
             "large" => vec![
-                format!("region {window} size={}", details.one_of(&["256K", "1", "4097"])),
+                format!("region {window} size={}", details.one_of(&["256K", "1", "4097", "3M"])),
                 format!("destroy {window}"),
             ],
             "window" if !self.guests[*guest].is_in_kernel => {

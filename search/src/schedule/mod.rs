@@ -11,7 +11,7 @@ mod tests;
 use crate::corpus::{Corpus, CorpusEntry, Feedback};
 use crate::mutate::Mutator;
 use crate::mutate::vary::{Variation, follow_up};
-use crate::program::{Generator, Risks};
+use crate::program::{Generator, Risks, Usage};
 use crate::shard::Shard;
 use crate::trace_index::InjectionSite;
 use crate::trial::{Mutation, Trial, goes_last};
@@ -84,6 +84,7 @@ pub struct Scheduler {
     for_new_guests: VecDeque<Trial>,
     pub generator: Option<Generator>,
     risks: Risks,
+    usage: Usage,
     /// Of the trials that have been handed out.
     titles: BTreeSet<String>,
     /// How many trials have been asked for: to go last, and at any other place.
@@ -121,6 +122,7 @@ impl Scheduler {
             for_new_guests: VecDeque::new(),
             generator: None,
             risks: Risks::default(),
+            usage: Usage::default(),
             titles: BTreeSet::new(),
             turns: [0; 2],
             dice: Pcg32::new(seed, 0),
@@ -253,14 +255,18 @@ impl Scheduler {
             .filter(|((phase, family), _)| place.takes(goes_last(*phase, *family)));
         let has_sampled = buckets.all(|(_, bucket)| bucket.served > 0 || bucket.waiting.is_empty());
         let mut trial = None;
-        if place == Place::LastOfBatch && turn.is_multiple_of(2) {
+        let is_last =
+            place == Place::LastOfBatch || place == Place::Alone && self.generator.is_some();
+        if is_last && turn.is_multiple_of(2) {
             trial = self.next_follow_up();
         }
         if self.generator.is_some() && !turn.is_multiple_of(SWEEP_EVERY)
             || has_sampled && turn.is_multiple_of(VARY_EVERY)
         {
+            // Programs give so many follow-ups that those would take every last place.
+            let may_follow_up = place != Place::InBatch && self.generator.is_none();
             trial = trial
-                .or_else(|| (place != Place::InBatch).then(|| self.next_follow_up())?)
+                .or_else(|| may_follow_up.then(|| self.next_follow_up())?)
                 .or_else(|| self.vary(place));
         }
         let suits = |mutation: &Mutation| place.takes(goes_last(mutation.phase, mutation.family));
@@ -272,6 +278,9 @@ impl Scheduler {
         }
         let trial = trial.or_else(|| self.sweep(place)).or_else(|| self.vary(place))?;
         self.titles.insert(trial.title(&self.nodes));
+        if let Some((program, generator)) = trial.program.as_ref().zip(self.generator) {
+            self.usage.add(program, generator.is_roce);
+        }
         Some(trial)
     }
 
@@ -352,7 +361,7 @@ impl Scheduler {
             let mut variation =
                 Variation { mutator: &self.mutator, corpus: &self.corpus, dice: &mut self.dice };
             let trial = generator
-                .map(|generator| variation.draw_program(generator))
+                .map(|generator| variation.draw_program(generator, &self.usage))
                 .or_else(|| variation.draw_trial());
             let trial = trial.filter(|trial| place.takes(trial.goes_last()))?;
             (self.dares(&trial, place) && self.is_open(&trial)).then_some(trial)
