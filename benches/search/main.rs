@@ -77,7 +77,12 @@ enum Group {
     /// Search with generated programs for each mistake that gives only a wrong answer, or for those that are named
     WrongAnswers { names: Vec<String> },
     /// The lines of the drivers and the connection managers that generated programs reach, on all cards or those that are named
-    Reach { cards: Vec<String> },
+    Reach {
+        cards: Vec<String>,
+        /// Only count the lines of the searches that `--out` has
+        #[arg(long)]
+        earlier: bool,
+    },
 }
 
 impl Options {
@@ -168,7 +173,8 @@ fn rate(options: &Options, baseline: &Path) {
     let ours = of(options.explore(&options.folder("rate"), budget, &["rping"]));
     let mut theirs = Command::new(baseline);
     theirs.args(["explore", "rping", &format!("--budget={}s", budget.as_secs()), "--out"]);
-    let theirs = of(said(theirs.arg(options.folder("rate-baseline"))));
+    theirs.arg(options.folder("rate-baseline"));
+    let theirs = of(said(theirs.args(options.jobs.iter().flat_map(|jobs| ["--jobs", jobs]))));
     println!("trials an hour: {ours:.0}, and the baseline {theirs:.0}: {:.2} times", ours / theirs);
 }
 
@@ -200,6 +206,6 @@ fn main() {
         Some(Group::Rate { baseline }) => rate(&options, baseline),
         Some(Group::Stock) => stock(&options),
         Some(Group::WrongAnswers { names }) => wrong_answers::table(&options, names),
-        Some(Group::Reach { cards }) => reach::measure(&options, cards),
+        Some(Group::Reach { cards, earlier }) => reach::measure(&options, cards, *earlier),
     }
 }

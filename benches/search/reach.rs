@@ -14,8 +14,9 @@ const CXGB4: &str = "infiniband/hw/cxgb4/iw_cxgb4.ko";
 const IRDMA: &str = "infiniband/hw/irdma/irdma.ko";
 const MANAGERS: [&str; 3] =
     ["infiniband/core/iw_cm.ko", "infiniband/core/ib_cm.ko", "infiniband/core/rdma_cm.ko"];
-/// Each card with its driver, and the transports that share its budget.
-const CARDS: [(&str, &str, &[&str]); 3] = [
+/// A card with its driver, and the transports that share its budget.
+type Card = (&'static str, &'static str, &'static [&'static str]);
+const CARDS: [Card; 3] = [
     ("chelsio-t5", CXGB4, &["iwarp"]),
     ("intel-e810", IRDMA, &["roce", "iwarp"]),
     ("intel-x722", IRDMA, &["iwarp"]),
@@ -44,7 +45,11 @@ impl Lines {
             let all = |key| record.lines().filter_map(move |line| line.strip_prefix(key));
             let Some(file) = all("SF:").find(|file| file.ends_with(".c")) else { continue };
             let module = self.0.entry(all("TN:").collect()).or_default();
-            let lines = module.entry(file.into()).or_default();
+            // Each command has had a copy of the source.
+            let is_same =
+                |known: &&String| Path::new(known).file_name() == Path::new(file).file_name();
+            let file = module.keys().find(is_same).map_or(file, String::as_str).to_owned();
+            let lines = module.entry(file).or_default();
             for (number, count) in all("DA:").filter_map(|line| line.split_once(',')) {
                 *lines.entry(number.parse().unwrap()).or_default() |= count != "0";
             }
@@ -101,24 +106,38 @@ fn functions(source: &str) -> Vec<(&str, RangeInclusive<usize>)> {
     found.collect()
 }
 
-/// With `names`, only on those cards.
-pub fn measure(options: &Options, names: &[String]) {
-    let text = fs::read_to_string(repo("benches/search/left-out.toml")).unwrap();
-    let left_out = &toml::from_str::<BTreeMap<String, Vec<LeftOut>>>(&text).unwrap()["left-out"];
+/// Searches on each transport of each of the `cards`.
+fn search(options: &Options, cards: &[Card]) {
     // Debian's own modules have no lines.
-    let source = Source::new(&options.kernel, &options.folder("drivers"));
+    let source = Source::new(&options.kernel, &options.folder(&format!("drivers-{}", cards[0].0)));
     let flag = |module| format!("--module={}", source.make_module(module).display());
-    let (managers, mut on_any) = (MANAGERS.map(flag), Lines::default());
-    for (card, driver, transports) in CARDS {
-        if !names.is_empty() && names.iter().all(|name| name != card) {
-            continue;
-        }
-        let (driver_flag, mut on_this) = (flag(driver), Lines::default());
+    let managers = MANAGERS.map(flag);
+    for &(card, driver, transports) in cards {
+        let driver = flag(driver);
         for transport in transports {
             let folder = options.folder(&format!("reach-{card}-{transport}"));
-            let mut arguments = vec!["--card", card, "--transport", transport, &driver_flag];
+            let mut arguments = vec!["--card", card, "--transport", transport, &driver];
             arguments.extend(managers.iter().map(String::as_str));
             options.explore(&folder, options.budget_or(30) / transports.len() as u32, &arguments);
+        }
+    }
+}
+
+/// With `names`, only on those cards. The searches may have been made `earlier`.
+pub fn measure(options: &Options, names: &[String], earlier: bool) {
+    let text = fs::read_to_string(repo("benches/search/left-out.toml")).unwrap();
+    let left_out = &toml::from_str::<BTreeMap<String, Vec<LeftOut>>>(&text).unwrap()["left-out"];
+    let is_named = |card: &Card| names.is_empty() || names.iter().any(|name| name == card.0);
+    let cards = Vec::from_iter(CARDS.into_iter().filter(is_named));
+    assert!(cards.len() >= names.len(), "the cards are {:?}", CARDS.map(|card| card.0));
+    if !earlier {
+        search(options, &cards);
+    }
+    let mut on_any = Lines::default();
+    for (card, driver, transports) in cards {
+        let mut on_this = Lines::default();
+        for transport in transports {
+            let folder = options.out.join(format!("reach-{card}-{transport}"));
             on_this.add(&folder);
             on_any.add(&folder);
         }
