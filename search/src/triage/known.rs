@@ -8,7 +8,7 @@ use crate::program::is_roce;
 use error::{Error, Result};
 use runner::judge::signature::Signature;
 use scenario::bundle::Set;
-use scenario::defect::{Condition, Defect, Family, Role, Step};
+use scenario::defect::{Condition, Defect, Family, Role, SignatureClass, Step};
 use scenario::{Language, Scenario};
 use sim::NodeId;
 use sim::faults::Action;
@@ -30,23 +30,30 @@ pub struct KnownDefects {
     is_roce: bool,
 }
 
-/// Whether it is true of a run, as `node` has seen that.
-fn holds(condition: &Condition, run: &Sighting, node: NodeId, is_roce: bool) -> bool {
-    let mut ends = run.trigger.ends.iter().filter(|end| end.node == node);
+/// Whether it is true of a run, as the node of its `symptom` has seen that.
+fn holds(condition: &Condition, run: &Sighting, symptom: &Signature, is_roce: bool) -> bool {
+    let mut ends = run.trigger.ends.iter().filter(|end| Some(end.node) == symptom.node);
     let is_at =
         |end: &ConnectionEnd, role, from, to| end.role == role && (from..=to).contains(&end.step);
     match *condition {
         Condition::CardLost => [Family::Death, Family::Removal, Family::Reset]
             .iter()
             .any(|family| run.trigger.causes.contains(family)),
-        Condition::CardKept => !holds(&Condition::CardLost, run, node, is_roce),
+        Condition::CardKept => !holds(&Condition::CardLost, run, symptom, is_roce),
         Condition::Cause(family) => run.trigger.causes.contains(&family),
         Condition::Ordinary => run.trigger.is_ordinary,
         Condition::FaultAt(ref points) => {
             run.trial.faults().any(|fault| points.contains(&fault.on))
         }
         Condition::Program(ref text) => {
-            let programs = run.trial.rounds().filter_map(|round| round.program.as_ref());
+            // A wrong answer is of the program that gets it.
+            let skipped = if symptom.class == SignatureClass::WrongAnswer {
+                run.trial.before.len()
+            } else {
+                0
+            };
+            let programs =
+                run.trial.rounds().skip(skipped).filter_map(|round| round.program.as_ref());
             programs
                 .flat_map(|program| program.scripts(is_roce))
                 .any(|script| script.contains(text))
@@ -60,7 +67,7 @@ fn holds(condition: &Condition, run: &Sighting, node: NodeId, is_roce: bool) -> 
                 || holds(
                     &Condition::Stopped(Role::Active, Step::Syn, Step::Established),
                     run,
-                    node,
+                    symptom,
                     is_roce,
                 )
         }
@@ -107,8 +114,9 @@ impl KnownDefects {
     /// The defect that `signature` is of, in the run that `sighting` tells of.
     pub fn find(&self, signature: &Signature, sighting: &Sighting) -> Option<&Known> {
         let node = signature.node?;
-        let all_hold =
-            |all: &Vec<Condition>| all.iter().all(|one| holds(one, sighting, node, self.is_roce));
+        let all_hold = |all: &Vec<Condition>| {
+            all.iter().all(|one| holds(one, sighting, signature, self.is_roce))
+        };
         self.all.iter().find(|Known { defect, nodes, .. }| {
             nodes.contains(&node)
                 && defect.signs.iter().any(|sign| signature.is_a(sign))

@@ -170,11 +170,11 @@ fn a_defect_of_a_step_is_known_only_after_a_program_that_has_had_that() {
     use crate::program::{Kind, Operation, Program};
     let folder = tempfile::TempDir::new().unwrap();
     let file = folder.path().join("own.toml");
-    let text = "defect = { module = 'iw_cxgb4', signs = { class = 'warning', in = 'mine' }, when = [[{ program = 'try read' }]] }\n\
+    let text = "defect = { module = 'iw_cxgb4', signs = { class = ['warning', 'wrong-answer'], in = 'mine' }, when = [[{ program = 'try read' }]] }\n\
                 [node.a]\ncard = 'chelsio-t5'\naddress = '192.0.2.1/24'";
     std::fs::write(&file, text).unwrap();
     let defects = KnownDefects::load(&Case::new("").scenario, &[file]).unwrap();
-    let is_known_after = |kind| {
+    let is_known_after = |(kind, class)| {
         let operations = [Kind::Connect, kind].map(|kind| Operation {
             kind,
             connection: 0,
@@ -184,7 +184,12 @@ fn a_defect_of_a_step_is_known_only_after_a_program_that_has_had_that() {
         let program = Some(Program { operations: operations.into(), in_kernel: [false; 2] });
         let mut run = sighting(&warning(1, "mine"), &[], Family::Application, TRANSFER);
         run.trial.before.push(crate::trial::Trial { program, ..Default::default() });
-        defects.find(&run.signatures[0], &run).is_some()
+        defects.find(&Signature { class, ..run.signatures[0].clone() }, &run).is_some()
     };
-    assert_eq!([Kind::Read, Kind::Write].map(is_known_after), [true, false]);
+    let cases = [
+        (Kind::Read, SignatureClass::Warning),
+        (Kind::Write, SignatureClass::Warning),
+        (Kind::Read, SignatureClass::WrongAnswer),
+    ];
+    assert_eq!(cases.map(is_known_after), [true, false, false]);
 }
