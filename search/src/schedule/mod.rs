@@ -41,6 +41,8 @@ const LOOK_AHEAD: usize = 12;
 const BATCH: usize = 48;
 /// The same while follow-ups wait, each of which must go last.
 const SHORT_BATCH: usize = 16;
+/// Batches grow from this size. The first trials are the likeliest to fail, and a short batch is soon halved.
+const FIRST_BATCH: usize = 10;
 
 /// Where in a run a trial is wanted.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -235,6 +237,7 @@ impl Scheduler {
     /// Trials for one pair of guests, in their order. It is empty once there are no more.
     pub fn next_batch(&mut self) -> Vec<Trial> {
         let size = if self.follow_ups.is_empty() { BATCH } else { SHORT_BATCH };
+        let size = size.min(FIRST_BATCH.max(self.turns[0] as usize));
         let mut batch = Vec::from_iter(self.for_new_guests.pop_front());
         batch.extend(std::iter::from_fn(|| self.next(Place::InBatch)).take(size));
         batch.extend(self.next(Place::LastOfBatch));
