@@ -200,7 +200,9 @@ impl Scripts {
             NoListener => target = format!("{}:6999", self.address(route, server)),
             NoHost => target = "192.0.2.99:7000".into(),
             ThisHost => {
-                target = format!("{}:6999", details.one_of(&["0.0.0.0", "127.0.0.1", "[::]"]))
+                let from = details.option(2, &[&format!("from=192.0.2.{}:0", client + 1)]);
+                target =
+                    format!("{}:6999{from}", details.one_of(&["0.0.0.0", "127.0.0.1", "[::]"]));
             }
             BadOffer => reads = details.one_of(&[" ord=255", " ird=255", " ord=200 ird=200"]),
             _ => {}

@@ -80,6 +80,8 @@ pub struct Scheduler {
     follow_ups: Vec<Trial>,
     /// They come before all others: those of other searches, and those that their batch did not get to.
     first: VecDeque<Trial>,
+    /// Those without a program that their batch did not get to, in a search with programs.
+    postponed: VecDeque<Trial>,
     /// The titles of those of other searches.
     sown: BTreeSet<String>,
     /// Their faults never fired in a batch. They may be for what a driver does only once.
@@ -120,6 +122,7 @@ impl Scheduler {
             follow_ups: Vec::new(),
             corpus: Corpus::new(sites),
             first: VecDeque::new(),
+            postponed: VecDeque::new(),
             sown: BTreeSet::new(),
             for_new_guests: VecDeque::new(),
             generator: None,
@@ -204,11 +207,15 @@ impl Scheduler {
     }
 
     /// Takes back trials that were handed out and not run. A generated program is drawn anew, by what is known by then.
+    /// The trials beside those wait for a turn of the sweep, or they would soon fill every batch.
     pub fn take_back(&mut self, trials: &[Trial]) {
-        let is_kept = |trial: &&Trial| {
-            trial.program.is_none() || self.sown.contains(&trial.title(&self.nodes))
-        };
-        trials.iter().rev().filter(is_kept).for_each(|trial| self.first.push_front(trial.clone()));
+        for trial in trials.iter().rev() {
+            if self.generator.is_none() || self.sown.contains(&trial.title(&self.nodes)) {
+                self.first.push_front(trial.clone());
+            } else if trial.program.is_none() {
+                self.postponed.push_front(trial.clone());
+            }
+        }
     }
 
     /// Has a trial of another search tried, if it fits this scenario and has not been.
@@ -272,6 +279,8 @@ impl Scheduler {
                 .or_else(|| may_follow_up.then(|| self.next_follow_up())?)
                 .or_else(|| self.vary(place));
         }
+        let postponed = self.postponed.iter().position(|trial| place.takes(trial.goes_last()));
+        trial = trial.or_else(|| self.postponed.remove(postponed?));
         let suits = |mutation: &Mutation| place.takes(goes_last(mutation.phase, mutation.family));
         while has_sampled
             && trial.is_none()
@@ -359,7 +368,9 @@ impl Scheduler {
 
     fn vary(&mut self, place: Place) -> Option<Trial> {
         // A fault is added to a program only once that has run, and its messages are known.
-        let generator = self.generator.filter(|_| !self.dice.next_u32().is_multiple_of(3));
+        let has_programs = self.corpus.0.iter().any(|kept| kept.trial.program.is_some());
+        let generator =
+            self.generator.filter(|_| !has_programs || !self.dice.next_u32().is_multiple_of(3));
         (0..MOST_DRAWS).find_map(|_| {
             let mut variation =
                 Variation { mutator: &self.mutator, corpus: &self.corpus, dice: &mut self.dice };
@@ -367,6 +378,10 @@ impl Scheduler {
                 .map(|generator| variation.draw_program(generator, &self.usage))
                 .or_else(|| variation.draw_trial());
             let trial = trial.filter(|trial| place.takes(trial.goes_last()))?;
+            // The sweep has the plain program's faults.
+            if self.generator.is_some() && trial.program.is_none() {
+                return None;
+            }
             (self.dares(&trial, place) && self.is_open(&trial)).then_some(trial)
         })
     }

@@ -121,6 +121,21 @@ fn only_the_last_trial_of_a_batch_may_take_the_card_and_those_that_were_not_run_
 }
 
 #[test]
+fn most_trials_stay_programs_when_every_batch_ends_early_and_no_other_is_lost() {
+    let mut scheduler = scheduler();
+    scheduler.generator = Some(Generator { has_kernel_side: false, is_roce: false });
+    let mut last = Vec::new();
+    for _ in 0..8 {
+        last = scheduler.next_batch();
+        scheduler.take_back(&last[1..]);
+    }
+    let (programs, others): (Vec<_>, Vec<_>) =
+        last[1..].iter().partition(|trial| trial.program.is_some());
+    assert!(programs.len() > 5 * others.len() && !others.is_empty());
+    assert!(others.iter().all(|trial| scheduler.postponed.contains(trial)));
+}
+
+#[test]
 fn a_trial_from_elsewhere_is_tried_once_if_it_fits() {
     let mut scheduler = scheduler();
     let fitting = scheduler.buckets[&(Phase::Close, Family::Delay)].waiting[9].clone();
