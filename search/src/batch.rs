@@ -7,18 +7,23 @@ use crate::trial::{RunMode, Trial};
 use error::Result;
 use live::is_interrupted;
 use runner::judge::signature::Signature;
+use std::time::{Duration, Instant};
+
+/// No trial is made meanwhile, and each run of a guest that spins takes long. Triage takes out the rounds that are left.
+const LONGEST: Duration = Duration::from_secs(45);
 
 /// The fewest of `trials` that have `signature`, as a run of them, with the index of their last. That is mostly one trial
-/// by itself. `None` if no fewer have it.
+/// by itself. `None` if it has not come again.
 pub fn isolate(
     executor: &Executor,
     trials: &[Trial],
     seed: Option<u64>,
     signature: &Signature,
 ) -> Result<Option<(usize, Sighting)>> {
-    let mut best = None;
+    let (mut best, deadline) = (None, Instant::now() + LONGEST);
     let mut shows = |some: &[usize]| {
-        let Some((&last, before)) = some.split_last().filter(|_| !is_interrupted()) else {
+        let has_time = !is_interrupted() && Instant::now() < deadline;
+        let Some((&last, before)) = some.split_last().filter(|_| has_time) else {
             return Ok(false);
         };
         let before = before.iter().map(|&index| trials[index].clone()).collect();
@@ -30,11 +35,53 @@ pub fn isolate(
         }
         Ok(has_it)
     };
-    if !shows(&[trials.len() - 1])? {
-        // The later ones are taken out first, so that it is put down to the first trial that has it.
-        fewest(Vec::from_iter((0..trials.len()).rev()), |some| {
-            shows(&Vec::from_iter(some.iter().rev().copied()))
-        })?;
-    }
+    narrow(trials.len(), &mut shows)?;
     Ok(best)
+}
+
+/// Asks whether it `shows` of ever fewer of `count` trials, by their indices.
+fn narrow(count: usize, mut shows: impl FnMut(&[usize]) -> Result<bool>) -> Result<()> {
+    if shows(&[count - 1])? {
+        return Ok(());
+    }
+    let (mut misses, mut has_shown, mut is_hopeless) = (0, false, false);
+    // The later ones are taken out first, so that it is put down to the first trial that has it.
+    fewest(Vec::from_iter((0..count).rev()), |some| {
+        // Neither half has it. If all together do not have it again either, it is of no use to try each part.
+        if misses == 2 && !has_shown && !is_hopeless {
+            has_shown = shows(&Vec::from_iter(0..count))?;
+            is_hopeless = !has_shown;
+        }
+        let has_it = !is_hopeless && shows(&Vec::from_iter(some.iter().rev().copied()))?;
+        (misses, has_shown) = (misses + usize::from(!has_it), has_shown || has_it);
+        Ok(has_it)
+    })?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The last trials that have shown what comes of those that are `needed`, and how many runs that has taken.
+    fn narrowed(needed: &[usize]) -> (Vec<usize>, usize) {
+        let (mut best, mut runs) = (Vec::new(), 0);
+        let shows = |some: &[usize]| {
+            runs += 1;
+            let has_it = needed.iter().all(|one| some.contains(one));
+            if has_it {
+                best = some.into();
+            }
+            Ok(has_it)
+        };
+        narrow(40, shows).unwrap();
+        (best, runs)
+    }
+
+    #[test]
+    fn trials_in_both_halves_are_found_and_what_does_not_come_again_costs_four_runs() {
+        assert_eq!(narrowed(&[39]), (vec![39], 1));
+        assert_eq!(narrowed(&[3, 30]).0, [3, 30]);
+        assert_eq!(narrowed(&[99]), (Vec::new(), 4));
+    }
 }

@@ -72,6 +72,13 @@ pub fn minimize(
     mut run: impl FnMut(&Trial) -> Result<Option<Sighting>>,
 ) -> Result<Sighting> {
     let mut tried = Vec::new();
+    if best.trial.before.len() > MOST_ROUNDS_SHRUNK {
+        let whole = best.trial.clone();
+        fewest(whole.before.clone(), |some| {
+            let shown = run(&Trial { before: some.into(), ..whole.clone() })?;
+            Ok(shown.map(|sighting| best = sighting).is_some())
+        })?;
+    }
     if let Some(Program { operations, in_kernel }) = best.trial.program.clone() {
         fewest(operations, |some| {
             let program = Some(Program { operations: some.into(), in_kernel });
@@ -138,6 +145,16 @@ mod tests {
         .unwrap();
         let operations = vec![operation(Kind::Connect, 0), operation(Kind::Send, 7)];
         assert_eq!(least.trial.program, Some(Program { operations, in_kernel: [false, true] }));
+    }
+
+    #[test]
+    fn of_many_rounds_before_a_trial_only_those_that_are_needed_are_left() {
+        let round = |seed| Trial { seed: Some(seed), ..Trial::default() };
+        let of = |trial: &Trial| Sighting { trial: trial.clone(), ..Sighting::default() };
+        let first = of(&Trial { before: (0..20).map(round).collect(), ..Trial::default() });
+        let least =
+            minimize(first, |trial| Ok(trial.before.contains(&round(13)).then(|| of(trial))));
+        assert_eq!(least.unwrap().trial.before, [round(13)]);
     }
 
     #[test]
