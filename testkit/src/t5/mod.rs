@@ -40,6 +40,8 @@ pub struct T5 {
     pub control: Egress,
     pub offload: Egress,
     pub ethernet: Egress,
+    /// How far the card has said that it has read that ring.
+    ethernet_done: u32,
     /// Whether used buffers go back to the free lists.
     pub refills: bool,
     /// The frames that were not ARP.
@@ -87,6 +89,7 @@ impl T5 {
             control,
             offload,
             ethernet,
+            ethernet_done: 0,
             refills: true,
             frames,
             link_is_up: false,
@@ -145,7 +148,14 @@ impl T5 {
             (cpl::PASS_OPEN_RPL | cpl::CLOSE_LISTSRV_RPL, _) => {
                 self.reply = Some(view::<cpl::Status>(&bytes).status);
             }
-            (cpl::SGE_EGR_UPDATE, _) => {}
+            (cpl::SGE_EGR_UPDATE, _) => {
+                let cpl::SgeEgrUpdate { qid, cidx } = view(&bytes);
+                if qid == self.ethernet.id {
+                    let status = self.ethernet.status(&*self.bus);
+                    assert_eq!(status, 0, "an Ethernet ring's status entry is the driver's");
+                    self.ethernet_done = cidx;
+                }
+            }
             _ => self.inbox.push_back(bytes),
         }
     }

@@ -11,12 +11,22 @@ use std::net::IpAddr;
 const CSUM_TCPIP: u8 = 8;
 
 impl T5 {
+    /// The card tells of this ring's progress only in messages.
+    fn send_on_ethernet_ring(&mut self, request: &[u8]) -> Result {
+        let has_room = |driver: &T5| driver.ethernet.has_room(driver.ethernet_done, request);
+        if !has_room(self) {
+            self.until(|driver| Ok(has_room(driver).then_some(())))?;
+        }
+        self.ethernet.push(&mut *self.bus, request);
+        Ok(())
+    }
+
     /// Sends a frame that is short enough to go inline.
     pub fn transmit(&mut self, frame: &[u8]) -> Result {
         let header = EthTxPkt { immdlen: TxPktCore::SIZE + frame.len(), len16: 0 };
         let core = TxPktCore { l4csum_dis: true, ..TxPktCore::zero() };
         let request = [&header.to_vec(), &core.to_vec(), frame].concat();
-        self.ethernet.send(&mut *self.bus, &seal(sge::ETH_TX_PKT_WR, request))
+        self.send_on_ethernet_ring(&seal(sge::ETH_TX_PKT_WR, request))
     }
 
     /// Has the card cut up a TCP packet over IPv4 that lies in `pieces` of memory, two of them.
@@ -38,7 +48,7 @@ impl T5 {
             Sgl { nsge: 2, addr0: first.0, len0: first.1 }.to_vec(),
             SgePair { addr0: second.0, len0: second.1, ..SgePair::zero() }.to_vec(),
         ];
-        self.ethernet.send(&mut *self.bus, &seal(sge::ETH_TX_PKT_WR, request.concat()))
+        self.send_on_ethernet_ring(&seal(sge::ETH_TX_PKT_WR, request.concat()))
     }
 
     pub(super) fn ask_for(&mut self, address: IpAddr) -> Result {

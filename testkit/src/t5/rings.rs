@@ -135,14 +135,20 @@ impl Egress {
         slots
     }
 
+    /// How far the card has read, by the ring's status entry.
+    pub fn status(&self, bus: &(dyn Bus + 'static)) -> u32 {
+        view::<Qstat>(&bus.peek_array::<{ Qstat::SIZE }>(self.slot(self.slots))).cidx
+    }
+
+    /// Whether `request` fits once the card has read up to the slot `done`.
+    pub fn has_room(&self, done: u32, request: &[u8]) -> bool {
+        let room = (done + self.slots - self.next - 1) % self.slots;
+        room as usize >= request.len().div_ceil(SLOT)
+    }
+
     /// Waits for room on a ring whose status entry the card keeps.
     pub fn send(&mut self, bus: &mut (dyn Bus + 'static), request: &[u8]) -> Result {
-        bus.until(|bus| {
-            let done =
-                view::<Qstat>(&bus.peek_array::<{ Qstat::SIZE }>(self.slot(self.slots))).cidx;
-            let room = (done + self.slots - self.next - 1) % self.slots;
-            (room as usize >= request.len().div_ceil(SLOT)).then_some(())
-        })?;
+        bus.until(|bus| self.has_room(self.status(bus), request).then_some(()))?;
         self.push(bus, request);
         Ok(())
     }

@@ -159,7 +159,9 @@ impl Ring {
             _ => return None,
         };
         let cidx = (self.done % u64::from(self.slots)) as u32;
-        if due || drained {
+        // `t4_tx_completion_handler` copies each update there, so a late one would take a written index back.
+        let is_ethernet = matches!(self.kind, Kind::Ethernet { .. });
+        if (due || drained) && !is_ethernet {
             let status_entry = self.address.wrapping_add(u64::from(self.slots) * SLOT as u64);
             env.write(status_entry, &Qstat { qid, cidx }.to_vec(), "an egress ring's status");
         }
