@@ -195,6 +195,23 @@ fn a_fault_that_works_has_no_note() {
 }
 
 #[test]
+fn split_segments_carry_the_same_stream_and_a_frame_without_data_does_not_count() {
+    let of_all = |fault| FaultSpec { times: None, ..fault };
+    let with_length = |length, fault| FaultSpec {
+        matches: vec![("length".into(), Value::Number(length))],
+        ..fault
+    };
+    // No segment is so short by itself: this is half of an MPA request's 24 bytes.
+    let half = with_length(12, at("rx.frame", Action::Pass));
+    let split = of_all(FaultSpec::new(NodeId(0), "tx.frame", Action::Split));
+    assert_eq!(review(std::slice::from_ref(&half)).failures.len(), 1);
+    let (world, printed) = ping(&[split, of_all(at("rx.frame", Action::Split)), half]);
+    assert_eq!(world.review_faults().failures, [""; 0]);
+    assert_eq!(printed.0, ping(&[]).1.0);
+    assert_eq!(review(&[with_length(0, at("rx.frame", Action::Split))]).failures.len(), 1);
+}
+
+#[test]
 fn a_hold_has_a_note_until_its_time_is_up() {
     let (mut world, mut printed) = ping(&[at("rx.syn", Action::HoldFor(SECOND))]);
     assert!(world.review_faults().notes[0].ends_with("still held a message when the run ended"));

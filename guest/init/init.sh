@@ -84,14 +84,24 @@ join() {
 
 # Not with `&`: the script's programs would ignore SIGINT, and no shell can undo that.
 # The subshell leads no session, so the ports do not become its terminal and hang up behind it.
+# From the second round on it stays for the next, which saves a tenth of a short round's time.
 start_script() {
+    if [ -e "${starters#* }" ]; then
+        echo "$ROUND" >/run/round
+        return
+    fi
+    starters=''
     # shellcheck disable=SC2016
     start-stop-daemon -S -b -p /run/none -x /bin/sh -- -c '(
-        "$ENTER" /rnicsim/run >/dev/ttyS2 2>&1
-        status=$?
-        # Setting a terminal waits until its output has left.
-        stty raw </dev/ttyS2
-        echo "exit $status" >/dev/ttyS1
+        [ "$ROUND" = 1 ] || { read -r own _ </proc/self/stat && echo "/proc/$$ /proc/$own" >/run/starters; }
+        while :; do
+            "$ENTER" /rnicsim/run >/dev/ttyS2 2>&1
+            status=$?
+            # Setting a terminal waits until its output has left.
+            stty raw </dev/ttyS2
+            echo "exit $status" >/dev/ttyS1
+            [ "$ROUND" != 1 ] && read -r ROUND </run/round || exit
+        done
     ); exit' 3>&- 4>&-
 }
 
@@ -100,11 +110,10 @@ start_command() {
     start-stop-daemon -S -b -p /run/none -x /bin/sh -- -c '/rnicsim/exec $0; exit' "$1" 3>&- 4>&-
 }
 
+# A mark is set while its file is not empty. Each waiter that wakes passes the line on to the next.
 set_mark() {
-    : >"/run/marks/$1"
-    for waiter in "/run/waiters/$1"=*; do
-        [ ! -p "$waiter" ] || echo 1<>"$waiter"
-    done
+    echo >"/run/marks/$1"
+    [ ! -p "/run/waiters/$1" ] || echo 1<>"/run/waiters/$1"
 }
 
 # The kernel says nothing of a parameter that a built-in module lacks.
@@ -189,7 +198,7 @@ while :; do
     reset) reset_card "$argument" & ;;
     fail-allocation) fail_allocation "$argument" ;;
     kill)
-        kill -s KILL -- -1
+        kill_all
         stty raw <&4
         say killed
         ;;

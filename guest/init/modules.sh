@@ -7,7 +7,7 @@ for word; do
     case $word in
     -r | --remove) break ;;
     '' | [!A-Za-z0-9]* | *[!A-Za-z0-9_:\(\),.+-]*) ;;
-    *) [ -e "/lib/modules/$release/$word.ko" ] || [ -e "/run/marks/@module-$word" ] || need-module "$word" ;;
+    *) [ -e "/lib/modules/$release/$word.ko" ] || [ -s "/run/marks/@module-$word" ] || need-module "$word" ;;
     esac
 done
 if [ -x /usr/bin/kmod ]; then

@@ -83,6 +83,11 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *work, struct ibv_rec
                 work->num_sge);
 }
 
+static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *work, struct ibv_recv_wr **bad) {
+    return post(&(struct call){CALL_RECEIVE_SHARED, srq->handle, .request.id = work->wr_id},
+                work->sg_list, work->num_sge);
+}
+
 /* A CQ has its pipe in `cqe`. */
 static int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *completion) {
     struct completion_news news;
@@ -113,8 +118,11 @@ static void open_module(void) {
     arena = mmap(NULL, ARENA_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, module, 0);
     require(arena == MAP_FAILED ? -1 : 0, "mmap");
     context.async_fd = make_pipe();
-    context.ops = (struct ibv_context_ops){
-        .post_send = post_send, .post_recv = post_recv, .poll_cq = poll_cq, .req_notify_cq = arm};
+    context.ops = (struct ibv_context_ops){.post_send = post_send,
+                                           .post_recv = post_recv,
+                                           .post_srq_recv = post_srq_recv,
+                                           .poll_cq = poll_cq,
+                                           .req_notify_cq = arm};
     bool speaks_iwarp =
         make_call(&(struct call){CALL_OPEN, .pipes = {write_ends[context.async_fd]}}) > 0;
     only_device.transport_type = speaks_iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
@@ -130,7 +138,7 @@ void *allocate_memory(size_t size) {
 }
 
 void check_side(const struct step *step) {
-    static const char *const STEPS[] = {"srq", "window", "qp", "multicast", "notify", "migrate"};
+    static const char *const STEPS[] = {"window", "qp", "multicast", "notify", "migrate"};
     static const char *const OPTIONS[] = {"tos", "reuse", "ack-timeout", "datagram"};
     bool is_of_a_qp =
         step->count && step->values[0].object && step->values[0].object->kind == CONNECTION;
@@ -157,12 +165,29 @@ static void *keep(int handle, const void *made, size_t size) {
     return handle < 0 ? NULL : memcpy(allocate(size), made, size);
 }
 
+static struct ibv_pd *make_pd(bool has_global_key) {
+    open_module();
+    int handle = call_on(CALL_PD, 0, has_global_key);
+    return keep(handle, &(struct ibv_pd){&context, handle}, sizeof(struct ibv_pd));
+}
+
 struct ibv_pd *ibv_alloc_pd(struct ibv_context *device) {
-    int handle = call_on(CALL_PD, 0, 0);
-    return keep(handle, &(struct ibv_pd){device, handle}, sizeof(struct ibv_pd));
+    return make_pd(false);
+}
+
+struct ibv_pd *make_pd_with_global_key(void) {
+    return make_pd(true);
 }
 
 int ibv_dealloc_pd(struct ibv_pd *pd) { return call_on(CALL_DESTROY, pd->handle, 0); }
+
+struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *wanted) {
+    int handle = call_on(CALL_SRQ, pd->handle, wanted->attr.max_wr);
+    return keep(handle, &(struct ibv_srq){&context, wanted->srq_context, pd, handle},
+                sizeof(struct ibv_srq));
+}
+
+int ibv_destroy_srq(struct ibv_srq *srq) { return call_on(CALL_DESTROY, srq->handle, 0); }
 
 /* It has one CQ. */
 struct channel {
@@ -325,8 +350,9 @@ int rdma_listen(struct rdma_cm_id *id, int backlog) {
 int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_qp_init_attr *wanted) {
     struct call call = {CALL_QP, own(id)->handle,
                         .qp = {pd->handle, wanted->send_cq->handle, wanted->recv_cq->handle,
-                               wanted->cap.max_send_wr, wanted->cap.max_recv_wr,
-                               wanted->cap.max_send_sge, wanted->cap.max_inline_data}};
+                               wanted->srq ? wanted->srq->handle : 0, wanted->cap.max_send_wr,
+                               wanted->cap.max_recv_wr, wanted->cap.max_send_sge,
+                               wanted->cap.max_inline_data}};
     if (make_call(&call))
         return -1;
     id->qp = &own(id)->qp;
@@ -335,6 +361,7 @@ int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_qp_init_
                               pd,
                               wanted->send_cq,
                               wanted->recv_cq,
+                              wanted->srq,
                               .handle = own(id)->handle,
                               .qp_num = call.number,
                               .qp_type = IBV_QPT_RC};

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -26,7 +27,9 @@ static void do_mark(const struct step *step) {
     } else if (given(step, "within")) {
         char path[PATH_MAX];
         snprintf(path, sizeof path, "/run/marks/%s", name);
-        for (int microseconds = 0; access(path, F_OK); nap(&microseconds, SHORT_NAP))
+        struct stat file;
+        for (int microseconds = 0; stat(path, &file) || !file.st_size;
+             nap(&microseconds, SHORT_NAP))
             give_up_if_late("mark");
     } else {
         run_program((const char *[]){step->verb->name, name, NULL});
@@ -78,7 +81,7 @@ static const struct verb VERBS[] = {
     {"arm", "CONNECTION|CQ", "solicited", 0, do_arm},
     {"notified", "CONNECTION|CQ", "within", 0, do_notified},
     {"open", "", "", 0, do_open},
-    {"pd", "PD", "", PD, do_pd},
+    {"pd", "PD", "global-key", PD, do_pd},
     {"cq", "CQ", "size", CQ, do_cq},
     {"srq", "SRQ", "size pd", SRQ, do_srq},
     {"region", "REGION", "size access data pattern pd", REGION, do_region},

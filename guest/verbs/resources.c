@@ -95,7 +95,9 @@ void do_open(const struct step *step) {
 
 void do_pd(const struct step *step) {
     struct object *object = fresh(step);
-    object->pd = require_made(ibv_alloc_pd(device()), "ibv_alloc_pd");
+    bool is_global = given(step, "global-key");
+    object->pd = require_made(is_global ? make_pd_with_global_key() : ibv_alloc_pd(device()),
+                              "ibv_alloc_pd");
 }
 
 void do_cq(const struct step *step) {

@@ -83,14 +83,16 @@ bool is_owed_flush(const struct request *request) {
 }
 
 void check_flushes(const struct ibv_cq *cq, int64_t polled_at) {
+    const struct object *owner = cq->cq_context;
     for (struct request *request = requests; request < requests + request_count; request++) {
         int64_t since = request->owner->ended_at > request->posted_at ? request->owner->ended_at
                                                                       : request->posted_at;
         if (request->cq == cq && polled_at > since + PROMPT && !request->is_overdue &&
             is_owed_flush(request)) {
-            report("flush", request->owner, "a %s that was posted %s the end is never flushed",
+            report("flush", request->owner, "a %s that was posted %s the end is never flushed%s",
                    request->queue == SENDS ? "send request" : "receive",
-                   request->is_late ? "after" : "before");
+                   request->is_late ? "after" : "before",
+                   owner->has_outlived_destroy ? ", after a failed destroy of its CQ" : "");
             request->is_overdue = true;
         }
     }

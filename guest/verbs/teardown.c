@@ -3,7 +3,10 @@
 
 static void destroy_cq(struct ibv_cq *cq) {
     struct ibv_comp_channel *channel = cq->channel;
-    require(ibv_destroy_cq(cq), "ibv_destroy_cq");
+    struct object *owner = cq->cq_context;
+    int error = ibv_destroy_cq(cq);
+    owner->has_outlived_destroy = error;
+    require(error, "ibv_destroy_cq");
     require(ibv_destroy_comp_channel(channel), "ibv_destroy_comp_channel");
 }
 

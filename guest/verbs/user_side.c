@@ -14,6 +14,12 @@ void *allocate_memory(size_t size) {
 void check_side(const struct step *step) {
     if (!strcmp(step->verb->name, "drain-qp"))
         fail("`drain-qp` is a step of `kernel-verbs`");
+    if (given(step, "global-key"))
+        fail("`global-key` is an option of `kernel-verbs`");
 }
 
 int drain_qp(struct ibv_qp *qp) { return EOPNOTSUPP; }
+
+struct ibv_pd *make_pd_with_global_key(void) {
+    return NULL;
+}

@@ -121,6 +121,7 @@ static const struct parameter {
     {"fence", FLAG},
     {"from", PEER},
     {"gid", NUMBER, UINT8_MAX},
+    {"global-key", FLAG},
     {"immediate", NUMBER, UINT32_MAX},
     {"inline", FLAG},
     {"inline-size", NUMBER, MAX_SIZE},

@@ -60,6 +60,8 @@ struct object {
     struct ibv_cq *cq;
     struct ibv_srq *srq;
     struct ibv_pd *pd;
+    /* Of a CQ. */
+    bool has_outlived_destroy;
     struct ibv_mr *region;
     struct ibv_mw *window;
     /* Of a QP that was made by hand: it, its address's place among the GIDs, and its peer. */
@@ -200,6 +202,7 @@ void *allocate_memory(size_t size);
 /* Fails for a step that this side cannot do. */
 void check_side(const struct step *step);
 int drain_qp(struct ibv_qp *qp);
+struct ibv_pd *make_pd_with_global_key(void);
 
 /* lock.c */
 void take_lock(void), drop_lock(void);

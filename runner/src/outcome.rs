@@ -25,6 +25,8 @@ pub struct Round {
     /// How long the scripts took, by the guests' clock.
     pub script_time: Duration,
     pub real_time: Duration,
+    /// Whether another was to follow, and the wait for rest has run out.
+    pub has_waited_in_vain: bool,
 }
 
 pub struct Outcome {

@@ -129,8 +129,10 @@ impl Course {
             let mut ending = session.run(scenario.timeout, settings.is_driven && is_last)?;
             let script_time = session.live().now().since(start);
             let mut goes_on = ending == Ending::Finished && !is_last;
+            let mut has_waited_in_vain = false;
             if goes_on {
                 ending = rounds.end_one(session, scenario.settle, &mut self.unrest)?;
+                has_waited_in_vain = self.unrest.is_some();
                 if judge::has_failed(scenario, session) {
                     self.unrest = Some("something has gone wrong".into());
                 } else if settings.last_start.is_some_and(|last| Instant::now() > last) {
@@ -142,7 +144,12 @@ impl Course {
                 ending = self.conclude(session, ending, scenario, settings)?;
             }
             let coverage = session.take_coverage()?;
-            self.rounds.push(Round { coverage, script_time, real_time: real_start.elapsed() });
+            self.rounds.push(Round {
+                coverage,
+                script_time,
+                real_time: real_start.elapsed(),
+                has_waited_in_vain,
+            });
             if !goes_on {
                 return Ok(ending);
             }

@@ -31,7 +31,7 @@ pub fn isolate(
         let sighting = executor.run(&trial, RunMode::Quick)?.sighting;
         let has_it = sighting.signatures.iter().any(|other| other.is(signature));
         if has_it {
-            best = Some((some[sighting.trial.before.len()], sighting));
+            best = Some((*some.get(sighting.trial.before.len()).unwrap_or(&last), sighting));
         }
         Ok(has_it)
     };
@@ -41,21 +41,19 @@ pub fn isolate(
 
 /// Asks whether it `shows` of ever fewer of `count` trials, by their indices.
 fn narrow(count: usize, mut shows: impl FnMut(&[usize]) -> Result<bool>) -> Result<()> {
-    if shows(&[count - 1])? {
+    if shows(&[count - 1])? || count == 1 {
         return Ok(());
     }
-    let (mut misses, mut has_shown, mut is_hopeless) = (0, false, false);
-    // The later ones are taken out first, so that it is put down to the first trial that has it.
-    fewest(Vec::from_iter((0..count).rev()), |some| {
-        // Neither half has it. If all together do not have it again either, it is of no use to try each part.
-        if misses == 2 && !has_shown && !is_hopeless {
-            has_shown = shows(&Vec::from_iter(0..count))?;
-            is_hopeless = !has_shown;
+    // All together are run again only if neither half has it. If they do not have it either, no part is worth a run.
+    for some in [0..count / 2, count / 2..count, 0..count] {
+        let mut some = Vec::from_iter(some);
+        if shows(&some)? {
+            // The later ones are taken out first, so that it is put down to the first trial that has it.
+            some.reverse();
+            fewest(some, |some| shows(&Vec::from_iter(some.iter().rev().copied())))?;
+            break;
         }
-        let has_it = !is_hopeless && shows(&Vec::from_iter(some.iter().rev().copied()))?;
-        (misses, has_shown) = (misses + usize::from(!has_it), has_shown || has_it);
-        Ok(has_it)
-    })?;
+    }
     Ok(())
 }
 

@@ -49,6 +49,10 @@ const CHECKS: [(&str, &str); 3] = [
     ("KFENCE", "kfence.sample_interval=100"),
 ];
 
+/// The caches of paths and of a process's address space, which no driver holds. To check them would take a tenth of a
+/// trial's time. Linux understands this from 5.9 on.
+const UNCHECKED_CACHES: &str = ";-,names_cache,maple_node,anon_vma*,vma_lock";
+
 /// What came of a trial.
 pub struct TrialOutcome {
     pub sighting: Sighting,
@@ -117,7 +121,9 @@ fn turn_on_checks(guest: &mut GuestSpec, kernel: &Kernel) {
     for (option, argument) in CHECKS {
         let name = argument.split('=').next().unwrap_or(argument);
         if kernel.has(option) && !kernel.has("KASAN") && !guest.append.contains(name) {
-            guest.append = format!("{} {argument}", guest.append).trim_start().into();
+            let spares = option == "SLUB_DEBUG" && kernel.is_at_least([5, 9]);
+            let spared = if spares { UNCHECKED_CACHES } else { "" };
+            guest.append = format!("{} {argument}{spared}", guest.append).trim_start().into();
         }
     }
 }
@@ -423,7 +429,11 @@ impl<'a> Executor<'a> {
             if *trial != Trial::default() {
                 signatures.retain(|signature| !self.usual_leaks.contains(signature));
             }
-            let happened = what_happened(planned, trial.seed, &mut fired);
+            let happened = Trial {
+                seed: trial.seed,
+                is_followed: round.has_waited_in_vain,
+                ..what_happened(planned, &mut fired)
+            };
             let families = happened.mutations.iter().map(|mutation| mutation.family);
             let families = families.chain(happened.program.iter().map(|_| Family::Application));
             let trigger = Trigger::new(families, &connections.ends() - &self.usual_ends);
@@ -463,15 +473,11 @@ impl<'a> Executor<'a> {
 }
 
 /// One round, with only those of its faults that have `fired`.
-fn what_happened(
-    planned: &Trial,
-    seed: Option<u64>,
-    fired: &mut impl Iterator<Item = bool>,
-) -> Trial {
+fn what_happened(planned: &Trial, fired: &mut impl Iterator<Item = bool>) -> Trial {
     let mut mutations = planned.mutations.clone();
     for mutation in &mut mutations {
         mutation.faults.retain(|_| fired.next().unwrap_or_default());
     }
     mutations.retain(|mutation| !mutation.faults.is_empty());
-    Trial { mutations, seed, program: planned.program.clone(), before: Vec::new() }
+    Trial { mutations, program: planned.program.clone(), ..Trial::default() }
 }

@@ -1,6 +1,6 @@
 //! Makes a trial as plain as it can be while it still shows its symptom.
 
-use crate::program::Program;
+use crate::program::{Operation, Program};
 use crate::triage::finding::Sighting;
 use crate::trial::Trial;
 use error::Result;
@@ -41,7 +41,9 @@ fn plainer(trial: &Trial) -> Vec<Trial> {
         add(&|trial| _ = trial.mutations.remove(index));
     }
     for index in 0..trial.before.len().min(MOST_ROUNDS_SHRUNK) {
+        add(&|trial| _ = trial.before.remove(index));
         add(&|trial| trial.before[index] = Trial::default());
+        add(&|trial| trial.before[index].mutations.clear());
     }
     let change_program = |trial: &mut Trial, change: &dyn Fn(&mut Program)| {
         trial.program.iter_mut().for_each(change)
@@ -53,6 +55,7 @@ fn plainer(trial: &Trial) -> Vec<Trial> {
         add(&|trial| change_program(trial, &|program| program.operations[index].details = 0));
     }
     add(&|trial| trial.seed = None);
+    add(&|trial| trial.is_followed = false);
     for (index, mutation) in trial.mutations.iter().enumerate() {
         if mutation.faults.len() > 1 {
             add(&|trial| {
@@ -64,6 +67,15 @@ fn plainer(trial: &Trial) -> Vec<Trial> {
         add(&|trial| trial.mutations[index].faults.iter_mut().for_each(|fault| fault.nth = 1));
     }
     all
+}
+
+/// Those of the round that is so many `back` from the trial's own.
+fn operations_of(trial: &mut Trial, back: usize) -> Option<&mut Vec<Operation>> {
+    let round = match back {
+        0 => trial,
+        _ => trial.before.iter_mut().nth_back(back - 1)?,
+    };
+    Some(&mut round.program.as_mut()?.operations)
 }
 
 /// Leaves the fewest and plainest operations and faults with which `run` still gives a sighting.
@@ -79,12 +91,12 @@ pub fn minimize(
             Ok(shown.map(|sighting| best = sighting).is_some())
         })?;
     }
-    if let Some(Program { operations, in_kernel }) = best.trial.program.clone() {
+    for back in 0..=best.trial.before.len().min(MOST_ROUNDS_SHRUNK) {
+        let mut trial = best.trial.clone();
+        let Some(operations) = operations_of(&mut trial, back).cloned() else { continue };
         fewest(operations, |some| {
-            let program = Some(Program { operations: some.into(), in_kernel });
-            Ok(run(&Trial { program, ..best.trial.clone() })?
-                .map(|sighting| best = sighting)
-                .is_some())
+            operations_of(&mut trial, back).into_iter().for_each(|all| *all = some.into());
+            Ok(run(&trial)?.map(|sighting| best = sighting).is_some())
         })?;
     }
     while let Some(next) = plainer(&best.trial).into_iter().find(|next| !tried.contains(next)) {
@@ -97,7 +109,7 @@ pub fn minimize(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::program::{Kind, Operation};
+    use crate::program::Kind;
     use crate::trial::Mutation;
     use firmware::transport::Phase;
     use scenario::defect::Family;
@@ -145,6 +157,35 @@ mod tests {
         .unwrap();
         let operations = vec![operation(Kind::Connect, 0), operation(Kind::Send, 7)];
         assert_eq!(least.trial.program, Some(Program { operations, in_kernel: [false, true] }));
+    }
+
+    #[test]
+    fn an_earlier_round_is_shrunk_too_and_a_wait_behind_the_last_is_kept_only_if_it_is_needed() {
+        let with = |kinds: &[Kind]| {
+            let operation = |&kind| Operation { kind, connection: 0, side: 0, details: 0 };
+            let operations = kinds.iter().map(operation).collect();
+            Trial {
+                program: Some(Program { operations, in_kernel: [false; 2] }),
+                ..Trial::default()
+            }
+        };
+        let has = |trial: &Trial, kind| {
+            trial.program.iter().flat_map(|program| &program.operations).any(|one| one.kind == kind)
+        };
+        let of = |trial: &Trial| Sighting { trial: trial.clone(), ..Sighting::default() };
+        let before = vec![Trial::default(), with(&[Kind::Connect, Kind::Read, Kind::Send])];
+        let first = of(&Trial { before, is_followed: true, ..with(&[Kind::Reload]) });
+        for is_followed in [false, true] {
+            let least = minimize(first.clone(), |trial| {
+                let has_read = trial.before.iter().any(|round| has(round, Kind::Read));
+                Ok((has_read && trial.is_followed >= is_followed).then(|| of(trial)))
+            });
+            let before = vec![with(&[Kind::Read])];
+            assert_eq!(
+                least.unwrap().trial,
+                Trial { before, is_followed, ..with(&[Kind::Reload]) }
+            );
+        }
     }
 
     #[test]

@@ -47,7 +47,18 @@ pub struct Trial {
     /// The trials that run before it in the same guests, each in a round of its own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub before: Vec<Trial>,
+    /// Whether a plain round is to follow it. The run then waits for rest before the audit, and timers fire meanwhile.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_followed: bool,
 }
+
+static PLAIN: Trial = Trial {
+    mutations: Vec::new(),
+    seed: None,
+    program: None,
+    before: Vec::new(),
+    is_followed: false,
+};
 
 /// How a trial is run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,9 +97,9 @@ impl Trial {
             || self.program.as_ref().is_some_and(Program::goes_last)
     }
 
-    /// Those before it, and itself.
+    /// Those before it, itself, and the one that follows it.
     pub fn rounds(&self) -> impl Iterator<Item = &Trial> {
-        self.before.iter().chain([self])
+        self.before.iter().chain([self]).chain(self.is_followed.then_some(&PLAIN))
     }
 
     /// Makes `scenario` this trial.
@@ -98,7 +109,7 @@ impl Trial {
         spec.seed = self.seed.unwrap_or(spec.seed);
         let mut cases = [String::new(), String::new()];
         for (trial, number) in self.rounds().zip(1..) {
-            let round = (!self.before.is_empty()).then_some(number);
+            let round = (self.rounds().count() > 1).then_some(number);
             spec.faults.extend(trial.faults().map(|fault| FaultSpec { round, ..fault.clone() }));
             for (cases, script) in cases
                 .iter_mut()
@@ -123,8 +134,9 @@ impl Trial {
         let faults =
             self.faults().map(|fault| write::fault(fault, nodes).trim_end().replace('\n', ", "));
         let seed = self.seed.map(|seed| format!("seed = {seed}"));
+        let wait = self.is_followed.then(|| "a wait for the next round".into());
         let parts: Vec<_> =
-            self.program.iter().map(Program::title).chain(faults).chain(seed).collect();
+            self.program.iter().map(Program::title).chain(faults).chain(seed).chain(wait).collect();
         let own = if parts.is_empty() { "no added fault".into() } else { parts.join("; ") };
         match &self.before[..] {
             [] => own,

@@ -1,9 +1,10 @@
 //! A frame as the gate sees it.
 
 use firmware::ConnId;
+use firmware::bytes::Bytes;
 use firmware::gate::{Message, Value};
 use firmware::layout::{Field, Form};
-use firmware::net::{Flow, Frame, Hop, Packet, TcpHeader, flag};
+use firmware::net::{Flow, Frame, Hop, Packet, Segment, TcpHeader, flag};
 use firmware::point::{Boundary, Point};
 use std::net::IpAddr;
 
@@ -111,6 +112,28 @@ impl WireMessage<'_> {
     pub fn received(&self) -> Option<Box<Frame>> {
         (!self.sending).then(|| Box::new(self.frame.clone()))
     }
+}
+
+/// Leaves `frame` the first half of its TCP segment, and gives a frame with the second.
+pub fn split_off_half(frame: &mut Frame) -> Option<Frame> {
+    let packet = Packet::parse(frame.headers())?;
+    let (flow, whole) = packet.segment(frame)?;
+    let (first, second) = whole.payload.split_at(whole.payload.len() / 2);
+    let part = |seq, flags, bytes| {
+        let segment =
+            Segment { seq, flags, payload: Bytes::copy_from_slice(bytes), ..whole.clone() };
+        Frame::tcp(
+            packet.from.mac,
+            Hop { mac: packet.dst, ..packet.from },
+            flow.reversed(),
+            segment,
+        )
+    };
+    let port = frame.port;
+    let mut rest = part(whole.seq.wrapping_add(first.len() as u32), whole.flags, second);
+    *frame = part(whole.seq, whole.flags & !(flag::FIN | flag::PSH), first);
+    (frame.port, rest.port) = (port, port);
+    Some(rest)
 }
 
 impl Message for WireMessage<'_> {

@@ -13,10 +13,12 @@ enum call_kind {
     CALL_OPEN,
     CALL_PD,
     CALL_CQ,
+    CALL_SRQ,
     CALL_REGION,
     CALL_ID,
     CALL_DESTROY,
     CALL_ARM,
+    CALL_RECEIVE_SHARED,
     /* The object of these is an id, */
     CALL_BIND,
     CALL_LISTEN,
@@ -44,7 +46,7 @@ struct offer {
 /* The ioctl returns a new object's handle, or else a number that the call asks for. */
 struct call {
     __u32 kind, object;
-    /* A backlog, a state, a time-out or a CQ's size. It comes back as a key, or a QP's number. */
+    /* A backlog, a state, a time-out, a size or a flag. It comes back as a key or a QP's number. */
     __u32 number;
     union {
         __s32 pipes[2];
@@ -54,7 +56,7 @@ struct call {
         } addresses;
         struct offer offer;
         struct {
-            __u32 pd, send_cq, receive_cq, sends, receives, pieces, inline_size;
+            __u32 pd, send_cq, receive_cq, srq, sends, receives, pieces, inline_size;
         } qp;
         struct {
             __u64 address;

@@ -65,6 +65,7 @@ static int destroy(struct object *object) {
 
     /* The core only warns of these. */
     if ((object->cq && atomic_read(&object->cq->usecnt)) ||
+        (object->srq && atomic_read(&object->srq->usecnt)) ||
         (object->pd && atomic_read(&object->pd->usecnt) > !!object->pd->__internal_mr))
         return -EBUSY;
     if (object->id && object->id->qp) {
@@ -76,6 +77,8 @@ static int destroy(struct object *object) {
         rdma_destroy_id(object->id);
     if (object->region)
         ib_dereg_mr(object->region);
+    if (object->srq)
+        ib_destroy_srq(object->srq);
     if (object->cq)
         ib_free_cq(object->cq);
     if (object->pd)
@@ -89,7 +92,8 @@ static int destroy(struct object *object) {
 
 static void let_go_of_device(struct program *program) {
     /* Until its listener has gone, an id may be added. */
-    static const enum call_kind ORDER[] = {CALL_ID, CALL_ID, CALL_REGION, CALL_CQ, CALL_PD};
+    static const enum call_kind ORDER[] = {CALL_ID,  CALL_ID, CALL_REGION,
+                                           CALL_SRQ, CALL_CQ, CALL_PD};
     struct object *object = NULL;
     unsigned long handle;
     size_t turn;
@@ -113,7 +117,7 @@ static int make(struct object *object, struct call *call) {
 
     switch (call->kind) {
     case CALL_PD:
-        pd = ib_alloc_pd(device, 0);
+        pd = ib_alloc_pd(device, call->number ? IB_PD_UNSAFE_GLOBAL_RKEY : 0);
         object->pd = IS_ERR(pd) ? NULL : pd;
         return PTR_ERR_OR_ZERO(pd);
     case CALL_CQ:
@@ -124,6 +128,8 @@ static int make(struct object *object, struct call *call) {
         cq = ib_alloc_cq(device, object, call->number, 0, IB_POLL_WORKQUEUE);
         object->cq = IS_ERR(cq) ? NULL : cq;
         return PTR_ERR_OR_ZERO(cq);
+    case CALL_SRQ:
+        return make_srq(object, call);
     case CALL_REGION:
         return make_region(object, call);
     default:
@@ -152,6 +158,8 @@ static int carry_out(struct program *program, struct call *call) {
         if (object)
             WRITE_ONCE(object->is_armed, true);
         return object ? 0 : -ENOENT;
+    case CALL_RECEIVE_SHARED:
+        return object && object->srq ? post_request(object, call) : -ENOENT;
     case CALL_BIND ... CALL_DISCONNECT:
         return object && object->id ? call_on_id(object, call) : -ENOENT;
     default:

@@ -28,6 +28,7 @@ struct object {
     enum call_kind kind;
     struct ib_pd *pd;
     struct ib_cq *cq;
+    struct ib_srq *srq;
     struct ib_mr *region;
     struct rdma_cm_id *id;
     /* For an id's events; for a CQ's completions and its notifications. */
@@ -53,6 +54,8 @@ int call_on_id(struct object *object, struct call *call);
 
 /* queues.c */
 int make_region(struct object *object, struct call *call);
+int make_srq(struct object *object, struct call *call);
 int make_qp(struct object *object, struct call *call);
+int post_request(struct object *object, const struct call *call);
 int call_on_qp(struct object *object, struct call *call);
 void free_requests(struct program *program);

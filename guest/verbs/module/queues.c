@@ -11,6 +11,7 @@ struct posted {
     struct list_head link;
     /* It is 0 for a registration, of which the program does not know. */
     u64 id;
+    /* The first is 0 for a receive of an SRQ. */
     u32 qp_number, handle;
 };
 
@@ -20,7 +21,7 @@ static void complete_request(struct ib_cq *cq, struct ib_wc *done) {
                                    done->status,
                                    done->opcode,
                                    done->byte_len,
-                                   request->qp_number,
+                                   request->qp_number ?: done->qp->qp_num,
                                    done->wc_flags,
                                    (__force u32)done->ex.imm_data};
     struct object *object = cq->cq_context;
@@ -40,7 +41,8 @@ static struct ib_cqe *add_request(struct object *object, u64 id) {
 
     if (!request)
         return NULL;
-    *request = (struct posted){{complete_request}, {}, id, object->id->qp->qp_num, object->handle};
+    *request = (struct posted){
+        {complete_request}, {}, id, object->srq ? 0 : object->id->qp->qp_num, object->handle};
     list_add(&request->link, &object->program->requests);
     return &request->entry;
 }
@@ -82,6 +84,15 @@ int make_region(struct object *object, struct call *call) {
     return 0;
 }
 
+int make_srq(struct object *object, struct call *call) {
+    struct object *domain = find_object(object->program, call->object, CALL_PD);
+    struct ib_srq_init_attr attributes = {.attr = {.max_wr = call->number, .max_sge = 1}};
+    struct ib_srq *srq = domain ? ib_create_srq(domain->pd, &attributes) : ERR_PTR(-EINVAL);
+
+    object->srq = IS_ERR(srq) ? NULL : srq;
+    return PTR_ERR_OR_ZERO(srq);
+}
+
 static void take_qp_event(struct ib_event *event, void *context) {
     struct object *object = context;
 
@@ -92,6 +103,7 @@ int make_qp(struct object *object, struct call *call) {
     struct object *domain = find_object(object->program, call->qp.pd, CALL_PD);
     struct object *sends = find_object(object->program, call->qp.send_cq, CALL_CQ);
     struct object *receives = find_object(object->program, call->qp.receive_cq, CALL_CQ);
+    struct object *shared = find_object(object->program, call->qp.srq, CALL_SRQ);
     struct ib_qp_init_attr attributes = {
         .event_handler = take_qp_event,
         .qp_context = object,
@@ -104,6 +116,10 @@ int make_qp(struct object *object, struct call *call) {
 
     if (!domain || !sends || !receives)
         return -EINVAL;
+    /* Before Linux 6.11 a drain waits only for the CQ of the SQ, and a completion names its QP. */
+    if (shared && sends != receives)
+        return -EOPNOTSUPP;
+    attributes.srq = shared ? shared->srq : NULL;
     attributes.send_cq = sends->cq;
     attributes.recv_cq = receives->cq;
     error = rdma_create_qp(object->id, domain->pd, &attributes);
@@ -146,6 +162,7 @@ static void note_invalidation(struct program *program, u32 key) {
 
 static int describe_pieces(struct object *object, const struct call *call, struct ib_sge *pieces) {
     const struct object *sink = find_object(object->program, call->request.sink, CALL_REGION);
+    const struct ib_pd *pd = object->srq ? object->srq->pd : object->id->qp->pd;
     u32 index;
 
     if (call->request.count > CALL_PIECES)
@@ -162,13 +179,13 @@ static int describe_pieces(struct object *object, const struct call *call, struc
             pieces[index] = (struct ib_sge){sink->region->iova + offset - sink->offset, size,
                                             sink->region->lkey};
         else
-            pieces[index] = (struct ib_sge){object->program->arena_on_bus + offset, size,
-                                            object->id->qp->pd->local_dma_lkey};
+            pieces[index] =
+                (struct ib_sge){object->program->arena_on_bus + offset, size, pd->local_dma_lkey};
     }
     return 0;
 }
 
-static int post(struct object *object, const struct call *call) {
+int post_request(struct object *object, const struct call *call) {
     struct ib_cqe *entry = add_request(object, call->request.id);
     struct ib_sge pieces[CALL_PIECES];
     struct ib_recv_wr receive = {
@@ -187,6 +204,8 @@ static int post(struct object *object, const struct call *call) {
     enum ib_wr_opcode opcode = send.wr.opcode;
     int error = entry ? describe_pieces(object, call, pieces) : -ENOMEM;
 
+    if (object->srq)
+        return error ?: ib_post_srq_recv(object->srq, &receive, NULL);
     if (error || call->kind == CALL_RECEIVE)
         return error ?: ib_post_recv(object->id->qp, &receive, NULL);
     if (opcode > IB_WR_RDMA_READ && opcode != IB_WR_LOCAL_INV && opcode != IB_WR_SEND_WITH_INV)
@@ -211,7 +230,7 @@ int call_on_qp(struct object *object, struct call *call) {
         return register_regions(object);
     case CALL_SEND:
     case CALL_RECEIVE:
-        return post(object, call);
+        return post_request(object, call);
     case CALL_DRAIN:
         if (!xchg(&object->may_drain, false))
             return -ENOTCONN;

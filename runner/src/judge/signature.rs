@@ -161,9 +161,10 @@ pub(super) fn classify(
                 (SignatureClass::Other, general(breakdown.text.lines().next().unwrap_or_default()))
             }
         },
-        SymptomKind::Forbidden { text, pattern, .. } => {
-            (SignatureClass::Other, format!("`expect.no-{}`: `{pattern}` matches", text.key()))
-        }
+        SymptomKind::Forbidden { text, found, .. } => (
+            SignatureClass::Other,
+            format!("`expect.no-{}` matches `{:.200}`", text.key(), general(found)),
+        ),
         SymptomKind::Taint { .. }
         | SymptomKind::FurtherReports(_)
         | SymptomKind::Unchecked { .. } => (SignatureClass::Other, general(&symptom.what(nodes))),

@@ -151,6 +151,7 @@ fn declare_action(table: &mut Table, action: &mut Action) -> Read<()> {
         Action::Pass
         | Action::Drop
         | Action::Duplicate
+        | Action::Split
         | Action::Connection(Intervention::Mute | Intervention::Fin | Intervention::Rst)
         | Action::Die
         | Action::Reboot

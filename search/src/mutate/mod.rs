@@ -218,6 +218,28 @@ impl Mutator {
         self.nodes.iter().filter_map(limits).flatten().collect()
     }
 
+    /// For each guest, a network that repeats all its packets, or that cuts its segments anew.
+    pub fn of_the_path(&self, is_roce: bool) -> Vec<Mutation> {
+        let action = if is_roce { Action::Duplicate } else { Action::Split };
+        let of = |&guest: &NodeId| {
+            let fault = FaultSpec {
+                // Some drivers give up on an MPA frame in pieces, and the FPDUs would never come.
+                matches: Vec::from_iter(
+                    (!is_roce).then(|| ("length".into(), Value::Text("64..".into()))),
+                ),
+                times: None,
+                ..FaultSpec::new(guest, "rx.frame", action.clone())
+            };
+            Mutation {
+                family: Family::Delay,
+                phase: Phase::Transfer,
+                connects: 0,
+                faults: vec![fault],
+            }
+        };
+        self.guests.iter().map(of).collect()
+    }
+
     /// All that can go wrong at `site`, and keeps the card's contract.
     pub fn at(&self, site: &InjectionSite) -> Vec<Mutation> {
         let Some(point) = self.point(site) else { return Vec::new() };

@@ -15,6 +15,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 const LONGEST_HOLD_MS: u64 = 3000;
+/// One new program in so many has a network that does something to all its frames.
+const ODD_PATH_EVERY: usize = 8;
 
 /// Gives a trial that has ended a connection again, with the program killed at the driver's last answer to that.
 /// The unload then follows at once, and not when a timer that was left running has fired without harm.
@@ -39,20 +41,26 @@ pub fn follow_up(mutator: &Mutator, corpus: &Corpus, kept: &CorpusEntry) -> Opti
 pub struct Variation<'a> {
     pub mutator: &'a Mutator,
     pub corpus: &'a Corpus,
+    /// Those of the corpus that may be varied.
+    pub parents: Vec<&'a CorpusEntry>,
     pub dice: &'a mut Pcg32,
 }
 
-impl Variation<'_> {
+impl<'a> Variation<'a> {
     fn draw(&mut self, count: usize) -> usize {
         self.dice.next_u32() as usize % count.max(1)
     }
 
+    /// The later of two draws, as earlier ones have had more turns.
+    fn draw_parent(&mut self) -> Option<&'a CorpusEntry> {
+        let index = self.draw(self.parents.len()).max(self.draw(self.parents.len()));
+        self.parents.get(index).copied()
+    }
+
     /// One of the corpus with one change. `None` if the draw has come to no change.
     pub fn draw_trial(&mut self) -> Option<Trial> {
-        let entries = &self.corpus.0;
-        // The later of two draws, as earlier ones have had more turns.
-        let parent = self.draw(entries.len()).max(self.draw(entries.len()));
-        let mut trial = entries[parent].trial.clone();
+        let parent = self.draw_parent()?;
+        let mut trial = parent.trial.clone();
         match self.draw(8) {
             // With one processor a seed changes little.
             0 if self.mutator.has_rivals || self.draw(4) == 0 => {
@@ -69,41 +77,38 @@ impl Variation<'_> {
                 }
             }
         }
-        (trial != entries[parent].trial).then_some(trial)
+        (trial != parent.trial).then_some(trial)
     }
 
     /// A new program, or a kept one that is varied. That mostly loses its faults, whose messages may now be others.
     pub fn draw_program(&mut self, generator: Generator, usage: &Usage) -> Trial {
-        let corpus = self.corpus;
-        let kept = Vec::from_iter(
-            corpus.0.iter().filter_map(|entry| Some((&entry.trial, entry.trial.program.as_ref()?))),
-        );
-        if kept.is_empty() || self.draw(2) == 0 {
-            return Trial {
-                program: Some(generator.draw_unusual(usage, self.dice)),
-                ..Trial::default()
-            };
-        }
-        let (trial, parent) = kept[self.draw(kept.len()).max(self.draw(kept.len()))];
-        let other = kept[self.draw(kept.len())].1;
-        let mutations = if self.draw(4) == 0 { trial.mutations.clone() } else { Vec::new() };
-        Trial {
-            program: Some(generator.vary(parent, other, self.dice)),
-            mutations,
-            ..Trial::default()
-        }
+        let kept = [(); 2].map(|()| {
+            self.draw_parent().and_then(|kept| Some((&kept.trial, kept.trial.program.as_ref()?)))
+        });
+        let (program, mutations) = match kept {
+            [Some((trial, parent)), Some((_, other))] if self.draw(2) == 0 => {
+                let mutations =
+                    if self.draw(4) == 0 { trial.mutations.clone() } else { Vec::new() };
+                (generator.vary(parent, other, self.dice), mutations)
+            }
+            _ => {
+                let path = self.mutator.of_the_path(generator.is_roce);
+                let mutation = path.get(self.draw(ODD_PATH_EVERY * path.len())).cloned();
+                (generator.draw_unusual(usage, self.dice), Vec::from_iter(mutation))
+            }
+        };
+        Trial { program: Some(program), mutations, ..Trial::default() }
     }
 
     /// One at a message of a kept trial: mostly at one that its mutations have brought about.
-    fn draw_mutation(&mut self, parent: usize) -> Option<Mutation> {
+    fn draw_mutation(&mut self, parent: &CorpusEntry) -> Option<Mutation> {
         let wish = self.draw(4);
-        let all = &self.corpus.0[parent].sites;
         let suits = |site: &&InjectionSite| match wish {
             0 => true,
             1 => site.is_aftermath && site.phase != Phase::Unload,
             _ => !self.corpus.is_usual(site),
         };
-        let mut sites: Vec<_> = all.iter().filter(suits).cloned().collect();
+        let mut sites: Vec<_> = parent.sites.iter().filter(suits).cloned().collect();
         let index = self.draw(sites.len());
         let mut site = (index < sites.len()).then(|| sites.swap_remove(index))?;
         if self.draw(4) == 0 {

@@ -42,6 +42,20 @@ impl Scripts {
         }
     }
 
+    /// Turns one of the driver's parameters that are 0 or 1 the other way, for the whole program.
+    pub(super) fn tune(&mut self, guest: usize, details: &mut Details) {
+        const UNDO: &str = "[ -z \"$tuned\" ] || echo $was >$tuned";
+        let script = &mut self.guests[guest];
+        if !script.after.iter().any(|line| line == UNDO) {
+            script.before.push(format!(
+                "set -- $(find /sys/module/$RDMA_MODULE/parameters -type f -perm -200 | sort | xargs -r grep -lx '[01]'); \
+                 [ $# = 0 ] || {{ shift $(({} % $#)); tuned=$1; read was <$tuned; echo $((1 - was)) >$tuned; }}",
+                details.one_of(&Vec::from_iter(0..60))
+            ));
+            script.after.push(UNDO.into());
+        }
+    }
+
     pub(super) fn inspect(&mut self, guest: usize, details: &mut Details) {
         let command = details.one_of(&[
             "for kind in qp cq mr pd srq; do rdma -dd resource show $kind; done",

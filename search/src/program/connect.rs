@@ -84,7 +84,8 @@ impl Scripts {
         let mut options = details.option(4, &["sges=2", "sges=3", "sges=4"]);
         let domain = details.option(6, &["pd=domain"]);
         if !domain.is_empty() {
-            self.share(guest, "domain", "pd domain");
+            let key = if is_in_kernel { details.option(2, &["global-key"]) } else { String::new() };
+            self.share(guest, "domain", &format!("pd domain{key}"));
         }
         let rights = details.option(3, &["access=local-write,remote-read,remote-write,bind"]);
         self.step(
@@ -101,7 +102,7 @@ impl Scripts {
             "apart" => options += " recv-cq=common",
             "small" if !is_in_kernel => options += " cq=common sq-size=2 rq-size=2",
             "shared" | "small" => options += " cq=common",
-            "srq" if !is_in_kernel && domain.is_empty() => {
+            "srq" if domain.is_empty() => {
                 self.share(guest, "pool", "srq pool");
                 options += " srq=pool";
                 end.receives_at = "pool".into();

@@ -8,7 +8,7 @@ const MOST_OPERATIONS: usize = 24;
 const CANDIDATES: usize = 6;
 
 /// How often each kind is drawn.
-const WEIGHTS: [(Kind, usize); 17] = [
+const WEIGHTS: [(Kind, usize); 18] = [
     (Kind::Connect, 6),
     (Kind::FailToConnect, 5),
     (Kind::ConnectByHand, 3),
@@ -24,6 +24,7 @@ const WEIGHTS: [(Kind, usize); 17] = [
     (Kind::ChangeState, 4),
     (Kind::Destroy, 6),
     (Kind::ChangeNetwork, 3),
+    (Kind::Tune, 2),
     (Kind::Inspect, 3),
     (Kind::Reload, 1),
 ];

@@ -6,7 +6,6 @@
 mod administer;
 mod connect;
 mod draw;
-mod risk;
 mod script;
 mod tear_down;
 #[cfg(test)]
@@ -16,7 +15,6 @@ mod usage;
 mod without_connection;
 
 pub use draw::Generator;
-pub use risk::Risks;
 pub use usage::Usage;
 
 use error::{Context, Error, Result};
@@ -68,6 +66,8 @@ pub enum Kind {
     ChangeState,
     Destroy,
     ChangeNetwork,
+    /// A parameter of the driver is changed.
+    Tune,
     Inspect,
     Reload,
 }
@@ -144,7 +144,7 @@ pub fn scenario(language: &Language, card: &str, transport: Option<&str>) -> Res
     for (name, host) in [("left", 1), ("right", 2)] {
         text += &format!("[node.{name}]\n{keys}\naddress = '192.0.2.{host}/24'\n");
         // No step may crash its program, or the driver's provider in it.
-        text += "expect.no-kernel-log = 'verbs\\[\\d+\\]:? (segfault|general protection|trap)'\n";
+        text += "expect.no-kernel-log = 'verbs\\[\\d+\\]:? (segfault|general protection|trap)(.* in [\\w-]+)?'\n";
     }
     text += &format!(
         "[node.server]\npeer = 'rping-server'\naddress = '{}/24'\n",

@@ -121,6 +121,7 @@ impl Scripts {
             }
             (Kind::FailToConnect, _) => self.fail_to_connect(side, details),
             (Kind::ChangeNetwork, _) => self.change_network(side, details),
+            (Kind::Tune, _) => self.tune(side, details),
             (Kind::Inspect, _) => self.inspect(side, details),
             (Kind::Reload, _) => self.reload(side, details),
             (_, None) => {}

@@ -141,7 +141,6 @@ impl Scripts {
         self.serial += 1;
         let window = format!("w{}", self.serial);
         let steps = match details.one_of(&["invalidate", "window", "window", "rights", "large"]) {
-            // A card needs two levels of lists for more than 512 pages.
             "large" => vec![
                 format!("region {window} size={}", details.one_of(&["256K", "1", "4097", "3M"])),
                 format!("destroy {window}"),
@@ -181,7 +180,7 @@ impl Scripts {
         if !script.is_in_kernel && script.shared.contains("common") {
             steps.extend(["modify common size=2048", "modify common size=600"].map(String::from));
         }
-        if script.shared.contains("pool") {
+        if !script.is_in_kernel && script.shared.contains("pool") {
             steps.extend(
                 ["modify pool limit=2", "modify pool limit=60", "query pool"].map(String::from),
             );

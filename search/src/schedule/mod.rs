@@ -11,7 +11,7 @@ mod tests;
 use crate::corpus::{Corpus, CorpusEntry, Feedback};
 use crate::mutate::Mutator;
 use crate::mutate::vary::{Variation, follow_up};
-use crate::program::{Generator, Risks, Usage};
+use crate::program::{Generator, Usage};
 use crate::shard::Shard;
 use crate::trace_index::InjectionSite;
 use crate::trial::{Mutation, Trial, goes_last};
@@ -37,10 +37,9 @@ const GREEDY_MUTATIONS: u32 = 150;
 /// How far down a bucket a mutation is sought that can share a trial with another.
 const LOOK_AHEAD: usize = 12;
 
-/// How many trials share their guests before one that must go last. A new guest and its audit cost about ten.
-const BATCH: usize = 48;
-/// The same while follow-ups wait, each of which must go last.
-const SHORT_BATCH: usize = 16;
+/// How many trials share their guests before one that must go last. A new guest and its audit cost about eight.
+/// With more, too few of those would be tried that take the card.
+const BATCH: usize = 28;
 /// Batches grow from this size. The first trials are the likeliest to fail, and a short batch is soon halved.
 const FIRST_BATCH: usize = 10;
 
@@ -87,7 +86,6 @@ pub struct Scheduler {
     /// Their faults never fired in a batch. They may be for what a driver does only once.
     for_new_guests: VecDeque<Trial>,
     pub generator: Option<Generator>,
-    risks: Risks,
     usage: Usage,
     /// Of the trials that have been handed out.
     titles: BTreeSet<String>,
@@ -126,7 +124,6 @@ impl Scheduler {
             sown: BTreeSet::new(),
             for_new_guests: VecDeque::new(),
             generator: None,
-            risks: Risks::default(),
             usage: Usage::default(),
             titles: BTreeSet::new(),
             turns: [0; 2],
@@ -243,8 +240,7 @@ impl Scheduler {
 
     /// Trials for one pair of guests, in their order. It is empty once there are no more.
     pub fn next_batch(&mut self) -> Vec<Trial> {
-        let size = if self.follow_ups.is_empty() { BATCH } else { SHORT_BATCH };
-        let size = size.min(FIRST_BATCH.max(self.turns[0] as usize));
+        let size = BATCH.min(FIRST_BATCH.max(self.turns[0] as usize));
         let mut batch = Vec::from_iter(self.for_new_guests.pop_front());
         batch.extend(std::iter::from_fn(|| self.next(Place::InBatch)).take(size));
         batch.extend(self.next(Place::LastOfBatch));
@@ -264,21 +260,17 @@ impl Scheduler {
             .iter()
             .filter(|((phase, family), _)| place.takes(goes_last(*phase, *family)));
         let has_sampled = buckets.all(|(_, bucket)| bucket.served > 0 || bucket.waiting.is_empty());
-        let mut trial = None;
-        let is_last =
-            place == Place::LastOfBatch || place == Place::Alone && self.generator.is_some();
-        if is_last && turn.is_multiple_of(2) {
-            trial = self.next_follow_up();
-        }
-        if self.generator.is_some() && !turn.is_multiple_of(SWEEP_EVERY)
-            || has_sampled && turn.is_multiple_of(VARY_EVERY)
-        {
-            // Programs give so many follow-ups that those would take every last place.
-            let may_follow_up = place != Place::InBatch && self.generator.is_none();
-            trial = trial
-                .or_else(|| may_follow_up.then(|| self.next_follow_up())?)
-                .or_else(|| self.vary(place));
-        }
+        let varies = match self.generator {
+            Some(_) => !turn.is_multiple_of(SWEEP_EVERY),
+            None => has_sampled && turn.is_multiple_of(VARY_EVERY),
+        };
+        let follows_up = match place {
+            Place::InBatch => false,
+            Place::Alone if self.generator.is_none() => varies,
+            Place::Alone | Place::LastOfBatch => turn.is_multiple_of(2),
+        };
+        let mut trial = follows_up.then(|| self.next_follow_up()).flatten();
+        trial = trial.or_else(|| varies.then(|| self.vary(place))?);
         let postponed = self.postponed.iter().position(|trial| place.takes(trial.goes_last()));
         trial = trial.or_else(|| self.postponed.remove(postponed?));
         let suits = |mutation: &Mutation| place.takes(goes_last(mutation.phase, mutation.family));
@@ -367,31 +359,32 @@ impl Scheduler {
     }
 
     fn vary(&mut self, place: Place) -> Option<Trial> {
-        // A fault is added to a program only once that has run, and its messages are known.
-        let has_programs = self.corpus.0.iter().any(|kept| kept.trial.program.is_some());
-        let generator =
-            self.generator.filter(|_| !has_programs || !self.dice.next_u32().is_multiple_of(3));
+        // A fault is added to a program only once that has run, and its messages are known. The sweep has the plain program's.
+        let may_vary =
+            |kept: &&CorpusEntry| kept.trial.program.is_some() == self.generator.is_some();
+        let parents = Vec::from_iter(self.corpus.0.iter().filter(may_vary));
+        let generator = self
+            .generator
+            .filter(|_| parents.is_empty() || !self.dice.next_u32().is_multiple_of(3));
+        let mut dice = Pcg32::new(self.dice.next_u64(), 0);
+        let mut variation =
+            Variation { mutator: &self.mutator, corpus: &self.corpus, parents, dice: &mut dice };
         (0..MOST_DRAWS).find_map(|_| {
-            let mut variation =
-                Variation { mutator: &self.mutator, corpus: &self.corpus, dice: &mut self.dice };
-            let trial = generator
-                .map(|generator| variation.draw_program(generator, &self.usage))
-                .or_else(|| variation.draw_trial());
-            let trial = trial.filter(|trial| place.takes(trial.goes_last()))?;
-            // The sweep has the plain program's faults.
-            if self.generator.is_some() && trial.program.is_none() {
-                return None;
-            }
-            (self.dares(&trial, place) && self.is_open(&trial)).then_some(trial)
+            let trial = match generator {
+                Some(generator) => variation.draw_program(generator, &self.usage),
+                None => variation.draw_trial()?,
+            };
+            let suits = place.takes(trial.goes_last()) && self.dares(&trial, place, variation.dice);
+            (suits && self.is_open(&trial)).then_some(trial)
         })
     }
 
     /// The last of a batch has nothing to lose.
-    fn dares(&mut self, trial: &Trial, place: Place) -> bool {
+    fn dares(&self, trial: &Trial, place: Place, dice: &mut Pcg32) -> bool {
         match trial.program.as_ref().zip(self.generator).filter(|_| place == Place::InBatch) {
             Some((program, generator)) => {
-                f64::from(self.dice.next_u32())
-                    < f64::from(u32::MAX) * self.risks.chance_of(program, generator.is_roce)
+                f64::from(dice.next_u32())
+                    < f64::from(u32::MAX) * self.usage.chance_of(program, generator.is_roce)
             }
             None => true,
         }
@@ -400,7 +393,7 @@ impl Scheduler {
     /// Takes note of whether a trial that others were to follow has kept them from it.
     pub fn learn_risk(&mut self, trial: &Trial, has_ended_batch: bool) {
         if let Some((program, generator)) = trial.program.as_ref().zip(self.generator) {
-            self.risks.learn(program, generator.is_roce, has_ended_batch);
+            self.usage.learn_risk(program, generator.is_roce, has_ended_batch);
         }
     }
 }

@@ -110,7 +110,7 @@ fn an_ending_is_tried_again_with_a_kill_at_the_last_command_that_it_has_brought_
 fn only_the_last_trial_of_a_batch_may_take_the_card_and_those_that_were_not_run_come_again() {
     let mut scheduler = scheduler();
     let first_sizes = [(); 4].map(|()| scheduler.next_batch().len() - 1);
-    assert_eq!(first_sizes, [1, 1, 2, 4].map(|times| times * FIRST_BATCH));
+    assert_eq!(first_sizes, [FIRST_BATCH, FIRST_BATCH, 2 * FIRST_BATCH, BATCH]);
     for _ in 0..5 {
         let batch = scheduler.next_batch();
         assert_eq!(batch.iter().position(Trial::goes_last), Some(BATCH));

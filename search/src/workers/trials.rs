@@ -36,7 +36,9 @@ impl Search<'_> {
             let found = if is_repeated {
                 None
             } else {
-                isolate(self.executor, &batch[..=index], last.seed, &signature)?
+                let mut trials = batch[..=index].to_vec();
+                trials[index].is_followed = outcomes[index].sighting.trial.is_followed;
+                isolate(self.executor, &trials, last.seed, &signature)?
             };
             if is_repeated || found.is_some() {
                 outcomes[index].sighting.signatures.clear();
@@ -113,7 +115,12 @@ impl Search<'_> {
         let feedback = state.feedback(&outcome, &fresh, self.aim);
         let usual = self.executor.round_time.filter(|_| !was_last).or(self.executor.plain_time);
         let cost = usual.map_or(1.0, |usual| outcome.real_time.div_duration_f64(usual));
-        let happened = Trial { seed: trial.seed, before: Vec::new(), ..sighting.trial.clone() };
+        let happened = Trial {
+            seed: trial.seed,
+            before: Vec::new(),
+            is_followed: false,
+            ..sighting.trial.clone()
+        };
         state.scheduler.learn(trial, &happened, feedback, cost);
         // Before the trial is noted as done, so that no kill loses what it has shown.
         if !sighting.signatures.is_empty() || sighting.is_too_slow {

@@ -167,6 +167,12 @@ impl Kernel {
         self.config.as_ref().is_some_and(|config| config.has(option))
     }
 
+    /// Whether its version is this one, such as `[5, 9]`, or a later one.
+    pub fn is_at_least(&self, version: [u32; 2]) -> bool {
+        let numbers = self.release.split(|c: char| !c.is_ascii_digit());
+        numbers.map_while(|number| number.parse::<u32>().ok()).ge(version)
+    }
+
     /// The parameters of the modules that are built in, as `MODULE.NAME`, if it has a list of them.
     pub(crate) fn builtin_parameters(&self) -> Option<Vec<String>> {
         let info = std::fs::read(self.builtin_info.as_ref()?).ok()?;

@@ -195,6 +195,13 @@ impl Rule {
             _ => false,
         };
         let (mut matches, pick) = resolve_match(spec, point)?;
+        if spec.action == Action::Split {
+            // No other frame counts, so that the fault fails if none could be split.
+            let splittable = vec![("length".into(), Value::Text("2..".into()))];
+            matches.extend(
+                resolve_match(&FaultSpec { matches: splittable, ..spec.clone() }, point)?.0,
+            );
+        }
         let mut error_code = None;
         if let (Action::Refuse { error }, Some(point)) = (&spec.action, point) {
             at(&["do"], check_refusable(point, node))?;

@@ -30,6 +30,9 @@ pub(super) fn objection(
         Action::Duplicate if !boundary.is_some_and(Boundary::is_on_wire) => {
             "only a frame or a packet can come twice; `rx.frame` and `tx.frame` have all"
         }
+        Action::Split if frame != Some(FrameKind::Any) => {
+            "it cuts a TCP segment in two, at `rx.frame` or `tx.frame`"
+        }
         Action::Connection(Intervention::Mute) if node.speaks_roce() => {
             "RoCEv2 has no TCP beneath it; `drop` with `times = \"all\"` loses all packets of a kind"
         }

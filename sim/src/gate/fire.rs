@@ -91,10 +91,11 @@ impl Gates {
             Action::Die | Action::Reboot if boundary == Boundary::StreamRx => {
                 self.hold(index, Until::Job)
             }
-            Action::Duplicate => {
-                let copy = self.hold(index, Until::Job);
-                self.jobs.push_back(Job::Release(copy));
-                self.copies.push(copy);
+            Action::Duplicate | Action::Split => {
+                let hold = self.hold(index, Until::Job);
+                self.jobs.push_back(Job::Release(hold));
+                let is_copy = spec.action == Action::Duplicate;
+                if is_copy { &mut self.copies } else { &mut self.second_halves }.push(hold);
                 return None;
             }
             Action::Stall => self.hold(index, Until::Resume),

@@ -113,6 +113,8 @@ pub struct Gates {
     released: BTreeSet<HoldId>,
     /// Holds for copies of the frame that is crossing, which the world is to make.
     pub copies: Vec<HoldId>,
+    /// The same for the second half of its TCP segment, which the world is to cut off.
+    pub second_halves: Vec<HoldId>,
     serial: u64,
     pub jobs: VecDeque<Job>,
     pub later: BTreeMap<(Time, u64), Job>,

@@ -56,6 +56,7 @@ pub enum Action {
     Pass,
     Drop,
     Duplicate,
+    Split,
     HoldFor(Duration),
     HoldUntil(String),
     Edit(Assignments),
@@ -155,6 +156,7 @@ impl Action {
             Action::Pass,
             Action::Drop,
             Action::Duplicate,
+            Action::Split,
             Action::HoldFor(Duration::ZERO),
             Action::Edit(Vec::new()),
             Action::Truncate(0),
@@ -188,6 +190,7 @@ impl Action {
             Action::Pass => "pass",
             Action::Drop => "drop",
             Action::Duplicate => "duplicate",
+            Action::Split => "split",
             Action::HoldFor(_) | Action::HoldUntil(_) => "hold",
             Action::Edit(_) => "edit",
             Action::Truncate(_) => "truncate",
@@ -228,6 +231,7 @@ impl Action {
             self,
             Action::Drop
                 | Action::Duplicate
+                | Action::Split
                 | Action::HoldFor(_)
                 | Action::HoldUntil(_)
                 | Action::Edit(_)

@@ -69,6 +69,7 @@ pub enum Action {
     FailAllocation(u64),
     Reboot,
     Duplicate,
+    Split,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -174,6 +175,7 @@ impl From<Working> for Action {
             Working::Pass => Action::Pass,
             Working::Drop => Action::Drop,
             Working::Duplicate => Action::Duplicate,
+            Working::Split => Action::Split,
             Working::HoldFor(span) => Action::HoldFor(span),
             Working::HoldUntil(mark) => Action::HoldUntil(mark),
             Working::Edit(set) => Action::Edit(store(set)),
@@ -213,6 +215,7 @@ impl From<Action> for Working {
             Action::Pass => Working::Pass,
             Action::Drop => Working::Drop,
             Action::Duplicate => Working::Duplicate,
+            Action::Split => Working::Split,
             Action::HoldFor(span) => Working::HoldFor(span),
             Action::HoldUntil(mark) => Working::HoldUntil(mark),
             Action::Edit(set) => Working::Edit(load(set)),

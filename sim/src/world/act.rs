@@ -98,6 +98,7 @@ impl World {
             Action::Pass
             | Action::Drop
             | Action::Duplicate
+            | Action::Split
             | Action::HoldFor(_)
             | Action::HoldUntil(_)
             | Action::Edit(_)

@@ -2,13 +2,13 @@
 
 use super::World;
 use crate::cables::OnCable;
-use crate::gate::{NodeGate, Subject};
+use crate::gate::{Gates, NodeGate, Subject};
 use crate::ids::NodeId;
 use crate::io::{Output, Outside};
 use crate::sniffer::{Onward, Sniffer};
 use crate::station::Body;
 use crate::switch::{Flight, SwitchPort};
-use crate::wire::WireMessage;
+use crate::wire::{WireMessage, split_off_half};
 use firmware::ConnId;
 use firmware::gate::Decision;
 use firmware::net::{Flow, Frame, Packet};
@@ -90,16 +90,24 @@ impl World {
         decision: Decision,
         sending: bool,
         boundary: Boundary,
-        frame: &Frame,
+        frame: &mut Frame,
     ) -> bool {
-        let own = if let Decision::Hold(hold) = decision { Some(hold) } else { None };
-        for hold in std::mem::take(&mut self.gates.copies).into_iter().chain(own) {
-            if self.held_frames.len() < MAX_HELD_FRAMES {
-                self.held_frames
-                    .insert(hold, HeldFrame { sending, boundary, frame: frame.clone() });
-            } else {
-                self.gates.holds.remove(&hold);
+        let mut keep = |gates: &mut Gates, hold, frame: Option<Frame>| match frame
+            .filter(|_| self.held_frames.len() < MAX_HELD_FRAMES)
+        {
+            Some(frame) => {
+                _ = self.held_frames.insert(hold, HeldFrame { sending, boundary, frame })
             }
+            None => _ = gates.holds.remove(&hold),
+        };
+        for hold in std::mem::take(&mut self.gates.copies) {
+            keep(&mut self.gates, hold, Some(frame.clone()));
+        }
+        for hold in std::mem::take(&mut self.gates.second_halves) {
+            keep(&mut self.gates, hold, split_off_half(frame));
+        }
+        if let Decision::Hold(hold) = decision {
+            keep(&mut self.gates, hold, Some(frame.clone()));
         }
         decision == Decision::Pass
     }
