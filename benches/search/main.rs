@@ -98,11 +98,15 @@ impl Options {
         folder
     }
 
+    fn jobs(&self) -> impl Iterator<Item = &str> {
+        self.jobs.iter().flat_map(|jobs| ["--jobs", jobs])
+    }
+
     fn explore(&self, folder: &Path, budget: Duration, more: &[&str]) -> Said {
         let mut command = rnicsim();
         command.args(["explore", "--kernel", &self.kernel, "--out"]).arg(folder);
         command.arg(format!("--budget={}ms", budget.as_millis())).args(more);
-        let said = said(command.args(self.jobs.iter().flat_map(|jobs| ["--jobs", jobs])));
+        let said = said(command.args(self.jobs()));
         assert!(said.status <= 1 || said.err.contains(FAILS_BY_ITSELF), "{said:?}");
         said
     }
@@ -174,7 +178,7 @@ fn rate(options: &Options, baseline: &Path) {
     let mut theirs = Command::new(baseline);
     theirs.args(["explore", "rping", &format!("--budget={}s", budget.as_secs()), "--out"]);
     theirs.arg(options.folder("rate-baseline"));
-    let theirs = of(said(theirs.args(options.jobs.iter().flat_map(|jobs| ["--jobs", jobs]))));
+    let theirs = of(said(theirs.args(options.jobs())));
     println!("trials an hour: {ours:.0}, and the baseline {theirs:.0}: {:.2} times", ours / theirs);
 }
 

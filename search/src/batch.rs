@@ -41,8 +41,11 @@ pub fn isolate(
 
 /// Asks whether it `shows` of ever fewer of `count` trials, by their indices.
 fn narrow(count: usize, mut shows: impl FnMut(&[usize]) -> Result<bool>) -> Result<()> {
-    if shows(&[count - 1])? || count == 1 {
-        return Ok(());
+    // A first round differs from the later ones, as its peers know nobody yet.
+    for last in 1..=2 {
+        if shows(&Vec::from_iter(count - last..count))? || count == last {
+            return Ok(());
+        }
     }
     // All together are run again only if neither half has it. If they do not have it either, no part is worth a run.
     for some in [0..count / 2, count / 2..count, 0..count] {
@@ -77,9 +80,10 @@ mod tests {
     }
 
     #[test]
-    fn trials_in_both_halves_are_found_and_what_does_not_come_again_costs_four_runs() {
+    fn trials_in_both_halves_are_found_and_what_does_not_come_again_costs_five_runs() {
         assert_eq!(narrowed(&[39]), (vec![39], 1));
+        assert_eq!(narrowed(&[38, 39]), (vec![38, 39], 2));
         assert_eq!(narrowed(&[3, 30]).0, [3, 30]);
-        assert_eq!(narrowed(&[99]), (Vec::new(), 4));
+        assert_eq!(narrowed(&[99]), (Vec::new(), 5));
     }
 }

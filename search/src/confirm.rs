@@ -59,7 +59,9 @@ impl Confirmation<'_> {
     fn shrink(&self) -> Result<Sighting> {
         let first = &self.suspect.first;
         // A known defect has its bundled scenario.
-        let takes_long = first.mode != RunMode::Quick || first.trial.program.is_some();
+        let takes_long = first.mode != RunMode::Quick
+            || first.trial.program.is_some()
+            || first.trial.before.len() > 1;
         if takes_long && self.suspect.known.is_some() {
             return Ok(first.clone());
         }
