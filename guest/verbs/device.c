@@ -31,10 +31,12 @@ bool is_datagram(const struct object *connection) {
     return has_qp(connection) && qp_of(connection)->qp_type == IBV_QPT_UD;
 }
 
-bool is_in_error(const struct object *connection) {
+bool is_in_state(const struct object *connection, enum ibv_qp_state state) {
     struct ibv_qp_attr attributes;
     struct ibv_qp_init_attr first;
     return has_qp(connection) &&
            !ibv_query_qp(qp_of(connection), &attributes, IBV_QP_STATE, &first) &&
-           attributes.qp_state == IBV_QPS_ERR;
+           attributes.qp_state == state;
 }
+
+bool is_in_error(const struct object *connection) { return is_in_state(connection, IBV_QPS_ERR); }

@@ -63,7 +63,8 @@ void move_qp(struct object *connection, enum ibv_qp_state state) {
     require(UNLOCKED(ibv_modify_qp(qp, &attributes, mask)), "ibv_modify_qp");
     if (state == IBV_QPS_ERR)
         note_end(connection);
-    if (state == IBV_QPS_RESET) {
+    /* An iWARP QP has no such move, and siw lets it succeed with no effect. */
+    if (state == IBV_QPS_RESET && !is_in_state(connection, IBV_QPS_RTS)) {
         abandon_requests(connection);
         connection->ended_at = connection->pattern.is_on = 0;
         memset(connection->history.has_failure, 0, sizeof connection->history.has_failure);

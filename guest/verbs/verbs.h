@@ -271,6 +271,7 @@ bool is_iwarp(void);
 bool has_qp(const struct object *connection);
 struct ibv_qp *qp_of(const struct object *connection);
 bool is_datagram(const struct object *connection);
+bool is_in_state(const struct object *connection, enum ibv_qp_state state);
 bool is_in_error(const struct object *connection);
 
 /* resources.c */

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 /// No trial is made meanwhile, and each run of a guest that spins takes long. Triage takes out the rounds that are left.
 const LONGEST: Duration = Duration::from_secs(45);
 
-/// The fewest of `trials` that have `signature`, as a run of them, with the index of their last. That is mostly one trial
+/// The fewest of two or more `trials` that have `signature`, as a run of them, with the index of their last. That is mostly one trial
 /// by itself. `None` if it has not come again.
 pub fn isolate(
     executor: &Executor,
@@ -21,13 +21,14 @@ pub fn isolate(
     signature: &Signature,
 ) -> Result<Option<(usize, Sighting)>> {
     let (mut best, deadline) = (None, Instant::now() + LONGEST);
-    let mut shows = |some: &[usize]| {
+    let mut shows = |some: &[usize], may_wait: bool| -> Result<bool> {
         let has_time = !is_interrupted() && Instant::now() < deadline;
         let Some((&last, before)) = some.split_last().filter(|_| has_time) else {
             return Ok(false);
         };
         let before = before.iter().map(|&index| trials[index].clone()).collect();
-        let trial = Trial { before, seed, ..trials[last].clone() };
+        let is_followed = may_wait && trials[last].is_followed;
+        let trial = Trial { before, seed, is_followed, ..trials[last].clone() };
         let sighting = executor.run(&trial, RunMode::Quick)?.sighting;
         let has_it = sighting.signatures.iter().any(|other| other.is(signature));
         if has_it {
@@ -35,18 +36,19 @@ pub fn isolate(
         }
         Ok(has_it)
     };
-    narrow(trials.len(), &mut shows)?;
+    let last = trials.len() - 1;
+    // One that has not come to rest is most likely to blame. It may need the wait for that, or a round before it: in
+    // the first the peers know nobody yet.
+    let is_the_last = shows(&[last], false)?
+        || trials[last].is_followed && (shows(&[last], true)? || shows(&[last - 1, last], true)?);
+    if !is_the_last {
+        narrow(trials.len(), |some| shows(some, true))?;
+    }
     Ok(best)
 }
 
 /// Asks whether it `shows` of ever fewer of `count` trials, by their indices.
 fn narrow(count: usize, mut shows: impl FnMut(&[usize]) -> Result<bool>) -> Result<()> {
-    // A first round differs from the later ones, as its peers know nobody yet.
-    for last in 1..=2 {
-        if shows(&Vec::from_iter(count - last..count))? || count == last {
-            return Ok(());
-        }
-    }
     // All together are run again only if neither half has it. If they do not have it either, no part is worth a run.
     for some in [0..count / 2, count / 2..count, 0..count] {
         let mut some = Vec::from_iter(some);
@@ -80,10 +82,9 @@ mod tests {
     }
 
     #[test]
-    fn trials_in_both_halves_are_found_and_what_does_not_come_again_costs_five_runs() {
-        assert_eq!(narrowed(&[39]), (vec![39], 1));
-        assert_eq!(narrowed(&[38, 39]), (vec![38, 39], 2));
+    fn trials_in_both_halves_are_found_and_what_does_not_come_again_costs_three_runs() {
+        assert_eq!(narrowed(&[4]).0, [4]);
         assert_eq!(narrowed(&[3, 30]).0, [3, 30]);
-        assert_eq!(narrowed(&[99]), (Vec::new(), 5));
+        assert_eq!(narrowed(&[99]), (Vec::new(), 3));
     }
 }

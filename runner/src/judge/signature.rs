@@ -219,6 +219,14 @@ impl Signature {
             one.class != SignatureClass::LongWait
                 || !stuck.iter().any(|other| other.has_place_of(one))
         });
+        // Newer kernels add warnings to the report of a damaged object. They name whoever came upon it, who is not to blame.
+        let is_of_slab = |one: &Signature| {
+            one.title.contains("mm/slub.c") || one.title.contains("Slab disabled")
+        };
+        let damaged = Vec::from_iter(
+            all.iter().filter(|one| one.title.ends_with("Object corrupt")).map(|one| one.node),
+        );
+        all.retain(|one| !is_of_slab(one) || !damaged.contains(&one.node));
         all.sort_by_key(Signature::rank);
         all
     }

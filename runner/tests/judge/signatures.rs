@@ -57,6 +57,17 @@ fn a_warning_goes_by_its_caller_and_hides_no_later_one() {
 }
 
 #[test]
+fn a_damaged_object_has_one_signature_whoever_comes_upon_it() {
+    let of_slab = |finder| warning(12, finder).replace("lib/refcount.c", "mm/slub.c");
+    let found = |text: String| titles(&Case::new("").log(&text), Settle::Short);
+    let with = |finder| {
+        found(format!("BUG kmalloc-256 (Not tainted): Object corrupt\n{}", of_slab(finder)))
+    };
+    assert_eq!((with("open").len(), with("open")), (1, with("close")));
+    assert_ne!(found(of_slab("open")), found(of_slab("close")));
+}
+
+#[test]
 fn a_wait_that_ends_is_not_one_that_never_does() {
     let mut case = Case::new("");
     case.guest().stuck =

@@ -20,7 +20,8 @@ impl Search<'_> {
         let whole = Trial { before: before.into(), ..last.clone() };
         let mut outcomes = self.executor.run_rounds(&whole, RunMode::Quick, last_start)?;
         let mut isolated = Vec::new();
-        for index in (0..outcomes.len()).filter(|_| !before.is_empty()) {
+        // The first has had nothing before it.
+        for index in 1..outcomes.len() {
             let Some(signature) = self.news_in(&mut outcomes[..=index]) else { continue };
             // What an earlier round has done may be what tells it for a known defect.
             let mut whole = outcomes[index].sighting.clone();
