@@ -14,9 +14,12 @@ use runner::repeat::shell_word;
 use runner::report::{Folder, write};
 use runner::run::{Extras, run_and_report};
 use scenario::defect::SignatureClass;
+use std::time::{Duration, Instant};
 
 /// How often a new defect is run again. One that is known is run once.
 const REPEATS: u32 = 3;
+/// A symptom that needs many rounds may come of how memory happens to lie, and to shrink that would take half an hour.
+const LONGEST_SHRINK: Duration = Duration::from_secs(180);
 
 /// What a triage has come to.
 pub enum Triaged {
@@ -65,9 +68,9 @@ impl Confirmation<'_> {
         if takes_long && self.suspect.known.is_some() {
             return Ok(first.clone());
         }
-        let mut least = first.trial.mutations.len();
+        let (mut least, start) = (first.trial.mutations.len(), Instant::now());
         minimize(first.clone(), |trial| {
-            if is_interrupted() {
+            if is_interrupted() || start.elapsed() > LONGEST_SHRINK {
                 return Ok(None);
             }
             let sighting = self.run(trial, first.mode)?;
