@@ -367,6 +367,9 @@ impl Scheduler {
             .generator
             .filter(|_| parents.is_empty() || !self.dice.next_u32().is_multiple_of(3));
         let mut dice = Pcg32::new(self.dice.next_u64(), 0);
+        // It is settled first, or a defect that all users of the kernel's verbs can meet would make those rare.
+        let wants_kernel = generator
+            .map(|generator| generator.has_kernel_side && dice.next_u32().is_multiple_of(2));
         let mut variation =
             Variation { mutator: &self.mutator, corpus: &self.corpus, parents, dice: &mut dice };
         (0..MOST_DRAWS).find_map(|_| {
@@ -374,7 +377,11 @@ impl Scheduler {
                 Some(generator) => variation.draw_program(generator, &self.usage),
                 None => variation.draw_trial()?,
             };
-            let suits = place.takes(trial.goes_last()) && self.dares(&trial, place, variation.dice);
+            let uses_kernel =
+                trial.program.as_ref().is_some_and(|program| program.in_kernel.contains(&true));
+            let suits = wants_kernel.is_none_or(|wanted| wanted == uses_kernel)
+                && place.takes(trial.goes_last())
+                && self.dares(&trial, place, variation.dice);
             (suits && self.is_open(&trial)).then_some(trial)
         })
     }

@@ -136,6 +136,20 @@ fn most_trials_stay_programs_when_every_batch_ends_early_and_no_other_is_lost() 
 }
 
 #[test]
+fn half_of_the_programs_use_the_kernels_verbs_though_those_often_end_a_batch() {
+    let mut scheduler = scheduler();
+    scheduler.generator = Some(Generator { has_kernel_side: true, is_roce: false });
+    let mut in_kernel = 0;
+    for _ in 0..100 {
+        let trial = scheduler.vary(Place::InBatch).unwrap();
+        let uses_kernel = trial.program.as_ref().unwrap().in_kernel.contains(&true);
+        in_kernel += u32::from(uses_kernel);
+        scheduler.learn_risk(&trial, uses_kernel && in_kernel.is_multiple_of(8));
+    }
+    assert!((35..65).contains(&in_kernel), "{in_kernel}");
+}
+
+#[test]
 fn a_trial_from_elsewhere_is_tried_once_if_it_fits() {
     let mut scheduler = scheduler();
     let fitting = scheduler.buckets[&(Phase::Close, Family::Delay)].waiting[9].clone();
