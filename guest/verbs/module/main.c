@@ -70,7 +70,9 @@ static int destroy(struct object *object) {
         return -EBUSY;
     if (object->id && object->id->qp) {
         call_on_id(object, &(struct call){.kind = CALL_DISCONNECT});
-        call_on_qp(object, &(struct call){.kind = CALL_DRAIN});
+        /* Not every driver drains after a Terminate. A script can try that with `drain-qp`. */
+        if (call_on_qp(object, &(struct call){.kind = CALL_QUERY}) != IB_QPS_SQE)
+            call_on_qp(object, &(struct call){.kind = CALL_DRAIN});
         rdma_destroy_qp(object->id);
     }
     if (object->id)

@@ -51,7 +51,7 @@ impl Scripts {
         let mut choices = vec![(own.guest, format!("destroy {}", own.name)); 3];
         choices.push((own.guest, format!("destroy {}", own.region)));
         let script = &self.guests[own.guest];
-        // A user of the kernel's must drain its QP first, and must not free what is in use.
+        // A user of the kernel's must not free what is in use.
         if !script.is_in_kernel {
             choices.extend(vec![(own.guest, format!("destroy-qp {}", own.name)); 2]);
             choices.extend(script.shared.iter().map(|name| (own.guest, format!("destroy {name}"))));
@@ -60,10 +60,6 @@ impl Scripts {
             connection.listener.iter().map(|(guest, name)| (*guest, format!("destroy {name}"))),
         );
         let (guest, step) = details.one_of(&choices);
-        if self.guests[guest].is_in_kernel && step == choices[0].1 {
-            self.step(guest, format!("disconnect {} nowait", own.name));
-            self.step(guest, format!("drain-qp {}", own.name));
-        }
         self.step_or_spawn(guest, step, details);
     }
 }
