@@ -212,6 +212,16 @@ fn split_segments_carry_the_same_stream_and_a_frame_without_data_does_not_count(
 }
 
 #[test]
+fn a_reset_right_behind_the_last_fin_is_too_late_and_one_in_its_place_is_not() {
+    // The server itself is told of a reset either way.
+    let resets = |delay| {
+        let printed = ping(&[FaultSpec { delay, ..at("tx.fin", RST) }]).1.0;
+        printed.matches("disconnected: reset").count()
+    };
+    assert_eq!(resets(Some(Duration::ZERO)) + 1, resets(None));
+}
+
+#[test]
 fn a_hold_has_a_note_until_its_time_is_up() {
     let (mut world, mut printed) = ping(&[at("rx.syn", Action::HoldFor(SECOND))]);
     assert!(world.review_faults().notes[0].ends_with("still held a message when the run ended"));

@@ -166,6 +166,12 @@ impl Scripts {
             self.step(server, format!("accept {} {listener} {options} {offer}", end.name));
         }
         self.step(client, format!("event {} {CONNECTED}", active.name));
+        // Most real programs keep some posted, which an end must then flush.
+        for end in passive.iter().map(|(end, _)| end).chain([&active]) {
+            if details.once_in(2) {
+                self.receive(end, details);
+            }
+        }
         let listener = passive.is_some().then_some((server, listener));
         Connection {
             ends: [Some(active), passive.map(|(end, _)| end)],

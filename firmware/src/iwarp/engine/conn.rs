@@ -117,6 +117,14 @@ impl Conn {
                     self.establish(shared, env);
                 }
             }
+            // It is closed already, and only has not been polled since (RFC 9293, 3.10.7.4).
+            State::Open(link)
+                if segment.has(flag::RST)
+                    && link.tcp.is_fin_acked()
+                    && link.inbound.has_ended() =>
+            {
+                return;
+            }
             State::Open(link) => link.handle_segment(segment, shared, env.now),
             State::Closed(tcp) => tcp.handle_segment(segment, env.now),
         }
