@@ -180,7 +180,7 @@ fn what_a_scenario_forbids_is_a_finding_and_a_search_of_anything_else_starts_ane
     let (scenario, out) = (folder.path().join("s.toml"), folder.path().join("out"));
     assert_eq!(explore(&scenario, &out, &["--first", "--jobs", "1"]).status, 1);
     let [finding] = &lines(&out.join("findings.jsonl"))[..] else { panic!("not one finding") };
-    assert_eq!(finding["signature"], "server: `expect.no-output`: `reset` matches");
+    assert_eq!(finding["signature"], "server: `expect.no-output` matches `reset`");
     assert!(Run::new(out.join("finding-1.toml")).failed().contains("`reset` matches"));
     let text = fs::read_to_string(out.join("finding-1.toml")).unwrap();
 
