@@ -111,7 +111,7 @@ fn every_action_is_read_as_itself_and_written_with_its_keys() {
             _ => &[""],
         };
         for own in own_keys {
-            let on = if action == "duplicate" { "tx.frame" } else { "tx.fpdu" };
+            let on = if ["duplicate", "split"].contains(&action) { "tx.frame" } else { "tx.fpdu" };
             let text = format!("node = \"a\"\non = \"{on}\"\ndo = \"{action}\"\n{own}");
             let fault = faults::parse_one(&text, &nodes).unwrap();
             assert_eq!(fault.action.name(), action);
