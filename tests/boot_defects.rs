@@ -62,7 +62,7 @@ fn prove(kernel: &str) {
             && wanted.is_match(&scenario.source.name)
     });
     assert!(!scenarios.is_empty());
-    let used = BTreeMap::from_iter(scenarios.iter().flat_map(needs).map(|mend| (mend.bit, mend)));
+    let used = BTreeMap::from_iter(scenarios.iter().flat_map(needs).map(|mend| (&mend.of, mend)));
     let modules =
         Source::new(kernel, &folder.path().join("src")).build(&Vec::from_iter(used.into_values()));
 
@@ -70,25 +70,23 @@ fn prove(kernel: &str) {
     for scenario in scenarios {
         let own = modules.iter().filter(|(name, _)| scenario.uses(name));
         let flags = Vec::from_iter(own.flat_map(|(_, path)| ["--module", path.to_str().unwrap()]));
-        let run = |bits: u64, turn, audit| {
+        let run = |mends: &[&Mend], turn, audit| {
+            let set = String::from_iter(modules.keys().map(|module| {
+                let own = mends.iter().filter(|mend| mend.module == *module);
+                let bits: u64 = own.map(|mend| mend.bit).sum();
+                let file = format!("/sys/module/{module}/parameters/mended");
+                format!("[ ! -e {file} ] || echo {bits} >{file}\n")
+            }));
             let mut scenario = Scenario { audit, ..scenario.clone() };
             scenario.topology.spec.seed += turn;
-            for guest in &mut scenario.topology.guests {
-                guest.run.insert_str(
-                    0,
-                    &format!(
-                        "for f in /sys/module/*/parameters/mended; do echo {bits} >$f; done\n"
-                    ),
-                );
-            }
+            scenario.topology.guests.iter_mut().for_each(|guest| guest.run.insert_str(0, &set));
             let run = Run::of_text_with(&scenario::write::whole(&scenario), &flags);
-            println!("{} with {bits:#x}: {}{}", scenario.source.name, run.said.out, run.said.err);
+            println!("With {} edits: {}{}", mends.len(), run.said.out, run.said.err);
             run.result
         };
         // The same build must show the defect with no edit, which a race does only with some seeds.
-        let turn = (0..5).find(|turn| run(0, *turn, scenario.audit)["defect"] == "shows");
-        let mended =
-            turn.map(|turn| run(needs(&scenario).iter().map(|mend| mend.bit).sum(), turn, true));
+        let turn = (0..5).find(|turn| run(&[], *turn, scenario.audit)["defect"] == "shows");
+        let mended = turn.map(|turn| run(&needs(&scenario), turn, true));
         if !mended.is_some_and(|result| result["defect"] == "gone" && result["audited"] == true) {
             failures.push(scenario.source.name.clone());
         }

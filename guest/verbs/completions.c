@@ -68,6 +68,9 @@ static void check_status(const struct request *request, const struct ibv_wc *com
         history->has_failure[request->queue] = true;
         history->knows_of_error |= completion->status != IBV_WC_WR_FLUSH_ERR;
         note_end(connection);
+        if (completion->status != IBV_WC_WR_FLUSH_ERR)
+            for (size_t index = completion->wr_id; index < request_count; index++)
+                requests[index].is_late |= requests[index].owner == connection;
         return;
     }
     if (history->has_failure[request->queue])

@@ -103,7 +103,7 @@ static struct request *add_request(struct object *owner, const char *verb, enum 
         .buffer = index ? NULL : buffer->own,
         .has_own_memory = buffer->is_blank,
         .is_early = !owner->history.established,
-        .is_late = owner->ended_at || is_readable(device()->async_fd, 0) ||
+        .is_late = owner->ended_at || owner->history.failed || is_readable(device()->async_fd, 0) ||
                    (owner->id && is_readable(event_channel()->fd, 0)),
         .posted_at = milliseconds(),
         /* Until it has been posted. */

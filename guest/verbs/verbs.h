@@ -109,7 +109,7 @@ struct request {
     bool is_signalled, has_completed, is_abandoned;
     /* Its memory is not a named region's; it was posted before the connection was made. */
     bool has_own_memory, is_early;
-    /* It was posted after the connection's end, or while an event that may tell of that waited. */
+    /* It was posted after the connection's end, or while news that may tell of that waited. */
     bool is_late;
     /* It has been reported as never flushed. */
     bool is_overdue;

@@ -226,10 +226,13 @@ impl<'a> Executor<'a> {
         executor.usual_leaks.retain(|signature| signature.class == SignatureClass::Leak);
         executor.usual_ends = std::mem::take(&mut plain.sighting.trigger.ends);
         executor.ingredients = prepared.ingredients().cloned().collect();
-        executor.generator = writes_programs.then(|| Generator {
-            has_kernel_side: executor.has_kernel_side(),
-            is_roce: is_roce(&executor.scenario.topology.guests),
-        });
+        if writes_programs {
+            executor.generator = Some(Generator {
+                has_kernel_side: executor.has_kernel_side(),
+                has_srqs: executor.has_srqs()?,
+                is_roce: is_roce(&executor.scenario.topology.guests),
+            });
+        }
         executor.round_time = executor.try_a_batch(&plain)?;
         Ok((executor, plain))
     }
@@ -242,6 +245,16 @@ impl<'a> Executor<'a> {
             tell!("note: no program uses the kernel's verbs: {}", one_line(&why.to_string()))
         });
         error.is_none()
+    }
+
+    fn has_srqs(&self) -> Result<bool> {
+        let probe = self.changed(|scenario| {
+            scenario.audit = false;
+            for guest in &mut scenario.topology.guests {
+                guest.run = "verbs 'srq pool'".into();
+            }
+        });
+        Ok(probe.run(&Trial::default(), RunMode::Quick)?.wrong_exit.is_none())
     }
 
     /// The time of a plain trial in a batch, if the scripts do the same there as they did in `plain`.

@@ -33,6 +33,7 @@ pub struct Mend {
     pub module: String,
     #[serde(skip)]
     folder: String,
+    /// Among those of its module.
     #[serde(skip)]
     pub bit: u64,
 }
@@ -60,9 +61,9 @@ pub fn all() -> Vec<Mend> {
     let mut all = Vec::new();
     for path in paths {
         let File { folder, mend } = toml::from_str(&fs::read_to_string(&path).unwrap()).unwrap();
-        for mend in mend {
+        for (place, mend) in mend.into_iter().enumerate() {
             let module = path.file_stem().unwrap().to_string_lossy().into();
-            all.push(Mend { module, folder: folder.clone(), bit: 1 << all.len(), ..mend });
+            all.push(Mend { module, folder: folder.clone(), bit: 1 << place, ..mend });
         }
     }
     all

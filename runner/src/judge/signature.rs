@@ -267,8 +267,15 @@ impl Signature {
 
     /// Whether it is the symptom that `sign` tells of.
     pub fn is_a(&self, sign: &Sign) -> bool {
+        // Another kernel may have moved the body of `name` into `_name`.
+        let outer = match &self.functions[..] {
+            [body, name, ..] if body.trim_start_matches('_') == name => &self.functions[1..],
+            all => all,
+        };
         matches!(sign, Sign::Symptom { classes, functions, title }
-            if classes.contains(&self.class) && self.functions.starts_with(functions) && self.title.contains(title))
+            if classes.contains(&self.class)
+                && (self.functions.starts_with(functions) || outer.starts_with(functions))
+                && self.title.contains(title))
     }
 
     /// What it has in common with the same symptom in another build of its module, whose paths and offsets differ.

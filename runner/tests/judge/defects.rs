@@ -38,6 +38,16 @@ fn a_hang_takes_its_scripts_work_and_its_waiters_along_and_nothing_else() {
 }
 
 #[test]
+fn a_sign_outlasts_the_move_of_its_functions_body_and_no_other_change() {
+    let state = |innermost| {
+        let mut case = with("signs = { class = 'stuck', in = 'destroy' }");
+        case.guest().stuck = vec![task(&[innermost, "destroy [driver]"])];
+        case.judge().defect
+    };
+    assert_eq!([state("_destroy [driver]"), state("_flush [driver]")], [Some(Shows), None]);
+}
+
+#[test]
 fn an_oops_excuses_no_earlier_one_and_no_warning_of_the_drivers() {
     let of = |name| oops("", &format!("{name}+0x1/0x9 [driver]"));
     let state =

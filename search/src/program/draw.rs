@@ -33,6 +33,7 @@ const WEIGHTS: [(Kind, usize); 18] = [
 pub struct Generator {
     /// Whether the guests can have `kernel-verbs`.
     pub has_kernel_side: bool,
+    pub has_srqs: bool,
     pub is_roce: bool,
 }
 
@@ -59,7 +60,16 @@ impl Generator {
     pub fn draw(self, dice: &mut Pcg32) -> Program {
         let first = if below(dice, 6) == 0 { Kind::ConnectByHand } else { Kind::Connect };
         let mut operations = vec![Operation { kind: first, connection: 0, ..operation(dice) }];
-        operations.extend((0..4 + below(dice, 10)).map(|_| operation(dice)));
+        // Much of what follows may end the connection, so some requests come first.
+        for _ in 0..below(dice, 5) {
+            let kind = [Kind::Send, Kind::Send, Kind::Write, Kind::Read][below(dice, 4)];
+            operations.push(Operation { kind, ..operation(dice) });
+        }
+        operations.extend((0..3 + below(dice, 9)).map(|_| operation(dice)));
+        // Nobody sees the flush of a connection that ends with its program.
+        if below(dice, 2) == 0 {
+            operations.push(Operation { kind: Kind::Disconnect, ..operation(dice) });
+        }
         Program {
             operations,
             in_kernel: [(); 2].map(|()| self.has_kernel_side && below(dice, 4) == 0),
@@ -86,6 +96,11 @@ impl Generator {
         }
         operations.truncate(MOST_OPERATIONS);
         self.fit(Program { operations, in_kernel })
+    }
+
+    /// Whether the card has all that the program's QPs are made of. Without that, a connection is a trial wasted.
+    pub fn suits(self, program: &Program) -> bool {
+        self.has_srqs || !program.scripts(self.is_roce).concat().contains("try srq ")
     }
 
     /// A program from elsewhere, as these guests can run it.

@@ -38,8 +38,10 @@ fn unknown_names(script: &str) -> Vec<String> {
 
 #[test]
 fn any_program_uses_only_what_it_has_made_and_waits_only_for_marks_that_are_set() {
-    let (generator, dice) =
-        (Generator { has_kernel_side: true, is_roce: false }, &mut Pcg32::new(1, 0));
+    let (generator, dice) = (
+        Generator { has_kernel_side: true, has_srqs: true, is_roce: false },
+        &mut Pcg32::new(1, 0),
+    );
     let mut steps = std::collections::BTreeSet::new();
     for card in ["chelsio-t5", "intel-e810", "rxe"] {
         let (guests, mut program) = (base(card).topology.guests, Program::plain());
@@ -65,8 +67,10 @@ fn any_program_uses_only_what_it_has_made_and_waits_only_for_marks_that_are_set(
 
 #[test]
 fn no_program_uses_the_kernels_verbs_where_the_guests_cannot() {
-    let (generator, dice) =
-        (Generator { has_kernel_side: false, is_roce: false }, &mut Pcg32::new(1, 0));
+    let (generator, dice) = (
+        Generator { has_kernel_side: false, has_srqs: true, is_roce: false },
+        &mut Pcg32::new(1, 0),
+    );
     let foreign = Program { in_kernel: [true; 2], ..Program::plain() };
     for _ in 0..100 {
         let programs = [
@@ -94,7 +98,7 @@ fn the_card_and_its_transport_are_the_ones_that_were_asked_for() {
 
 #[test]
 fn programs_that_are_chosen_for_their_rare_steps_have_more_kinds_of_step() {
-    let generator = Generator { has_kernel_side: true, is_roce: true };
+    let generator = Generator { has_kernel_side: true, has_srqs: true, is_roce: true };
     let words = |is_counted: bool| {
         let (mut usage, mut all, dice) = (Usage::default(), BTreeSet::new(), &mut Pcg32::new(1, 0));
         for _ in 0..40 {

@@ -18,8 +18,8 @@ impl Scripts {
 
     /// Posts `count` requests with the `step`, and polls for them.
     fn post(&mut self, end: &End, step: String, count: usize, details: &mut Details) {
-        let is_signalled = !details.once_in(6);
-        let flags = details.option(6, &["fence"]) + if is_signalled { "" } else { " signal=0" };
+        let is_signalled = !details.once_in(4);
+        let flags = details.option(3, &["fence"]) + if is_signalled { "" } else { " signal=0" };
         self.step(end.guest, format!("{step} count={count}{flags}"));
         self.poll(end.guest, &end.name, if is_signalled { count } else { 0 }, details);
     }

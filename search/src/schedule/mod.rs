@@ -380,6 +380,7 @@ impl Scheduler {
             let uses_kernel =
                 trial.program.as_ref().is_some_and(|program| program.in_kernel.contains(&true));
             let suits = wants_kernel.is_none_or(|wanted| wanted == uses_kernel)
+                && generator.zip(trial.program.as_ref()).is_none_or(|(of, new)| of.suits(new))
                 && place.takes(trial.goes_last())
                 && self.dares(&trial, place, variation.dice);
             (suits && self.is_open(&trial)).then_some(trial)

@@ -123,7 +123,8 @@ fn only_the_last_trial_of_a_batch_may_take_the_card_and_those_that_were_not_run_
 #[test]
 fn most_trials_stay_programs_when_every_batch_ends_early_and_no_other_is_lost() {
     let mut scheduler = scheduler();
-    scheduler.generator = Some(Generator { has_kernel_side: false, is_roce: false });
+    scheduler.generator =
+        Some(Generator { has_kernel_side: false, has_srqs: true, is_roce: false });
     let mut last = Vec::new();
     for _ in 0..8 {
         last = scheduler.next_batch();
@@ -138,7 +139,7 @@ fn most_trials_stay_programs_when_every_batch_ends_early_and_no_other_is_lost() 
 #[test]
 fn half_of_the_programs_use_the_kernels_verbs_though_those_often_end_a_batch() {
     let mut scheduler = scheduler();
-    scheduler.generator = Some(Generator { has_kernel_side: true, is_roce: false });
+    scheduler.generator = Some(Generator { has_kernel_side: true, has_srqs: true, is_roce: false });
     let mut in_kernel = 0;
     for _ in 0..100 {
         let trial = scheduler.vary(Place::InBatch).unwrap();
@@ -150,6 +151,17 @@ fn half_of_the_programs_use_the_kernels_verbs_though_those_often_end_a_batch() {
 }
 
 #[test]
+fn only_a_card_that_has_srqs_gets_programs_with_one() {
+    for has_srqs in [true, false] {
+        let mut scheduler = scheduler();
+        scheduler.generator = Some(Generator { has_kernel_side: true, has_srqs, is_roce: false });
+        let mut programs =
+            (0..50).map(|_| scheduler.vary(Place::InBatch).unwrap().program.unwrap());
+        assert_eq!(programs.any(|one| one.scripts(false).concat().contains("srq=")), has_srqs);
+    }
+}
+
+#[test]
 fn a_trial_from_elsewhere_is_tried_once_if_it_fits() {
     let mut scheduler = scheduler();
     let fitting = scheduler.buckets[&(Phase::Close, Family::Delay)].waiting[9].clone();
@@ -158,8 +170,10 @@ fn a_trial_from_elsewhere_is_tried_once_if_it_fits() {
         change(&mut mutation.faults[0]);
         Trial::of(mutation)
     };
-    let program =
-        Some(Generator { has_kernel_side: false, is_roce: false }.draw(&mut scheduler.dice));
+    let program = Some(
+        Generator { has_kernel_side: false, has_srqs: true, is_roce: false }
+            .draw(&mut scheduler.dice),
+    );
     for trial in [
         with(|fault| fault.node = NodeId(9)),
         with(|fault| fault.on = "command.unknown".into()),
