@@ -152,7 +152,7 @@ static int make_qp(struct ib_qp *core, struct ib_qp_init_attr *attributes, struc
 }
 
 /* The connection manager moves a QP to SQD to close its connection, and to the error state to reset
- * it. */
+ * it. The card has no way back from either. */
 static int move_qp(struct ib_qp *qp, struct ib_qp_attr *attributes, int mask,
                    struct ib_udata *udata) {
     struct tiny *tiny = to_tiny(qp->device);
@@ -160,6 +160,8 @@ static int move_qp(struct ib_qp *qp, struct ib_qp_attr *attributes, int mask,
 
     if (!(mask & IB_QP_STATE))
         return 0;
+    if (state == IB_QPS_RESET || state == IB_QPS_SQE)
+        return -EINVAL;
     spin_lock_bh(&tiny->lock);
     if (to_qp(qp)->state != IB_QPS_ERR)
         to_qp(qp)->state = state;

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 const LONGEST_HOLD_MS: u64 = 3000;
 /// One new program in so many has a network that does something to all its frames.
-const ODD_PATH_EVERY: usize = 8;
+const ODD_PATH_EVERY: usize = 4;
 
 /// Gives a trial that has ended a connection again, with the program killed at the driver's last answer to that.
 /// The unload then follows at once, and not when a timer that was left running has fired without harm.

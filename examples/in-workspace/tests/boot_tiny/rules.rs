@@ -24,7 +24,7 @@ const MISTAKES: [[&str; 4]; 13] = [
 
 const SCRIPT: &str = "region m size=8K pattern; listen l 7000
 connect c 192.0.2.1:7000 pattern nowait; accept s l pattern advertise=m receives=2; event c; finish
-arm c; write c size=9 at=5000; write c size=9 at=6000 signal=0; read c size=99; send c size=99; poll c 3 within=1s; poll s 1
+try modify c state=reset; arm c; write c size=9 at=5000; write c size=9 at=6000 signal=0; read c size=99; send c size=99; poll c 3 within=1s; poll s 1
 disconnect c nowait; event s; finish";
 
 #[test]
