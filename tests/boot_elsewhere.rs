@@ -48,3 +48,16 @@ fn a_c_program_and_a_module_give_the_same_run_wherever_they_are_built() {
     assert_eq!(first.result["depends_on"], second.result["depends_on"]);
     assert_eq!(first.result["digest"], second.result["digest"]);
 }
+
+#[test]
+fn a_driver_finds_a_header_by_its_path_from_the_kernels_trace_headers() {
+    let top = TempDir::new().unwrap();
+    let folder = top.path().join("drivers/net/ethernet/provoke");
+    fs::create_dir_all(&folder).unwrap();
+    fs::copy(repo("tests/provoke/Kbuild"), folder.join("Kbuild")).unwrap();
+    fs::copy(repo("tests/provoke/provoke.c"), folder.join("body.h")).unwrap();
+    fs::write(folder.join("provoke.c"), "#include <../../drivers/net/ethernet/provoke/body.h>\n")
+        .unwrap();
+    let made = said(rnicsim().args(["kernel", "make"]).arg(&folder));
+    assert!(made.status == 0 && folder.join("provoke.ko").exists(), "{made:?}");
+}

@@ -173,8 +173,9 @@ pub fn make(setup: &Setup, kernel: &Kernel, folder: &Path) -> Result<Command> {
             flags.push(format!("-I{0} -fmacro-prefix-map={0}/=", headers.display()));
         }
     }
-    // The RDMA core names its trace headers by a path that starts two folders below the tree's top.
-    if let Some(above) = folder.ancestors().find(|above| above.ends_with("drivers/infiniband")) {
+    // The RDMA core and `ice` name their trace headers by a path that starts two folders below the tree's top.
+    let is_two_below = |above: &&Path| above.parent().is_some_and(|top| top.ends_with("drivers"));
+    if let Some(above) = folder.ancestors().find(is_two_below) {
         flags.push(format!("-I{}", above.display()));
     }
     make.arg(format!("KCPPFLAGS={}", flags.join(" ")));
