@@ -62,7 +62,9 @@ fn prove(kernel: &str) {
             && wanted.is_match(&scenario.source.name)
     });
     assert!(!scenarios.is_empty());
-    let used = BTreeMap::from_iter(scenarios.iter().flat_map(needs).map(|mend| (&mend.of, mend)));
+    let used = BTreeMap::from_iter(
+        scenarios.iter().flat_map(needs).map(|mend| ((&mend.module, mend.bit), mend)),
+    );
     let modules =
         Source::new(kernel, &folder.path().join("src")).build(&Vec::from_iter(used.into_values()));
 
@@ -81,7 +83,8 @@ fn prove(kernel: &str) {
             scenario.topology.spec.seed += turn;
             scenario.topology.guests.iter_mut().for_each(|guest| guest.run.insert_str(0, &set));
             let run = Run::of_text_with(&scenario::write::whole(&scenario), &flags);
-            println!("With {} edits: {}{}", mends.len(), run.said.out, run.said.err);
+            let name = &scenario.source.name;
+            println!("{name} with {} edits: {}{}", mends.len(), run.said.out, run.said.err);
             run.result
         };
         // The same build must show the defect with no edit, which a race does only with some seeds.
